@@ -1,0 +1,23 @@
+"""Read files and pipes, as they were saved, into batches of numbers in bounded memory.
+
+`read` gives features and targets for a learner; `read_losses` gives a log of losses for an estimator.
+"""
+
+from oeuvre_fast.io._columns import Column
+from oeuvre_fast.io._errors import BadRowError, ReadError, ResumeError, StoppedError
+from oeuvre_fast.io._losses import LossBatch, LossReader, read_losses
+from oeuvre_fast.io._reader import Batch, Reader, read
+
+__all__ = [
+    "BadRowError",
+    "Batch",
+    "Column",
+    "LossBatch",
+    "LossReader",
+    "ReadError",
+    "Reader",
+    "ResumeError",
+    "StoppedError",
+    "read",
+    "read_losses",
+]

@@ -1,0 +1,72 @@
+"""What every format is read into: pieces of input, each of which parses to a block of raw columns."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from oeuvre_fast.io import _limits as limits
+from oeuvre_fast.io._arrow import line_ends
+from oeuvre_fast.io._source import Source
+
+
+class Hints(NamedTuple):
+    """What is known of the columns, so that a parser can go straight to numbers. Parsers may disregard it."""
+
+    numeric: frozenset[str] = frozenset()
+    decimal: str = "."
+
+
+@dataclass
+class Block:
+    """Rows as the file has them. The columns have distinct names, and hold float64 or text."""
+
+    table: pa.RecordBatch
+    lines: np.ndarray
+    bad: dict[int, str] = field(default_factory=dict)  # why each line that is not in the table cannot be a row
+    header: bool = True
+    keyed: bool = False  # each row names its own columns, so any may be absent
+    sparse: Any = None  # svmlight's features, as CSR; the table then holds only the label
+
+
+@dataclass
+class Piece:
+    """Lines `first` to `last` of a file, not yet parsed: a resumed run passes over most pieces."""
+
+    first: int
+    last: int
+    data: bytes
+    parse: Callable[[Hints], Block]
+    notes: list[tuple[int, str]] = field(default_factory=list)  # warnings, by line
+    text: bool = True
+    file: int = 0
+    crc: int = 0  # of all the input before this piece
+
+    def fingerprint(self, line: int) -> int:
+        """A checksum of the input up to the end of `line`, however it was cut into pieces."""
+        whole = line >= self.last or not self.text
+        return zlib.crc32(self.data if whole else self.data[: line_ends(self.data)[line - self.first]], self.crc)
+
+
+def unnamed(index: int) -> str:
+    return f"column {index}"
+
+
+def distinct_names(names: Sequence[str], source: Source) -> list[str]:
+    """Give a name to each column that has none, and tell repeated names apart by position."""
+    check_width(len(names), source)
+    seen: dict[str, None] = {}
+    for index, name in enumerate(names):
+        name = name or unnamed(index)
+        while name in seen:
+            name = f"{name} ({unnamed(index)})"
+        seen[name] = None
+    return list(seen)
+
+
+def check_width(columns: int, source: Source) -> None:
+    if columns > limits.COLUMNS:
+        raise source.error(f"there are more columns than the limit of {limits.COLUMNS:,}")

@@ -1,0 +1,222 @@
+"""Decide what each column is, from a sample of the first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oeuvre_fast.io._arrow import floats, select
+from oeuvre_fast.io._blocks import Block, check_width, unnamed
+from oeuvre_fast.io._cells import Cells, cast, fold, is_number, number, plain_numbers
+from oeuvre_fast.io._dates import days, find_order, time_of_day
+from oeuvre_fast.io._errors import ReadError, listing, option, quote
+from oeuvre_fast.io._options import Options, position
+from oeuvre_fast.io._source import Source
+
+_LOOKED_AT = 2_000  # cells of a column that decide its kind
+_EXAMPLES = 20
+_ROW_NUMBERS = re.compile(r"(unnamed: ?0|column 0|id|idx|index|row[ _]?(id|no|number|names)?|no\.?|#|step)")
+
+
+@dataclass(frozen=True)
+class Column:
+    """What was made of one column of the input.
+
+    `kind` is "number", "category", "date", "time", "mixed", "sparse", "target", "weight" or "ignored".
+    `features` are the columns of X that it fills. `name` is the user's own text, so escape it before showing it.
+    """
+
+    name: str
+    kind: str
+    description: str
+    features: range = range(0)
+
+
+@dataclass
+class Field:
+    """How to read a column: as a number, category, date, time, label or mixed, or not at all (ignored, empty)."""
+
+    name: str
+    kind: str
+    role: str = "feature"
+    decimal: str | None = None
+    order: str | None = None
+    remark: str = ""
+
+    @property
+    def used(self) -> bool:
+        return self.kind not in ("ignored", "empty")
+
+
+def align(names: Sequence[str], known: Iterable[str]) -> list[str]:
+    """Respell `names` as they are in `known`, where they differ only by letter case or spaces."""
+    known = dict.fromkeys(known)
+    if all(name in known for name in names):
+        return list(names)
+    present = set(names)
+    free = {fold(name): name for name in known if name not in present}
+    return [name if name in known else free.pop(fold(name), name) for name in names]
+
+
+class Sample:
+    """The first rows, by column. `complete` says that there are no others."""
+
+    def __init__(self, blocks: list[Block], complete: bool, source: Source, options: Options):
+        self.rows = sum(len(block.lines) for block in blocks)
+        self.complete = complete
+        self.source, self.options = source, options
+        self.header, self.keyed, self.sparse = blocks[0].header, blocks[0].keyed, blocks[0].sparse is not None
+        self._cells = Cells(options.missing)
+        self._arrays: dict[str, list[pa.Array]] = {}
+        for block in blocks:
+            for name, array in zip(align(block.table.schema.names, self._arrays), block.table.columns, strict=True):
+                if self.keyed or block is blocks[0] or name in self._arrays:
+                    self._arrays.setdefault(name, []).append(array)
+            check_width(len(self._arrays), source)
+        self.names = list(self._arrays)
+
+    def find(self, column: str, flag: str) -> str:
+        """The column that the user means: by its name in any letter case, or else by its position."""
+        found = [name for name in self.names if name == column] or [n for n in self.names if fold(n) == fold(column)]
+        index = position(column)
+        if not found and index is not None:
+            names = list(self.names)
+            while len(names) > 1 and names[-1] == unnamed(len(names) - 1) and self.is_empty(names[-1]):
+                names.pop()  # made by a separator at the end of each line
+            if not -len(names) <= index < len(names):
+                raise self.source.error(f"{option(flag, index)} is out of range: there are {len(names):,} columns")
+            return names[index]
+        if not found:
+            raise self.source.error(f"there is no column {quote(column)} for {option(flag, ...)}; {self.advice()}")
+        if len(found) > 1 or any(name.startswith(f"{found[0]} (column ") for name in self.names):
+            raise self.source.error(f"several columns are called {quote(column)}; give {option(flag, ...)} a position")
+        return found[0]
+
+    def advice(self) -> str:
+        if not self.header:
+            return f"no header with it was found, so give a position from 0 (-1 is the last) or {option('header')}"
+        advice = f"the columns are {listing(self.names, 30)}"
+        if any("\\x" in name for name in self.names):
+            return f"{advice}; the text is not UTF-8, so name its encoding, such as {option('encoding', 'latin-1')}"
+        return advice + (f"; if those are several, use {option('delimiter', ...)}" if len(self.names) == 1 else "")
+
+    def is_empty(self, name: str) -> bool:
+        return not any(self._tally(name)[1:])
+
+    def _tally(self, name: str) -> tuple[list[str], int, Counter[str]]:
+        """Some of a column's plain numbers as text, how many it has, and a count of its other cells."""
+        arrays = self._arrays[name]
+        numbers = sum(int(np.count_nonzero(~np.isnan(floats(a)))) for a in arrays if a.type != pa.string())
+        examples: list[str] = []
+        words: Counter[str] = Counter()
+        texts = pa.chunked_array([array for array in arrays if array.type == pa.string()], pa.string())
+        for start in range(0, len(texts), _LOOKED_AT):
+            part = texts.slice(start, _LOOKED_AT).combine_chunks()
+            values = cast(part)
+            if values is None or np.isnan(values).any():
+                part = pc.ascii_trim_whitespace(part)
+                plain = plain_numbers(part)
+                words.update(select(part, ~plain).drop_null().to_pylist())
+                part = select(part, plain)
+            numbers += len(part)
+            examples += part.slice(0, _EXAMPLES - len(examples)).to_pylist()
+            if numbers + len(words) >= _LOOKED_AT:
+                break
+        return examples, numbers, Counter({text: n for text, n in words.items() if not self._cells.is_missing(text)})
+
+    def numeric_names(self) -> list[str]:
+        """The columns of numbers, less any that counts the rows."""
+        tallies = {name: self._tally(name) for name in self.names}
+        names = [name for name, (_, n, words) in tallies.items() if n or any(map(is_number, words))]
+        return [name for name in names if not self._counts_rows(Field(name, "number"))] or names
+
+    def fields(self, roles: dict[str, str], features: bool = True) -> list[Field]:
+        """A field for each column. `roles` names those that are not features."""
+        options = self.options
+        told = {} if features else {name: "ignored" for name in self.names if name not in roles}
+        for flag, kind in (("numeric", "number"), ("categorical", "category"), ("ignore", "ignored")):
+            for column in getattr(options, flag):
+                if self.keyed and position(column) is None and fold(column) not in map(fold, self.names):
+                    self.names.append(column)  # a key that is yet to come
+                    self._arrays[column] = []
+                name = self.find(column, flag)
+                if kind == "ignored" and name in roles:
+                    raise ReadError(f"column {quote(name)} is the {roles[name]}, so it cannot be ignored")
+                told[name] = kind
+        fields = [self._field(name, roles.get(name, "feature"), told.get(name)) for name in self.names]
+        marks = Counter(field.decimal for field in fields if field.decimal)
+        for field in fields:
+            field.decimal = options.decimal or field.decimal or (marks.most_common(1)[0][0] if marks else None)
+            if self.sparse:
+                field.decimal = "."
+        used = [field for field in fields if field.used and field.role == "feature"]
+        if len(used) > 1:
+            for field in used:
+                if field.name not in told and self._counts_rows(field):
+                    field.kind, field.remark = "ignored", f"row numbers; keep them with {option('numeric', field.name)}"
+                    break
+        return fields
+
+    def _field(self, name: str, role: str, told: str | None) -> Field:
+        if told == "ignored":
+            return Field(name, told, remark="as asked")
+        examples, numbers, words = self._tally(name)
+        typed = [text for text in words if is_number(text)]
+        decimal = _vote(examples + typed)
+        numbers += sum(words.pop(text) for text in typed)
+        if role == "target" and (self.options.classes or told == "category"):
+            return Field(name, "label", role, decimal)
+        if told == "category":
+            return Field(name, told, role, decimal)
+        if told or numbers > words.total() or role not in ("feature", "target"):
+            return Field(name, "number", role, decimal)
+        if role == "target":
+            return Field(name, "number" if self.options.task == "regression" else "label", role)
+        if not numbers and not words:
+            is_spare = name == unnamed(self.names.index(name)) and (self.header or name == self.names[-1])
+            return Field(name, "empty", remark="empty") if self.complete or is_spare else Field(name, "mixed")
+        return self._text_field(name, words)
+
+    def _text_field(self, name: str, words: Counter[str]) -> Field:
+        some = list(words)[:100]
+        if 2 * sum(time_of_day(text) is not None for text in some) > len(some):
+            return Field(name, "time")
+        orders = [self.options.date_order] if self.options.date_order else ["dmy", "mdy"]
+        if 2 * sum(any(days(text, order) is not None for order in orders) for text in some) > len(some):
+            texts = (text for array in self._arrays[name] for text in array.unique().to_pylist() if text)
+            order = self.options.date_order or find_order(map(str, texts))
+            if order is None:
+                example = next((text for text in words if days(text, "dmy") != days(text, "mdy")), some[0])
+                raise ReadError(
+                    f"{self.source.name}, column {quote(name)}: {quote(example)} could have the day or the month "
+                    f"first; use {option('date_order', 'dmy')} or {option('date_order', 'mdy')}",
+                    self.source.name,
+                    column=name,
+                )
+            return Field(name, "date", order=order)
+        if words.total() >= 100 and len(words) > 0.95 * words.total():
+            return Field(name, "ignored", remark=f"different in almost every row; see {option('categorical', name)}")
+        return Field(name, "category")
+
+    def _counts_rows(self, field: Field) -> bool:
+        """An index: it counts up from 0 or 1 in the first column, or has an index's name and never repeats."""
+        named = self.header and bool(_ROW_NUMBERS.fullmatch(fold(field.name)) or field.name == "__index_level_0__")
+        if field.kind != "number" or not (named or field.name == self.names[0]) or not self._arrays[field.name]:
+            return False
+        values = np.concatenate([self._cells.numbers(array, field.decimal) for array in self._arrays[field.name]])
+        values = values[np.isfinite(values)]
+        if named:
+            return bool(np.all(values % 1 == 0)) and len(np.unique(values)) > 0.99 * len(values)
+        return len(values) >= 10 and values[0] in (0, 1) and bool(np.mean(np.diff(values) == 1) > 0.99)
+
+
+def _vote(texts: list[str]) -> str | None:
+    """The decimal mark that reads more of `texts`, if either does."""
+    votes = sum(
+        (number(text, ".") is not None) - (number(text, ",") is not None) for text in texts if not text.isdigit()
+    )
+    return "." if votes > 0 else "," if votes < 0 else None

@@ -1,0 +1,243 @@
+"""CSV and its kin. Arrow parses whatever is regular; lines that are not are found and dealt with around it."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from oeuvre_fast.io import _limits as limits
+from oeuvre_fast.io._arrow import floats, keep_lines, line_ends, matches, one_batch, split_lines
+from oeuvre_fast.io._blocks import Block, Hints, Piece, distinct_names
+from oeuvre_fast.io._cells import COMMON_GAPS, fold
+from oeuvre_fast.io._errors import option, quote
+from oeuvre_fast.io._layout import HEAD_BYTES, HEAD_LINES, Layout, find_delimiter, find_layout, split_cells
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._text import Chunk
+
+_HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its layout
+
+
+def delimited_pieces(
+    source: Source, chunks: Iterator[Chunk], options: Options, earlier_names: list[str]
+) -> Iterator[Piece | None]:
+    """`earlier_names` lends the last file's header to a file that has none, and is updated for the next."""
+    head, since, failure = Chunk(b"", options.skip_lines + 1, options.skip_lines), None, None
+    try:
+        for chunk in chunks:
+            head += chunk
+            lines = head.last - head.first + 1
+            if lines >= HEAD_LINES or (lines >= 4 and len(head.text) >= HEAD_BYTES):
+                break
+            if source.live and since is None and chunk.text and _layout(head, options, source).has_rows:
+                since = source.waited
+            if since is not None and source.waited - since >= _HEAD_WAIT:
+                break
+            yield None
+    except ValueError as error:
+        failure = error  # the rows before it come first
+    if head.text:
+        layout = _layout(head, options, source)
+        if not layout.header and len(earlier_names) == len(layout.names) and any(earlier_names):
+            layout.names, layout.header = list(earlier_names), True
+        earlier_names[:] = layout.names
+        head.notes += [(head.first + index, note) for index, note in layout.notes]
+        yield from _Parser(layout, head.first + layout.start, source).pieces(head, chunks, failure is None)
+    if failure:
+        raise failure
+
+
+def _layout(head: Chunk, options: Options, source: Source) -> Layout:
+    ends = line_ends(head.text)[:HEAD_LINES]
+    text = head.text[: ends[: max(4, int(np.searchsorted(ends, HEAD_BYTES)))][-1]]
+    if text.count(b"\0") > len(text) // 8:
+        raise source.error(f"this is not text in a known encoding; use {option('encoding', ...)}")
+    # The separator is needed to find rows of several lines, but is found best once they are joined.
+    rough = re.sub(rb'(?<![^,;\t|\n])"[^"]*"', lambda cell: cell[0].replace(b"\n", b" "), text)
+    delimiter = find_delimiter(rough.decode().split("\n")[:-1], options, source)
+    text = _Quotes(delimiter).join(text, final=True)[0]
+    return find_layout(text.decode().split("\n")[:-1], delimiter, options, source)
+
+
+class _Quotes:
+    """Puts each row on one line. Blank lines take the place of the others, so that line numbers hold."""
+
+    def __init__(self, delimiter: str):
+        mark = f"\\x{ord(delimiter):02x}"
+        inside, bare = '(?:[^"]|"")*', f'[^"{mark}\\n ][^{mark}\\n]*'
+        self._open = f'^(?: *(?:"{inside}"(?:[^"{mark}][^{mark}]*)?|{bare})?{mark})* *"{inside}$'
+        inside = '(?:[^"]++|"")*+'
+        cell = f'(?> *"{inside}"{"" if delimiter == " " else " *"}|(?! *")[^{mark}\\n]*)'
+        self._row = re.compile(f"{cell}(?:{mark}{cell})*+\\n".encode())
+        self._unfinished = re.compile(f'(?:{cell}{mark})*+ *"{inside}'.encode())
+
+    def join(self, text: bytes, final: bool) -> tuple[bytes, bytes, list[int]]:
+        """Return the whole rows, the start of a row that is yet to end, and the lines whose quote never closes."""
+        opened = np.flatnonzero(matches(split_lines(text), self._open)).tolist() if b'"' in text else []
+        if not opened:
+            return text, b"", []
+        starts = [0, *line_ends(text).tolist()]
+        parts, done, end, unclosed = [], 0, len(text), []
+        for index in opened:
+            start = starts[index]
+            limit = start + limits.QUOTED_ROW_BYTES
+            if start < done:
+                continue
+            if row := self._row.match(text, start, limit):
+                parts += [text[done:start], row[0][:-1].replace(b"\n", b" "), b"\n" * row[0].count(b"\n")]
+                done = row.end()
+            elif not final and len(text) < limit and self._unfinished.fullmatch(text, start):
+                end = start
+                break
+            else:
+                unclosed.append(index)
+        return b"".join([*parts, text[done:end]]), text[end:], unclosed
+
+
+class _Parser:
+    def __init__(self, layout: Layout, first_row: int, source: Source):
+        self._layout = layout
+        self._first_row = first_row
+        self._names = distinct_names(layout.names, source)
+        self._quotes = _Quotes(layout.delimiter)
+        # A header of numbers cannot be told from a row if it comes again.
+        self._headings = {fold(line) for line in layout.headings if any(map(str.isalpha, line))}
+        mark = f"\\x{ord(layout.delimiter):02x}"
+        self._blank = f'^[{mark}" \\t\\n\\x00\\x1a\\x{{a0}}\\x{{feff}}]*$'
+        words = "[^\\n]*" if layout.delimiter == " " else f'(?:"[^"\\n]*"|[^{mark}\\n]*)'
+        self._title = re.compile(f'(?="?[^-+.0-9\\s"{mark}]){words}[{mark}\\s]*'.encode())
+        self._hints: Hints | None = None
+        self._conversions: list[csv.ConvertOptions] = []
+
+    def pieces(self, head: Chunk, chunks: Iterator[Chunk], more: bool) -> Iterator[Piece | None]:
+        piece, held = self._cut(head, final=False)
+        yield piece
+        for chunk in chunks if more else ():
+            piece, held = self._cut(held + chunk, final=False) if chunk.text else (None, held)
+            yield piece
+        yield self._cut(held, final=True)[0]
+
+    def _cut(self, chunk: Chunk, final: bool) -> tuple[Piece | None, Chunk]:
+        """Hold back what only later lines can explain: an open quote, or what may be the title of a new header."""
+        text, unfinished, unclosed = self._quotes.join(chunk.text, final)
+        chunk.text, end = text + unfinished, len(text)
+        if not final and self._headings and len(self._names) > 1:
+            last = text.rfind(b"\n", 0, _end_of_content(text, self._layout.delimiter)) + 1
+            line = text[last : text.find(b"\n", last)]
+            if self._is_title(line) and end - last < 1 << 12 and line.count(b'"') % 2 == 0:
+                end = last
+        chunk, held = chunk.split(end)
+        if not chunk.text:
+            return None, held
+        return Piece(chunk.first, chunk.last, chunk.text, partial(self._parse, chunk, unclosed), chunk.notes), held
+
+    def _is_title(self, line: bytes) -> bool:
+        if not self._title.fullmatch(line):
+            return False
+        return self._layout.delimiter != " " or len(line.split()) != len(self._names)
+
+    def _parse(self, chunk: Chunk, unclosed: list[int], hints: Hints) -> Block:
+        text, lines = chunk.text, np.arange(chunk.first, chunk.last + 1)
+        bad: dict[int, str] = {}
+        table = None
+        if chunk.first >= self._first_row and not unclosed and hints.numeric:
+            table = self._with_arrow(text, len(lines), hints, typed_only=True)
+        if table is None or _may_have_empty_rows(table):
+            keep = self._row_lines(text, lines >= self._first_row)
+            for index in unclosed:
+                if index < len(keep) and keep[index]:
+                    bad[chunk.first + index] = "a quote is opened and not closed"
+                    keep[index] = False
+            if not keep.all():
+                text, lines = keep_lines(text, keep), lines[keep]
+            table = self._with_arrow(text, len(lines), hints, typed_only=False)
+        if table is None:
+            table, lines = self._line_by_line(text, lines, bad)
+        return Block(table, lines, bad, self._layout.header)
+
+    def _row_lines(self, text: bytes, keep: np.ndarray) -> np.ndarray:
+        """Clear `keep` at blank lines, and at the header and its title where they come again."""
+        lines = split_lines(text)
+        keep &= ~matches(lines, self._blank)
+        if not self._headings:
+            return keep
+        starts = "|".join(re.sub(r"[^0-9a-z]+", ".*", heading[:40]) for heading in self._headings)
+        filled = np.flatnonzero(keep)
+        for at in np.flatnonzero(matches(lines, f"(?i)^\\W*(?:{starts})")[filled]):
+            if fold(lines[filled[at]].as_py()) in self._headings:
+                keep[filled[at]] = False
+                if at and len(self._names) > 1 and self._is_title(lines[filled[at - 1]].as_py().encode()):
+                    keep[filled[at - 1]] = False
+        return keep
+
+    def _with_arrow(self, text: bytes, rows: int, hints: Hints, typed_only: bool) -> pa.RecordBatch | None:
+        delimiter = self._layout.delimiter
+        if not rows or (b'"' in text and _quote_after_space(text, delimiter)):
+            return None
+        if delimiter == " ":
+            if b'"' in text:
+                return None
+            text = _single_spaces(text)
+        if hints is not self._hints:
+            self._hints, self._conversions = hints, [self._conversion(hints), self._conversion(Hints())]
+        reading = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
+        for conversion in self._conversions[: 1 if typed_only or not hints.numeric else 2]:
+            try:
+                table = csv.read_csv(pa.py_buffer(text), reading, csv.ParseOptions(delimiter=delimiter), conversion)
+            except pa.ArrowInvalid:
+                continue
+            return one_batch(table) if table.num_rows == rows else None
+        return None
+
+    def _conversion(self, hints: Hints) -> csv.ConvertOptions:
+        types = {name: pa.float64() if fold(name) in hints.numeric else pa.string() for name in self._names}
+        return csv.ConvertOptions(
+            column_types=types, null_values=COMMON_GAPS, decimal_point=hints.decimal, check_utf8=False
+        )
+
+    def _line_by_line(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[pa.RecordBatch, np.ndarray]:
+        width, rows, kept = len(self._names), [], []
+        for number, line in zip(lines.tolist(), text.decode().split("\n"), strict=False):
+            cells = split_cells(line, self._layout.delimiter)
+            if len(cells) == width - 1 and not self._layout.names[-1] and self._layout.header:
+                cells.append("")  # the other lines end with a separator
+            if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+                count = f"{len(cells):,} cell{'s' * (len(cells) > 1)}"
+                bad[number] = f"the line has {count} where the table has {width:,}: {quote(line)}"
+            else:
+                rows.append(cells[:width])
+                kept.append(number)
+        columns = zip(*rows, strict=True) if rows else [()] * width
+        table = pa.RecordBatch.from_arrays([pa.array(column, pa.string()) for column in columns], self._names)
+        return table, np.array(kept, np.int64)
+
+
+def _end_of_content(text: bytes, delimiter: str) -> int:
+    tail = text[-(1 << 12) :]
+    return len(text) - len(tail) + len(tail.rstrip(b" \t\n" + delimiter.encode()))
+
+
+def _quote_after_space(text: bytes, delimiter: str) -> bool:
+    """Arrow takes such a quote for part of the cell."""
+    return b' "' in text and bool(re.search(b"(?m)(?:^|" + re.escape(delimiter.encode()) + b') +"', text))
+
+
+def _single_spaces(text: bytes) -> bytes:
+    text = text.replace(b"\t", b" ")
+    while b"  " in text:
+        text = text.replace(b"  ", b" ")
+    return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
+
+
+def _may_have_empty_rows(table: pa.RecordBatch) -> bool:
+    empty = np.ones(table.num_rows, bool)
+    for index, kind in enumerate(table.schema.types):
+        if kind == pa.float64():
+            if not table.column(index).null_count:
+                return False
+            empty &= floats(pc.is_null(table.column(index))) == 1
+    return bool(empty.any())

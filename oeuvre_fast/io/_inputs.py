@@ -1,0 +1,181 @@
+"""Several files in order, each in whatever format it is in, as one sequence of pieces."""
+
+import json
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+
+from oeuvre_fast.io._arrow import line_ends
+from oeuvre_fast.io._binary import npy_pieces, parquet_pieces
+from oeuvre_fast.io._blocks import Block, Hints, Piece
+from oeuvre_fast.io._delimited import delimited_pieces
+from oeuvre_fast.io._errors import ReadError, StoppedError
+from oeuvre_fast.io._jsonl import parse_jsonl
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._text import Chunk, chunks
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_MAGIC = {b"PAR1\x15": "parquet", b"\x93NUMPY": "npy"}
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive (as .xlsx and .npz files are)",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"ARROW1": "an Arrow file",
+    b"\x89HDF": "an HDF5 file",
+    b"SQLite format": "an SQLite database",
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "a picture",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+}
+_EXTENSIONS = {"jsonl": "jsonl", "ndjson": "jsonl", "parquet": "parquet", "npy": "npy"}
+_EXTENSIONS |= dict.fromkeys(["svm", "svmlight", "libsvm"], "svmlight")
+_LINE = re.compile(rb"(?m)^[ \t]*(?!#|//|```)(\S.*)")
+_SVMLIGHT = re.compile(rb"(?!\d+-\d)[^\s:;|]+([ \t]+(qid|\d+):[^\s:,;]+)+\s*(#.*)?")
+_LONE_LABEL = re.compile(rb"[+-]?[\d.]+\s*(#.*)?")
+
+
+class Inputs:
+    """`stop` and `progress` are called between pieces, and many times a second while a pipe is idle."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        options: Options,
+        stop: Callable[[], bool] | None,
+        progress: Callable[[int, int | None], None] | None,
+    ):
+        self.paths = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        if not self.paths:
+            raise ReadError("no file was given")
+        self.sources = [Source(path) for path in self.paths]
+        self.units = ["line"] * len(self.paths)
+        self.live = any(source.live for source in self.sources)
+        self.bytes_total = None if self.live else sum(source.size or 0 for source in self.sources)
+        self.options, self.stop, self.progress = options, stop, progress
+        self._earlier_names: list[str] = []
+
+    def again(self) -> "Inputs":
+        return Inputs(self.paths, self.options, self.stop, self.progress)
+
+    @property
+    def bytes_done(self) -> int:
+        return sum(source.position for source in self.sources)
+
+    @property
+    def waited(self) -> float:
+        return sum(source.waited for source in self.sources)
+
+    def check_stop(self) -> None:
+        if self.stop and self.stop():
+            raise StoppedError("stopped before the first row")
+
+    def pieces(self) -> Generator[Piece | None, None, None]:
+        """Yield every piece in order, and None whenever there is nothing yet."""
+        crc = 0
+        for index, source in enumerate(self.sources):
+            with closing(source.blocks()) as blocks:
+                for piece in self._pieces(source, blocks):
+                    self.check_stop()
+                    if self.progress:
+                        self.progress(self.bytes_done, self.bytes_total)
+                    if piece:
+                        piece.file, piece.crc = index, crc
+                        crc = zlib.crc32(piece.data, crc)
+                        self.units[index] = "line" if piece.text else "row"
+                    yield piece
+
+    def _pieces(self, source: Source, blocks: Iterator[bytes]) -> Iterator[Piece | None]:
+        head = b""
+        for data in blocks:
+            head += data
+            if len(head) >= 16 or b"\n" in head[1:]:
+                break
+            yield None
+        for magic, what in _FOREIGN.items():
+            if head.startswith(magic):
+                raise source.error(f"this is {what}; save the table as CSV, Parquet, JSON Lines or .npy")
+        extension = re.sub(r"\.(gz|bz2|xz|zst|zstd)$", "", source.path.lower()).rpartition(".")[2]
+        kind = self.options.format or next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
+        kind = kind or ("csv" if extension in ("csv", "tsv") else _EXTENSIONS.get(extension))
+        if kind in ("parquet", "npy") and head:
+            yield from _binary(source, chain([head], blocks), parquet_pieces if kind == "parquet" else npy_pieces)
+        else:
+            lines = _skip(chunks(source, head, blocks, self.options.encoding), self.options.skip_lines)
+            yield from self._text(source, lines, kind)
+
+    def _text(self, source: Source, lines: Iterator[Chunk], kind: str | None) -> Iterator[Piece | None]:
+        if kind in (None, "jsonl") and not self.options.delimiter:
+            seen: list[Chunk] = []
+            for chunk in lines:
+                seen += [chunk] if chunk.text else []
+                if _LINE.search(chunk.text) or sum(len(held.text) for held in seen) > 1 << 20:
+                    break
+                yield None
+            kind = _recognise(source, b"".join(chunk.text for chunk in seen), kind)
+            lines = chain(seen, lines)
+        parse: Callable[[Source, Chunk, Hints], Block]
+        if kind == "svmlight":
+            from oeuvre_fast.io._svmlight import parse_svmlight as parse
+        elif kind == "jsonl":
+            parse = parse_jsonl
+        else:
+            yield from delimited_pieces(source, lines, self.options, self._earlier_names)
+            return
+        for chunk in lines:
+            piece = Piece(chunk.first, chunk.last, chunk.text, partial(parse, source, chunk), chunk.notes)
+            yield piece if chunk.text else None
+
+
+def _recognise(source: Source, text: bytes, kind: str | None) -> str:
+    lines = [match[1] for match in _LINE.finditer(text[: 1 << 20])][:200] or [b""]
+    if re.match(rb"\[\s*(\{|\[|$)", lines[0]):
+        raise source.error("this is one JSON array, and JSON Lines has one object a line; `jq -c '.[]'` converts it")
+    if kind or lines[0].startswith(b"{") or _is_json_list(lines[0]):
+        return "jsonl"
+    telling = next((line for line in lines if not _LONE_LABEL.fullmatch(line)), b"")
+    return (
+        "svmlight" if _SVMLIGHT.fullmatch(telling[:1000].rpartition(b" ")[0] if telling[1000:] else telling) else "csv"
+    )
+
+
+def _is_json_list(line: bytes) -> bool:
+    try:
+        return line.startswith(b"[") and isinstance(json.loads(line), list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _skip(lines: Iterator[Chunk], count: int) -> Iterator[Chunk]:
+    for chunk in lines:
+        if chunk.last <= count:
+            yield Chunk(b"", count + 1, count)
+        elif chunk.first <= count:
+            yield chunk.split(int(line_ends(chunk.text)[count - chunk.first]))[1]
+        else:
+            yield chunk
+
+
+def _binary(
+    source: Source, blocks: Iterator[bytes], read: Callable[[Source, str], Iterator[Piece]]
+) -> Iterator[Piece | None]:
+    if not source.live and not source.compressed:
+        yield from read(source, source.path)
+        return
+    # These formats need seeking, so a pipe or a compressed file is copied to disk first.
+    with tempfile.TemporaryDirectory(prefix="oeuvre-") as folder:
+        path = os.path.join(folder, "table")
+        try:
+            with open(path, "wb") as copy:
+                for data in blocks:
+                    copy.write(data)
+                    yield None
+        except OSError as error:
+            raise source.error(f"cannot make a temporary copy in {folder}: {error.strerror}") from None
+        yield from read(source, path)

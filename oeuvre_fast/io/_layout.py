@@ -1,0 +1,186 @@
+"""Find the separator, the header and the first row of a delimited file, from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from oeuvre_fast.io._blocks import check_width
+from oeuvre_fast.io._cells import fold, is_gap, is_number, tidy
+from oeuvre_fast.io._dates import days
+from oeuvre_fast.io._errors import option, quote
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._source import Source
+
+HEAD_LINES = 200
+HEAD_BYTES = 1 << 18
+_DELIMITERS = "\t;|,"  # a comma is the likeliest to be inside a cell, so it loses ties
+_LOOKED_AT = 64  # columns, from each end, that are enough to tell a header from a row
+
+Row = tuple[int, list[str]]
+
+
+@dataclass
+class Layout:
+    delimiter: str
+    names: list[str]  # empty where a column has no name
+    header: bool
+    start: int  # the number of lines before the first row
+    headings: list[str]  # the header's lines, which may come again
+    has_rows: bool
+    notes: list[tuple[int, str]]
+
+
+def split_cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        line = line.replace("\t", " ").strip(" ")
+    if '"' not in line:
+        return re.split(" +", line) if delimiter == " " else line.split(delimiter)
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:  # a cell beyond the module's limit, which is global and so not ours to raise
+        return [line]
+
+
+def find_delimiter(lines: list[str], options: Options, source: Source) -> str:
+    if given := options.delimiter or ("\t" if options.format == "tsv" else None):
+        return given
+    if lines and (declared := re.fullmatch(r'"?sep=([\t -!#-~])"?', lines[0], re.IGNORECASE)):
+        return declared[1]
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    wanted = {fold(name) for name in options.header_names()}
+
+    def score(delimiter: str) -> tuple[bool, float]:
+        rows = [split_cells(line, delimiter) for line in lines if delimiter in line]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        agree = max(widths.values(), default=0)
+        named = any(len(row) > 1 and _holds(row, wanted) for row in rows[:20])
+        return named, agree if named or 2 * agree > len(lines) else 0
+
+    check_width(max((line.count(mark) for line in lines if '"' not in line for mark in _DELIMITERS), default=0), source)
+    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best][1]:
+        return best
+    return " " if score(" ")[1] else ","
+
+
+def find_layout(lines: list[str], delimiter: str, options: Options, source: Source) -> Layout:
+    """`lines` are the file's first, less those that the user asked to skip."""
+    rows = [(index, split_cells(line, delimiter)) for index, line in enumerate(lines)]
+    rows = [(index, cells) for index, cells in rows if any(map(tidy, cells))]
+    if rows and fold(lines[rows[0][0]]).strip('"').startswith("sep="):
+        rows = rows[1:]
+    if not rows:
+        return Layout(delimiter, [], False, len(lines), [], False, [])
+    check_width(max(len(cells) for _, cells in rows), source)
+    for _, cells in rows:
+        if len(cells) > 1 and delimiter == " " and cells[0] == "#":  # as NumPy writes a header
+            del cells[0]
+    body = [cells for index, cells in rows if not lines[index].startswith("#")] or [rows[-1][1]]
+    width = Counter(len(cells) for cells in reversed(body)).most_common(1)[0][0]
+    full = [cells for cells in body if len(cells) == width]
+    numeric = _numeric_columns(full[len(full) // 2 :])
+
+    at = _find_header(rows, width, numeric, options)
+    if at is None:
+        names = [""] * width
+        first = next((k for k, (_, cells) in enumerate(rows) if not _is_title(cells, width, numeric)), len(rows))
+        headings = []
+    else:
+        names = _fit_names(rows[at][1], [cells for _, cells in rows[at + 1 :]], width)
+        first = at + 1
+        while first < min(at + 3, len(rows) - 1) and _is_second_header(rows[first][1], width, numeric):
+            first += 1
+        headings = [lines[index] for index, _ in rows[at:first]]
+    start = rows[first][0] if first < len(rows) else len(lines)
+    passed = [index for k, (index, _) in enumerate(rows[:first]) if k != at]
+    notes = []
+    if passed:
+        more = f" and {len(passed) - 1} more" if len(passed) > 1 else ""
+        notes.append((passed[0], f"passed over {quote(lines[passed[0]])}{more}, as a title or a second header"))
+    if at is not None and options.header is None and not numeric and not options.header_names():
+        notes.append((rows[at][0], f"took this line for the header; if it is a row, use {option('header', False)}"))
+    return Layout(delimiter, names, at is not None, start, headings, first < len(rows), notes)
+
+
+def _holds(cells: list[str], wanted: set[str]) -> bool:
+    return bool(wanted) and any(fold(cell) in wanted or fold(cell).removeprefix("# ") in wanted for cell in cells)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or days(cell, "dmy") is not None or days(cell, "mdy") is not None
+
+
+def _is_word(cell: str) -> bool:
+    return not is_gap(cell) and not _is_value(cell)
+
+
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    rows = rows[-12:]
+    width = len(rows[0])
+    looked_at = [j for j in range(width) if min(j, width - 1 - j) < _LOOKED_AT]
+    return [j for j in looked_at if sum(_is_value(row[j]) for row in rows) > sum(_is_word(row[j]) for row in rows)]
+
+
+def _is_title(cells: list[str], width: int, numeric: list[int]) -> bool:
+    is_comment = cells[0].startswith("#") and (len(cells) != width or 0 in numeric)
+    return is_comment or _is_sparse_text(cells, width)
+
+
+def _is_sparse_text(cells: list[str], width: int) -> bool:
+    """A title, or a line such as "Exported,2024-01-31", perhaps padded to the table's width."""
+    filled = [cell for cell in cells if cell.strip()]
+    return 0 < len(filled) <= min(2, width // 2) and _is_word(filled[0])
+
+
+def _is_second_header(cells: list[str], width: int, numeric: list[int]) -> bool:
+    """Such as a row of units: words where the rows have numbers, and no number at all."""
+    words = [cells[j] for j in numeric if _is_word(cells[j])] if len(cells) == width else []
+    return (len(words) > 1 or any(word[0] in "([" for word in words)) and not any(map(_is_value, cells))
+
+
+def _find_header(rows: list[Row], width: int, numeric: list[int], options: Options) -> int | None:
+    if options.header is False:
+        return None
+    wanted = {fold(name) for name in options.header_names()}
+    named = [k for k, (_, cells) in enumerate(rows[:100]) if _holds(cells, wanted)]
+    top = []  # lines as wide as the table, down to the first that is plainly a row
+    for k, (_, cells) in enumerate(rows):
+        if abs(len(cells) - width) > 1 or _is_sparse_text(cells, width):
+            continue
+        top.append(k)
+        if not numeric or any(_is_value(cells[j]) for j in numeric if j < len(cells)):
+            break
+    if named:
+        return min(named, key=lambda k: abs(len(rows[k][1]) - width) > 1)
+    if len(top) > 1:
+        worded = [k for k in top[:-1] if any(_is_word(rows[k][1][j]) for j in numeric if j < len(rows[k][1]))]
+        if worded:  # the fullest has the names; the others have groups or units
+            return max(worded, key=lambda k: (len(rows[k][1]) == width, len(set(filter(None, rows[k][1])))))
+    if not top:
+        return 0 if options.header else None
+    k, cells = top[0], [tidy(cell) for cell in rows[top[0]][1]]
+    below = [other for _, other in rows[k + 1 :] if len(other) == len(cells)]
+    counting = [cell for cell in cells if cell] == [str(j) for j in range(sum(map(bool, cells)))]
+    if options.header or (counting and len(cells) > 2):  # pandas names columns 0, 1, 2...
+        return k
+    if numeric:
+        return k if _is_word(cells[-1]) and width - 1 in numeric and len(set(cells)) == width else None
+    recurs = any(fold(cell) == fold(other[j]) for other in below for j, cell in enumerate(cells[:_LOOKED_AT]) if cell)
+    return None if recurs or len(set(cells)) < len(cells) else k
+
+
+def _fit_names(cells: list[str], below: list[list[str]], width: int) -> list[str]:
+    names = [tidy(cell) for cell in cells]
+    names[0] = names[0].removeprefix("# ")
+    while len(names) > width and not names[-1]:
+        names.pop()
+    full = [row for row in below if len(row) == width]
+    if len(names) == width - 1 and full:
+        if not any(row[-1].strip() for row in full):
+            return [*names, ""]
+        if len(full) > 1 and len({row[0] for row in full}) == len(full) and not any("." in row[0] for row in full):
+            return ["", *names]  # R leaves its row names out of the header
+    return names

@@ -1,0 +1,230 @@
+"""Features and targets from files."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast.io._columns import Column, Field, Sample
+from oeuvre_fast.io._errors import ReadError, StoppedError, listing, option
+from oeuvre_fast.io._features import SparseEncoder, TableEncoder
+from oeuvre_fast.io._inputs import Paths
+from oeuvre_fast.io._labels import Labels, recognise
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._rows import Converter, Problem, Rows
+from oeuvre_fast.io._stream import Located, Stream
+
+_MARKERS = (-99, -200, -999, -9999, -99999)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Located):
+    """One or more rows, all finite.
+
+    `X` is a C-contiguous float64 array, or SciPy CSR if the reader is `sparse`. `y` is float64: the target in its
+    own units, or a class number from 0. `weight` is None unless a weight column was named.
+    """
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None
+
+
+class Reader(Stream[Batch]):
+    """An iterator of `Batch`, made by `read`. The task and the width are known before the first batch.
+
+    `rows` and `skipped` count the rows given and passed over so far; `stopped` says whether `stop` ended the reading.
+    """
+
+    _labels: Labels
+    _encoder: TableEncoder | SparseEncoder
+
+    @property
+    def task(self) -> str:
+        """One of "regression", "binary" and "multiclass"."""
+        return self._labels.task
+
+    @property
+    def classes(self) -> list[str | None]:
+        """The label of each class number; empty for regression. None is a binary task's label that is yet to come."""
+        return list(self._labels.names)
+
+    @property
+    def target(self) -> str:
+        """The name of the target column."""
+        return self._labels.column
+
+    @property
+    def n_features(self) -> int:
+        """The width of every batch's X."""
+        return self._encoder.width
+
+    @property
+    def sparse(self) -> bool:
+        """Whether X is CSR."""
+        return self._encoder.sparse
+
+    @property
+    def columns(self) -> list[Column]:
+        """What was made of each column, in the file's order."""
+        features = {column.name: column for column in self._encoder.columns()}
+        columns = []
+        for spec in self._converter.fields:
+            if spec.role != "feature":
+                description = self._labels.describe() if spec.role == "target" else "the weight of each row"
+                columns.append(Column(spec.name, spec.role, description))
+            else:
+                columns.append(features.pop(spec.name) if spec.used else Column(spec.name, "ignored", spec.remark))
+        return columns + list(features.values())
+
+    def _choose_fields(self, sample: Sample) -> list[Field]:
+        options = self._options
+        if sample.sparse:
+            if options.weight or options.ignore or options.categorical or options.numeric:
+                raise sample.source.error("svmlight has no columns to weight by, ignore or retype")
+            return sample.fields({"label": "target"})
+        if options.target is None:
+            raise sample.source.error(f"name the column to predict with {option('target', ...)}; {sample.advice()}")
+        roles = {sample.find(options.target, "target"): "target"}
+        if options.weight is not None and roles.setdefault(sample.find(options.weight, "weight"), "weight") != "weight":
+            raise ReadError("the target cannot also be the weight")
+        fields = sample.fields(roles)
+        if not any(spec.used and spec.role == "feature" for spec in fields):
+            raise sample.source.error(f"no column is left to predict the target from; {sample.advice()}")
+        if any("\\x" in spec.name for spec in fields):
+            self._warn(f"some names are not UTF-8, and are shown with escapes; {option('encoding', ...)} mends them")
+        return fields
+
+    def _fit(self, sample: Rows, complete: bool) -> None:
+        converter, options = self._converter, self._options
+        target = next(spec for spec in converter.fields if spec.role == "target")
+        read_ahead = None if self._inputs.live else lambda: self._targets(target)
+        self._labels = recognise(target, sample, complete, read_ahead, options, self._warn)
+        encoder = SparseEncoder if converter.sparse else TableEncoder
+        self._encoder = encoder.fit(converter.features, sample, complete, options)
+        if not options.missing and not converter.sparse and len(sample):
+            self._warn_of_markers([*converter.features, target], [*sample.features[:5000].T, sample.roles["target"]])
+
+    def _warn_of_markers(self, fields: list[Field], columns: list[np.ndarray]) -> None:
+        """A number such as -999, repeated and far below all others, usually stands for a missing value."""
+        found: dict[int, list[str]] = {}
+        for spec, values in zip(fields, columns, strict=True):
+            if (low := np.fmin.reduce(values)) in _MARKERS and np.sum(values == low) == np.sum(values < low / 2) > 1:
+                found.setdefault(int(low), []).append(spec.name)
+        for marker, names in found.items():
+            self._warn(
+                f"if {marker} means missing in {listing(names, 3)}, say so with {option('missing', str(marker))}"
+            )
+
+    def _targets(self, target: Field) -> Iterator[Rows]:
+        inputs = self._inputs.again()
+        others = [Field(spec.name, "ignored") for spec in self._converter.fields if spec is not target]
+        converter = Converter([target, *others], self._converter.sparse, self._options)
+        try:
+            with closing(inputs.pieces()) as pieces:
+                for piece in filter(None, pieces):
+                    yield converter.convert(piece.parse(converter.hints), piece.file, inputs.sources[piece.file])
+        except StoppedError:
+            raise
+        except ReadError:
+            return  # the run itself will meet this, after the rows before it
+
+    def _screen(self, rows: Rows) -> None:
+        # A user who has said how missing values are spelt expects some.
+        absent = Problem("the target is missing", self.target, expected=bool(self._options.missing))
+        rows.refuse(np.isnan(rows.roles["target"]), absent)
+        if "weight" in rows.roles:
+            name = next(spec.name for spec in self._converter.fields if spec.role == "weight")
+            rows.refuse(~(rows.roles["weight"] >= 0), Problem("the weight is missing or negative", name))
+        self._labels.screen(rows)
+
+    def _dense_width(self) -> int:
+        return 32 if self.sparse else self.n_features
+
+    def _batch(self, rows: Rows) -> Batch:
+        X, notes = self._encoder.encode(rows)
+        for at, note in sorted(notes):
+            self._warn(note, at)
+        return Batch(rows.places, self._files(), X, self._labels.encode(rows.roles["target"]), rows.roles.get("weight"))
+
+    def _learnt(self) -> dict[str, Any]:
+        return {"labels": asdict(self._labels), "encoder": self._encoder.state()}
+
+    def _restore(self, learnt: dict[str, Any]) -> None:
+        self._labels = Labels(**learnt["labels"])
+        self._encoder = (SparseEncoder if self._converter.sparse else TableEncoder).restore(learnt["encoder"])
+
+
+def read(
+    paths: Paths,
+    *,
+    target: str | int | None = None,
+    weight: str | int | None = None,
+    task: str | None = None,
+    classes: Sequence[object] | None = None,
+    ignore: Sequence[str | int] = (),
+    categorical: Sequence[str | int] = (),
+    numeric: Sequence[str | int] = (),
+    missing: Sequence[str | float] = (),
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_lines: int = 0,
+    date_order: str | None = None,
+    category_slots: int | None = None,
+    n_features: int | None = None,
+    skip_bad_rows: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
+    resume: Mapping[str, Any] | None = None,
+    append: bool = False,
+    stop: Callable[[], bool] | None = None,
+    progress: Callable[[int, int | None], None] | None = None,
+) -> Reader:
+    """Read features and targets from CSV, TSV, Parquet, JSON Lines, .npy or svmlight, compressed or not.
+
+    The call reads the first rows to learn the columns and the task, so on a pipe it waits for one row. A column is
+    given by its name, in any letter case, or by its position from 0 (-1 is the last; "-1" will do). Options that
+    are None are worked out from the data.
+
+    Args:
+        paths: A path, "-" for standard input, or several to read in order.
+        target: The column to predict. svmlight needs none.
+        weight: A column of sample weights.
+        task: "regression", "binary" or "multiclass".
+        classes: Every label, in the order of the class numbers.
+        ignore: Columns to leave out.
+        categorical: Columns to read as categories, whatever they look like.
+        numeric: Columns to read as numbers, whatever they look like.
+        missing: More spellings of a missing value, such as -200. Rows with no target are then skipped and counted.
+        format: "csv", "tsv", "jsonl", "parquet", "npy" or "svmlight".
+        delimiter: One character, "tab", or "space" for any run of spaces and tabs.
+        decimal: The decimal mark, "." or ",".
+        encoding: The text's encoding, if it is not UTF-8, UTF-16 or UTF-32.
+        header: Whether a line names the columns.
+        skip_lines: Lines to pass over at the top of each text file.
+        date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+        category_slots: The number of features for each column of categories.
+        n_features: The width of X for svmlight. Larger indices are hashed into it.
+        skip_bad_rows: Skip and count rows that cannot be used, where the default is to raise `BadRowError`.
+        shuffle: Hold every row in memory, and give them in a random order.
+        seed: The seed of that order.
+        resume: An earlier reader's `state()`. The input must start with the data that it read, which is passed over.
+        append: With `resume`, the input holds only new rows, as a live pipe does after a restart.
+        stop: Asked between batches, and 20 times a second while a pipe is idle. Once it returns true the iteration
+            ends or, if this call has not yet returned, it raises `StoppedError`. `threading.Event().is_set` will do.
+        progress: Told the bytes read and the total as often, also while this call reads ahead to shuffle or resume.
+
+    Raises:
+        ReadError: For any input or option that cannot be used. Iterating raises it after the last good row.
+
+    Example:
+        >>> learner, estimator = of.Standardised(of.OGD(loss="logistic")), of.Oeuvre()  # doctest: +SKIP
+        >>> for batch in read("clicks.csv.gz", target="clicked"):  # doctest: +SKIP
+        ...     of.evaluate(learner, batch.X, batch.y, estimator=estimator)
+    """
+    return Reader(paths, Options.among(locals()), resume, append, stop, progress)

@@ -1,0 +1,177 @@
+"""Raw blocks as rows of numbers. A row's values depend on that row alone, so rows can be shuffled in this form."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from oeuvre_fast.io._arrow import matrix
+from oeuvre_fast.io._blocks import Block, Hints
+from oeuvre_fast.io._cells import Cells, fold, is_number, number, text_code, tidy
+from oeuvre_fast.io._columns import Field, align
+from oeuvre_fast.io._dates import read_dates
+from oeuvre_fast.io._errors import listing, option, quote
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._source import Source
+
+# A place is a file's index and a line in it, packed in one integer that grows along the input.
+_LINE_BITS = 40
+_TOTALS = [text_code(word) for word in ("total", "totals", "total:", "grand total", "subtotal", "sum")]
+
+
+def place(file: int, line: Any) -> Any:
+    return (file << _LINE_BITS) + line
+
+
+def file_and_line(place: int) -> tuple[int, int]:
+    return divmod(int(place), 1 << _LINE_BITS)
+
+
+class Problem(NamedTuple):
+    """Why a row cannot be used. An `expected` one is skipped and counted even without `skip_bad_rows`."""
+
+    cause: str
+    column: str | None = None
+    remedy: str | None = None
+    expected: bool = False
+
+
+@dataclass
+class Rows:
+    """NaN is a missing value. A category is its code, and a date is days since 1970."""
+
+    places: np.ndarray
+    features: Any  # an array with a column for each feature's field, or CSR
+    roles: dict[str, np.ndarray]  # the columns that are not features
+    gaps: bool  # whether `features` may hold NaN
+    problems: dict[int, Problem] = field(default_factory=dict)  # by place; some are of lines that gave no row
+    notes: list[tuple[int, str]] = field(default_factory=list)
+    spellings: dict[float, str] = field(default_factory=dict)  # the text of labels, by code
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, index: slice | np.ndarray) -> "Rows":
+        if isinstance(index, slice) and index.indices(len(self)) == (0, len(self), 1):
+            return self
+        roles = {role: values[index] for role, values in self.roles.items()}
+        return replace(self, places=self.places[index], features=self.features[index], roles=roles)
+
+    def good(self) -> "Rows":
+        return self.take(~np.isin(self.places, list(self.problems))) if self.problems else self
+
+    def refuse(self, mask: np.ndarray, problem: Problem) -> None:
+        for at in self.places[mask].tolist():
+            self.problems.setdefault(at, problem)
+
+
+def concatenate(parts: list[Rows]) -> Rows:
+    features = [part.features for part in parts]
+    if isinstance(features[0], np.ndarray):
+        joined = np.concatenate(features)
+    else:
+        from scipy.sparse import vstack
+
+        joined = vstack(features, format="csr")
+    return Rows(
+        np.concatenate([part.places for part in parts]),
+        joined,
+        {role: np.concatenate([part.roles[role] for part in parts]) for role in parts[0].roles},
+        any(part.gaps for part in parts),
+        spellings={code: text for part in reversed(parts) for code, text in part.spellings.items()},
+    )
+
+
+class Converter:
+    def __init__(self, fields: list[Field], sparse: bool, options: Options):
+        self.fields, self.sparse = fields, sparse
+        self.features = [field for field in fields if field.used and field.role == "feature"]
+        self.cells = Cells(options.missing)
+        self._known = dict.fromkeys(field.name for field in fields)
+        numeric = [field for field in fields if field.kind == "number"]
+        decimal = "," if 2 * sum(field.decimal == "," for field in numeric) > len(numeric) else "."
+        direct = frozenset(fold(field.name) for field in numeric if (field.decimal or ".") == decimal)
+        others = {fold(field.name) for field in fields if field.kind != "number"}
+        self.hints = Hints(direct - others, decimal)
+
+    def convert(self, block: Block, file: int, source: Source) -> Rows:
+        if self.sparse != (block.sparse is not None):
+            raise source.error("svmlight files and tables cannot be read in one run")
+        rows = Rows(place(file, block.lines), block.sparse, {}, gaps=False)
+        rows.problems = {place(file, line): Problem(cause) for line, cause in block.bad.items()}
+        columns = self._columns(block, rows, source)
+        if not self.sparse:
+            rows.features = self._features(columns, rows)
+        for spec in self.fields:
+            if spec.role != "feature":
+                rows.roles[spec.role] = self._values(spec, columns[spec.name])
+                self._refuse_unreadable(rows, spec, rows.roles[spec.role], columns[spec.name])
+                if spec.kind == "label" and columns[spec.name].type == pa.string():
+                    for text in filter(None, columns[spec.name].unique().to_pylist()):
+                        rows.spellings.setdefault(self.cells.code(text, spec.decimal), tidy(text))
+            elif spec.kind == "empty" and spec.name in columns:
+                filled = ~np.isnan(self.cells.numbers(columns[spec.name], None))
+                note = f"{quote(spec.name)} was empty in the first rows and is not used, but has values from here"
+                rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
+        return rows
+
+    def _columns(self, block: Block, rows: Rows, source: Source) -> dict[str, pa.Array]:
+        columns = dict(zip(align(block.table.schema.names, self._known), block.table.columns, strict=True))
+        absent = [spec.name for spec in self.fields if spec.used and spec.name not in columns]
+        if absent and not block.keyed and len(rows):
+            raise source.error(f"the first file has columns that this one lacks: {listing(absent)}")
+        for name in [name for name in columns if name not in self._known][:100]:
+            filled = ~np.isnan(self.cells.codes(columns[name], None))
+            note = f"{quote(name)} is not in the first rows, so it is not used"
+            if block.keyed:
+                note += f"; to use it, give {option('numeric', name)} or {option('categorical', name)}"
+            rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
+        return columns | dict.fromkeys(absent, pa.nulls(len(rows), pa.float64()))
+
+    def _features(self, columns: dict[str, pa.Array], rows: Rows) -> np.ndarray:
+        if not self.features:
+            return np.empty((len(rows), 0))
+        arrays = [columns[spec.name] for spec in self.features]
+        double = pa.float64()
+        if all(spec.kind == "number" and a.type == double for spec, a in zip(self.features, arrays, strict=True)):
+            features = self.cells.blank_out(matrix(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))))
+        else:
+            features = np.array([self._values(*pair) for pair in zip(self.features, arrays, strict=True)]).T.copy()
+        rows.gaps = not np.isfinite(features).all()
+        if rows.gaps:
+            for j in np.flatnonzero(np.isinf(features).any(axis=0)):
+                self._refuse_unreadable(rows, self.features[j], features[:, j], arrays[j])
+        if self.features[0].kind == "category":
+            note = "this row looks like a total, but is used like any other; delete it if it is one"
+            rows.notes += [(at, note) for at in rows.places[np.isin(features[:, 0], _TOTALS)][:1].tolist()]
+        return features
+
+    def _values(self, spec: Field, array: pa.Array) -> np.ndarray:
+        if spec.kind in ("number", "mixed"):
+            return self.cells.numbers(array, spec.decimal, words=spec.kind == "mixed")
+        if spec.kind in ("date", "time"):
+            return read_dates(array, spec.order, self.cells)
+        return self.cells.codes(array, spec.decimal)
+
+    def _refuse_unreadable(self, rows: Rows, spec: Field, values: np.ndarray, array: pa.Array) -> None:
+        for index in np.flatnonzero(np.isinf(values)).tolist():
+            if (at := int(rows.places[index])) not in rows.problems:
+                rows.problems[at] = _unreadable(spec, tidy(str(array[index].as_py())))
+
+
+def _unreadable(spec: Field, text: str) -> Problem:
+    remedy = f"count it as missing with {option('missing', text)}"
+    if math.isinf(number(text) or 0):
+        return Problem("the value is infinite", spec.name, remedy if spec.role == "feature" else None)
+    if spec.kind in ("date", "time"):
+        order = f" in the order {spec.order}" if spec.order else ""
+        remedy = f"set {option('date_order', ...)} or {option('ignore', spec.name)}"
+        return Problem(f"{quote(text)} is not a {spec.kind}{order}", spec.name, remedy)
+    if is_number(text):
+        cause = f"does not have the column's decimal mark {spec.decimal!r}" if spec.decimal else "could be two numbers"
+        return Problem(f"{quote(text)} {cause}", spec.name, f"set {option('decimal', '.')} or {option('decimal', ',')}")
+    if spec.role in ("feature", "target"):
+        remedy += f", read the column as text with {option('categorical', spec.name)}"
+    return Problem(f"{quote(text)} is not a number", spec.name, remedy if spec.role in ("feature", "target") else None)

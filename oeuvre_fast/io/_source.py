@@ -1,0 +1,162 @@
+"""The bytes of one file or pipe, decompressed."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import queue
+import stat
+import threading
+import time
+import zlib
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pyarrow as pa
+
+from oeuvre_fast.io._errors import ReadError
+
+BLOCK_BYTES = 1 << 20
+_PATIENCE = 0.05  # seconds that a pipe is given to fill a block
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Callable[[int], bytes]]] = {
+    b"\x1f\x8b": lambda raw: gzip.GzipFile(fileobj=raw).read1,
+    b"\xfd7zXZ\x00": lambda raw: lzma.LZMAFile(raw).read1,  # noqa: SIM115
+    b"\x28\xb5\x2f\xfd": lambda raw: _zstd(raw),
+    **{b"BZh%d1AY" % level: lambda raw: bz2.BZ2File(raw).read1 for level in range(1, 10)},
+}
+
+
+def _zstd(raw: Any) -> Callable[[int], bytes]:
+    stream = pa.CompressedInputStream(raw, "zstd")
+    # Arrow waits for all the bytes asked for, and drops them if the input is damaged, so ask for few.
+    return lambda size: stream.read(min(size, 1 << 14))
+
+
+class Source:
+    """A path, or "-" for standard input. Anything but a regular file is `live`: it can be read only once."""
+
+    def __init__(self, path: str):
+        self.path = path
+        self.name = "standard input" if path == "-" else path
+        self.size: int | None = None
+        self.position = 0  # in the bytes as stored
+        self.waited = 0.0  # seconds spent waiting for a pipe
+        self.compressed = False
+        if path != "-":
+            try:
+                status = os.stat(path)
+            except OSError as error:
+                raise self.error(error.strerror or str(error)) from None
+            if stat.S_ISDIR(status.st_mode):
+                raise self.error("this is a folder; name the files in it")
+            self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        self.live = self.size is None
+
+    def error(self, cause: str, line: int | None = None) -> ReadError:
+        return ReadError(f"{self.name}{f', line {line}' if line else ''}: {cause}", self.name, line)
+
+    def blocks(self) -> Generator[bytes, None, None]:
+        """Yield the bytes in order. An idle pipe yields b"" many times a second, so that nothing blocks on it."""
+        return self._from_thread() if self.live else self._gathered()
+
+    def _reads(self) -> Generator[bytes, None, None]:
+        standard = self.path == "-"
+        try:
+            # Unbuffered: a thread blocked in a buffered read would abort the interpreter's exit.
+            with open(0 if standard else self.path, "rb", buffering=0, closefd=not standard) as file:
+                raw = _Peeked(file, self)
+                magic = next((magic for magic in _DECOMPRESSORS if raw.starts_with(magic)), None)
+                self.compressed = magic is not None
+                read = _DECOMPRESSORS[magic](raw) if magic else raw.read
+                while data := read(BLOCK_BYTES):
+                    yield data
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+            if self.compressed:
+                raise self.error(f"the compressed data is truncated or damaged ({error})") from None
+            raise self.error(getattr(error, "strerror", None) or str(error)) from None
+
+    def _gathered(self) -> Generator[bytes, None, None]:
+        parts: list[bytes] = []
+        size = 0
+        try:
+            for data in self._reads():
+                parts.append(data)
+                size += len(data)
+                if size >= BLOCK_BYTES // 2:
+                    yield b"".join(parts)
+                    parts, size = [], 0
+        except ReadError:
+            yield b"".join(parts)  # what came before the damage is good
+            raise
+        yield b"".join(parts)
+
+    def _from_thread(self) -> Generator[bytes, None, None]:
+        arrivals: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()
+        room = threading.Semaphore(32)
+        abandoned = threading.Event()
+
+        def pump() -> None:
+            try:
+                for data in self._reads():
+                    arrivals.put(data)
+                    room.acquire()
+                    if abandoned.is_set():
+                        return
+                arrivals.put(None)
+            except Exception as error:
+                arrivals.put(error)
+
+        threading.Thread(target=pump, name="oeuvre-pipe", daemon=True).start()
+        try:
+            while True:
+                block, start = bytearray(), time.monotonic()
+                item: bytes | Exception | None = b""
+                while isinstance(item, bytes) and len(block) < BLOCK_BYTES:
+                    before = time.monotonic()
+                    try:
+                        item = arrivals.get(timeout=max(0.0, start + _PATIENCE - before))
+                    except queue.Empty:
+                        break
+                    finally:
+                        self.waited += min(time.monotonic() - before, _PATIENCE)
+                    if isinstance(item, bytes):
+                        block += item
+                        room.release()
+                    if time.monotonic() > start + _PATIENCE:
+                        break
+                yield bytes(block)
+                if isinstance(item, Exception):
+                    raise item
+                if item is None:
+                    return
+        finally:
+            abandoned.set()
+            room.release()
+
+
+class _Peeked(io.RawIOBase):
+    """A file whose first bytes can be looked at without seeking, and whose progress is counted."""
+
+    def __init__(self, file: io.FileIO, source: Source):
+        self._file = file
+        self._source = source
+        self._head = b""
+
+    def starts_with(self, magic: bytes) -> bool:
+        while len(self._head) < len(magic) and magic.startswith(self._head) and (data := self._file.read(1 << 12)):
+            self._head += data
+        return self._head.startswith(magic)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        data, self._head = self._head[:size], self._head[size:]
+        data = data or self._file.read(size)
+        while data is None:  # whoever made the pipe left it non-blocking
+            time.sleep(_PATIENCE / 5)
+            data = self._file.read(size)
+        self._source.position += len(data)
+        return data

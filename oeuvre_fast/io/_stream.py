@@ -1,0 +1,361 @@
+"""What both readers do: plan from a sample, pass over or stop at bad rows, shuffle, and resume."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from oeuvre_fast.io._blocks import Block, Hints, Piece
+from oeuvre_fast.io._columns import Field, Sample
+from oeuvre_fast.io._errors import BadRowError, ReadError, ResumeError, StoppedError, option, quote
+from oeuvre_fast.io._inputs import Inputs, Paths
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._rows import Converter, Problem, Rows, concatenate, file_and_line, place
+
+STATE_VERSION = 1
+
+_SAMPLE_ROWS = 50_000
+_SAMPLE_CELLS = 1 << 21
+_SAMPLE_BYTES = 1 << 26
+_SAMPLE_WAIT = 0.3  # seconds that a pipe is given, after its first row, to fill the sample
+_BATCH_CELLS = 1 << 19
+_MOST_WARNINGS = 50
+_SKIPS_NAMED = 5
+
+B = TypeVar("B")
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Rows that know where they came from."""
+
+    _places: np.ndarray = field(repr=False)
+    _files: list[tuple[str, str]] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def origin(self, row: int) -> tuple[str, int]:
+        """The file and line (from 1) of this batch's `row` (from 0). Parquet and .npy count rows as lines."""
+        file, line = file_and_line(self._places[row])
+        return self._files[file][0], line
+
+    def where(self, row: int) -> str:
+        """`origin` in words, such as "a.csv, line 12"."""
+        return _where(self._files, self._places[row])
+
+
+def _where(files: list[tuple[str, str]], at: int) -> str:
+    file, line = file_and_line(at)
+    return f"{files[file][0]}, {files[file][1]} {line}"
+
+
+class Stream(ABC, Generic[B]):
+    """An iterator of batches. Its counts, warnings and state always describe the batches given so far."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        options: Options,
+        resume: Mapping[str, Any] | None = None,
+        append: bool = False,
+        stop: Callable[[], bool] | None = None,
+        progress: Callable[[int, int | None], None] | None = None,
+    ):
+        self.rows = 0
+        self.skipped = 0
+        self.stopped = False
+        self._options = options
+        self._warnings: dict[str, str] = {}
+        self._inputs = Inputs(paths, options, stop, progress)
+        self._pieces = self._inputs.pieces()
+        self._ready: deque[tuple[Piece, Rows]] = deque()  # read ahead
+        self._failure: ReadError | None = None  # met while reading ahead, and raised in its turn
+        self._piece: Piece | None = None
+        self._place = 0  # everything up to here has been dealt with
+        self._shuffled: Rows | None = None
+        self._order = np.empty(0, np.int64)  # the shuffled rows that are yet to be given
+        try:
+            if resume is None or options.shuffle:
+                self._start(None if resume is None else self._checked(resume, append))
+            else:
+                self._resume(self._checked(resume, append), append)
+        except BaseException:
+            self._pieces.close()
+            raise
+        self._batches = self._run()
+
+    @abstractmethod
+    def _choose_fields(self, sample: Sample) -> list[Field]: ...
+
+    @abstractmethod
+    def _fit(self, sample: Rows, complete: bool) -> None: ...
+
+    @abstractmethod
+    def _screen(self, rows: Rows) -> None:
+        """Add to `rows.problems` whatever this reader cannot use."""
+
+    @abstractmethod
+    def _batch(self, rows: Rows) -> B: ...
+
+    def _dense_width(self) -> int:
+        return 1
+
+    def _learnt(self) -> dict[str, Any]:
+        return {}
+
+    @abstractmethod
+    def _restore(self, learnt: dict[str, Any]) -> None: ...
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> B:
+        return next(self._batches)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._inputs.live:
+            raise TypeError("a reader of a pipe cannot be pickled, since a pipe cannot be read again")
+        return type(self), (self._inputs.paths, self._options, self.state())
+
+    def close(self) -> None:
+        """Close the input. Counts, warnings and `state` stay as they are."""
+        self._batches.close()
+        self._pieces.close()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know, each thing once. The list grows at its end as rows are read."""
+        return list(self._warnings.values())
+
+    @property
+    def bytes_total(self) -> int | None:
+        """The size of the files as stored, or None for a pipe."""
+        return self._inputs.bytes_total
+
+    @property
+    def bytes_done(self) -> int:
+        """Progress towards `bytes_total`. When shuffling, the share of rows that have been given."""
+        share = 1.0 if self._shuffled is None else 1 - len(self._order) / max(len(self._shuffled), 1)
+        return int(self._inputs.bytes_done * share)
+
+    def state(self) -> dict[str, Any]:
+        """All that is needed to go on after the last batch given: JSON's types and NumPy arrays, in dicts and lists."""
+        return {
+            "version": STATE_VERSION,
+            "reader": type(self).__name__,
+            "options": asdict(self._options),
+            "fields": [dict(vars(spec)) for spec in self._converter.fields],
+            "sparse": self._converter.sparse,
+            "position": list(file_and_line(self._place)),
+            "fingerprint": self._fingerprint(),
+            "rows": self.rows,
+            "skipped": self.skipped,
+            "warnings": [list(pair) for pair in self._warnings.items()],
+            "learnt": self._learnt(),
+        }
+
+    def _fingerprint(self) -> int:
+        return self._piece.fingerprint(file_and_line(self._place)[1]) if self._piece else 0
+
+    def _files(self) -> list[tuple[str, str]]:
+        return [(source.name, unit) for source, unit in zip(self._inputs.sources, self._inputs.units, strict=True)]
+
+    def _warn(self, text: str, at: int | None = None, key: str | None = None) -> None:
+        key = key or text
+        if len(self._warnings) >= _MOST_WARNINGS:
+            self._warnings.setdefault("", "there are more warnings, which are not shown")
+        elif key not in self._warnings:
+            self._warnings[key] = text if at is None else f"{_where(self._files(), at)}: {text}"
+
+    # Starting
+
+    def _start(self, saved: dict[str, Any] | None) -> None:
+        blocks, wanted, complete = self._read_sample()
+        head, left = [], wanted
+        for _, block in blocks:
+            if left > 0 and len(block.lines):
+                head.append(replace(block, table=block.table.slice(0, left), lines=block.lines[:left]))
+                left -= len(block.lines)
+        if not head:
+            raise self._failure or self._no_rows(blocks)
+        source = self._inputs.sources[next(piece.file for piece, block in blocks if len(block.lines))]
+        sample = Sample(head, complete, source, self._options)
+        self._converter = Converter(self._choose_fields(sample), sample.sparse, self._options)
+        self._ready.extend((piece, self._convert(piece, block)) for piece, block in blocks)
+        if self._options.shuffle:
+            self._shuffle(saved)
+        else:
+            last = np.concatenate([rows.places for _, rows in self._ready])[:wanted][-1]
+            parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows in self._ready]
+            self._fit(concatenate(parts), complete)
+
+    def _read_sample(self) -> tuple[list[tuple[Piece, Block]], int, bool]:
+        """Read enough to plan from. Return it, how many of its rows are the sample, and whether those are all."""
+        blocks: list[tuple[Piece, Block]] = []
+        wanted, rows, size, since = _SAMPLE_ROWS, 0, 0, None
+        try:
+            for piece in self._pieces:
+                if piece:
+                    block = piece.parse(Hints())
+                    blocks.append((piece, block))
+                    if since is None and len(block.lines):
+                        wanted = min(wanted, max(_SAMPLE_CELLS // max(block.table.num_columns, 1), 20))
+                        since = self._inputs.waited
+                    rows, size = rows + len(block.lines), size + len(piece.data) + 100 * len(block.bad)
+                late = since is not None and self._inputs.waited - since >= _SAMPLE_WAIT
+                if rows > wanted or size > _SAMPLE_BYTES or (late and not self._options.shuffle):
+                    return blocks, wanted, False
+        except ReadError as error:
+            self._failure = error
+        return blocks, wanted, self._failure is None
+
+    def _no_rows(self, blocks: list[tuple[Piece, Block]]) -> ReadError:
+        for piece, block in blocks:
+            if block.bad:
+                line = min(block.bad)
+                return self._inputs.sources[piece.file].error(f"no row can be read; {block.bad[line]}", line)
+        header = any(block.table.num_columns and block.header and block.sparse is None for _, block in blocks)
+        return self._inputs.sources[0].error("there is a header but no rows" if header else "it is empty: no rows")
+
+    def _shuffle(self, saved: dict[str, Any] | None) -> None:
+        self._ready = deque(list(self._converted()))
+        everything = concatenate([rows.good() for _, rows in self._ready])
+        self._fit(everything, True)
+        kept = [rows.places for rows in self._good_rows(1 << 62)]
+        self._shuffled = everything
+        order = np.searchsorted(everything.places, np.concatenate(kept)) if kept else self._order
+        # RandomState's sequence is frozen, so a seed gives the same order under every NumPy.
+        self._order = np.random.RandomState(self._options.seed).permutation(order)
+        if saved is not None:
+            if saved["fingerprint"] != self._fingerprint():
+                raise ResumeError("cannot resume: the data is not the same as in the saved run")
+            self._load(saved)
+            self._order = self._order[self.rows :]
+
+    # Resuming
+
+    def _checked(self, state: Mapping[str, Any], append: bool) -> dict[str, Any]:
+        if state.get("version") != STATE_VERSION or state.get("reader") != type(self).__name__:
+            raise ResumeError("cannot resume: the state is from another kind of reader, or from a later release")
+        if append and self._options.shuffle:
+            raise ResumeError(f"{option('append')} does not go with {option('shuffle')}")
+        for name, value in asdict(self._options).items():
+            was = state["options"].get(name, getattr(Options(), name))
+            if was != value and (name, value) != ("skip_bad_rows", True):
+                raise ResumeError(
+                    f"cannot resume: {option(name, ...)} was {was!r} in the saved run, and is {value!r} now"
+                )
+        return copy.deepcopy(dict(state))
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        self.rows, self.skipped, self._warnings = saved["rows"], saved["skipped"], dict(saved["warnings"])
+        self._restore(saved["learnt"])
+
+    def _resume(self, saved: dict[str, Any], append: bool) -> None:
+        self._converter = Converter([Field(**spec) for spec in saved["fields"]], saved["sparse"], self._options)
+        self._load(saved)
+        file, line = saved["position"]
+        if append or not line:
+            return
+        for piece in self._pieces:
+            if piece and (piece.file, piece.last) >= (file, line):
+                if piece.file != file or line < piece.first or piece.fingerprint(line) != saved["fingerprint"]:
+                    break
+                self._piece, self._place = piece, place(file, line)
+                self._ready.append((piece, self._convert(piece, piece.parse(self._converter.hints))))
+                return
+        advice = f"; if these rows follow on from those, use {option('append')}" if self._inputs.live else ""
+        raise ResumeError(
+            f"cannot resume: the data does not start with the {self.rows:,} rows of the saved run{advice}"
+        )
+
+    # Reading
+
+    def _convert(self, piece: Piece, block: Block) -> Rows:
+        rows = self._converter.convert(block, piece.file, self._inputs.sources[piece.file])
+        rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
+        return rows
+
+    def _converted(self) -> Iterator[tuple[Piece, Rows]]:
+        while self._ready:
+            yield self._ready.popleft()
+        if self._failure:
+            raise self._failure
+        for piece in self._pieces:
+            if piece:
+                yield piece, self._convert(piece, piece.parse(self._converter.hints))
+
+    def _good_rows(self, size: int) -> Iterator[Rows]:
+        """Runs of at most `size` usable rows. Whatever lies before a run's end is dealt with before it is given."""
+        for piece, rows in self._converted():
+            self._screen(rows)
+            events: list[tuple[int, Problem | str]] = [*rows.notes, *rows.problems.items()]
+            pending = deque(sorted((event for event in events if event[0] > self._place), key=lambda event: event[0]))
+            fatal = next((at for at, event in pending if self._is_fatal(event)), None)
+            end = place(piece.file, piece.last) if fatal is None else fatal - 1
+            good = rows.good()
+            first, last = np.searchsorted(good.places, [self._place, end], "right").tolist()
+            for start in range(first, last, size):
+                run = good.take(slice(start, min(start + size, last)))
+                self._advance(piece, int(run.places[-1]), pending)
+                yield run
+            if end >= max(place(piece.file, piece.first), self._place):
+                self._advance(piece, end, pending)
+            if fatal is not None:
+                raise self._bad_row(fatal, rows.problems[fatal], [note for at, note in rows.notes if at == fatal])
+
+    def _is_fatal(self, event: Problem | str) -> bool:
+        return isinstance(event, Problem) and not (event.expected or self._options.skip_bad_rows)
+
+    def _advance(self, piece: Piece, to: int, pending: deque[tuple[int, Problem | str]]) -> None:
+        while pending and pending[0][0] <= to:
+            at, event = pending.popleft()
+            if isinstance(event, str):
+                self._warn(event, at, key=f"{piece.file} {event}")
+                continue
+            self.skipped += 1
+            if event.expected:
+                self._warn(f"{event.cause}; such rows are skipped and counted", at)
+            elif self.skipped <= _SKIPS_NAMED or not any(key.startswith("skipped") for key in self._warnings):
+                column = f" in column {quote(event.column)}" if event.column else ""
+                self._warn(f"skipped, because{column} {event.cause}", at, key=f"skipped {self.skipped}")
+        self._piece, self._place = piece, to
+
+    def _bad_row(self, at: int, problem: Problem, notes: list[str]) -> BadRowError:
+        where = _where(self._files(), at) + (f", column {quote(problem.column)}" if problem.column else "")
+        remedy = f"{problem.remedy}, or skip" if problem.remedy else "Skip"
+        cause = "; ".join([problem.cause, *notes])
+        message = f"{where}: {cause}. {remedy[0].upper()}{remedy[1:]} such rows with {option('skip_bad_rows')}."
+        file, line = file_and_line(at)
+        return BadRowError(message, self._inputs.sources[file].name, line, problem.column)
+
+    def _shuffled_rows(self, everything: Rows, size: int) -> Iterator[Rows]:
+        while len(self._order):
+            index, self._order = self._order[:size], self._order[size:]
+            yield everything.take(index)
+
+    def _run(self) -> Any:
+        size = max(_BATCH_CELLS // max(self._dense_width(), 8), 16)
+        try:
+            for rows in self._good_rows(size) if self._shuffled is None else self._shuffled_rows(self._shuffled, size):
+                batch = self._batch(rows)
+                self.rows += len(rows)
+                yield batch
+                self._inputs.check_stop()
+            if not self.rows:
+                raise self._inputs.sources[0].error(f"no row can be used; {self.warnings[-1]}")
+        except StoppedError:
+            self.stopped = True
+        finally:
+            self._pieces.close()

@@ -1,0 +1,75 @@
+"""svmlight (LIBSVM) text: a label, then `index:value` pairs."""
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from oeuvre_fast.io import _limits as limits
+from oeuvre_fast.io import _svmlight_kernel as kernel
+from oeuvre_fast.io._arrow import floats, select, split_lines, strings
+from oeuvre_fast.io._blocks import Block, Hints
+from oeuvre_fast.io._cells import cast, plain_numbers
+from oeuvre_fast.io._errors import quote
+from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._text import Chunk
+
+_NOT_FINITE, _REPEATED = -1, -2
+_CAUSES = {
+    kernel.NO_LABEL: "the line does not start with a label",
+    kernel.NOT_A_PAIR: "the line has something other than index:value pairs",
+    kernel.INDEX_TOO_LARGE: f"a feature index is beyond the limit of {limits.FEATURE_INDEX:,}",
+    _NOT_FINITE: "the value of feature {} is not a finite number",
+    _REPEATED: "feature {} is given twice",
+}
+
+
+def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
+    status, labels, rows = _scan(chunk.text, chunk.last - chunk.first + 1)
+    culprits: dict[int, int] = {}
+
+    def refuse(entries: np.ndarray, cause: int) -> None:
+        lines = np.searchsorted(rows.indptr, entries, side="right") - 1
+        fresh = status[lines] == kernel.ROW
+        status[lines[fresh]] = cause
+        culprits.update(zip(lines[fresh].tolist(), rows.indices[entries[fresh]].tolist(), strict=True))
+
+    refuse(np.flatnonzero(~np.isfinite(rows.data)), _NOT_FINITE)
+    if not rows.has_canonical_format:
+        rows.sort_indices()
+        refuse(np.setdiff1d(np.flatnonzero(np.diff(rows.indices) == 0) + 1, rows.indptr), _REPEATED)
+
+    good, bad = status == kernel.ROW, {}
+    if not good.all():
+        texts = split_lines(chunk.text)
+        for line in np.flatnonzero(~good & (status != kernel.BLANK)).tolist():
+            cause = _CAUSES[status[line]].format(culprits.get(line))
+            bad[chunk.first + line] = f"{cause}: {quote(texts[line].as_py().strip())}"
+        labels, rows = select(labels, good), rows[good]
+    return Block(pa.RecordBatch.from_arrays([labels], ["label"]), chunk.first + np.flatnonzero(good), bad, sparse=rows)
+
+
+def _scan(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array]:
+    text = np.frombuffer(data, np.uint8)
+    room = int(np.count_nonzero(text == ord(":")))
+    status = np.empty(lines, np.int64)
+    indptr, label_ends = np.zeros(lines + 1, np.int64), np.zeros(lines + 1, np.int64)
+    indices, values = np.empty(room, np.int64), np.empty(room)
+    labels, hard = np.empty_like(text), np.empty_like(text)
+    hard_ends, hard_at = np.empty(room + 1, np.int64), np.empty(room, np.int64)
+    hard_ends[0] = 0
+    n_hard = kernel.scan(
+        text, limits.FEATURE_INDEX, status, indptr, indices, values, labels, label_ends, hard, hard_ends, hard_at
+    )
+    if n_hard:
+        values[hard_at[:n_hard]] = _numbers(strings(hard, hard_ends[: n_hard + 1]))
+    rows = csr_array((values[: indptr[-1]], indices[: indptr[-1]], indptr), (lines, limits.FEATURE_INDEX + 1))
+    return status, strings(labels[: label_ends[-1]].copy(), label_ends), rows
+
+
+def _numbers(texts: pa.Array) -> np.ndarray:
+    values = cast(texts)
+    if values is None:
+        plain = plain_numbers(texts)
+        values = np.full(len(texts), np.nan)
+        values[plain] = floats(select(texts, plain))
+    return values
