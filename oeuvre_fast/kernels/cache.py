@@ -1,0 +1,85 @@
+"""Compile a kernel for the parts at hand, and keep it on disk until a source that it stands on changes."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from numba import njit, typeof
+
+from oeuvre_fast.kernels.compose import NO_RUNTIME, OPTIONS, PACKAGE, classes_in, is_built_in
+
+_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(rf"^(?:from|import) {PACKAGE}((?:\.\w+)*)".encode(), re.MULTILINE)
+
+
+def specialise(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+    """Compile `function` for arguments of these types. It releases the GIL, and cannot allocate.
+
+    The look-up takes tens of microseconds, so keep the result. The result does not check its arguments' types.
+    """
+    return _compile(function, tuple(map(typeof, args)), True).entry_point
+
+
+def address_of(function: Callable[..., int], *args: Any) -> int:
+    """Compile `function` for arguments of these types, and return the address that `pointers.call` takes."""
+    compiled = _compile(function, tuple(map(typeof, args)), False)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@functools.cache
+def _compile(function: FunctionType, signature: tuple[Any, ...], from_python: bool) -> Any:
+    parts: list[Any] = [function, *(cls for member in signature for cls in classes_in(member))]
+    # A user's class in the cache's index would break later processes that lack it.
+    keep = all(map(is_built_in, parts))
+    options = OPTIONS | {"nogil": from_python, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
+    options |= NO_RUNTIME if is_built_in(function) else {"_nrt": True}
+
+    clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    stem = f"{function.__name__}_{_digest(str((signature, from_python, [p.__module__ for p in parts])).encode())}"
+    # Numba watches only the function's own file, so the name carries a digest of all the others.
+    clone.__qualname__ = f"{stem}_{_sources_digest(frozenset(p.__module__ for p in parts)) if keep else ''}"
+    try:
+        dispatcher = njit(clone, cache=keep, **options)
+    except RuntimeError:  # there is no writable cache folder
+        dispatcher = njit(clone, **options)
+    dispatcher.compile(signature)
+    if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
+        _prune(Path(dispatcher.stats.cache_path), stem, clone.__qualname__)
+    return dispatcher.overloads[signature]
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
+
+
+@functools.cache
+def _sources_digest(modules: frozenset[str]) -> str:
+    """A digest of these modules, and of all in the package that they import at their top, at any remove."""
+    waiting = [Path(str(sys.modules[name].__file__)) for name in (*modules, __name__)]
+    sources: dict[Path, bytes] = {}
+    while waiting:
+        path = waiting.pop()
+        if path not in sources:
+            sources[path] = _SOURCES.get(path, b"")
+            for dotted in _IMPORT.findall(sources[path]):
+                target = _ROOT.joinpath(*dotted.decode().split("."))
+                waiting += [p for p in _SOURCES if p.is_relative_to(target)] or [target.with_suffix(".py")]
+    return _digest(b"\0".join(sources[path] for path in sorted(sources)))
+
+
+def _prune(folder: Path, stem: str, current: str) -> None:
+    """Delete this kernel's files from earlier versions of the sources."""
+    for path in folder.glob(f"*.{stem}_*.nb[ic]"):
+        if current not in path.name:
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+# Read at import, so that a file edited while a process runs is not taken for the code that the process holds.
+_SOURCES = {path: path.read_bytes() for path in _ROOT.rglob("*.py")}
