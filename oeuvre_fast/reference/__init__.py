@@ -1,0 +1,23 @@
+"""The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them."""
+
+from oeuvre_fast.reference.baselines import ema, fading_factor, prequential, sliding_window
+from oeuvre_fast.reference.linear import FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
+from oeuvre_fast.reference.model import Model, Standardised, loss_pairs
+from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
+
+__all__ = [
+    "FTRL",
+    "OGD",
+    "DualAveraging",
+    "ExponentiatedGradient",
+    "Hedge",
+    "Model",
+    "Standardised",
+    "ema",
+    "fading_factor",
+    "loss_pairs",
+    "oeuvre",
+    "oeuvre_with_rate",
+    "prequential",
+    "sliding_window",
+]
