@@ -1,1 +1,37 @@
 """The current loss of a model that learns from a stream, with a confidence interval."""
+
+from oeuvre_fast._version import __version__
+from oeuvre_fast.errors import DependenceWarning, DivergenceError
+from oeuvre_fast.estimators.ema import EMA
+from oeuvre_fast.estimators.fading import FadingFactor, Prequential
+from oeuvre_fast.estimators.oeuvre import Oeuvre
+from oeuvre_fast.estimators.window import SlidingWindow
+from oeuvre_fast.evaluation import evaluate
+from oeuvre_fast.learners.ftrl import FTRL
+from oeuvre_fast.learners.hedge import Hedge
+from oeuvre_fast.learners.ogd import OGD
+from oeuvre_fast.learners.omd import OMD
+from oeuvre_fast.learners.rda import RDA
+from oeuvre_fast.learners.standardised import Standardised
+from oeuvre_fast.losses import Huber
+from oeuvre_fast.trace import Trace
+
+__all__ = [
+    "EMA",
+    "FTRL",
+    "OGD",
+    "OMD",
+    "RDA",
+    "DependenceWarning",
+    "DivergenceError",
+    "FadingFactor",
+    "Hedge",
+    "Huber",
+    "Oeuvre",
+    "Prequential",
+    "SlidingWindow",
+    "Standardised",
+    "Trace",
+    "__version__",
+    "evaluate",
+]

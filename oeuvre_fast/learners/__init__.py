@@ -1,0 +1,1 @@
+"""Learners: each file has a public class beside its kernel."""

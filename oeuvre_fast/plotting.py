@@ -1,0 +1,49 @@
+"""Drawing an estimate with its interval. Importing this module needs the `plot` extra."""
+
+from typing import Any
+
+import numpy as np
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("plots need Matplotlib: install the plot extra, or pip install matplotlib") from error
+
+_MOST_POINTS = 4000
+
+
+def as_text(text: str) -> str:
+    """Keep Matplotlib from reading a user's text as maths, or from leaving it out of the legend."""
+    escaped = text.replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def plot_trace(table: dict[str, np.ndarray], ax: Any, label: str, level: float = 0.95) -> Any:
+    """Draw columns step and estimate, with lower and upper if present, and widen the view to take them in."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(8, 4.5), layout="constrained")[1]
+    size = len(table["step"])
+    kept = np.unique(np.linspace(0, size - 1, min(size, _MOST_POINTS)).astype(int))
+    shown = {name: column[kept] for name, column in table.items()}
+    earlier = ax.get_ylim() if ax.has_data() else None
+
+    has_band = "lower" in shown
+    name = as_text(f"{label}, {100 * level:g}% interval" if has_band else label)
+    (line,) = ax.plot(shown["step"], shown["estimate"], linewidth=1.3, label=name)
+    if has_band:
+        ax.fill_between(shown["step"], shown["lower"], shown["upper"], color=line.get_color(), alpha=0.2, linewidth=0)
+    _frame([shown[name] for name in ("estimate", "lower", "upper") if name in shown], ax, earlier)
+    ax.set(xlabel="step", ylabel="loss")
+    ax.legend(frameon=False, loc="upper right")
+    return ax
+
+
+def _frame(columns: list[np.ndarray], ax: Any, earlier: tuple[float, float] | None) -> None:
+    # The first steps are far noisier than the rest, and would flatten it.
+    values = np.concatenate([column[len(column) // 50 :] for column in columns])
+    values = values[np.isfinite(values)]
+    if len(values) and (margin := 0.08 * np.ptp(values)):
+        low, high = values.min() - margin, values.max() + margin
+        ax.set_ylim((low, high) if earlier is None else (min(low, earlier[0]), max(high, earlier[1])))
