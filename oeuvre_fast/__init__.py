@@ -2,6 +2,7 @@
 
 from oeuvre_fast._version import __version__
 from oeuvre_fast.errors import DependenceWarning, DivergenceError
+from oeuvre_fast.estimators.adwin import ADWIN
 from oeuvre_fast.estimators.ema import EMA
 from oeuvre_fast.estimators.fading import FadingFactor, Prequential
 from oeuvre_fast.estimators.oeuvre import Oeuvre
@@ -17,6 +18,7 @@ from oeuvre_fast.losses import Huber
 from oeuvre_fast.trace import Trace
 
 __all__ = [
+    "ADWIN",
     "EMA",
     "FTRL",
     "OGD",

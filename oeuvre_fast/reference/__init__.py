@@ -1,6 +1,6 @@
 """The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them."""
 
-from oeuvre_fast.reference.baselines import ema, fading_factor, prequential, sliding_window
+from oeuvre_fast.reference.baselines import adwin, ema, fading_factor, prequential, sliding_window
 from oeuvre_fast.reference.linear import FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
 from oeuvre_fast.reference.model import Model, Standardised, loss_pairs
 from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
@@ -13,6 +13,7 @@ __all__ = [
     "Hedge",
     "Model",
     "Standardised",
+    "adwin",
     "ema",
     "fading_factor",
     "loss_pairs",

@@ -21,3 +21,34 @@ def ema(current: np.ndarray, alpha: float) -> np.ndarray:
 def fading_factor(current: np.ndarray, factor: float) -> np.ndarray:
     ages = np.arange(len(current))[::-1]
     return np.array([np.average(current[:t], weights=factor ** ages[-t:]) for t in range(1, len(current) + 1)])
+
+
+def adwin(current: np.ndarray, delta: float = 0.002, clock: int = 32, restart: bool = True) -> np.ndarray:
+    """River's form of ADWIN, on buckets that keep their losses, oldest first."""
+    buckets: list[list[float]] = []
+    means = []
+    for t, a in enumerate(current, 1):
+        buckets.append([a])
+        for size in 2 ** np.arange(t.bit_length()):
+            alike = [i for i, bucket in enumerate(buckets) if len(bucket) == size]
+            if len(alike) > 5:
+                buckets[alike[0]] += buckets.pop(alike[1])
+        count = len(buckets)
+        if t % clock == 0 and sum(map(len, buckets)) > 10:
+            while _adwin_cuts(buckets, delta):
+                del buckets[0]
+        means.append(np.concatenate(buckets).mean())
+        if restart and len(buckets) < count:
+            buckets = []
+    return np.array(means)
+
+
+def _adwin_cuts(buckets: list[list[float]], delta: float) -> bool:
+    window = np.concatenate(buckets)
+    for cut in np.cumsum([len(bucket) for bucket in buckets]):
+        old, new = window[:cut], window[cut:]
+        if min(len(old), len(new)) >= 5:
+            m = (1 / (len(old) - 4) + 1 / (len(new) - 4)) * np.log(2 * np.log(len(window)) / delta)
+            if abs(old.mean() - new.mean()) > np.sqrt(2 * m * window.var()) + 2 * m / 3:
+                return True
+    return False

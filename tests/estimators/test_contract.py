@@ -34,6 +34,7 @@ CASES = {
     "window of one": (lambda k: of.SlidingWindow(1), lambda a, p: a),
     "ema": (lambda k: of.EMA(0.05), lambda a, p: ref.ema(a, 0.05)),
     "fading": (lambda k: of.FadingFactor(0.99), lambda a, p: ref.fading_factor(a, 0.99)),
+    "adwin": (lambda k: of.ADWIN(), lambda a, p: ref.adwin(a)),
 }
 NOT_SCALE_FREE = ["adwin"]
 
