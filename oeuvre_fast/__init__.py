@@ -3,6 +3,7 @@
 from oeuvre_fast._version import __version__
 from oeuvre_fast.errors import DependenceWarning, DivergenceError
 from oeuvre_fast.estimators.adwin import ADWIN
+from oeuvre_fast.estimators.blended import BlendedOeuvre
 from oeuvre_fast.estimators.ema import EMA
 from oeuvre_fast.estimators.fading import FadingFactor, Prequential
 from oeuvre_fast.estimators.oeuvre import Oeuvre
@@ -24,6 +25,7 @@ __all__ = [
     "OGD",
     "OMD",
     "RDA",
+    "BlendedOeuvre",
     "DependenceWarning",
     "DivergenceError",
     "FadingFactor",

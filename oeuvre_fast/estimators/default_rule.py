@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast.component import state_of
+from oeuvre_fast.estimators.dependence import ORDER, watch
 from oeuvre_fast.estimators.noise import NOISE, close_block, open_block, rescale
 from oeuvre_fast.kernels.compose import inline
 from oeuvre_fast.kernels.lanes import fma, minimum
@@ -36,6 +37,7 @@ STATE = state_of(
     "block_start",
     "block_end",
     noise=NOISE,
+    order=ORDER,
 )
 
 
@@ -104,6 +106,7 @@ def _run_block(s: Any, current: np.ndarray, previous: np.ndarray, start: int, ou
 @inline
 def update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
     """Other kernels may call this on a nested STATE. All zeros is the starting state."""
+    watch(s.order, current, previous)
     i = signed(0)
     if s.steps == 0:
         s.level = s.last_current = out[LEVEL, 0] = current[0]

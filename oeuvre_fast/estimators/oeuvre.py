@@ -10,7 +10,7 @@ import numpy as np
 from oeuvre_fast import intervals
 from oeuvre_fast.columns import NOTHING
 from oeuvre_fast.component import number, positive_or_none
-from oeuvre_fast.estimators import default_rule, rate_rule
+from oeuvre_fast.estimators import default_rule, dependence, rate_rule
 from oeuvre_fast.estimators.base import Estimator
 from oeuvre_fast.kernels.feed import LARGEST
 from oeuvre_fast.stability import Stability, as_rate
@@ -97,6 +97,10 @@ class Oeuvre(Estimator):
                 RuntimeWarning,
                 stacklevel=5,
             )
+        dependence.warn_once(
+            self._state[0]["order"],
+            "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
+        )
 
     def _check_weights(self) -> None:
         if self.stability_constant is not None or self.loss_std is not None:

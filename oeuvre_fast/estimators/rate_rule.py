@@ -11,6 +11,7 @@ import numpy as np
 
 from oeuvre_fast.component import state_of
 from oeuvre_fast.estimators.default_rule import ANYTIME_FROM, LEVEL, LOG_FLOOR, MAX_GAIN, PREDICTED, REALISED
+from oeuvre_fast.estimators.dependence import ORDER, watch
 from oeuvre_fast.kernels.compose import inline
 
 BURN_IN = 30
@@ -37,6 +38,7 @@ STATE = state_of(
     "jumps",
     "last_current",
     "first_breach",  # the first step at which |current - previous| passed c r
+    order=ORDER,
 )
 
 
@@ -68,6 +70,7 @@ def _observe(s: Any, a: float, p: float, rate: float) -> None:
 
 
 def update(s: Any, rates: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+    watch(s.order, current, previous)
     estimated = math.isnan(s.given_b) or math.isnan(s.given_c)
     for i in range(len(current)):
         a, p, t = current[i], previous[i], s.steps + 1

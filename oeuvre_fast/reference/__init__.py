@@ -1,6 +1,8 @@
 """The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them."""
 
 from oeuvre_fast.reference.baselines import adwin, ema, fading_factor, prequential, sliding_window
+from oeuvre_fast.reference.blended import blended
+from oeuvre_fast.reference.dependence import dependence
 from oeuvre_fast.reference.linear import FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
 from oeuvre_fast.reference.model import Model, Standardised, loss_pairs
 from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
@@ -14,6 +16,8 @@ __all__ = [
     "Model",
     "Standardised",
     "adwin",
+    "blended",
+    "dependence",
     "ema",
     "fading_factor",
     "loss_pairs",

@@ -29,6 +29,7 @@ CASES = {
         lambda k: of.Oeuvre(stability="1/t", stability_constant=9 * k, loss_std=2 * k),
         lambda a, p: ref.oeuvre_with_rate(a, p, lambda t: 1 / t, b=2, c=9).estimate,
     ),
+    "blended": (lambda k: of.BlendedOeuvre(), lambda a, p: ref.blended(a, p).estimate),
     "prequential": (lambda k: of.Prequential(), lambda a, p: ref.prequential(a)),
     "window": (lambda k: of.SlidingWindow(100), lambda a, p: ref.sliding_window(a, 100)),
     "window of one": (lambda k: of.SlidingWindow(1), lambda a, p: a),
@@ -69,6 +70,7 @@ def make(name):
 
 
 @pytest.mark.parametrize("kind", ["learning", "rare errors", "vanishing", "outlier"])
+@pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")  # the vanishing losses fall for no reason
 def test_equals_the_reference(name, make, kind):
     a, p = losses(kind)
     expected = CASES[name][1](a, p)
