@@ -1,6 +1,10 @@
 """The current loss of a model that learns from a stream, with a confidence interval."""
 
 from oeuvre_fast._version import __version__
+from oeuvre_fast.applications.alerts import Alert
+from oeuvre_fast.applications.keyed import KeyedMonitor
+from oeuvre_fast.applications.monitoring import Monitor
+from oeuvre_fast.applications.stopping import EarlyStopping
 from oeuvre_fast.errors import DependenceWarning, DivergenceError
 from oeuvre_fast.estimators.adwin import ADWIN
 from oeuvre_fast.estimators.blended import BlendedOeuvre
@@ -25,12 +29,16 @@ __all__ = [
     "OGD",
     "OMD",
     "RDA",
+    "Alert",
     "BlendedOeuvre",
     "DependenceWarning",
     "DivergenceError",
+    "EarlyStopping",
     "FadingFactor",
     "Hedge",
     "Huber",
+    "KeyedMonitor",
+    "Monitor",
     "Oeuvre",
     "Prequential",
     "SlidingWindow",

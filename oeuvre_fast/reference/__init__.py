@@ -5,7 +5,9 @@ from oeuvre_fast.reference.blended import blended
 from oeuvre_fast.reference.dependence import dependence
 from oeuvre_fast.reference.linear import FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
 from oeuvre_fast.reference.model import Model, Standardised, loss_pairs
+from oeuvre_fast.reference.monitoring import monitor
 from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
+from oeuvre_fast.reference.stopping import early_stop
 
 __all__ = [
     "FTRL",
@@ -18,9 +20,11 @@ __all__ = [
     "adwin",
     "blended",
     "dependence",
+    "early_stop",
     "ema",
     "fading_factor",
     "loss_pairs",
+    "monitor",
     "oeuvre",
     "oeuvre_with_rate",
     "prequential",

@@ -1,0 +1,1 @@
+"""Decisions made from the estimate: alerts, stopping and selection."""
