@@ -1,0 +1,69 @@
+"""The two stopping rules, from the whole history of the losses."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Stop(NamedTuple):
+    step: int
+    reason: str
+    bound: float
+
+
+def covering(a: np.ndarray, starts: list[int], count: float) -> int:
+    """The last of `starts` with this many losses after it, not all equal; or else the first."""
+    return max((s for s in starts if len(a) - s >= count and np.ptp(a[s:])), default=starts[0])
+
+
+def reach(a: np.ndarray, starts: list[int], start: int) -> float:
+    x = a[start:]
+    wider = a[covering(a, starts, max(2 * len(x), len(a) / 2)) :]
+    return wider.max() - x.mean() if np.ptp(wider) else abs(x.mean()) or 1.0
+
+
+def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) -> float:
+    def bound(start: int) -> float:
+        x = a[start:]
+        z2 = 2 * np.log(1 / alpha) + 1.5 + 3 * np.log(len(a) / len(x))
+        return x.mean() + np.sqrt(z2 / len(x)) * x.std() + 0.8 * z2 * reach(a, starts, start) / len(x)
+
+    return min(bound(s) for s in starts if len(a) - s >= 32) + 1.5 * np.abs(d[starts[-3] :]).mean()
+
+
+def gain_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) -> float:
+    t, z, edges = len(a), np.sqrt(2 * np.log(1 / alpha)), np.array([*starts, len(a)])
+    doublings = np.repeat(np.log2(2 * t / (edges[:-1] + 1 + edges[1:])), np.diff(edges))
+
+    def bound(start: int) -> float:
+        x, u = a[start:], doublings[start - t :]
+        error = x.std() / (u.std() * np.sqrt(len(x))) + reach(a, starts, start) / len(x)
+        return 2 * max(0, np.polyfit(u, x, 1)[0]) + z * error
+
+    late = d[covering(a, starts, t / 2) :]
+    straight = 3 * t * (-late.mean() - np.linalg.norm(late) / len(late))
+    return max(straight, min(bound(s) for s in starts if t - s >= 0.7 * t))
+
+
+def early_stop(
+    a: np.ndarray,
+    p: np.ndarray,
+    target: float | None = None,
+    tolerance: float | None = None,
+    relative: bool = False,
+    alpha: float = 0.05,
+    min_steps: int = 100,
+) -> Stop | None:
+    """Where and why current losses `a` and previous losses `p` stop the stream, if they do."""
+    looks = [0]
+    while (t := looks[-1] + max(8, looks[-1] // 16)) <= len(a):
+        x, d, starts = a[:t], (a - p)[:t], looks[-48:]
+        looks.append(t)
+        if t < min_steps:
+            continue
+        if target is not None and (bound := loss_bound(x, d, starts, alpha)) < target:
+            return Stop(t, "target", bound)
+        unit = abs(x[covering(x, starts, t / 4) :].mean()) if relative else 1
+        if tolerance is not None and (bound := gain_bound(x, d, starts, alpha)) < tolerance * unit:
+            return Stop(t, "plateau", bound)
+    return None
