@@ -5,6 +5,7 @@ from oeuvre_fast.applications.alerts import Alert
 from oeuvre_fast.applications.keyed import KeyedMonitor
 from oeuvre_fast.applications.monitoring import Monitor
 from oeuvre_fast.applications.stopping import EarlyStopping
+from oeuvre_fast.checkpoint import CheckpointError, load, register, save
 from oeuvre_fast.errors import DependenceWarning, DivergenceError
 from oeuvre_fast.estimators.adwin import ADWIN
 from oeuvre_fast.estimators.blended import BlendedOeuvre
@@ -31,6 +32,7 @@ __all__ = [
     "RDA",
     "Alert",
     "BlendedOeuvre",
+    "CheckpointError",
     "DependenceWarning",
     "DivergenceError",
     "EarlyStopping",
@@ -46,4 +48,7 @@ __all__ = [
     "Trace",
     "__version__",
     "evaluate",
+    "load",
+    "register",
+    "save",
 ]
