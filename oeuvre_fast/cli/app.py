@@ -1,0 +1,37 @@
+"""The list of commands, and what becomes of their errors."""
+
+import os
+import signal
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from oeuvre_fast._version import __version__
+from oeuvre_fast.cli import terminal
+from oeuvre_fast.cli.errors import FAILED, CommandError, explain
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """How good is a model that learns from a stream, right now? Start with: oeuvre demo"""
+    if version or context.invoked_subcommand is None:
+        terminal.write(f"oeuvre-fast {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code. An error is a line or two, unless OEUVRE_DEBUG is set."""
+    try:
+        return app(arguments, prog_name="oeuvre", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("OEUVRE_DEBUG") and not isinstance(error, CommandError):
+            raise
+        terminal.say(explain(error), label="error")
+        return getattr(error, "exit_code", FAILED)

@@ -1,0 +1,65 @@
+"""Results go to standard output, and messages to standard error. No text is ever read as markup."""
+
+import contextlib
+import errno
+import functools
+import os
+import sys
+from typing import IO, Any
+
+_LABEL_STYLES = {"error": "bold red", "warning": "bold yellow", "alert": "bold red"}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@functools.lru_cache(maxsize=2)
+def console(stream: Any) -> Any:
+    """The Rich console of a stream."""
+    from rich.console import Console
+
+    with contextlib.suppress(AttributeError):
+        stream.reconfigure(errors="backslashreplace")
+    return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 120)
+
+
+def say(message: str, *, label: str = "", style: str = "") -> None:
+    """A message on standard error. A run does not fail for want of somewhere to put its messages."""
+    from rich.text import Text
+
+    text = Text.assemble((f"{label}: " if label else "", _LABEL_STYLES.get(label, "")), (printable(message), style))
+    with contextlib.suppress(OSError):
+        if sys.stderr.isatty():
+            console(sys.stderr).print(text)  # which keeps clear of a progress bar
+        else:
+            _send(f"{text.plain}\n", sys.stderr)
+
+
+def write(line: str) -> bool:
+    """Write a line to standard output at once. Return False if its reader has gone."""
+    return _send(f"{line}\n", sys.stdout)
+
+
+def show(*renderables: Any, stream: IO[str] | None = None) -> bool:
+    """Like `write`, for Rich's tables and text."""
+    stream = stream or sys.stdout
+    with console(stream).capture() as captured:
+        for renderable in renderables:
+            console(stream).print(renderable)
+    return _send("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()), stream)
+
+
+def _send(text: str, stream: IO[str]) -> bool:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        # Otherwise Python would try again at exit, and complain.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if error.errno in (errno.EPIPE, errno.EIO):
+            return False
+        raise OSError(error.errno, error.strerror, "standard output") from None
+    return True
