@@ -1,10 +1,12 @@
 """Moves between bytes, Arrow and NumPy. Arrow's own conversions import pandas, which slows every start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+_DOUBLE = pa.float64()
 
 
 def count_lines(text: bytes) -> int:
@@ -21,6 +23,15 @@ def strings(data: bytes | np.ndarray, offsets: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
+def texts(values: Sequence[str]) -> pa.Array:
+    encoded = [value.encode() for value in values]
+    return strings(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))
+
+
+def doubles(values: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, "f8"))])
+
+
 def split_lines(text: bytes) -> pa.Array:
     """The lines of `text`, each with its line ending."""
     return strings(text, np.concatenate([[0], line_ends(text)]))
@@ -32,7 +43,11 @@ def keep_lines(text: bytes, keep: np.ndarray) -> bytes:
 
 def floats(array: pa.Array) -> np.ndarray:
     """A new float64 array, with NaN for null."""
-    return matrix(pa.RecordBatch.from_arrays([array.cast(pa.float64(), safe=False)], [""]))[:, 0]
+    if array.type != _DOUBLE:
+        array = array.cast(_DOUBLE, safe=False)
+    if array.null_count or not len(array):
+        return matrix(pa.RecordBatch.from_arrays([array], [""]))[:, 0]
+    return np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset).copy()
 
 
 def matrix(table: pa.RecordBatch) -> np.ndarray:
@@ -60,4 +75,4 @@ def map_distinct(array: pa.Array, function: Callable[[str], float]) -> np.ndarra
 
 def one_batch(table: pa.Table) -> pa.RecordBatch:
     batches = table.combine_chunks().to_batches()
-    return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
+    return batches[0]

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.io import _limits as limits
+from oeuvre_fast.io._arrow import doubles
 from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names
 from oeuvre_fast.io._cells import tidy
 from oeuvre_fast.io._source import BLOCK_BYTES, Source
@@ -115,9 +116,7 @@ def _map(source: Source, path: str) -> np.ndarray:
 
 def _from_numpy(part: np.ndarray, names: list[str], first: int, hints: Hints) -> Block:
     columns = [part[name] for name in part.dtype.names] if part.dtype.names else part.reshape(len(part), -1).T
-    arrays = [
-        pa.array(column.astype(np.float64)) if column.dtype.kind in "biuf" else _as_text(column) for column in columns
-    ]
+    arrays = [doubles(column) if column.dtype.kind in "biuf" else _as_text(column) for column in columns]
     table = pa.RecordBatch.from_arrays(arrays, names)
     return Block(table, np.arange(first, first + len(part)), header=bool(part.dtype.names))
 

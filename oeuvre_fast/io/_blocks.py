@@ -1,8 +1,9 @@
 """What every format is read into: pieces of input, each of which parses to a block of raw columns."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,10 @@ import pyarrow as pa
 
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._arrow import line_ends
+from oeuvre_fast.io._cells import fold
 from oeuvre_fast.io._source import Source
+
+_fold_name = lru_cache(1 << 14)(fold)
 
 
 class Hints(NamedTuple):
@@ -67,6 +71,17 @@ def distinct_names(names: Sequence[str], source: Source) -> list[str]:
     return list(seen)
 
 
-def check_width(columns: int, source: Source) -> None:
+def align(names: Sequence[str], known: Collection[str]) -> list[str]:
+    """Respell `names` as they are in `known`, where they differ only by letter case or spaces."""
+    if all(name in known for name in names):
+        return list(names)
+    present = set(names)
+    free = {_fold_name(name): name for name in known if name not in present}
+    return [name if name in known else free.pop(_fold_name(name), name) for name in names]
+
+
+def check_width(columns: int, source: Source, rows: int = 0) -> None:
+    if columns * rows > limits.CELLS:
+        raise source.error(f"the rows have too few of their {columns:,} keys in common to make a table; use svmlight")
     if columns > limits.COLUMNS:
         raise source.error(f"there are more columns than the limit of {limits.COLUMNS:,}")

@@ -42,6 +42,8 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """The form in which names, labels and categories are compared."""
+    if text.isascii() and "\0" not in text:
+        return " ".join(text.split()).lower()
     return tidy(unicodedata.normalize("NFKC", text)).casefold()
 
 

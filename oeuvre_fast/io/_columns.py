@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oeuvre_fast.io._arrow import floats, select
-from oeuvre_fast.io._blocks import Block, check_width, unnamed
+from oeuvre_fast.io._blocks import Block, align, check_width, unnamed
 from oeuvre_fast.io._cells import Cells, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.io._dates import days, find_order, time_of_day
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
@@ -19,6 +18,7 @@ from oeuvre_fast.io._source import Source
 
 _LOOKED_AT = 2_000  # cells of a column that decide its kind
 _EXAMPLES = 20
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # may be a thousand and more
 _ROW_NUMBERS = re.compile(r"(unnamed: ?0|column 0|id|idx|index|row[ _]?(id|no|number|names)?|no\.?|#|step)")
 
 
@@ -52,16 +52,6 @@ class Field:
         return self.kind not in ("ignored", "empty")
 
 
-def align(names: Sequence[str], known: Iterable[str]) -> list[str]:
-    """Respell `names` as they are in `known`, where they differ only by letter case or spaces."""
-    known = dict.fromkeys(known)
-    if all(name in known for name in names):
-        return list(names)
-    present = set(names)
-    free = {fold(name): name for name in known if name not in present}
-    return [name if name in known else free.pop(fold(name), name) for name in names]
-
-
 class Sample:
     """The first rows, by column. `complete` says that there are no others."""
 
@@ -76,20 +66,27 @@ class Sample:
             for name, array in zip(align(block.table.schema.names, self._arrays), block.table.columns, strict=True):
                 if self.keyed or block is blocks[0] or name in self._arrays:
                     self._arrays.setdefault(name, []).append(array)
-            check_width(len(self._arrays), source)
+            check_width(len(self._arrays), source, self.rows if self.keyed else 0)
         self.names = list(self._arrays)
 
-    def find(self, column: str, flag: str) -> str:
-        """The column that the user means: by its name in any letter case, or else by its position."""
+    def find(self, column: str, flag: str, may_come: bool = False) -> str:
+        """The column that the user means, by name in any letter case or by position. A JSON key `may_come` later."""
         found = [name for name in self.names if name == column] or [n for n in self.names if fold(n) == fold(column)]
         index = position(column)
         if not found and index is not None:
             names = list(self.names)
             while len(names) > 1 and names[-1] == unnamed(len(names) - 1) and self.is_empty(names[-1]):
                 names.pop()  # made by a separator at the end of each line
+            hint = "" if self.header else f"; if it is a name in the first line, use {option('header')}"
             if not -len(names) <= index < len(names):
-                raise self.source.error(f"{option(flag, index)} is out of range: there are {len(names):,} columns")
+                raise self.source.error(
+                    f"{option(flag, index)} is out of range: there are {len(names):,} columns{hint}"
+                )
             return names[index]
+        if not found and may_come and self.keyed:
+            self.names.append(column)
+            self._arrays[column] = []
+            return column
         if not found:
             raise self.source.error(f"there is no column {quote(column)} for {option(flag, ...)}; {self.advice()}")
         if len(found) > 1 or any(name.startswith(f"{found[0]} (column ") for name in self.names):
@@ -140,10 +137,7 @@ class Sample:
         told = {} if features else {name: "ignored" for name in self.names if name not in roles}
         for flag, kind in (("numeric", "number"), ("categorical", "category"), ("ignore", "ignored")):
             for column in getattr(options, flag):
-                if self.keyed and position(column) is None and fold(column) not in map(fold, self.names):
-                    self.names.append(column)  # a key that is yet to come
-                    self._arrays[column] = []
-                name = self.find(column, flag)
+                name = self.find(column, flag, may_come=True)
                 if kind == "ignored" and name in roles:
                     raise ReadError(f"column {quote(name)} is the {roles[name]}, so it cannot be ignored")
                 told[name] = kind
@@ -154,11 +148,11 @@ class Sample:
             if self.sparse:
                 field.decimal = "."
         used = [field for field in fields if field.used and field.role == "feature"]
-        if len(used) > 1:
-            for field in used:
-                if field.name not in told and self._counts_rows(field):
-                    field.kind, field.remark = "ignored", f"row numbers; keep them with {option('numeric', field.name)}"
-                    break
+        spare = len(used) - 1  # an only feature is kept, whatever it looks like
+        for field in used:
+            if spare and field.name not in told and self._counts_rows(field):
+                field.kind, field.remark = "ignored", f"row numbers; keep them with {option('numeric', field.name)}"
+                spare -= 1
         return fields
 
     def _field(self, name: str, role: str, told: str | None) -> Field:
@@ -166,7 +160,7 @@ class Sample:
             return Field(name, told, remark="as asked")
         examples, numbers, words = self._tally(name)
         typed = [text for text in words if is_number(text)]
-        decimal = _vote(examples + typed)
+        decimal = _vote(examples, typed)
         numbers += sum(words.pop(text) for text in typed)
         if role == "target" and (self.options.classes or told == "category"):
             return Field(name, "label", role, decimal)
@@ -211,12 +205,12 @@ class Sample:
         values = values[np.isfinite(values)]
         if named:
             return bool(np.all(values % 1 == 0)) and len(np.unique(values)) > 0.99 * len(values)
-        return len(values) >= 10 and values[0] in (0, 1) and bool(np.mean(np.diff(values) == 1) > 0.99)
+        steps = np.diff(values)  # a few may be larger, where a row is bad or was deleted
+        return len(values) >= 10 and values[0] in (0, 1) and bool(steps.min() == 1 and np.mean(steps == 1) > 0.9)
 
 
-def _vote(texts: list[str]) -> str | None:
-    """The decimal mark that reads more of `texts`, if either does."""
-    votes = sum(
-        (number(text, ".") is not None) - (number(text, ",") is not None) for text in texts if not text.isdigit()
-    )
+def _vote(plain: list[str], typed: list[str]) -> str | None:
+    """The decimal mark that reads more of these numbers, if either does."""
+    votes = sum("." in text and not _GROUPED.fullmatch(text) for text in plain)
+    votes += sum((number(text, ".") is not None) - (number(text, ",") is not None) for text in typed)
     return "." if votes > 0 else "," if votes < 0 else None

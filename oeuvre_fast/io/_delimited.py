@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import floats, keep_lines, line_ends, matches, one_batch, split_lines
+from oeuvre_fast.io._arrow import floats, keep_lines, line_ends, matches, one_batch, split_lines, texts
 from oeuvre_fast.io._blocks import Block, Hints, Piece, distinct_names
 from oeuvre_fast.io._cells import COMMON_GAPS, fold
 from oeuvre_fast.io._errors import option, quote
@@ -165,7 +165,8 @@ class _Parser:
         keep &= ~matches(lines, self._blank)
         if not self._headings:
             return keep
-        starts = "|".join(re.sub(r"[^0-9a-z]+", ".*", heading[:40]) for heading in self._headings)
+        # A loose pattern, only to spare folding every line.
+        starts = "|".join(re.sub(r"[^0-9a-z]+", ".*", line[:40].lower()) for line in self._layout.headings)
         filled = np.flatnonzero(keep)
         for at in np.flatnonzero(matches(lines, f"(?i)^\\W*(?:{starts})")[filled]):
             if fold(lines[filled[at]].as_py()) in self._headings:
@@ -212,7 +213,7 @@ class _Parser:
                 rows.append(cells[:width])
                 kept.append(number)
         columns = zip(*rows, strict=True) if rows else [()] * width
-        table = pa.RecordBatch.from_arrays([pa.array(column, pa.string()) for column in columns], self._names)
+        table = pa.RecordBatch.from_arrays([texts(column) for column in columns], self._names)
         return table, np.array(kept, np.int64)
 
 

@@ -59,6 +59,7 @@ class Inputs:
         self.live = any(source.live for source in self.sources)
         self.bytes_total = None if self.live else sum(source.size or 0 for source in self.sources)
         self.options, self.stop, self.progress = options, stop, progress
+        self.empty: list[str] = []
         self._earlier_names: list[str] = []
 
     def again(self) -> "Inputs":
@@ -80,16 +81,18 @@ class Inputs:
         """Yield every piece in order, and None whenever there is nothing yet."""
         crc = 0
         for index, source in enumerate(self.sources):
+            empty = True
             with closing(source.blocks()) as blocks:
                 for piece in self._pieces(source, blocks):
                     self.check_stop()
                     if self.progress:
                         self.progress(self.bytes_done, self.bytes_total)
                     if piece:
-                        piece.file, piece.crc = index, crc
+                        piece.file, piece.crc, empty = index, crc, False
                         crc = zlib.crc32(piece.data, crc)
                         self.units[index] = "line" if piece.text else "row"
                     yield piece
+            self.empty += [source.name] if empty else []
 
     def _pieces(self, source: Source, blocks: Iterator[bytes]) -> Iterator[Piece | None]:
         head = b""
@@ -139,10 +142,8 @@ def _recognise(source: Source, text: bytes, kind: str | None) -> str:
         raise source.error("this is one JSON array, and JSON Lines has one object a line; `jq -c '.[]'` converts it")
     if kind or lines[0].startswith(b"{") or _is_json_list(lines[0]):
         return "jsonl"
-    telling = next((line for line in lines if not _LONE_LABEL.fullmatch(line)), b"")
-    return (
-        "svmlight" if _SVMLIGHT.fullmatch(telling[:1000].rpartition(b" ")[0] if telling[1000:] else telling) else "csv"
-    )
+    telling = [b" ".join(line[:1000].split()[:4]) for line in lines if not _LONE_LABEL.fullmatch(line)]
+    return "svmlight" if 2 * sum(bool(_SVMLIGHT.fullmatch(line)) for line in telling) >= len(telling) > 0 else "csv"
 
 
 def _is_json_list(line: bytes) -> bool:

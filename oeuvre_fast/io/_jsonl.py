@@ -9,14 +9,16 @@ import pyarrow as pa
 import pyarrow.json
 
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import one_batch
-from oeuvre_fast.io._blocks import Block, Hints, check_width
+from oeuvre_fast.io._arrow import doubles, one_batch, texts
+from oeuvre_fast.io._blocks import Block, Hints, align, check_width
 from oeuvre_fast.io._errors import quote
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 
-_CELLS = 1 << 24  # keys times rows in one chunk: rows that share no keys would fill memory with nulls
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+Value = str | float | None
+
+_TOO_DEEP = f"the nesting is deeper than the limit of {limits.NESTING}"
+_DECODER = json.JSONDecoder(parse_int=float, strict=False)
 
 
 def parse_jsonl(source: Source, chunk: Chunk, hints: Hints) -> Block:
@@ -31,7 +33,7 @@ def _with_arrow(text: bytes, rows: int) -> pa.RecordBatch | None:
         return None
     try:
         first = json.loads(text[: text.index(b"\n")])
-        if not isinstance(first, dict) or len(first) * rows > _CELLS or len(first) > limits.COLUMNS:
+        if not isinstance(first, dict) or len(first) * rows > limits.CELLS or len(first) > limits.COLUMNS:
             return None
         types = {str: pa.string(), bool: pa.bool_()}
         schema = pa.schema({key: types.get(type(value), pa.float64()) for key, value in first.items()})
@@ -59,18 +61,18 @@ def _line_by_line(source: Source, chunk: Chunk) -> Block:
             except ValueError as error:
                 bad[number] = str(error)
                 continue
+            if not row.keys() <= keys.keys():
+                row = dict(zip(align(list(row), keys), row.values(), strict=True))
+                keys.update(row)
             rows.append(row)
             lines.append(number)
-            keys.update(row)
-            check_width(len(keys), source)
-            if len(keys) * len(rows) > _CELLS:
-                raise source.error("the rows have too few keys in common to make a table; write svmlight", number)
-    columns = [_texts([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
+            check_width(len(keys), source, len(rows))
+    columns = [_column([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
     table = pa.RecordBatch.from_arrays(columns, [_valid(key) for key in keys] or [""])
     return Block(table if keys else table.select([]), np.array(lines, np.int64), bad, keyed=True)
 
 
-def _row(line: str) -> dict[str, str | None]:
+def _row(line: str) -> dict[str, Value]:
     try:
         value = _DECODER.decode(line)
     except RecursionError:
@@ -83,10 +85,7 @@ def _row(line: str) -> dict[str, str | None]:
     return dict(_flatten(value, "", 1))
 
 
-_TOO_DEEP = f"the nesting is deeper than the limit of {limits.NESTING}"
-
-
-def _flatten(value: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, str | None]]:
+def _flatten(value: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Value]]:
     if depth > limits.NESTING or len(prefix) > 1 << 10:
         raise ValueError(_TOO_DEEP if depth > limits.NESTING else "a key with values nested in it is too long")
     if len(value) > limits.COLUMNS:
@@ -98,11 +97,10 @@ def _flatten(value: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iter
             yield f"{prefix}{key}", str(item).lower() if isinstance(item, bool) else item
 
 
-def _texts(values: list[str | None]) -> pa.Array:
-    try:
-        return pa.array(values, pa.string())
-    except UnicodeError:
-        return pa.array([value and _valid(value) for value in values], pa.string())
+def _column(values: list[Value]) -> pa.Array:
+    if str not in set(map(type, values)):
+        return doubles(np.array(values, np.float64))
+    return texts(["" if value is None else _valid(str(value)) for value in values])
 
 
 def _valid(text: str) -> str:

@@ -6,16 +6,16 @@ from collections import Counter
 from dataclasses import dataclass
 
 from oeuvre_fast.io._blocks import check_width
-from oeuvre_fast.io._cells import fold, is_gap, is_number, tidy
+from oeuvre_fast.io._cells import fold, is_gap, is_number, number, tidy
 from oeuvre_fast.io._dates import days
 from oeuvre_fast.io._errors import option, quote
-from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._options import Options, position
 from oeuvre_fast.io._source import Source
 
 HEAD_LINES = 200
 HEAD_BYTES = 1 << 18
 _DELIMITERS = "\t;|,"  # a comma is the likeliest to be inside a cell, so it loses ties
-_LOOKED_AT = 64  # columns, from each end, that are enough to tell a header from a row
+_LOOKED_AT = 32  # columns, from each end, that are enough to tell a header from a row
 
 Row = tuple[int, list[str]]
 
@@ -49,7 +49,9 @@ def find_delimiter(lines: list[str], options: Options, source: Source) -> str:
         return declared[1]
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
-    wanted = {fold(name) for name in options.header_names()}
+    if lines[1:] and not set(lines[0]) & set(_DELIMITERS) and all(map(_is_comma_number, lines[1:])):
+        return ";"  # one column, with decimal commas
+    wanted = _wanted(options)
 
     def score(delimiter: str) -> tuple[bool, float]:
         rows = [split_cells(line, delimiter) for line in lines if delimiter in line]
@@ -100,13 +102,24 @@ def find_layout(lines: list[str], delimiter: str, options: Options, source: Sour
     if passed:
         more = f" and {len(passed) - 1} more" if len(passed) > 1 else ""
         notes.append((passed[0], f"passed over {quote(lines[passed[0]])}{more}, as a title or a second header"))
-    if at is not None and options.header is None and not numeric and not options.header_names():
+    doubtful = not numeric or any(map(is_number, names))
+    if at is not None and options.header is None and doubtful and not _holds(names, _wanted(options)):
         notes.append((rows[at][0], f"took this line for the header; if it is a row, use {option('header', False)}"))
     return Layout(delimiter, names, at is not None, start, headings, first < len(rows), notes)
 
 
+def _wanted(options: Options) -> set[str]:
+    """Names that the header should hold, which is the surest way to find it."""
+    named = [options.current or "current", options.previous or "previous"]
+    return {fold(name) for name in (named if options.target is None else [options.target]) if position(name) is None}
+
+
 def _holds(cells: list[str], wanted: set[str]) -> bool:
-    return bool(wanted) and any(fold(cell) in wanted or fold(cell).removeprefix("# ") in wanted for cell in cells)
+    return bool(wanted) and not wanted.isdisjoint([fold(cells[0]).removeprefix("# "), *map(fold, cells)])
+
+
+def _is_comma_number(line: str) -> bool:
+    return " " not in line.strip() and number(line, ",") is not None
 
 
 def _is_value(cell: str) -> bool:
@@ -118,7 +131,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
-    rows = rows[-12:]
+    rows = rows[-9:]
     width = len(rows[0])
     looked_at = [j for j in range(width) if min(j, width - 1 - j) < _LOOKED_AT]
     return [j for j in looked_at if sum(_is_value(row[j]) for row in rows) > sum(_is_word(row[j]) for row in rows)]
@@ -137,15 +150,21 @@ def _is_sparse_text(cells: list[str], width: int) -> bool:
 
 def _is_second_header(cells: list[str], width: int, numeric: list[int]) -> bool:
     """Such as a row of units: words where the rows have numbers, and no number at all."""
-    words = [cells[j] for j in numeric if _is_word(cells[j])] if len(cells) == width else []
-    return (len(words) > 1 or any(word[0] in "([" for word in words)) and not any(map(_is_value, cells))
+    if len(cells) != width:
+        return False
+    words = [cells[j] for j in numeric if _is_word(cells[j]) or cells[j] == "-"]
+    others_blank = len(words) == sum(bool(cell.strip()) for cell in cells) and len(numeric) < width
+    is_units = len(words) > 1 or any(others_blank or word[0] in "([" for word in words)
+    return is_units and not any(map(_is_value, cells))
 
 
 def _find_header(rows: list[Row], width: int, numeric: list[int], options: Options) -> int | None:
     if options.header is False:
         return None
-    wanted = {fold(name) for name in options.header_names()}
-    named = [k for k, (_, cells) in enumerate(rows[:100]) if _holds(cells, wanted)]
+    wanted = _wanted(options)
+    for k in sorted(range(min(len(rows), 100)), key=lambda k: min(abs(len(rows[k][1]) - width), 2)):
+        if _holds(rows[k][1], wanted):
+            return k
     top = []  # lines as wide as the table, down to the first that is plainly a row
     for k, (_, cells) in enumerate(rows):
         if abs(len(cells) - width) > 1 or _is_sparse_text(cells, width):
@@ -153,8 +172,6 @@ def _find_header(rows: list[Row], width: int, numeric: list[int], options: Optio
         top.append(k)
         if not numeric or any(_is_value(cells[j]) for j in numeric if j < len(cells)):
             break
-    if named:
-        return min(named, key=lambda k: abs(len(rows[k][1]) - width) > 1)
     if len(top) > 1:
         worded = [k for k in top[:-1] if any(_is_word(rows[k][1][j]) for j in numeric if j < len(rows[k][1]))]
         if worded:  # the fullest has the names; the others have groups or units
@@ -167,7 +184,9 @@ def _find_header(rows: list[Row], width: int, numeric: list[int], options: Optio
     if options.header or (counting and len(cells) > 2):  # pandas names columns 0, 1, 2...
         return k
     if numeric:
-        return k if _is_word(cells[-1]) and width - 1 in numeric and len(set(cells)) == width else None
+        words = sum(_is_word(cells[j]) for j in numeric if j < len(cells))
+        mostly_words = 2 * words > len(numeric)
+        return k if mostly_words or (words and cells[:2] == ["0", "1"] and len(set(cells)) == width) else None
     recurs = any(fold(cell) == fold(other[j]) for other in below for j, cell in enumerate(cells[:_LOOKED_AT]) if cell)
     return None if recurs or len(set(cells)) < len(cells) else k
 

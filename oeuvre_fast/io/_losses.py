@@ -44,7 +44,7 @@ class LossReader(Stream[LossBatch]):
         for role in ("current", "previous"):
             usual = [name for name in sample.names if fold(name) in (role, f"{role}_loss", f"{role} loss")]
             if column := getattr(self._options, role) or next(iter(usual), None):
-                names[role] = sample.find(column, role)
+                names[role] = sample.find(column, role, may_come=role == "previous")
         if "current" not in names:
             names = self._guess(sample, names)
         if len(set(names.values())) < len(names):
@@ -73,7 +73,10 @@ class LossReader(Stream[LossBatch]):
     def _screen(self, rows: Rows) -> None:
         previous = rows.roles.get("previous")
         if previous is not None and len(rows) and not self.rows + self.skipped and np.isnan(previous[0]):
-            previous[0] = rows.roles["current"][0]  # the first step has no previous model
+            previous[0] = rows.roles["current"][0]
+            rows.notes.append(
+                (int(rows.places[0]), "the first step has no previous loss, so its current one stands in")
+            )
         for role, name in self._names().items():
             rows.refuse(np.isnan(rows.roles[role]), Problem(f"the {role} loss is missing or NaN", name))
 

@@ -82,11 +82,6 @@ class Options:
     def _refuse(self, name: str, wanted: str) -> None:
         raise ReadError(f"{option(name, ...)} must be {wanted}, not {getattr(self, name)!r}")
 
-    def header_names(self) -> list[str]:
-        """Names that the header should hold, which is the surest way to find it."""
-        named = [self.target] if self.target is not None else [self.current or "current", self.previous or "previous"]
-        return [name for name in named if position(name) is None]
-
 
 def position(column: str) -> int | None:
     """The position that `column` spells, if it spells one."""

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.io._arrow import matrix
-from oeuvre_fast.io._blocks import Block, Hints
+from oeuvre_fast.io._blocks import Block, Hints, align, check_width
 from oeuvre_fast.io._cells import Cells, fold, is_number, number, text_code, tidy
-from oeuvre_fast.io._columns import Field, align
-from oeuvre_fast.io._dates import read_dates
+from oeuvre_fast.io._columns import Field
+from oeuvre_fast.io._dates import days, read_dates
 from oeuvre_fast.io._errors import listing, option, quote
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
@@ -119,13 +119,14 @@ class Converter:
 
     def _columns(self, block: Block, rows: Rows, source: Source) -> dict[str, pa.Array]:
         columns = dict(zip(align(block.table.schema.names, self._known), block.table.columns, strict=True))
+        check_width(len(self.features), source, len(rows) if block.keyed else 0)
         absent = [spec.name for spec in self.fields if spec.used and spec.name not in columns]
         if absent and not block.keyed and len(rows):
             raise source.error(f"the first file has columns that this one lacks: {listing(absent)}")
         for name in [name for name in columns if name not in self._known][:100]:
             filled = ~np.isnan(self.cells.codes(columns[name], None))
             note = f"{quote(name)} is not in the first rows, so it is not used"
-            if block.keyed:
+            if block.keyed and self.features:
                 note += f"; to use it, give {option('numeric', name)} or {option('categorical', name)}"
             rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
         return columns | dict.fromkeys(absent, pa.nulls(len(rows), pa.float64()))
@@ -167,7 +168,10 @@ def _unreadable(spec: Field, text: str) -> Problem:
         return Problem("the value is infinite", spec.name, remedy if spec.role == "feature" else None)
     if spec.kind in ("date", "time"):
         order = f" in the order {spec.order}" if spec.order else ""
-        remedy = f"set {option('date_order', ...)} or {option('ignore', spec.name)}"
+        if any(days(text, other) is not None for other in ("dmy", "mdy", "ymd")):
+            remedy = f"set {option('date_order', ...)}"
+        else:
+            order = ""
         return Problem(f"{quote(text)} is not a {spec.kind}{order}", spec.name, remedy)
     if is_number(text):
         cause = f"does not have the column's decimal mark {spec.decimal!r}" if spec.decimal else "could be two numbers"

@@ -192,7 +192,10 @@ class Stream(ABC, Generic[B]):
         source = self._inputs.sources[next(piece.file for piece, block in blocks if len(block.lines))]
         sample = Sample(head, complete, source, self._options)
         self._converter = Converter(self._choose_fields(sample), sample.sparse, self._options)
-        self._ready.extend((piece, self._convert(piece, block)) for piece, block in blocks)
+        for piece, block in blocks:
+            # With few rows to a block, parsing again is quicker than converting column by column.
+            wide = piece.text and block.table.num_columns > len(block.lines) // 8
+            self._ready.append((piece, self._convert(piece, piece.parse(self._converter.hints) if wide else block)))
         if self._options.shuffle:
             self._shuffle(saved)
         else:
@@ -209,9 +212,11 @@ class Stream(ABC, Generic[B]):
                 if piece:
                     block = piece.parse(Hints())
                     blocks.append((piece, block))
-                    if since is None and len(block.lines):
+                    if not rows and len(block.lines):
                         wanted = min(wanted, max(_SAMPLE_CELLS // max(block.table.num_columns, 1), 20))
                         since = self._inputs.waited
+                    elif not rows and block.bad and not self._options.skip_bad_rows:
+                        return blocks, wanted, False
                     rows, size = rows + len(block.lines), size + len(piece.data) + 100 * len(block.bad)
                 late = since is not None and self._inputs.waited - since >= _SAMPLE_WAIT
                 if rows > wanted or size > _SAMPLE_BYTES or (late and not self._options.shuffle):
@@ -224,6 +229,8 @@ class Stream(ABC, Generic[B]):
         for piece, block in blocks:
             if block.bad:
                 line = min(block.bad)
+                if not self._options.skip_bad_rows:
+                    return self._bad_row(place(piece.file, line), Problem(block.bad[line]), [])
                 return self._inputs.sources[piece.file].error(f"no row can be read; {block.bad[line]}", line)
         header = any(block.table.num_columns and block.header and block.sparse is None for _, block in blocks)
         return self._inputs.sources[0].error("there is a header but no rows" if header else "it is empty: no rows")
@@ -353,6 +360,8 @@ class Stream(ABC, Generic[B]):
                 self.rows += len(rows)
                 yield batch
                 self._inputs.check_stop()
+            for name in self._inputs.empty:
+                self._warn(f"{name} is empty")
             if not self.rows:
                 raise self._inputs.sources[0].error(f"no row can be used; {self.warnings[-1]}")
         except StoppedError:
