@@ -157,7 +157,9 @@ def _close_block(s: Any) -> None:
     ratio, own, mean = s2 * unit, (s.x_sum + s.d2_sum) * unit, s.loss_sum * per_n
     # A block so wild that it would move even the mean of the whole run counts for less.
     wild = max(1.0, own * per_t)
-    d_sum, d_centre = s.d_sum / wild, s.d_sum_sum * per_n / wild
+    # On ordered data the last update flatters the model, so d says how much it changes but not which way.
+    belief_in_d = 0.0 if 0 < abs(s.order.found) <= t else 1.0
+    d_sum, d_centre = belief_in_d * s.d_sum / wild, belief_in_d * s.d_sum_sum * per_n / wild
 
     inflow = fma(_column(WANDER), ratio, _column(DRIFT) * math.sqrt(per_t))
     bending = fma(_column(BEND), ratio, _column(SWING) * per_t) * (n * per_t * per_t)
@@ -185,7 +187,8 @@ def _close_block(s: Any) -> None:
     b = Belief(b.level - shift, b.trend, b.ll, b.lt, b.tt)
     prior = total(weight * (b.ll + inflow))
     s.centre += shift
-    s.trust, s.trend = total(weight * _column(TRUST)), total(weight * (1.0 - _column(TRUST)) * b.trend)
+    s.trust = belief_in_d * total(weight * _column(TRUST))
+    s.trend = total(weight * (1.0 - _column(TRUST)) * b.trend)
     s.gain = prior / (1 + prior * (_length(t) + 1) / 2)
     s.limit = 3.5 * math.sqrt(b2 * LONGEST_BLOCK * (1 + LONGEST_BLOCK * prior))
     variance = total(weight * fma(_column(CAUTION) * b2, b.ll, b.level * b.level)) + s2 / 12

@@ -17,7 +17,7 @@ from oeuvre_fast.component import state_of
 from oeuvre_fast.errors import DependenceWarning
 from oeuvre_fast.kernels.access import load_whole, store_whole
 from oeuvre_fast.kernels.compose import PACKAGE, inline
-from oeuvre_fast.kernels.lanes import WIDTH, fma, lane_numbers, largest, maximum, total, where
+from oeuvre_fast.kernels.lanes import WIDTH, fma, lane_numbers, lanes, largest, maximum, total, where, with_lane
 from oeuvre_fast.kernels.pointers import signed
 
 SHORTEST = 64
@@ -59,6 +59,14 @@ def _store(array: np.ndarray, sums: Any, kept: Any) -> None:
 
 
 @inline
+def _prefixed(first: float, rest: np.ndarray) -> Any:
+    x = lanes(first)
+    for j in range(1, WIDTH):
+        x = with_lane(x, j, rest[j - 1])
+    return x
+
+
+@inline
 def _weigh(s: Any) -> None:
     """Hand a finished shortest span to every lane, and score the lanes whose own span it finishes."""
     new, old, filled, span = _load(s.pending), _load(s.sums), load_whole(s.filled, 0), load_whole(SPANS, 0)
@@ -94,12 +102,13 @@ def watch(s: Any, current: np.ndarray, previous: np.ndarray) -> None:
     while i < len(current) and not s.found:
         position = int(s.steps) & (SHORTEST - 1)
         count = min(SHORTEST - position, len(current) - i) & -WIDTH
-        if i and count and not position % WIDTH:
-            sums = _load(pending)
-            for k in range(0, count, WIDTH):
-                p = load_whole(previous, i + k)
-                x, d = p - load_whole(current, i + k - 1), load_whole(current, i + k) - p
-                sums = _add(sums, lane_numbers() + (position + k), x, d)
+        if count and not position % WIDTH:
+            sums, places = _load(pending), lane_numbers() + position
+            for k in range(i, i + count, WIDTH):
+                p = load_whole(previous, k)
+                last = load_whole(current, k - 1) if k else _prefixed(s.last_current, current)
+                sums = _add(sums, places, p - last, load_whole(current, k) - p)
+                places += WIDTH
             _store(pending, sums, 1.0)
         else:
             count, j = 1, position % WIDTH

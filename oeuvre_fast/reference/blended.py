@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast.reference.dependence import dependence
 from oeuvre_fast.reference.oeuvre import Noise
 
 TRUST = np.array([1, 0, 0, 0, 0, 0, 0, 0])
@@ -58,7 +59,7 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
     """`BlendedOeuvre`, for current losses `a` and previous losses `p`."""
     f, noise, recent = Filters(a[0]), Noise(), 0.0
     level, variance, trust, trend, gain, limit, length = a[0], np.inf, 1.0, 0.0, 0.5, 0.0, 1
-    rows = [(level, variance)]
+    rows, ordered_from = [(level, variance)], dependence(a, p) or np.inf
     while (start := len(rows)) < len(a):
         # Within a block, one filter with the mixture's settings.
         estimate, surprised = level, False
@@ -83,7 +84,7 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
         unit = 1 / b2 if b2 > 1e-290 else 0.0
         ratio, own = noise.s2 * unit, (x + d2) * unit
         wild = max(1, own / t)
-        d, inflow = d / wild, WANDER * ratio + DRIFT / np.sqrt(t)
+        d, inflow = (t < ordered_from) * d / wild, WANDER * ratio + DRIFT / np.sqrt(t)
 
         f.move(0, 1 / (1 + FADE * n / t), TREND, (BEND * ratio + SWING / t) * n / t**2)
         f.see(TREND, d.mean(), np.where(SWING, np.inf, (max(ratio, d2 * unit / t) + 1e-9) / n))
@@ -100,8 +101,8 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
         variance = variance if unit and t > 4 else np.inf
         rows[-1] = level, variance
         length, prior = max(1, min(32, (t + 1) // 32)), w @ (own_variance + inflow)
-        trust, trend, gain = w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND]), prior / (1 + prior * (length + 1) / 2)
-        limit = 3.5 * np.sqrt(32 * b2 * (1 + 32 * prior))
+        trust, trend = (t < ordered_from) * w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND])
+        gain, limit = prior / (1 + prior * (length + 1) / 2), 3.5 * np.sqrt(32 * b2 * (1 + 32 * prior))
         f.mix(n / (2 * t), unit)
 
     estimates, variances = np.array(rows).T
