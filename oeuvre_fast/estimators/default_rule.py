@@ -37,7 +37,6 @@ STATE = state_of(
     "block_start",
     "block_end",
     noise=NOISE,
-    order=ORDER,
 )
 
 
@@ -106,7 +105,6 @@ def _run_block(s: Any, current: np.ndarray, previous: np.ndarray, start: int, ou
 @inline
 def update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
     """Other kernels may call this on a nested STATE. All zeros is the starting state."""
-    watch(s.order, current, previous)
     i = signed(0)
     if s.steps == 0:
         s.level = s.last_current = out[LEVEL, 0] = current[0]
@@ -122,3 +120,12 @@ def update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np
             if s.steps == 4:
                 s.predicted = s.noise.b2 / 4 + s.noise.s2
     return len(current)
+
+
+# `Oeuvre` also tests its assumption. Kernels that expect the data to change nest the rule without the test.
+WATCHED_STATE = state_of(rule=STATE, order=ORDER)
+
+
+def update_watched(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: Any, out: np.ndarray) -> int:
+    watch(s.order, current, previous)
+    return update(s.rule, _, current, previous, weight, out)

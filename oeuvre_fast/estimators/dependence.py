@@ -20,10 +20,10 @@ from oeuvre_fast.kernels.compose import PACKAGE, inline
 from oeuvre_fast.kernels.lanes import WIDTH, fma, lane_numbers, lanes, largest, maximum, total, where, with_lane
 from oeuvre_fast.kernels.pointers import signed
 
-SHORTEST = 64
+SHORTEST = 128
 SPANS = SHORTEST * 2.0 ** np.arange(WIDTH)
 SLACK = 3.0  # a squared score averages 1 on i.i.d. samples, so evidence against them drains away
-THRESHOLD, GROWTH = 20.0, 3.5  # the bar rises with log(steps), which bounds the false alarms of an endless stream
+THRESHOLD, GROWTH = 22.0, 3.5  # the bar rises with log(steps), which bounds the false alarms of an endless stream
 
 _X, _MOMENT, _X2, _D2 = range(0, 4 * WIDTH, WIDTH)  # the sums of x, of x times its position, of x**2 and of d**2
 

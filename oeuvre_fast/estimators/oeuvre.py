@@ -67,7 +67,7 @@ class Oeuvre(Estimator):
         elif stability_constant is not None or loss_std is not None:
             raise ValueError("stability_constant and loss_std need a rate: give stability too")
         else:
-            self._start(default_rule.update, default_rule.STATE)
+            self._start(default_rule.update_watched, default_rule.WATCHED_STATE)
         if self.loss_range:
             self._low, self._high = self.loss_range
 
