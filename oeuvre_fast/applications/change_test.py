@@ -229,7 +229,7 @@ def watch(s: Any, log: np.ndarray, current: np.ndarray, previous: np.ndarray) ->
             reach = s.cap - s.base_mean
             capped, change = minimum(loss, s.cap), minimum(maximum(change, -reach), reach)
             if loss > s.usual_cap:
-                s.record = max(s.record, min(loss - s.base_mean, 30 * reach))
+                s.record = max(s.record, loss - s.base_mean)
         add_step(s.block, capped, change)
         won = s.opening > 0 and _bet_on(s, loss, capped)
         if won or s.block.count == BLOCK_STEPS:

@@ -8,21 +8,22 @@ import numpy as np
 
 from oeuvre_fast.applications.alerts import Alert, AlertBook
 from oeuvre_fast.applications.change_test import TEST, log_size, watch
-from oeuvre_fast.applications.tracking import TRACKER, Tracking, error_chance, track
 from oeuvre_fast.applications.windows import check_used
 from oeuvre_fast.columns import NOTHING
 from oeuvre_fast.component import number, state_of, whole_number
+from oeuvre_fast.estimators import blend_rule
+from oeuvre_fast.estimators.blended import BlendedOeuvre
 from oeuvre_fast.kernels.feed import LARGEST
 
-_STATE = state_of(tracker=TRACKER, test=TEST)
+_STATE = state_of(blend=blend_rule.STATE, test=TEST)
 
 
 def _update(s: Any, log: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
     watch(s.test, log, current, previous)
-    return track(s.tracker, log, current, previous, weight, out)
+    return blend_rule.update(s.blend, log, current, previous, weight, out)
 
 
-class Monitor(Tracking):
+class Monitor(BlendedOeuvre):
     """Raises an alert when the loss is above a limit or, with no limit, when it has risen from its best.
 
     One episode of high loss gives one alert. Alerts go to `alerts`, to the callback, and as warnings to the logger
@@ -43,6 +44,7 @@ class Monitor(Tracking):
         [(1009, 0.6)]
     """
 
+    _needs_previous = False
     _buffer_size = 1
 
     def __init__(
@@ -55,7 +57,7 @@ class Monitor(Tracking):
         callback: Callable[[Alert], object] | None = None,
     ) -> None:
         self.limit = None if limit is None else number("limit", limit, least=-LARGEST, most=LARGEST)
-        self.alpha = error_chance(alpha)
+        self.alpha = number("alpha", alpha, least=1e-15, most=0.5)
         self.min_rise = number("min_rise", min_rise, most=LARGEST)
         self.warmup = whole_number("warmup", warmup, least=0)
         self.callback = callback

@@ -39,7 +39,8 @@ def _reach(s: Any, index: int) -> float:
     wider = s.windows[covering(s.windows, index + 1, max(2 * w.count, s.steps / 2))]
     if wider.variance > 0:
         return wider.high - w.mean
-    return abs(w.mean) if w.mean else 1.0  # all the losses are equal; if zero, take them for an error rate
+    # All the losses are equal, and say nothing of the size of the next. After long, take zeros for an error rate.
+    return np.inf if s.steps < 1000 else abs(w.mean) if w.mean else 1.0
 
 
 @inline
@@ -59,7 +60,8 @@ def _loss_bound(s: Any) -> float:
 @inline
 def _gain_bound(s: Any) -> float:
     """An upper bound on the fall in loss from training four times as long, unless progress speeds up."""
-    z, bound = math.sqrt(s.surprise), np.inf
+    # Early on, a fall too gentle to see may be the start of a long straight one, so ask for more proof.
+    z, bound = math.sqrt(s.surprise * (1 + 1000 / s.steps)), np.inf
     newest = s.windows[s.used - 1].mean
     count = summed = u_total = u_squares = product = 0.0
     for i in range(s.used - 1, -1, -1):
@@ -73,9 +75,18 @@ def _gain_bound(s: Any) -> float:
             spread = u_squares - u_total * u_total / count
             slope = (product - u_total * summed / count) / spread
             bound = min(bound, 2 * max(slope, 0.0) + z * (math.sqrt(w.variance / spread) + _reach(s, i) / count))
-    # With small steps the loss falls in a straight line, not by the doubling. The paired changes show that early.
+    return bound
+
+
+@inline
+def _is_speeding_up(s: Any) -> bool:
+    """Whether the stream's last doubling gained more than the one before, as while the loss falls in a straight line.
+
+    That happens with small steps, for which the sum of current - previous shows it long before the losses do.
+    """
     half = s.windows[covering(s.windows, s.used, s.steps / 2)]
-    return max(bound, (-half.change - math.sqrt(half.change2)) * 3 * s.steps / half.count)
+    both = s.windows[covering(s.windows, s.used, 0.75 * s.steps)]
+    return -half.change > max(0.5 * math.sqrt(half.change2), half.change - both.change)
 
 
 @inline
@@ -93,7 +104,7 @@ def _look(s: Any) -> None:
         if s.bound < s.target:
             s.verdict = TARGET
             return
-    if not math.isnan(s.tolerance):
+    if not math.isnan(s.tolerance) and not _is_speeding_up(s):
         s.bound = _gain_bound(s)
         unit = abs(s.windows[covering(s.windows, s.used, s.steps / 4)].mean) if s.relative else 1.0
         if s.bound < s.tolerance * unit:

@@ -6,23 +6,24 @@ from typing import Any, Literal
 import numpy as np
 
 from oeuvre_fast.applications.stop_test import FEWEST_STEPS, PLATEAU, RUNNING, TARGET, TEST, steps_to_take
-from oeuvre_fast.applications.tracking import TRACKER, Tracking, error_chance, track
 from oeuvre_fast.applications.windows import check_used
 from oeuvre_fast.component import number, positive_or_none, state_of, whole_number
+from oeuvre_fast.estimators import blend_rule, dependence
+from oeuvre_fast.estimators.blended import BlendedOeuvre
 from oeuvre_fast.kernels.feed import LARGEST
 from oeuvre_fast.kernels.pointers import part
 
-_STATE = state_of(tracker=TRACKER, test=TEST)
+_STATE = state_of(blend=blend_rule.STATE, test=TEST)
 
 
 def _update(s: Any, memory: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
     taken = steps_to_take(s.test, current, previous)
     if taken:
-        track(s.tracker, memory, part(current, 0, taken), part(previous, 0, taken), weight, out)
+        blend_rule.update(s.blend, memory, part(current, 0, taken), part(previous, 0, taken), weight, out)
     return taken
 
 
-class EarlyStopping(Tracking):
+class EarlyStopping(BlendedOeuvre):
     """Stops when the loss is surely under a target, or when progress has levelled off, whichever comes first.
 
     Pass it to `evaluate` as `stop`, or `update` it in your own loop until it has `stopped`. From then on it takes no
@@ -37,7 +38,7 @@ class EarlyStopping(Tracking):
 
     Example:
         >>> rule = EarlyStopping(target=0.3)
-        >>> _ = rule.update_many([0.1, 0.3] * 500)
+        >>> _ = rule.update_many([0.1, 0.3] * 500, [0.1, 0.3] * 500)
         >>> rule.stopped, rule.reason, rule.steps
         (True, 'target', 104)
     """
@@ -56,7 +57,7 @@ class EarlyStopping(Tracking):
         self.target = None if target is None else number("target", target, least=-LARGEST, most=LARGEST)
         self.tolerance = positive_or_none("tolerance", tolerance)
         self.relative = bool(relative)
-        self.alpha = error_chance(alpha)
+        self.alpha = number("alpha", alpha, least=1e-15, most=0.5)
         self.min_steps = whole_number("min_steps", min_steps, least=FEWEST_STEPS)
         if target is None and tolerance is None:
             raise ValueError("give a target for the loss, a tolerance for its progress, or both")
@@ -94,6 +95,9 @@ class EarlyStopping(Tracking):
                 f"lower it by at most {bound:.3g}"
             )
         return f"not stopped after {steps:,} steps"
+
+    def _after(self) -> None:
+        dependence.warn_once(self._state[0]["blend"]["order"], "EarlyStopping may then stop on a stretch of easy rows.")
 
     def _has_halted(self) -> bool:
         return self.stopped

@@ -102,7 +102,7 @@ def monitor(
         if plan is not None:
             best = plan.base.mean()
             if loss > plan.usual_cap:
-                record = max(record, min(loss - best, 30 * (cap - best)))
+                record = max(record, loss - best)
             loss, change = min(loss, cap), np.clip(change, best - cap, cap - best)
         history.losses.append(loss)
         history.changes.append(change)

@@ -19,7 +19,9 @@ def covering(a: np.ndarray, starts: list[int], count: float) -> int:
 def reach(a: np.ndarray, starts: list[int], start: int) -> float:
     x = a[start:]
     wider = a[covering(a, starts, max(2 * len(x), len(a) / 2)) :]
-    return wider.max() - x.mean() if np.ptp(wider) else abs(x.mean()) or 1.0
+    if np.ptp(wider):
+        return wider.max() - x.mean()
+    return np.inf if len(a) < 1000 else abs(x.mean()) or 1.0
 
 
 def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) -> float:
@@ -31,8 +33,8 @@ def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) ->
     return min(bound(s) for s in starts if len(a) - s >= 32) + 1.5 * np.abs(d[starts[-3] :]).mean()
 
 
-def gain_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) -> float:
-    t, z, edges = len(a), np.sqrt(2 * np.log(1 / alpha)), np.array([*starts, len(a)])
+def gain_bound(a: np.ndarray, starts: list[int], alpha: float) -> float:
+    t, z, edges = len(a), np.sqrt(2 * np.log(1 / alpha) * (1 + 1000 / len(a))), np.array([*starts, len(a)])
     doublings = np.repeat(np.log2(2 * t / (edges[:-1] + 1 + edges[1:])), np.diff(edges))
 
     def bound(start: int) -> float:
@@ -40,9 +42,13 @@ def gain_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) ->
         error = x.std() / (u.std() * np.sqrt(len(x))) + reach(a, starts, start) / len(x)
         return 2 * max(0, np.polyfit(u, x, 1)[0]) + z * error
 
-    late = d[covering(a, starts, t / 2) :]
-    straight = 3 * t * (-late.mean() - np.linalg.norm(late) / len(late))
-    return max(straight, min(bound(s) for s in starts if t - s >= 0.7 * t))
+    return min(bound(s) for s in starts if t - s >= 0.7 * t)
+
+
+def is_speeding_up(a: np.ndarray, d: np.ndarray, starts: list[int]) -> bool:
+    quarter, half = covering(a, starts, 0.75 * len(a)), covering(a, starts, len(a) / 2)
+    gain, earlier_gain = -d[half:].sum(), -d[quarter:half].sum()
+    return gain > 0.5 * np.linalg.norm(d[half:]) and gain > earlier_gain
 
 
 def early_stop(
@@ -63,7 +69,9 @@ def early_stop(
             continue
         if target is not None and (bound := loss_bound(x, d, starts, alpha)) < target:
             return Stop(t, "target", bound)
+        if tolerance is None or is_speeding_up(x, d, starts):
+            continue
         unit = abs(x[covering(x, starts, t / 4) :].mean()) if relative else 1
-        if tolerance is not None and (bound := gain_bound(x, d, starts, alpha)) < tolerance * unit:
+        if (bound := gain_bound(x, starts, alpha)) < tolerance * unit:
             return Stop(t, "plateau", bound)
     return None

@@ -30,6 +30,8 @@ CASES = {
         lambda a, p: ref.oeuvre_with_rate(a, p, lambda t: 1 / t, b=2, c=9).estimate,
     ),
     "blended": (lambda k: of.BlendedOeuvre(), lambda a, p: ref.blended(a, p).estimate),
+    "monitor": (lambda k: of.Monitor(), lambda a, p: ref.blended(a, p).estimate),
+    "early stopping": (lambda k: of.EarlyStopping(target=-k), lambda a, p: ref.blended(a, p).estimate),
     "prequential": (lambda k: of.Prequential(), lambda a, p: ref.prequential(a)),
     "window": (lambda k: of.SlidingWindow(100), lambda a, p: ref.sliding_window(a, 100)),
     "window of one": (lambda k: of.SlidingWindow(1), lambda a, p: a),
