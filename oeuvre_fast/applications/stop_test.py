@@ -24,6 +24,7 @@ TEST = state_of(
     "min_steps",
     "steps",
     "next_look",
+    "top",  # how high the loss has surely been
     "verdict",
     "bound",  # what the verdict rests on: the most that the loss, or the gain to come, can be
     used=np.int64,
@@ -60,8 +61,7 @@ def _loss_bound(s: Any) -> float:
 @inline
 def _gain_bound(s: Any) -> float:
     """An upper bound on the fall in loss from training four times as long, unless progress speeds up."""
-    # Early on, a fall too gentle to see may be the start of a long straight one, so ask for more proof.
-    z, bound = math.sqrt(s.surprise * (1 + 1000 / s.steps)), np.inf
+    z, bound = math.sqrt(s.surprise), np.inf
     newest = s.windows[s.used - 1].mean
     count = summed = u_total = u_squares = product = 0.0
     for i in range(s.used - 1, -1, -1):
@@ -97,6 +97,9 @@ def _look(s: Any) -> None:
     close_block(s.block, s.windows, s.used)
     s.used += 1
     s.next_look = s.steps + max(8.0, np.floor(s.steps / 16))
+    whole = s.windows[0]
+    sure = whole.mean - 2 * math.sqrt(whole.variance / whole.count)
+    s.top = sure if s.used == 1 else max(s.top, sure)
     if s.steps < s.min_steps:
         return
     if not math.isnan(s.target):
@@ -105,9 +108,12 @@ def _look(s: Any) -> None:
             s.verdict = TARGET
             return
     if not math.isnan(s.tolerance) and not _is_speeding_up(s):
-        s.bound = _gain_bound(s)
-        unit = abs(s.windows[covering(s.windows, s.used, s.steps / 4)].mean) if s.relative else 1.0
-        if s.bound < s.tolerance * unit:
+        level = s.windows[covering(s.windows, s.used, s.steps / 4)].mean
+        s.bound, tolerance = _gain_bound(s), s.tolerance * (abs(level) if s.relative else 1.0)
+        if s.top - level < 2 * tolerance:
+            # With no clear fall behind it, a short stream may be at the start of a long one. Ask for more proof.
+            s.bound *= math.sqrt(1 + 3000 / s.steps)
+        if s.bound < tolerance:
             s.verdict = PLATEAU
 
 

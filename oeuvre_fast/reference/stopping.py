@@ -34,7 +34,7 @@ def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) ->
 
 
 def gain_bound(a: np.ndarray, starts: list[int], alpha: float) -> float:
-    t, z, edges = len(a), np.sqrt(2 * np.log(1 / alpha) * (1 + 1000 / len(a))), np.array([*starts, len(a)])
+    t, z, edges = len(a), np.sqrt(2 * np.log(1 / alpha)), np.array([*starts, len(a)])
     doublings = np.repeat(np.log2(2 * t / (edges[:-1] + 1 + edges[1:])), np.diff(edges))
 
     def bound(start: int) -> float:
@@ -61,17 +61,20 @@ def early_stop(
     min_steps: int = 100,
 ) -> Stop | None:
     """Where and why current losses `a` and previous losses `p` stop the stream, if they do."""
-    looks = [0]
+    looks, top = [0], -np.inf
     while (t := looks[-1] + max(8, looks[-1] // 16)) <= len(a):
         x, d, starts = a[:t], (a - p)[:t], looks[-48:]
         looks.append(t)
+        top = max(top, x[starts[0] :].mean() - 2 * x[starts[0] :].std() / np.sqrt(t - starts[0]))
         if t < min_steps:
             continue
         if target is not None and (bound := loss_bound(x, d, starts, alpha)) < target:
             return Stop(t, "target", bound)
         if tolerance is None or is_speeding_up(x, d, starts):
             continue
-        unit = abs(x[covering(x, starts, t / 4) :].mean()) if relative else 1
-        if (bound := gain_bound(x, starts, alpha)) < tolerance * unit:
+        level = x[covering(x, starts, t / 4) :].mean()
+        allowed = tolerance * abs(level) if relative else tolerance
+        bound = gain_bound(x, starts, alpha) * (1 if top - level >= 2 * allowed else np.sqrt(1 + 3000 / t))
+        if bound < allowed:
             return Stop(t, "plateau", bound)
     return None

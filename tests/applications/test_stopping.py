@@ -153,7 +153,7 @@ def test_it_says_why_it_stopped():
     running, low, flat = run(a, target=0.1), run(a, target=0.3, tolerance=1e-9), run(a, target=0.1, tolerance=0.02)
     assert (running.stopped, running.reason, running.message) == (False, None, "not stopped after 4,000 steps")
     assert low.reason == "target" and "under the target of 0.3" in low.message
-    assert flat.reason == "plateau" and f"step {flat.steps}: the loss has levelled off" in flat.message
+    assert flat.reason == "plateau" and f"step {flat.steps:,}: the loss has levelled off" in flat.message
 
 
 @pytest.mark.parametrize(
