@@ -9,9 +9,14 @@ import typer
 
 from oeuvre_fast._version import __version__
 from oeuvre_fast.cli import terminal
+from oeuvre_fast.cli.commands import estimate, run
+from oeuvre_fast.cli.demo import demo
 from oeuvre_fast.cli.errors import FAILED, CommandError, explain
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command()(demo)
+app.command()(run)
+app.command()(estimate)
 
 
 @app.callback(invoke_without_command=True)
@@ -34,4 +39,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("OEUVRE_DEBUG") and not isinstance(error, CommandError):
             raise
         terminal.say(explain(error), label="error")
+        if isinstance(error, CommandError) and error.remark:
+            terminal.say(error.remark)
         return getattr(error, "exit_code", FAILED)

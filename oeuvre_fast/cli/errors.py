@@ -8,9 +8,13 @@ _EXTRAS = {"plot": ("matplotlib", "Matplotlib"), "dask": ("distributed", "Dask")
 
 
 class CommandError(Exception):
-    """The command cannot go on."""
+    """The command cannot go on. `remark` is a second line."""
 
     exit_code = FAILED
+
+    def __init__(self, message: str, remark: str = "") -> None:
+        super().__init__(message)
+        self.remark = remark
 
 
 class UsageError(CommandError):

@@ -1,6 +1,7 @@
 """Showing that work goes on: a live bar on a terminal, and a line now and then in a log."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -28,13 +29,14 @@ class _CompileNotice(event.Listener):
 
 
 @contextlib.contextmanager
-def progress(text: str, *, log_seconds: float = 10.0) -> Iterator[Update]:
+def progress(text: str, *, log_seconds: float = 10.0, hidden: bool = False) -> Iterator[Update]:
     """Give `update(done, total, text=None)`, where `total` may be None, and tell of any compile meanwhile.
 
     Where standard error is not a terminal, news is printed at most once in `log_seconds`.
     """
     live = sys.stderr.isatty() and not terminal.console(sys.stderr).is_dumb_terminal
-    display = _bar(text) if live else contextlib.nullcontext(_logger(text, log_seconds))
+    log = _logger(text, math.inf if hidden else log_seconds)
+    display = _bar(text) if live and not hidden else contextlib.nullcontext(log)
     with event.install_listener("numba:compile", _CompileNotice()), display as update:
         yield update
 

@@ -30,11 +30,21 @@ def say(message: str, *, label: str = "", style: str = "") -> None:
     from rich.text import Text
 
     text = Text.assemble((f"{label}: " if label else "", _LABEL_STYLES.get(label, "")), (printable(message), style))
+    if sys.stderr.isatty():
+        tell(text)
+    else:
+        with contextlib.suppress(OSError):
+            _send(f"{text.plain}\n", sys.stderr)  # one line however long, for the sake of grep
+
+
+def tell(*renderables: Any) -> None:
+    """Like `say`, for Rich's tables and text."""
     with contextlib.suppress(OSError):
         if sys.stderr.isatty():
-            console(sys.stderr).print(text)  # which keeps clear of a progress bar
+            for renderable in renderables:
+                console(sys.stderr).print(renderable)  # which keeps clear of a progress bar
         else:
-            _send(f"{text.plain}\n", sys.stderr)
+            show(*renderables, stream=sys.stderr)
 
 
 def write(line: str) -> bool:

@@ -1,0 +1,132 @@
+"""The flags of `run` and `estimate`, in groups. Each group is a dataclass, and a panel of the help."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    def flag(text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+        return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=title, **more)
+
+    return flag
+
+
+_model, _output, _decide = _panel("Model"), _panel("Results"), _panel("Stopping and alerts")
+_column, _file, _resume = _panel("Columns and rows"), _panel("Files (worked out if not given)"), _panel("Checkpoints")
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files to read in order, or - for standard input.")]
+
+
+@dataclass
+class ModelFlags:
+    learner: Annotated[
+        list[str] | None,
+        _model(
+            "ogd (the default), omd, ftrl, rda, ftl, averaged, mlp or hedge, with any settings, as in "
+            "ogd:learning_rate=0.1,l2=1e-4. Give several to race them.",
+            "NAME",
+        ),
+    ] = None
+    loss: Annotated[
+        str | None, _model("squared, absolute, huber, logistic, hinge or softmax. By default it suits the target.", "L")
+    ] = None
+    metric: Annotated[str | None, _model("Score the model by another loss, or by error_rate.", "L")] = None
+    raw: Annotated[bool, _model("Do not standardise features and target.", None, "--no-standardise")] = False
+    drop: Annotated[bool, _model("Drop candidates that are surely worse than the leader.", None, "--drop")] = False
+
+
+@dataclass
+class ColumnFlags:
+    """These are arguments of `io.read`, by the same names."""
+
+    shuffle: Annotated[bool, _column("Take the rows in random order. Holds them in memory.", None, "--shuffle")] = False
+    seed: Annotated[int, _column("The seed of that order.", "N")] = 0
+    weight: Annotated[str | None, _column("A column of sample weights.", "COLUMN")] = None
+    task: Annotated[str | None, _column("regression, binary or multiclass.", "TASK", "--task")] = None
+    classes: Annotated[list[str] | None, _column("Every label; of two, the negative first.", "A,B,...")] = None
+    ignore: Annotated[list[str] | None, _column("Columns to leave out.", "A,B,...")] = None
+    categorical: Annotated[list[str] | None, _column("Columns to read as categories.", "A,B,...")] = None
+    numeric: Annotated[list[str] | None, _column("Columns to read as numbers.", "A,B,...")] = None
+    missing: Annotated[list[str] | None, _column("Another spelling of missing, such as -200.", "TEXT")] = None
+    date_order: Annotated[str | None, _column("dmy, mdy or ymd.", "ORDER")] = None
+    category_slots: Annotated[int | None, _column("Features for each column of categories.", "N")] = None
+    n_features: Annotated[int | None, _column("The width for svmlight; larger indices are hashed.", "N")] = None
+
+
+@dataclass
+class FileFlags:
+    """These are arguments of both readers, by the same names."""
+
+    format: Annotated[str | None, _file("csv, tsv, jsonl, parquet, npy or svmlight.", "NAME")] = None
+    delimiter: Annotated[str | None, _file("One character, tab or space.", "CHAR")] = None
+    decimal: Annotated[str | None, _file("The decimal mark, a point or a comma.", "CHAR")] = None
+    encoding: Annotated[str | None, _file("The text's encoding, such as latin-1.", "NAME")] = None
+    header: Annotated[bool | None, _file("Whether a line names the columns.", None, "--header/--no-header")] = None
+    skip_lines: Annotated[int, _file("Lines to pass over at the top of each file.", "N")] = 0
+    skip_bad_rows: Annotated[bool, _file("Skip and count rows that cannot be used.", None, "--skip-bad-rows")] = False
+
+
+@dataclass
+class OutputFlags:
+    plot: Annotated[Path | None, _output("Draw the estimates, as .png, .svg or .pdf.", "FILE")] = None
+    trace: Annotated[Path | None, _output("Write each step's losses and estimates as CSV.", "FILE")] = None
+    every: Annotated[int, _output("Trace only every Nth step, and the last.", "N", min=1, max=1 << 60)] = 1
+    json: Annotated[bool, _output("Print the result as one JSON object.", None, "--json")] = False
+    jsonl: Annotated[bool, _output("Print results as they come, as JSON Lines.", None, "--jsonl")] = False
+    level: Annotated[float, _output("The intervals' confidence level.", "P")] = 0.95
+    estimator: Annotated[
+        list[str] | None, _output("Also report window, ema, fading or adwin, as in window:size=500.", "NAME")
+    ] = None
+    quiet: Annotated[bool, _output("Show only results, warnings and errors.", None, "--quiet", "-q")] = False
+
+
+@dataclass
+class DecisionFlags:
+    stop_below: Annotated[float | None, _decide("Stop once the loss is surely under this.", "LOSS")] = None
+    stop_plateau: Annotated[
+        str | None, _decide("Stop once more training would surely gain less than this, such as 0.01 or 2%.", "GAIN")
+    ] = None
+    limit: Annotated[float | None, _decide("Alert, and exit with 3, if the loss is above this.", "LOSS")] = None
+    rise: Annotated[
+        str | None, _decide("Alert, and exit with 3, if the loss rises from its best by more, such as 10%.", "SHARE")
+    ] = None
+    warmup: Annotated[int, _decide("Raise no alert for the first N steps.", "N", min=0)] = 0
+    exit_on_alert: Annotated[bool, _decide("Read no further after an alert.", None, "--exit-on-alert")] = False
+    alpha: Annotated[float, _decide("The chance of a wrong stop, or of any false alert.", "P")] = 0.05
+
+
+@dataclass
+class CheckpointFlags:
+    checkpoint: Annotated[Path | None, _resume("Save the run here as it goes, and resume if it exists.", "FILE")] = None
+    checkpoint_seconds: Annotated[
+        float | None, _resume("Time between saves. By default 1, or more if saving is slow.", "S", min=0)
+    ] = None
+    append: Annotated[bool, _resume("The input holds only rows that follow the saved run's.", None, "--append")] = False
+
+
+def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Show Typer each dataclass among a command's parameters as one flag for each of its fields."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {k: p.annotation for k, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
+    flat = [
+        one.replace(kind=one.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for one in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
+    ]
+
+    @functools.wraps(command)
+    def gather(**values: Any) -> Any:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+        return command(**values)
+
+    gather.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return gather

@@ -1,0 +1,99 @@
+"""A run's result, which is a dict, as JSON or for people."""
+
+import json
+import math
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from oeuvre_fast.cli import wording
+from oeuvre_fast.cli.terminal import printable
+from oeuvre_fast.cli.wording import count, figure, span
+
+Result = dict[str, Any]
+
+
+def as_json(result: Result) -> str:
+    return json.dumps(_finite(result), allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def plan(lines: list[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for heading, text in lines:
+        grid.add_row(heading, Text(printable(text)))
+    return grid
+
+
+def table(*headings: str) -> Table:
+    """Columns under these headings. One that starts with > is set to the right."""
+    made = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for heading in headings:
+        made.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
+    return made
+
+
+def brief(result: Result) -> str:
+    """One short line."""
+    main = result["estimates"][result["recommended"]]
+    interval = f" ({span(main)})" if span(main) else ""
+    return f"{count(result['rows'], 'row')}: {wording.metric(result['metric'])} {figure(main['value'])}{interval}"
+
+
+def in_full(result: Result) -> list[Any]:
+    if not result["steps"]:
+        return [Text(f"There is no estimate: {count(result['rows'], 'row')} made no whole step.")]
+    parts: list[Any] = [_headline(result), "", _estimates(result)]
+    if notes := _notes(result):
+        parts += ["", *(Text(printable(note)) for note in notes)]
+    return parts
+
+
+def _headline(result: Result) -> Text:
+    main = result["estimates"][result["recommended"]]
+    interval = f" ({100 * result['level']:g}% interval {span(main)})" if span(main) else ""
+    skipped = f" ({result['skipped']:,} skipped)" if result["skipped"] else ""
+    return Text.assemble(
+        (f"{'Current' if interval else 'Recent'} {wording.metric(result['metric'])}: {figure(main['value'])}", "bold"),
+        f"{interval} after {count(result['rows'], 'row')}{skipped}",
+    )
+
+
+def _estimates(result: Result) -> Table:
+    has_intervals = any(map(span, result["estimates"].values()))
+    shown = table("Estimator", ">Loss", f"{100 * result['level']:g}% interval" if has_intervals else "", "")
+    for name, estimate in result["estimates"].items():
+        label, remark = wording.ESTIMATORS[name]
+        chosen = name == result["recommended"]
+        note = Text(f"read this: {remark}", "green") if chosen else Text(remark, "dim")
+        shown.add_row(label, figure(estimate["value"]), span(estimate), note, style="bold" if chosen else "")
+    return shown
+
+
+def _notes(result: Result) -> list[str]:
+    notes, value = [], result["estimates"][result["recommended"]]["value"]
+    if result.get("constant") is not None:
+        notes.append(f"The best constant prediction scores {figure(result['constant'])} on these rows.")
+    if result["metric"] == "squared" and value > 0:
+        notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
+    if stop := result.get("stop"):
+        notes.append(f"{stop['message'][0].upper()}{stop['message'][1:]}.")
+    if "alerts" in result:
+        alerts = result["alerts"]
+        steps = wording.listing([str(alert["step"]) for alert in alerts], 5)
+        notes.append(
+            f"{count(len(alerts), 'alert')}, at step{'s' * (len(alerts) > 1)} {steps}." if alerts else "No alert."
+        )
+    if result["status"] == "interrupted":
+        notes.append("The run was interrupted, so this is the result so far.")
+    return notes

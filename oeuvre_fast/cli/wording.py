@@ -1,0 +1,70 @@
+"""Names and numbers as people read them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+ESTIMATORS = {
+    "blended": ("Blended", "the least error; follows drift"),
+    "oeuvre": ("OEUVRE", "unbiased on shuffled rows, but noisier"),
+    "prequential": ("Prequential", "mean of all losses so far; lags"),
+    "window": ("Window", "mean of the latest losses"),
+    "ema": ("EMA", "exponential moving average"),
+    "fading": ("Fading factor", "mean that discounts old losses"),
+    "adwin": ("ADWIN", "mean since the last change"),
+}
+_METRICS = {
+    "squared": "squared error",
+    "absolute": "absolute error",
+    "huber": "Huber loss",
+    "logistic": "log loss",
+    "softmax": "log loss",
+    "hinge": "hinge loss",
+    "error_rate": "error rate",
+}
+_MOST_NAMES, _MOST_GROUPS = 30, 20
+
+
+def metric(name: str) -> str:
+    return _METRICS.get(name, name)
+
+
+def figure(value: float) -> str:
+    """Four significant digits, or all those before the point."""
+    if not math.isfinite(value):
+        return "-"
+    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e7 else f"{value:#.4g}" if value else "0"
+
+
+def span(estimate: Mapping[str, float]) -> str:
+    """The interval, if the estimator has one."""
+    if "lower" not in estimate:
+        return ""
+    known = math.isfinite(estimate["upper"] - estimate["lower"])
+    return f"{figure(estimate['lower'])} to {figure(estimate['upper'])}" if known else "not known yet"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def columns(found: Sequence[Any]) -> list[tuple[str, str]]:
+    """What the reader made of each column, with those that it treated alike in one line."""
+    lines = []
+    for heading in "Target", "Weight", "Features", "Ignored":
+        groups: dict[str, list[str]] = {}
+        for column in found:
+            if heading == (column.kind.title() if column.kind in ("target", "weight", "ignored") else "Features"):
+                groups.setdefault(column.description, []).append(column.name)
+        texts = [
+            f"{listing(names)}: {'numbers' if what == 'a number' and names[1:] else what}"
+            for what, names in groups.items()
+        ]
+        if len(texts) > _MOST_GROUPS:
+            texts[_MOST_GROUPS:] = ["and others, which --json lists"]
+        lines += [("" if i else heading, text) for i, text in enumerate(texts)]
+    return lines
