@@ -1,10 +1,15 @@
 """Class labels: from the user's values to the codes that kernels take, and back."""
 
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
+from oeuvre_fast.columns import Column
 from oeuvre_fast.errors import DataError
+
+_MOST_FOUND = 1000  # classes taken from the data; a target with more is seldom a class
+_CHUNK = 1 << 17
 
 
 def checked_classes(classes: Any) -> list[Any] | None:
@@ -96,3 +101,79 @@ class BinaryLabels:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, np.column_stack([scores, -scores])))
+
+
+class ClassLabels:
+    """Codes each of several labels by its position in `classes`, or else among the sorted labels of the first call."""
+
+    def __init__(self, classes: list[Any] | None) -> None:
+        self._given = classes is not None
+        self.known: list[Any] = list(classes or ())
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.array(self.known, dtype=object if len(set(map(_kind, self.known))) > 1 else None)
+
+    def settle(self, y: Column | None) -> None:
+        """Find the classes, if they were not given. Cells that are not labels are left for `encode` to refuse."""
+        if self._given:
+            return
+        if y is None:
+            raise ValueError("the classes must be known in advance here: give classes=, as a count or the labels")
+        found: set[Any] = set()
+        for start in range(0, y.length, _CHUNK):
+            cells = y.raw(start, start + _CHUNK)
+            cells = cells if cells.dtype == object else np.unique(cells)
+            found.update(label for label in _distinct(cells.tolist()) if _is_class(label))
+            if len(found) > _MOST_FOUND:
+                raise DataError(f"y has over {_MOST_FOUND} distinct labels; if all are classes, give classes=", 0)
+        if len(found) < 2:
+            has = f"only the class {found.pop()!r}" if found else "no whole numbers or strings to take as classes"
+            raise DataError(f"the first call's y has {has}; give classes=, as a count or the labels", 0)
+        self.known = sorted(found, key=lambda label: (_kind(label), label))
+
+    def encode(self, values: np.ndarray, first_row: int) -> tuple[np.ndarray, DataError | None]:
+        """The codes up to the first label that is not a class, and the error for that one."""
+        codes = self._codes(values)
+        if not len(codes) or codes.min() >= 0:
+            return codes, None
+        good = int(codes.argmin())
+        label = _plain(values[good])
+        cause = f"the label is {label!r}"
+        if _is_label(label):
+            listed = ", ".join(map(repr, self.known[:10])) + ", ..." * (len(self.known) > 10)
+            source = "given" if self._given else "in the first call's y"
+            cause = f"the label {label!r} is not among the classes {source} ({listed}); name them all with classes="
+        return codes[:good], DataError(cause, first_row + good)
+
+    def _codes(self, values: np.ndarray) -> np.ndarray:
+        """Each value's code, or -1."""
+        classes, kinds = self.classes, {self.classes.dtype.kind, values.dtype.kind}
+        if kinds <= set("iu") and self.known == list(range(len(classes))):
+            return np.where((values >= 0) & (values < len(classes)), values, -1.0)
+        if kinds <= set("biuf") or kinds in ({"U"}, {"S"}):
+            order = classes.argsort()
+            codes = order.take(classes[order].searchsorted(values), mode="clip")
+            return np.where(classes[codes] == values, codes, -1.0)
+        places = {label: place for place, label in enumerate(self.known)}
+        return np.array([places.get(cell, -1) if isinstance(cell, Hashable) else -1 for cell in values.tolist()], float)
+
+    def decode(self, scores: np.ndarray) -> np.ndarray:
+        return self.classes[scores.argmax(axis=1)]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _distinct(cells: list[Any]) -> Iterator[Any]:
+    return map(_plain, {cell for cell in cells if isinstance(cell, Hashable)})
+
+
+def _is_class(label: Any) -> bool:
+    return _is_label(label) and (not isinstance(label, float) or label.is_integer())
+
+
+def _kind(label: Any) -> int:
+    """Labels of one kind can be sorted, and share an array."""
+    return isinstance(label, str) + 2 * isinstance(label, bytes)

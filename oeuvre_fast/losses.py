@@ -1,12 +1,16 @@
 """Losses and metrics. Each kernel has `value(score, y)` and, if one can train on it, `slope(score, y)`.
 
 For two classes, y is -1 or 1. The formulas have no branches, so they serve lanes and numbers alike.
+For several, y is the class's position, the score is `Scores`, and `slope` overwrites the scores with their slopes.
 """
 
+import math
 from typing import Any, NamedTuple
 
 from oeuvre_fast.component import Component, number
-from oeuvre_fast.kernels.lanes import maximum, minimum, where
+from oeuvre_fast.kernels.access import load, store
+from oeuvre_fast.kernels.compose import inline
+from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, largest, maximum, minimum, total, where
 from oeuvre_fast.kernels.maths import exp, softplus
 
 REGRESSION, BINARY, MULTICLASS, NO_TARGET = "regression", "binary", "multiclass", "no target"
@@ -25,9 +29,9 @@ class Loss(Component):
 
 
 class _Named(Loss):
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._kernel, self.task, self._step = _NAMED[name]
+    def __init__(self, name: str, task: str) -> None:
+        self.name, self.task = name, task
+        self._kernel, self._step = _NAMED[name][task]
 
 
 class Squared(NamedTuple):
@@ -81,6 +85,55 @@ class ErrorRate(NamedTuple):
         return where(y * score > 0.0, 0.0, 1.0)
 
 
+@inline
+def _own_and_rival(scores: Any, y: float) -> tuple[float, float]:
+    """The score of class y, which is NaN unless all are finite, and the highest of the others."""
+    own, rival = lanes(0.0), lanes(-math.inf)
+    for k in range(0, len(scores), WIDTH):
+        x, classes = load(scores, k), lane_numbers() + k
+        own += x * (classes == y)
+        rival = maximum(rival, where((classes < len(scores)) - (classes == y), x, -math.inf))
+    score = total(own)
+    return score + (score - score), largest(rival)
+
+
+@inline
+def _odds(scores: Any, k: int, top: float) -> Any:
+    return where(lane_numbers() + k < len(scores), exp(load(scores, k) - top), 0.0)
+
+
+class Softmax(NamedTuple):
+    takes_scores = True  # type: ignore[misc]
+
+    def value(self, scores: Any, y: float) -> float:
+        own, rival = _own_and_rival(scores.values, y)
+        top, mass = maximum(own, rival), lanes(0.0)
+        for k in range(0, len(scores.values), WIDTH):
+            mass += _odds(scores.values, k, top)
+        return math.log(total(mass)) + (top - own)
+
+    def slope(self, scores: Any, y: float) -> None:
+        own, rival = _own_and_rival(scores.values, y)
+        top, mass = maximum(own, rival), lanes(0.0)
+        for k in range(0, len(scores.values), WIDTH):
+            odds = _odds(scores.values, k, top)
+            store(scores.values, k, odds)
+            mass += odds
+        share = 1 / total(mass)
+        for k in range(0, len(scores.values), WIDTH):
+            store(scores.values, k, share * load(scores.values, k) - (lane_numbers() + k == y))
+
+
+class ClassErrorRate(NamedTuple):
+    """A tie for the highest score picks no class, and counts as an error."""
+
+    takes_scores = True  # type: ignore[misc]
+
+    def value(self, scores: Any, y: float) -> float:
+        own, rival = _own_and_rival(scores.values, y)
+        return where(own > rival, 0.0, 1.0) + (own - own)
+
+
 class Given(NamedTuple):
     """For rows that are themselves losses: the score is the loss."""
 
@@ -98,29 +151,32 @@ class Huber(Loss):
         self._kernel = HuberKernel(self.delta)
 
 
-_NAMED: dict[str, tuple[Any, str, float]] = {
-    "squared": (Squared(), REGRESSION, 0.25),
-    "absolute": (Absolute(), REGRESSION, 0.4),
-    "huber": (HuberKernel(1.0), REGRESSION, Huber._step),
-    "logistic": (Logistic(), BINARY, 1.5),
-    "hinge": (Hinge(), BINARY, 0.7),
-    "error_rate": (ErrorRate(), BINARY, 0.0),
-    "given": (Given(), NO_TARGET, 0.0),
+# For each name, the kernel and the step for each task that it serves. The first task is the name's own.
+_NAMED: dict[str, dict[str, tuple[Any, float]]] = {
+    "squared": {REGRESSION: (Squared(), 0.25)},
+    "absolute": {REGRESSION: (Absolute(), 0.4)},
+    "huber": {REGRESSION: (HuberKernel(1.0), Huber._step)},
+    "logistic": {BINARY: (Logistic(), 1.5)},
+    "hinge": {BINARY: (Hinge(), 0.7)},
+    "softmax": {MULTICLASS: (Softmax(), 1.5)},
+    "error_rate": {BINARY: (ErrorRate(), 0.0), MULTICLASS: (ClassErrorRate(), 0.0)},
+    "given": {NO_TARGET: (Given(), 0.0)},
 }
 
 
-def as_loss(loss: Any) -> Loss:
+def as_loss(loss: Any, task: str | None = None) -> Loss:
+    """The loss that an argument stands for. One that serves several tasks takes this one if it can."""
     if isinstance(loss, Loss):
         return loss
     if isinstance(loss, str) and loss in _NAMED:
-        return _Named(loss)
-    names = ", ".join(name for name, (_, task, _) in _NAMED.items() if task != NO_TARGET)
+        return _Named(loss, task if task in _NAMED[loss] else next(iter(_NAMED[loss])))
+    names = ", ".join(name for name, tasks in _NAMED.items() if NO_TARGET not in tasks)
     raise ValueError(f"unknown loss {loss!r}; choose from {names}")
 
 
 def as_metric(metric: Any, loss: Loss) -> Loss:
     """What a learner that trains on `loss` is scored by."""
-    result = loss if metric is None else as_loss(metric)
+    result = loss if metric is None else as_loss(metric, loss.task)
     if result.task != loss.task:
         raise ValueError(f"the metric {result.name} ({result.task}) does not fit the loss {loss.name} ({loss.task})")
     return result

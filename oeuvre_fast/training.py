@@ -70,7 +70,7 @@ class Training:
     def run(self) -> None:
         """Take all the rows, unless an estimator halts or one is bad."""
         if self.data.length:
-            self.learner._begin(self.data.features)
+            self.learner._begin(self.data.features, self.data.y)
         for start, stop in self.data.spans(self.learner._sparse):
             if not self.run_chunk(start, stop):
                 break

@@ -1,12 +1,14 @@
 """`Learner`: what every learner shares. A subclass gives `_build` and `stability`."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from oeuvre_fast import samples as runs
+from oeuvre_fast.columns import Column
 from oeuvre_fast.component import Component, copy_into, whole_number
 from oeuvre_fast.errors import DataError
 from oeuvre_fast.features import Features
@@ -14,9 +16,9 @@ from oeuvre_fast.kernels.cache import specialise
 from oeuvre_fast.kernels.compose import choose
 from oeuvre_fast.kernels.loop import Samples, is_number_type, learn_rows, predict
 from oeuvre_fast.kernels.rows import row_at
-from oeuvre_fast.labels import BinaryLabels, checked_classes
+from oeuvre_fast.labels import BinaryLabels, ClassLabels, checked_classes
 from oeuvre_fast.learners.state import arrays_of
-from oeuvre_fast.losses import BINARY, as_loss, as_metric
+from oeuvre_fast.losses import BINARY, MULTICLASS, as_loss, as_metric
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -31,6 +33,7 @@ class Learner(Component):
     """
 
     _takes_sparse = True  # if not, sparse rows are made dense first
+    _takes_scores = False  # whether it can give a score for each of several classes
     _batch = 1  # rows in a step
     _symmetric = True  # whether swapping two labels only turns the sign of the scores
 
@@ -39,6 +42,13 @@ class Learner(Component):
         self._loss = as_loss(loss)
         self._metric = as_metric(metric, self._loss)
         self._labels: Any = BinaryLabels(self.classes, self._symmetric) if self._loss.task == BINARY else None
+        if self._loss.task == MULTICLASS:
+            if not self._takes_scores:
+                raise ValueError(
+                    f"this {type(self).__name__} gives one score for a row, so it cannot use the loss "
+                    f"{self._loss.name}; for several classes, use OGD or MLP"
+                )
+            self._labels = ClassLabels(self.classes)
         if self._labels is None and classes is not None:
             raise ValueError(f"classes is for classification, and the loss {self._loss.name} is not")
         self._reset()
@@ -52,6 +62,7 @@ class Learner(Component):
         self._held: Samples | None = None  # the last step's rows, then any of an unfinished step
         self._caught_up: Any = None
         self._compiled: dict[Any, Callable[..., Any]] = {}
+        self._predicting = threading.Lock()  # threads would otherwise share the kernel's scratch arrays
 
     def _build(self, width: int) -> Any:
         """A kernel that has learnt nothing. `kernels.loop` has its contract."""
@@ -69,7 +80,7 @@ class Learner(Component):
 
     @property
     def coef_(self) -> np.ndarray:
-        """The weight of each feature."""
+        """The weight of each feature; for several classes, a row of them for each class."""
         return self._coefficients_of(self._model())[0] * self._sign
 
     @property
@@ -97,7 +108,7 @@ class Learner(Component):
         return self._labels.probabilities(self.decision_function(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The raw score of each row: for the logistic loss, the log-odds."""
+        """The raw score of each row: for the logistic loss, the log-odds; for softmax, one for each class."""
         model, features = self._model(), Features(X)
         self._check_fit(features)
         out = np.empty((features.length, *self._score_shape))
@@ -106,12 +117,13 @@ class Learner(Component):
             rows, error = features.rows(start, min(features.length, start + size), self._sparse)
             if error := features.error_in(rows, start) or error:
                 raise error
-            self._call(_score_rows, rows, model, rows, out[start : start + size])
+            with self._predicting:
+                self._call(_score_rows, rows, model, rows, out[start : start + size])
         return out * self._sign
 
     @property
     def _score_shape(self) -> tuple[int, ...]:
-        return ()
+        return (len(self._labels.known),) if self._loss.task == MULTICLASS else ()
 
     @property
     def _sign(self) -> int:
@@ -147,10 +159,12 @@ class Learner(Component):
             self._compiled[key] = specialise(function, *args)
         return self._compiled[key](*args)
 
-    def _begin(self, features: Features) -> None:
-        """Take the width and row format from the first data, and check later data against them."""
+    def _begin(self, features: Features, y: Column | None = None) -> None:
+        """Take the width, row format and classes from the first data, and check later data against them."""
         if self._held is None:
             self._reset()
+            if self._loss.task == MULTICLASS:
+                self._labels.settle(y)
             self._kernel = self._build(features.width)
             self._width, self._names = features.width, features.names
             self._sparse = features.is_sparse and self._takes_sparse
@@ -197,7 +211,7 @@ class Wrapper(Learner):
             raise TypeError(f"{type(self).__name__} wraps a learner such as OGD(); got {learner!r}")
         if learner._held is not None:
             raise ValueError(f"{type(self).__name__} needs a learner that has not been trained yet")
-        self._symmetric = learner._symmetric
+        self._symmetric, self._takes_scores = learner._symmetric, learner._takes_scores
         super().__init__(loss=learner._loss, metric=learner._metric, classes=learner.classes)
         self.learner, self.loss, self.metric = learner, learner.loss, learner.metric
         self._takes_sparse, self._batch = learner._takes_sparse, learner._batch

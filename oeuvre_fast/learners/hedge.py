@@ -76,8 +76,6 @@ class Hedge(Learner):
         classes: Any = None,
     ) -> None:
         super().__init__(loss="given" if loss is None else loss, metric=metric, classes=classes)
-        if self._score_shape:
-            raise ValueError("Hedge takes one number from each expert, so it cannot use a loss for several classes")
         self.loss = loss
         self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
         self.power = number("power", (0.5 if learning_rate is None else 0.0) if power is None else power, most=1)

@@ -12,6 +12,7 @@ from oeuvre_fast.kernels.loop import Samples, Tile, slope, weight_at
 from oeuvre_fast.kernels.rows import add_row, dot, row_at, squared_norm
 from oeuvre_fast.kernels.sweep import sweep
 from oeuvre_fast.learners.schedule import GradientLearner, Schedule, damping, step_size
+from oeuvre_fast.learners.softmax import softmax_descent
 
 _FOLD = 200  # once the scale is under 2**-_FOLD, that factor moves into the vector
 
@@ -103,7 +104,9 @@ class GradientDescent(NamedTuple):
         return self.state["scale"][0] * self.vector, self.state["bias"][0]
 
 
-def gradient_descent(learner: Any, width: int, l2: float = 0.0) -> GradientDescent:
+def gradient_descent(learner: Any, width: int, l2: float = 0.0) -> Any:
+    if learner._score_shape:
+        return softmax_descent(learner, width, l2)
     state = np.zeros(1, _STATE)
     state["scale"] = 1.0
     radius = learner.radius or np.inf
@@ -116,7 +119,7 @@ class OGD(GradientLearner):
         w <- (1 - eta l2) w - eta gradient,    eta = learning_rate / t ** power
 
     Args:
-        loss: "squared", "absolute", "huber", "logistic", "hinge", or a loss object.
+        loss: "squared", "absolute", "huber", "logistic", "hinge", "softmax", or a loss object.
         metric: What the learner is scored by, if not its loss: for example "error_rate".
         learning_rate: By default it suits the loss and the rows' norms, at any dimension.
         power: 0.5 by default; 0 gives a constant step.
@@ -124,6 +127,7 @@ class OGD(GradientLearner):
         radius: After each step, weights and intercept together are projected on a ball of this radius.
         fit_intercept: Whether the model has an intercept.
         classes: The labels, as [negative, positive], if they are not 0/1, ±1, booleans or two strings.
+            For softmax, all the labels or their count; by default those in the first call's y.
 
     Example:
         >>> from oeuvre_fast import evaluate
@@ -135,6 +139,8 @@ class OGD(GradientLearner):
 
     See Zinkevich (2003).
     """
+
+    _takes_scores = True
 
     def __init__(
         self,

@@ -110,7 +110,7 @@ class OMD(GradientLearner):
         fit_intercept: bool = True,
         classes: Any = None,
     ) -> None:
-        self._symmetric = bool(signed)
+        self._symmetric, self._takes_scores = bool(signed), mirror != "entropic"
         super().__init__(learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
         if mirror not in ("euclidean", "entropic"):
             raise ValueError(f'mirror must be "euclidean" or "entropic"; got {mirror!r}')

@@ -1,4 +1,4 @@
-"""The linear learners. Each keeps its weights in `w`, with the intercept last."""
+"""The linear learners. Each keeps its weights in `w`, with the intercept last, and a row for each of several classes."""
 
 from typing import Any
 
@@ -23,18 +23,20 @@ class Linear(Model):
         l2: float = 0.0,
         radius: float | None = None,
         fit_intercept: bool = True,
+        classes: int | None = None,
     ) -> None:
         super().__init__(loss)
         self.rate, self.power, self.radius, self.one = learning_rate, power, radius, float(fit_intercept)
         self.l1, self.l2 = np.append(np.full(width, l1), 0), np.append(np.full(width, l2), 0)
-        self.w, self.total, self.size_sum = np.zeros(width + 1), np.zeros(width + 1), 0.0
+        shape = (classes, width + 1) if classes else (width + 1,)
+        self.w, self.total, self.size_sum = np.zeros(shape), np.zeros(shape), 0.0
 
-    def predict(self, x: np.ndarray) -> float:
-        return self.w[:-1] @ x + self.w[-1]
+    def predict(self, x: np.ndarray) -> Any:
+        return self.w @ np.append(x, 1)
 
     def step_and_gradient(self, x: np.ndarray, y: float, weight: float) -> tuple[float, np.ndarray]:
         self.t += 1
-        gradient = weight * self.slope(self.predict(x), y) * np.append(x, self.one)
+        gradient = weight * np.multiply.outer(self.slope(self.predict(x), y), np.append(x, self.one))
         if self.rate is not None:
             return self.rate / self.t**self.power, gradient
         size = weight * (x @ x + self.one)

@@ -33,6 +33,11 @@ CASES = {
     "ogd heavy l2": both(of.OGD, ref.OGD, learning_rate=0.01, power=0, l2=60.0),
     "ogd logistic": both(of.OGD, ref.OGD, "signs", loss="logistic", power=1.0),
     "ogd sparse": both(of.OGD, ref.OGD, "signs", True, loss="logistic", l2=0.01, radius=1.0),
+    "softmax": both(of.OGD, ref.OGD, "classes", loss="softmax", classes=3),
+    "softmax sparse": both(of.OGD, ref.OGD, "classes", True, loss="softmax", classes=11, l2=0.01, radius=1.0),
+    "softmax heavy l2": both(
+        of.OGD, ref.OGD, "classes", True, loss="softmax", classes=3, learning_rate=0.01, power=0, l2=60.0
+    ),
     "omd euclidean": both(of.OMD, ref.OGD, radius=0.5),
     "omd signed": Case(
         lambda: of.OMD(mirror="entropic"), lambda: ref.ExponentiatedGradient(WIDTH, radius=WIDTH, signed=True)
@@ -52,6 +57,11 @@ CASES = {
     "hedge on predictions": both(of.Hedge, ref.Hedge, loss="squared", learning_rate=0.05, power=0),
     "standardised": Case(
         lambda: of.Standardised(of.OGD()), lambda: ref.Standardised(ref.OGD(WIDTH), WIDTH, target=True)
+    ),
+    "standardised softmax": Case(
+        lambda: of.Standardised(of.OGD(loss="softmax", classes=3)),
+        lambda: ref.Standardised(ref.OGD(WIDTH, loss="softmax", classes=3), WIDTH, target=False),
+        "classes",
     ),
     "standardised sparse": Case(
         lambda: of.Standardised(of.FTRL(loss="logistic")),
