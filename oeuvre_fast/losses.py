@@ -1,7 +1,8 @@
 """Losses and metrics. Each kernel has `value(score, y)` and, if one can train on it, `slope(score, y)`.
 
 For two classes, y is -1 or 1. The formulas have no branches, so they serve lanes and numbers alike.
-For several, y is the class's position, the score is `Scores`, and `slope` overwrites the scores with their slopes.
+For several, y is the class's position, the score is `Scores`, and `slope` overwrites the scores with their slopes;
+such a kernel is marked by having `takes_scores`.
 """
 
 import math
@@ -29,9 +30,9 @@ class Loss(Component):
 
 
 class _Named(Loss):
-    def __init__(self, name: str, task: str) -> None:
-        self.name, self.task = name, task
-        self._kernel, self._step = _NAMED[name][task]
+    def __init__(self, name: str, task: str | None = None) -> None:
+        self.name, self.task = name, task if task in _NAMED[name] else next(iter(_NAMED[name]))
+        self._kernel, self._step = _NAMED[name][self.task]
 
 
 class Squared(NamedTuple):
@@ -103,7 +104,7 @@ def _odds(scores: Any, k: int, top: float) -> Any:
 
 
 class Softmax(NamedTuple):
-    takes_scores = True  # type: ignore[misc]
+    def takes_scores(self) -> None: ...
 
     def value(self, scores: Any, y: float) -> float:
         own, rival = _own_and_rival(scores.values, y)
@@ -127,7 +128,7 @@ class Softmax(NamedTuple):
 class ClassErrorRate(NamedTuple):
     """A tie for the highest score picks no class, and counts as an error."""
 
-    takes_scores = True  # type: ignore[misc]
+    def takes_scores(self) -> None: ...
 
     def value(self, scores: Any, y: float) -> float:
         own, rival = _own_and_rival(scores.values, y)
@@ -169,7 +170,7 @@ def as_loss(loss: Any, task: str | None = None) -> Loss:
     if isinstance(loss, Loss):
         return loss
     if isinstance(loss, str) and loss in _NAMED:
-        return _Named(loss, task if task in _NAMED[loss] else next(iter(_NAMED[loss])))
+        return _Named(loss, task)
     names = ", ".join(name for name, tasks in _NAMED.items() if NO_TARGET not in tasks)
     raise ValueError(f"unknown loss {loss!r}; choose from {names}")
 

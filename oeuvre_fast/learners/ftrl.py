@@ -65,6 +65,15 @@ class Proximal(NamedTuple):
         unpenalised = inverse_rate, base, 0.0
         s.bias, s.bias_pull, s.bias_root = _step(s.bias, s.bias_pull, s.bias_root, change * self.intercept, unpenalised)
 
+    def weights_at(self, row: Any, k: int) -> Any:
+        return gather(self.weights, row, k)
+
+    def intercepts(self) -> float:
+        return self.state[0].bias
+
+    def shrinkage(self) -> tuple[float, float]:
+        return 1.0, 0.0
+
     def per_feature(self) -> tuple[str, ...]:
         return "weights", "pull", "root"
 

@@ -10,7 +10,7 @@ from oeuvre_fast.kernels.access import load, load_whole, store_whole
 from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, maximum, minimum, padded, smallest, total, where
 from oeuvre_fast.kernels.loop import value
 from oeuvre_fast.kernels.maths import exp
-from oeuvre_fast.kernels.rows import dot
+from oeuvre_fast.kernels.rows import dot, gather
 from oeuvre_fast.learners.base import Learner
 from oeuvre_fast.learners.schedule import Schedule, step_size
 from oeuvre_fast.stability import Stability
@@ -43,6 +43,12 @@ class ExponentialWeights(NamedTuple):
             store_whole(self.weights, k, weights)
             mass += weights
         s.best, s.mass = best, total(mass)
+
+    def weights_at(self, row: Any, k: int) -> Any:
+        return gather(self.weights, row, k) / self.state[0].mass
+
+    def intercepts(self) -> float:
+        return 0.0
 
     def coefficients(self) -> tuple[np.ndarray, float]:
         return self.weights / self.state["mass"][0], 0.0

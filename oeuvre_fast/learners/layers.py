@@ -11,6 +11,7 @@ import numpy as np
 from oeuvre_fast.kernels.access import load_whole, store_whole
 from oeuvre_fast.kernels.compose import choose, inline
 from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, padded
+from oeuvre_fast.kernels.pointers import signed
 from oeuvre_fast.kernels.rows import is_sparse_type, length
 
 
@@ -47,7 +48,7 @@ def apply_layer(layer: np.ndarray, scale: float, biases: np.ndarray, row: Any, o
     for k in range(0, stride, WIDTH):
         # Four sums, so that each addition need not wait for the last.
         a = b = c = d = lanes(0.0)
-        i = np.int64(0)
+        i = signed(0)
         while i + 4 <= size:
             a, b = _add_term(a, layer, stride, k, row, i), _add_term(b, layer, stride, k, row, i + 1)
             c, d = _add_term(c, layer, stride, k, row, i + 2), _add_term(d, layer, stride, k, row, i + 3)

@@ -9,12 +9,11 @@ from oeuvre_fast.kernels.compose import inline
 from oeuvre_fast.kernels.feed import LARGEST
 from oeuvre_fast.kernels.lanes import fma, padded, sqrt
 from oeuvre_fast.kernels.loop import Samples, Tile, slope, weight_at
-from oeuvre_fast.kernels.rows import add_row, dot, row_at, squared_norm
+from oeuvre_fast.kernels.rows import add_row, dot, gather, row_at, squared_norm
 from oeuvre_fast.kernels.sweep import sweep
+from oeuvre_fast.learners.scale import fold, unfold
 from oeuvre_fast.learners.schedule import GradientLearner, Schedule, damping, step_size
 from oeuvre_fast.learners.softmax import softmax_descent
-
-_FOLD = 200  # once the scale is under 2**-_FOLD, that factor moves into the vector
 
 # The weights are scale * vector, so that L2 and the projection cost a sparse row nothing.
 _STATE = state_of("steps", "size_sum", "scale", "bias", "norm2", "folds", "held_score", "held_size")
@@ -46,12 +45,7 @@ def _descend(k: Any, model: Any, score: float, size: float, y: float, weight: fl
 @inline
 def _fold(k: Any, model: Any) -> Any:
     steps, size_sum, scale, bias, norm2 = model
-    while 0 < scale < 2.0**-_FOLD:
-        for j in range(len(k.vector)):
-            k.vector[j] *= 2.0**-_FOLD
-        scale *= 2.0**_FOLD
-        k.state[0].folds += 1
-    return steps, size_sum, scale, bias, norm2
+    return steps, size_sum, fold(k.vector, scale, k.state[0]), bias, norm2
 
 
 class GradientDescent(NamedTuple):
@@ -92,13 +86,20 @@ class GradientDescent(NamedTuple):
         s.steps, s.size_sum, s.scale, s.bias, s.norm2 = model
         s.held_score, s.held_size = score, row_size
 
+    def weights_at(self, row: Any, k: int) -> Any:
+        return self.state[0].scale * gather(self.vector, row, k)
+
+    def intercepts(self) -> float:
+        return self.state[0].bias
+
+    def shrinkage(self) -> tuple[float, float]:
+        return self.state[0].scale, self.state[0].folds
+
     def per_feature(self) -> tuple[str, ...]:
         return ("vector",)
 
     def undo(self, saved: dict[str, np.ndarray]) -> None:
-        if folds := int(self.state["folds"][0] - saved["state"]["folds"][0]):
-            with np.errstate(over="ignore"):
-                np.ldexp(self.vector, folds * _FOLD, out=self.vector)
+        unfold(self.vector, self.state, saved["state"])
 
     def coefficients(self) -> tuple[np.ndarray, float]:
         return self.state["scale"][0] * self.vector, self.state["bias"][0]

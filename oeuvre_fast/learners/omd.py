@@ -71,6 +71,12 @@ class ExponentiatedGradient(NamedTuple):
         if not s.fresh_mass / 16 < s.mass < 16 * s.fresh_mass:
             _sum_afresh(self)
 
+    def weights_at(self, row: Any, k: int) -> Any:
+        return self.radius / self.state[0].mass * _terms(self, gather(self.theta, row, k))[0]
+
+    def intercepts(self) -> float:
+        return self.state[0].bias
+
     def per_feature(self) -> tuple[str, ...]:
         return ("theta",)
 

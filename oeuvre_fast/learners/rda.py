@@ -41,6 +41,12 @@ class DualAveraging(NamedTuple):
         times = s.steps if self.per_step else 1.0
         s.factor, s.threshold, s.bias = step / (1 + step * times * self.l2), times * self.l1, step * s.bias_descent
 
+    def weights_at(self, row: Any, k: int) -> Any:
+        return self.state[0].factor * shrink(gather(self.descent, row, k), self.state[0].threshold)
+
+    def intercepts(self) -> float:
+        return self.state[0].bias
+
     def per_feature(self) -> tuple[str, ...]:
         return ("descent",)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oeuvre_fast.component import state_of
+from oeuvre_fast.kernels.access import load_whole
 from oeuvre_fast.kernels.lanes import padded, sqrt
 from oeuvre_fast.kernels.loop import Scores, predict, slope
 from oeuvre_fast.kernels.pointers import part
@@ -58,6 +59,15 @@ class SoftmaxDescent(NamedTuple):
             for c in range(self.classes):
                 self.biases[c] *= pull
         s.scale = fold(part(self.layer, 0, self.layer.size), s.scale, s)
+
+    def weights_at(self, row: Any, k: int) -> Any:
+        return self.state[0].scale * load_whole(self.layer, k)
+
+    def intercepts(self) -> Scores:
+        return Scores(self.biases)
+
+    def shrinkage(self) -> tuple[float, float]:
+        return self.state[0].scale, self.state[0].folds
 
     def per_feature(self) -> tuple[str, ...]:
         return ("layer",)

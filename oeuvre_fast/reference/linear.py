@@ -1,4 +1,4 @@
-"""The linear learners. Each keeps its weights in `w`, with the intercept last, and a row for each of several classes."""
+"""The linear learners. Each keeps its weights in `w`, with the intercept last, and for softmax a row for each class."""
 
 from typing import Any
 
