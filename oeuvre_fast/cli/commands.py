@@ -51,7 +51,9 @@ def run(
     if columns.shuffle and saving.append:
         raise UsageError("--append does not go with --shuffle")
     read = partial(io.read, files, **options)
-    return Job("run", files, output, decisions, saving).run(read, partial(Learning, recipe=recipe))
+    return Job("run", files, output, decisions, saving).run(
+        read, partial(Learning, recipe=recipe, shuffled=columns.shuffle)
+    )
 
 
 @with_groups

@@ -77,7 +77,7 @@ class FileFlags:
 class OutputFlags:
     plot: Annotated[Path | None, _output("Draw the estimates, as .png, .svg or .pdf.", "FILE")] = None
     trace: Annotated[Path | None, _output("Write each step's losses and estimates as CSV.", "FILE")] = None
-    every: Annotated[int, _output("Trace only every Nth step, and the last.", "N", min=1, max=1 << 60)] = 1
+    every: Annotated[int, _output("Trace only every Nth step, and the last.", "N")] = 1
     json: Annotated[bool, _output("Print the result as one JSON object.", None, "--json")] = False
     jsonl: Annotated[bool, _output("Print results as they come, as JSON Lines.", None, "--jsonl")] = False
     level: Annotated[float, _output("The intervals' confidence level.", "P")] = 0.95
@@ -97,7 +97,7 @@ class DecisionFlags:
     rise: Annotated[
         str | None, _decide("Alert, and exit with 3, if the loss rises from its best by more, such as 10%.", "SHARE")
     ] = None
-    warmup: Annotated[int, _decide("Raise no alert for the first N steps.", "N", min=0)] = 0
+    warmup: Annotated[int, _decide("Raise no alert for the first N steps.", "N")] = 0
     exit_on_alert: Annotated[bool, _decide("Read no further after an alert.", None, "--exit-on-alert")] = False
     alpha: Annotated[float, _decide("The chance of a wrong stop, or of any false alert.", "P")] = 0.05
 
@@ -106,7 +106,7 @@ class DecisionFlags:
 class CheckpointFlags:
     checkpoint: Annotated[Path | None, _resume("Save the run here as it goes, and resume if it exists.", "FILE")] = None
     checkpoint_seconds: Annotated[
-        float | None, _resume("Time between saves. By default 1, or more if saving is slow.", "S", min=0)
+        float | None, _resume("Time between saves. By default 1, or more if saving is slow.", "S")
     ] = None
     append: Annotated[bool, _resume("The input holds only rows that follow the saved run's.", None, "--append")] = False
 

@@ -34,6 +34,8 @@ class Job:
     ) -> None:
         if output.json and output.jsonl:
             raise UsageError("give --json or --jsonl, not both")
+        if not 1 <= output.every < 1 << 62:
+            raise UsageError(f"--every must be a whole number, at least 1; got {output.every}")
         if output.every > 1 and not output.trace:
             raise UsageError("--every thins the trace: give --trace too")
         check_outputs(files, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint)
@@ -120,7 +122,7 @@ class Job:
 
     def _take(self, batch: Any) -> None:
         panel, size = self._panel, self._subject.rows_per_step
-        every = records.stride(panel.steps + len(batch) // size)
+        every = int(records.stride(panel.steps + 1))
         every = math.gcd(every, self._output.every) if self._trace else every
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
@@ -154,8 +156,7 @@ class Job:
         table = self._panel.table(traces)
         if not len(table["step"]):
             return
-        stride = records.stride(self._panel.steps)
-        self._history = records.multiples(records.joined(self._history, records.multiples(table, stride)), stride)
+        self._history = records.joined(self._history, records.multiples(table, records.stride(table["step"])))
         self._last = {name: column[-1:].copy() for name, column in table.items()}
         if self._trace:
             self._trace.write(records.multiples(table, self._output.every))
@@ -229,16 +230,7 @@ class Job:
             "warnings": [*reader.warnings, *self._warnings],
         }
         if panel.monitor:
-            result["alerts"] = [
-                {
-                    "step": a.step,
-                    "value": a.estimate,
-                    "lower": a.interval[0],
-                    "upper": a.interval[1],
-                    "threshold": a.threshold,
-                }
-                for a in panel.alerts
-            ]
+            result["alerts"] = [report.alert_entry(alert) for alert in panel.alerts]
         if panel.stop:
             result["stop"] = {"reason": panel.stop.reason, "message": panel.stop.message}
         return result
@@ -270,7 +262,9 @@ class Job:
         table = records.joined(self._history, self._last)
         source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
         title = f"{result['target']} in {source}" if "target" in result else source
-        with picture.drawing(self._output.plot, table, title, result["metric"], panel.level) as ax:
+        # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
+        log = self._subject.shuffled and panel.steps >= 1000
+        with picture.drawing(self._output.plot, table, title, result["metric"], panel.level, log=log) as ax:
             if panel.monitor and panel.monitor.limit is not None:
                 ax.axhline(panel.monitor.limit, color="0.4", linewidth=0.9, linestyle="--", label="Limit")
             if steps := [alert.step for alert in panel.alerts]:

@@ -19,10 +19,10 @@ from oeuvre_fast.cli.errors import CommandError
 
 Table = dict[str, np.ndarray]
 
-_MOST_POINTS = 2048
+_HISTORY_BITS = 8  # 128 steps are kept from each doubling
 
 
-def multiples(table: Table, every: int) -> Table:
+def multiples(table: Table, every: Any) -> Table:
     kept = table["step"] % every == 0
     return {name: column[kept] for name, column in table.items()}
 
@@ -31,9 +31,9 @@ def joined(first: Table, second: Table) -> Table:
     return {name: np.concatenate([first[name], column]) for name, column in second.items()} if first else second
 
 
-def stride(steps: int) -> int:
-    """The history of this many steps holds the multiples of this power of two, however they were batched."""
-    return 1 << (steps // _MOST_POINTS).bit_length()
+def stride(step: Any) -> Any:
+    """The history keeps the steps that are multiples of their stride, so it grows only with log(steps)."""
+    return np.int64(1) << np.maximum(np.frexp(step)[1] - _HISTORY_BITS, 0)
 
 
 class TraceFile:

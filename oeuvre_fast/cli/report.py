@@ -26,6 +26,11 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def alert_entry(alert: Any) -> Result:
+    lower, upper = alert.interval
+    return {"step": alert.step, "value": alert.estimate, "lower": lower, "upper": upper, "threshold": alert.threshold}
+
+
 def plan(lines: list[tuple[str, str]]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
@@ -91,9 +96,8 @@ def _notes(result: Result) -> list[str]:
     if "alerts" in result:
         alerts = result["alerts"]
         steps = wording.listing([str(alert["step"]) for alert in alerts], 5)
-        notes.append(
-            f"{count(len(alerts), 'alert')}, at step{'s' * (len(alerts) > 1)} {steps}." if alerts else "No alert."
-        )
+        raised = f"{count(len(alerts), 'alert')}, at step{'s' * (len(alerts) > 1)} {steps}."
+        notes.append(raised if alerts else "No alert was raised.")
     if result["status"] == "interrupted":
         notes.append("The run was interrupted, so this is the result so far.")
     return notes

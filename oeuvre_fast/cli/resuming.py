@@ -16,6 +16,8 @@ class RunCheckpoint:
     def __init__(self, command: str, flags: CheckpointFlags) -> None:
         if flags.checkpoint is None and (flags.append or flags.checkpoint_seconds is not None):
             raise UsageError("--append and --checkpoint-seconds need --checkpoint")
+        if not (flags.checkpoint_seconds or 0) >= 0:
+            raise UsageError(f"--checkpoint-seconds must be at least 0; got {flags.checkpoint_seconds}")
         self.path, self._command, self._seconds = flags.checkpoint, command, flags.checkpoint_seconds
         self._put_off(0.0)
 

@@ -20,6 +20,7 @@ Traces = dict[str, of.Trace]
 class Subject:
     metric = "loss"
     has_previous = True
+    shuffled = False
     rows_per_step = 1
     warnings: tuple[str, ...] = ()
 
@@ -73,10 +74,10 @@ class Log(Subject):
 class Learning(Subject):
     """One learner, trained on a table."""
 
-    def __init__(self, reader: Any, *, recipe: Recipe) -> None:
+    def __init__(self, reader: Any, *, recipe: Recipe, shuffled: bool) -> None:
         super().__init__(reader)
         self._recipe, self._loss = recipe, recipe.loss_for(reader)
-        self.metric = recipe.metric or self._loss
+        self.metric, self.shuffled = recipe.metric or self._loss, shuffled
         (learner,) = recipe.learners(reader)
         self.rows_per_step = learner._batch
         self.parts = {"learner": learner, "targets": Constant.start(len(reader.classes))}

@@ -52,6 +52,12 @@ def listing(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def _group(names: list[str], description: str) -> str:
+    if description == "a number":
+        return f"{count(len(names), 'number')}: {listing(names)}"
+    return f"{listing(names)} - {description}"
+
+
 def columns(found: Sequence[Any]) -> list[tuple[str, str]]:
     """What the reader made of each column, with those that it treated alike in one line."""
     lines = []
@@ -60,10 +66,7 @@ def columns(found: Sequence[Any]) -> list[tuple[str, str]]:
         for column in found:
             if heading == (column.kind.title() if column.kind in ("target", "weight", "ignored") else "Features"):
                 groups.setdefault(column.description, []).append(column.name)
-        texts = [
-            f"{listing(names)}: {'numbers' if what == 'a number' and names[1:] else what}"
-            for what, names in groups.items()
-        ]
+        texts = [_group(names, description) for description, names in groups.items()]
         if len(texts) > _MOST_GROUPS:
             texts[_MOST_GROUPS:] = ["and others, which --json lists"]
         lines += [("" if i else heading, text) for i, text in enumerate(texts)]
