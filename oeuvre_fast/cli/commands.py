@@ -3,12 +3,12 @@
 import csv
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from oeuvre_fast.cli.errors import UsageError
 from oeuvre_fast.cli.flags import (
+    SWITCH,
     CheckpointFlags,
     ColumnFlags,
     DecisionFlags,
@@ -45,11 +45,10 @@ def run(
     from oeuvre_fast.cli.subjects import Learning
 
     recipe = Recipe(model)
-    options = asdict(columns) | asdict(reading) | {"task": columns.task or recipe.task, "target": target}
+    options: dict[str, Any] = asdict(columns) | asdict(reading)
+    options |= {"task": columns.task or recipe.task, "target": target}
     for name in "classes", "ignore", "categorical", "numeric":
         options[name] = _split(options[name])
-    if columns.shuffle and saving.append:
-        raise UsageError("--append does not go with --shuffle")
     read = partial(io.read, files, **options)
     return Job("run", files, output, decisions, saving).run(
         read, partial(Learning, recipe=recipe, shuffled=columns.shuffle)
@@ -66,7 +65,8 @@ def estimate(
         str | None, typer.Option(metavar="COLUMN", help="Its loss under the model one update earlier.")
     ] = None,
     frozen: Annotated[
-        bool, typer.Option("--frozen", help="The model no longer learns, so one column of losses is enough.")
+        bool,
+        typer.Option("--frozen", metavar=SWITCH, help="The model no longer learns, so one column of losses is enough."),
     ] = False,
     *,
     output: OutputFlags,

@@ -9,8 +9,10 @@ import typer
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import picture, terminal, wording
+from oeuvre_fast.cli.flags import SWITCH
 from oeuvre_fast.cli.outputs import check_outputs
 from oeuvre_fast.cli.progress import progress
+from oeuvre_fast.component import whole_number
 
 _FEATURES, _NOISE = 100, 0.5
 _ROWS, _EVERY = 5000, 100
@@ -23,14 +25,14 @@ _BAR = 30
 
 def demo(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the first stream.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Draw other streams.")] = 0,
-    json: Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")] = False,
+    seed: Annotated[int, typer.Option(metavar="N", help="Draw other streams.")] = 0,
+    json: Annotated[bool, typer.Option("--json", metavar=SWITCH, help="Print the result as one JSON object.")] = False,
 ) -> None:
     """See the estimates beside the true loss, on made-up data. Needs no file."""
     from oeuvre_fast.cli import report
 
     check_outputs(plot=plot)
-    rng, tables = np.random.default_rng(seed), []
+    rng, tables = np.random.default_rng(whole_number("--seed", seed, least=0)), []
     with progress("Training") as update:
         for done in range(_STREAMS):
             tables.append(_follow_stream(rng))
@@ -41,8 +43,7 @@ def demo(
     else:
         terminal.show(*_screen(tables[0], result))
     if plot:
-        with picture.drawing(plot, tables[0], "A linear model learns from a stream", "squared", _LEVEL) as ax:
-            ax.plot(tables[0]["step"], tables[0]["truth"], "k--", linewidth=1.2, zorder=3, label="True loss")
+        picture.draw(plot, tables[0], "A linear model learns from a stream", result)
         terminal.say(f"Wrote the plot to {plot}", style="dim")
 
 
@@ -85,7 +86,7 @@ def _summarise(tables: list[dict[str, np.ndarray]]) -> dict[str, Any]:
     runs = {name: np.array([table[name] for table in tables]) for name in tables[0]}
     truth = runs["truth"]
     result: dict[str, Any] = {"rows": _ROWS, "skipped": 0, "warnings": [], "truth": truth[0, -1], "streams": _STREAMS}
-    result["estimates"], result["accuracy"] = {}, {}
+    result |= {"metric": "squared", "level": _LEVEL, "estimates": {}, "accuracy": {}}
     for name in _estimators():
         last = result["estimates"][name] = {"value": runs[name][0, -1]}
         accuracy = result["accuracy"][name] = {"rmse": np.sqrt(np.mean((runs[name] - truth) ** 2))}

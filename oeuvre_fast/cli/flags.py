@@ -10,10 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
+SWITCH = " "  # the placeholder of a flag that takes no value, for which Typer would show its type
+
 
 def _panel(title: str) -> Callable[..., Any]:
-    def flag(text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-        return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=title, **more)
+    def flag(text: str, metavar: str, *names: str) -> Any:
+        return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=title)
 
     return flag
 
@@ -21,7 +23,7 @@ def _panel(title: str) -> Callable[..., Any]:
 _model, _output, _decide = _panel("Model"), _panel("Results"), _panel("Stopping and alerts")
 _column, _file, _resume = _panel("Columns and rows"), _panel("Files (worked out if not given)"), _panel("Checkpoints")
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files to read in order, or - for standard input.")]
+Files = Annotated[list[str], typer.Argument(metavar="FILE", help="Files to read in order, or - for standard input.")]
 
 
 @dataclass
@@ -38,15 +40,17 @@ class ModelFlags:
         str | None, _model("squared, absolute, huber, logistic, hinge or softmax. By default it suits the target.", "L")
     ] = None
     metric: Annotated[str | None, _model("Score the model by another loss, or by error_rate.", "L")] = None
-    raw: Annotated[bool, _model("Do not standardise features and target.", None, "--no-standardise")] = False
-    drop: Annotated[bool, _model("Drop candidates that are surely worse than the leader.", None, "--drop")] = False
+    raw: Annotated[bool, _model("Do not standardise features and target.", SWITCH, "--no-standardise")] = False
+    drop: Annotated[bool, _model("Drop candidates that are surely worse than the leader.", SWITCH, "--drop")] = False
 
 
 @dataclass
 class ColumnFlags:
     """These are arguments of `io.read`, by the same names."""
 
-    shuffle: Annotated[bool, _column("Take the rows in random order. Holds them in memory.", None, "--shuffle")] = False
+    shuffle: Annotated[bool, _column("Take the rows in random order. Holds them in memory.", SWITCH, "--shuffle")] = (
+        False
+    )
     seed: Annotated[int, _column("The seed of that order.", "N")] = 0
     weight: Annotated[str | None, _column("A column of sample weights.", "COLUMN")] = None
     task: Annotated[str | None, _column("regression, binary or multiclass.", "TASK", "--task")] = None
@@ -68,9 +72,9 @@ class FileFlags:
     delimiter: Annotated[str | None, _file("One character, tab or space.", "CHAR")] = None
     decimal: Annotated[str | None, _file("The decimal mark, a point or a comma.", "CHAR")] = None
     encoding: Annotated[str | None, _file("The text's encoding, such as latin-1.", "NAME")] = None
-    header: Annotated[bool | None, _file("Whether a line names the columns.", None, "--header/--no-header")] = None
+    header: Annotated[bool | None, _file("Whether a line names the columns.", SWITCH, "--header/--no-header")] = None
     skip_lines: Annotated[int, _file("Lines to pass over at the top of each file.", "N")] = 0
-    skip_bad_rows: Annotated[bool, _file("Skip and count rows that cannot be used.", None, "--skip-bad-rows")] = False
+    skip_bad_rows: Annotated[bool, _file("Skip and count rows that cannot be used.", SWITCH, "--skip-bad-rows")] = False
 
 
 @dataclass
@@ -78,13 +82,13 @@ class OutputFlags:
     plot: Annotated[Path | None, _output("Draw the estimates, as .png, .svg or .pdf.", "FILE")] = None
     trace: Annotated[Path | None, _output("Write each step's losses and estimates as CSV.", "FILE")] = None
     every: Annotated[int, _output("Trace only every Nth step, and the last.", "N")] = 1
-    json: Annotated[bool, _output("Print the result as one JSON object.", None, "--json")] = False
-    jsonl: Annotated[bool, _output("Print results as they come, as JSON Lines.", None, "--jsonl")] = False
+    json: Annotated[bool, _output("Print the result as one JSON object.", SWITCH, "--json")] = False
+    jsonl: Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")] = False
     level: Annotated[float, _output("The intervals' confidence level.", "P")] = 0.95
     estimator: Annotated[
         list[str] | None, _output("Also report window, ema, fading or adwin, as in window:size=500.", "NAME")
     ] = None
-    quiet: Annotated[bool, _output("Show only results, warnings and errors.", None, "--quiet", "-q")] = False
+    quiet: Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")] = False
 
 
 @dataclass
@@ -98,7 +102,7 @@ class DecisionFlags:
         str | None, _decide("Alert, and exit with 3, if the loss rises from its best by more, such as 10%.", "SHARE")
     ] = None
     warmup: Annotated[int, _decide("Raise no alert for the first N steps.", "N")] = 0
-    exit_on_alert: Annotated[bool, _decide("Read no further after an alert.", None, "--exit-on-alert")] = False
+    exit_on_alert: Annotated[bool, _decide("Read no further after an alert.", SWITCH, "--exit-on-alert")] = False
     alpha: Annotated[float, _decide("The chance of a wrong stop, or of any false alert.", "P")] = 0.05
 
 
@@ -108,7 +112,9 @@ class CheckpointFlags:
     checkpoint_seconds: Annotated[
         float | None, _resume("Time between saves. By default 1, or more if saving is slow.", "S")
     ] = None
-    append: Annotated[bool, _resume("The input holds only rows that follow the saved run's.", None, "--append")] = False
+    append: Annotated[bool, _resume("The input holds only rows that follow the saved run's.", SWITCH, "--append")] = (
+        False
+    )
 
 
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -70,6 +70,8 @@ class Job:
                 except io.StoppedError:
                     terminal.say("Interrupted before the first row.")
                     return self._exit_code()
+                except io.ReadError as error:
+                    raise CommandError(wording.for_shell(str(error))) from None
                 self._start(make_subject(reader), saved, stack)
                 self._consume(reader)
             self._deliver(self._result())
@@ -117,7 +119,7 @@ class Job:
                 self._tick(reader.bytes_done, reader.bytes_total)
         except io.ReadError as error:  # every row before it has been taken, so the run can resume from here
             self._finish(save=True)
-            raise self._failure(str(error)) from None
+            raise self._failure(wording.for_shell(str(error))) from None
         self._finish(save=True)
 
     def _take(self, batch: Any) -> None:
@@ -171,8 +173,11 @@ class Job:
                 self._save()
         self._show(done, total, self._news)
 
+    def _all_warnings(self) -> list[str]:
+        return [*map(wording.for_shell, self._subject.reader.warnings), *self._warnings]
+
     def _tell_warnings(self) -> None:
-        for text in [*self._subject.reader.warnings, *self._warnings]:
+        for text in self._all_warnings():
             if text not in self._told:
                 self._told.add(text)
                 terminal.say(text, label="warning")
@@ -227,7 +232,7 @@ class Job:
             "level": panel.level,
             "recommended": next(iter(panel.estimators)),
             "estimates": panel.estimates(),
-            "warnings": [*reader.warnings, *self._warnings],
+            "warnings": self._all_warnings(),
         }
         if panel.monitor:
             result["alerts"] = [report.alert_entry(alert) for alert in panel.alerts]
@@ -258,17 +263,12 @@ class Job:
 
     def _draw(self, result: report.Result) -> None:
         assert self._output.plot
-        panel = self._panel
-        table = records.joined(self._history, self._last)
+        panel, table = self._panel, records.joined(self._history, self._last)
         source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
         title = f"{result['target']} in {source}" if "target" in result else source
         # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
         log = self._subject.shuffled and panel.steps >= 1000
-        with picture.drawing(self._output.plot, table, title, result["metric"], panel.level, log=log) as ax:
-            if panel.monitor and panel.monitor.limit is not None:
-                ax.axhline(panel.monitor.limit, color="0.4", linewidth=0.9, linestyle="--", label="Limit")
-            if steps := [alert.step for alert in panel.alerts]:
-                ax.vlines(steps, 0, 1, "tab:red", ":", label="Alert", transform=ax.get_xaxis_transform())
+        picture.draw(self._output.plot, table, title, result, limit=self._decisions.limit, log=log)
 
     def _exit_code(self) -> int:
         return ALERTED if self._panel.alerts else 128 + self._signals[0] if self._signals else 0

@@ -88,7 +88,7 @@ def _estimates(result: Result) -> Table:
 def _notes(result: Result) -> list[str]:
     notes, value = [], result["estimates"][result["recommended"]]["value"]
     if result.get("constant") is not None:
-        notes.append(f"The best constant prediction scores {figure(result['constant'])} on these rows.")
+        notes.append(f"The best constant prediction scores {figure(result['constant'])} over all these rows.")
     if result["metric"] == "squared" and value > 0:
         notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
     if stop := result.get("stop"):

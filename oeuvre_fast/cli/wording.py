@@ -1,6 +1,7 @@
 """Names and numbers as people read them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,15 @@ _METRICS = {
     "error_rate": "error rate",
 }
 _MOST_NAMES, _MOST_GROUPS = 30, 20
+
+# The readers follow each flag with its Python spelling: --task binary (task='binary').
+_REPR = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.-]*"""
+_KEYWORD = re.compile(rf"(--[a-z-]+(?: \S+| '.*?')??) \([a-z_]+=(?:{_REPR}|\[.*?\])\)")
+
+
+def for_shell(message: str) -> str:
+    """A reader's message, with flags and no keyword arguments."""
+    return _KEYWORD.sub(r"\1", message)
 
 
 def metric(name: str) -> str:
@@ -53,9 +63,12 @@ def listing(names: Sequence[str], most: int = _MOST_NAMES) -> str:
 
 
 def _group(names: list[str], description: str) -> str:
+    places = [int(match[1]) for name in names if (match := re.fullmatch(r"column (\d{1,9})", name))]
+    is_run = len(places) == len(names) > 2 and places[-1] - places[0] == len(places) - 1
+    listed = f"columns {places[0]} to {places[-1]}" if is_run else listing(names)
     if description == "a number":
-        return f"{count(len(names), 'number')}: {listing(names)}"
-    return f"{listing(names)} - {description}"
+        return f"{count(len(names), 'number')}: {listed}"
+    return f"{listed} - {for_shell(description)}"
 
 
 def columns(found: Sequence[Any]) -> list[tuple[str, str]]:
