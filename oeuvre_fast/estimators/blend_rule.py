@@ -18,13 +18,13 @@ from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, largest, maximum, minim
 from oeuvre_fast.kernels.maths import exp
 from oeuvre_fast.kernels.pointers import signed
 
-# The filters' settings; docs/accuracy.md has the equations. In order:
+# The filters' settings, fitted to simulated streams. `reference.blended` is the same method in matrix form.
 #   trust    1 if the level follows d = current - previous, 0 if it follows the trend
 #   wander   how fast the level moves, and `bend` the trend, for a given noise in d: the model's own changes
 #   drift    how fast the level moves, and `swing` the trend, whatever d does: changes in the data
 #   fade     the trend dies away as t**-fade
 #   prior    the share of fresh weight
-#   caution  how much the filter's variance counts in the interval
+#   caution  the filter's variance counts in the interval by this times its weight
 TRUST, WANDER, BEND, DRIFT, SWING, FADE, PRIOR, CAUTION = range(0, 8 * WIDTH, WIDTH)
 FILTERS = np.array(
     [
@@ -39,6 +39,7 @@ FILTERS = np.array(
     ]
 ).T.ravel()
 
+MOST_CAUTION = 2.5  # times a filter's variance, however great its weight
 LONGEST_BLOCK = 32
 ESTIMATE, VARIANCE = range(2)  # the rows of `out`
 
@@ -191,8 +192,9 @@ def _close_block(s: Any) -> None:
     s.trend = total(weight * (1.0 - _column(TRUST)) * b.trend)
     s.gain = prior / (1 + prior * (_length(t) + 1) / 2)
     s.limit = 3.5 * math.sqrt(b2 * LONGEST_BLOCK * (1 + LONGEST_BLOCK * prior))
-    variance = total(weight * fma(_column(CAUTION) * b2, b.ll, b.level * b.level)) + s2 / 12
-    s.variance = variance if known and t > 4 else np.inf
+    counted = minimum(_column(CAUTION) * weight, MOST_CAUTION)
+    variance = total(fma(counted * b2, b.ll, weight * b.level * b.level)) + s2 / 12
+    s.variance = variance if known and s.noise.jumps and t > 4 else np.inf
 
     b, weight = _mix(b, weight, _column(PRIOR) * (0.5 * n * per_t), unit)
     _keep(f, b, weight)

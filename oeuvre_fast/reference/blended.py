@@ -97,8 +97,8 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
         w = f.weight = w / w.sum()
 
         level, own_variance = w @ f.mean[:, LEVEL], f.cov[:, LEVEL, LEVEL]
-        variance = w @ (CAUTION * b2 * own_variance + (f.mean[:, LEVEL] - level) ** 2) + noise.s2 / 12
-        variance = variance if unit and t > 4 else np.inf
+        variance = b2 * (CAUTION * w).clip(max=2.5) @ own_variance + w @ (f.mean[:, LEVEL] - level) ** 2
+        variance = variance + noise.s2 / 12 if unit and noise.jumps and t > 4 else np.inf
         rows[-1] = level, variance
         length, prior = max(1, min(32, (t + 1) // 32)), w @ (own_variance + inflow)
         trust, trend = (t < ordered_from) * w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND])
