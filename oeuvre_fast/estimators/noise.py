@@ -34,7 +34,7 @@ def open_block(noise: Any, t: float) -> float:
     # One wild loss may raise a level only so far.
     capped = t > 30 and b2 > 0
     noise.x_cap = 4 * b2 / noise.rate if capped else np.inf
-    noise.d2_cap = 4 * max(noise.s2 / noise.rate, b2) if capped else np.inf
+    noise.d2_cap = 4 * max(noise.s2 / noise.rate, b2 / 16) if capped else np.inf
     return b2
 
 

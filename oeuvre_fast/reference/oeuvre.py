@@ -31,7 +31,7 @@ class Noise:
         rate, b2 = max(1 / (t - 1), 8 / (t + 31)), self.guarded_b2(t)
         x, d2 = (p[start:stop] - a[start - 1 : stop - 1]) ** 2 / 2, (a[start:stop] - p[start:stop]) ** 2
         if t > 30 and b2 > 0:
-            x, d2 = x.clip(max=4 * b2 / rate), d2.clip(max=4 * max(self.s2 / rate, b2))
+            x, d2 = x.clip(max=4 * b2 / rate), d2.clip(max=4 * max(self.s2 / rate, b2 / 16))
         self.b2 += rate * (x - self.b2).sum()
         self.s2 += rate * (d2 - self.s2).sum()
         if seen := int(np.count_nonzero(x)):
