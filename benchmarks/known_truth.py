@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_softmax, ndtr, softmax
+from scipy.special import expit, log_softmax, ndtr, ndtri, softmax
 
 
 class Runs(NamedTuple):
@@ -130,8 +130,6 @@ def rare_errors(
     runs: int, steps: int, *, seed: int = 0, share: float = 0.01, rate: float = 0.3, errors: bool = True
 ) -> Runs:
     """Logistic regression on two Gaussian classes whose best error rate is `share`. At `rate` 0 it is the best."""
-    from scipy.special import ndtri
-
     rng = np.random.default_rng(seed)
     centre = np.full(5, -ndtri(share) / np.sqrt(5))
     nodes, weights = np.polynomial.hermite_e.hermegauss(80)

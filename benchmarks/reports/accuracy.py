@@ -1,0 +1,130 @@
+"""The tables and the picture of docs/accuracy.md. Give a path to have the picture saved there."""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+
+import oeuvre_fast as of
+from benchmarks import known_truth
+from benchmarks.accuracy import follow, interval_record, score_all, simulate, steady_mean
+from benchmarks.common import sized
+from benchmarks.known_truth import DRIFTING, STEADY
+
+ESTIMATORS = {
+    "BlendedOeuvre()": of.BlendedOeuvre,
+    "Oeuvre()": of.Oeuvre,
+    "ADWIN()": of.ADWIN,
+    "SlidingWindow(1000)": partial(of.SlidingWindow, 1000),
+    "FadingFactor(0.999)": partial(of.FadingFactor, 0.999),
+    "EMA(0.01)": partial(of.EMA, 0.01),
+    "Prequential()": of.Prequential,
+}
+OURS = "BlendedOeuvre()", "Oeuvre()"
+RUNS, STEPS = sized(200, 2), sized(10_000, 600)
+
+RARE = {f"{share:.1%} errors": partial(known_truth.rare_errors, share=share) for share in (0.001, 0.005, 0.05)}
+RARE["0.1% errors, frozen model"] = partial(known_truth.rare_errors, share=0.001, rate=0)
+HARD = {
+    "Student t(3) noise": partial(known_truth.regression, tails=3),
+    "Student t(5) noise, frozen model": partial(known_truth.regression, tails=5, rate=0),
+    "log loss at 1% errors, frozen model": partial(known_truth.rare_errors, share=0.01, rate=0, errors=False),
+    "log loss at 0.1% errors, frozen model": partial(known_truth.rare_errors, share=0.001, rate=0, errors=False),
+}
+
+
+def table(heads, rows):
+    for cells in heads, ["---"] * len(heads), *rows:
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print()
+
+
+def accuracy():
+    scores, steady = score_all(ESTIMATORS), len(STEADY)
+    rows = []
+    for name, s in scores.items():
+        drifting = np.exp(np.log(s.whole[steady:]).mean())
+        ratios = steady_mean(s.whole), steady_mean(s.second_half), drifting, s.whole.max(), s.second_half.max()
+        rows.append([f"`{name}`", *(f"{ratio:.2f}" for ratio in ratios)])
+    table(["Estimator", "Whole run", "Second half", "Drifting", "Worst case", "Worst second half"], rows)
+
+    def cells(s, i):
+        return [f"{s.whole[i]:.2f}, {s.second_half[i]:.2f}", f"{s.coverage[i]:.1%} (±{s.half_width[i]:.1%})"]
+
+    rows = [[case, *cells(scores[OURS[0]], i), *cells(scores[OURS[1]], i)] for i, case in enumerate(STEADY | DRIFTING)]
+    means = (f"{scores[n].coverage[:steady].mean():.1%} (±{steady_mean(scores[n].half_width):.1%})" for n in OURS)
+    rows.append(["**steady cases**", "", next(means), "", next(means)])
+    table(["Case", "Blend: error", "Blend: interval", "Oeuvre: error", "Oeuvre: interval"], rows)
+
+
+def intervals():
+    names = "regression", "low noise", "heavy tails", "constant step", "averaged weights", "frozen model", "experts"
+    rows = []
+    for name, make in ({name: STEADY[name][0] for name in names} | RARE | HARD).items():
+        runs, row = make(RUNS, STEPS, seed=1), [name]
+        for estimator, anytime in (of.BlendedOeuvre, False), (of.Oeuvre, False), (of.Oeuvre, True):
+            missed, width = interval_record(follow(estimator, runs), runs.truth, anytime)
+            row.append(f"{1 - (missed.any(1) if anytime else missed).mean():.1%} (±{width:.0%})")
+        rows.append(row)
+    table(["Case", "Blend, one step", "Oeuvre, one step", "Oeuvre, all steps"], rows)
+
+
+def recovery():
+    runs, at = known_truth.regression(RUNS, sized(20_000, 600), seed=2), sized(2000, 100)
+    wild = 1e6 * runs.truth[:, at] / runs.current[:, at]
+    for losses in runs.current, runs.previous:
+        losses[:, at] *= wild
+    rows = []
+    for name, make in ESTIMATORS.items():
+        off = abs(np.array([trace.estimate for trace in follow(make, runs)]) / runs.truth - 1)[:, at:]
+        back = np.median(np.where((off <= 0.25).any(1), (off <= 0.25).argmax(1), np.inf))
+        steps = f"{back:,.0f}" if np.isfinite(back) else f"over {off.shape[1]:,}"
+        rows.append([f"`{name}`", steps, f"{np.median(off[:, 400]):,.0%}", f"{np.mean(off[:, 400] <= 0.25):.0%}"])
+    table(["Estimator", "Steps to come within 25%", "Error after 400 steps", "Runs then within 25%"], rows)
+
+
+def false_alarms():
+    def alarms(pairs):
+        with warnings.catch_warnings(record=True, action="always", category=of.DependenceWarning) as caught:
+            count = sum(1 for pair in pairs if len(of.Oeuvre().update_many(*pair, every=10**6)))
+        return f"{len(caught)} of {count:,}"
+
+    fast = [partial(known_truth.regression, power=0, rate=rate, noise=noise) for rate, noise in [(0.02, 0), (0.05, 1)]]
+    makers = [STEADY[name][0] for name in ("regression", "constant step", "averaged weights", "experts")]
+    learners = (make(RUNS, STEPS, seed=3) for make in [*makers, *fast, *RARE.values(), *HARD.values()])
+    rng, long = np.random.default_rng(3), sized(10**6, 600)
+    draws = lambda: rng.random(long), lambda: rng.standard_exponential(long) ** 3, lambda: rng.random(long) < 0.01
+    frozen = ((1.0 * draw(),) * 2 for draw in draws for _ in range(RUNS))
+    rows = [
+        [f"learners, {STEPS:,} steps", alarms(pair for runs in learners for pair in zip(*runs[:2], strict=True))],
+        [f"frozen models, {long:,} steps", alarms(frozen)],
+    ]
+    table(["Independent samples", "Runs that warn"], rows)
+
+
+def picture(path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    colours = {"SlidingWindow(1000)": "#999999", "Oeuvre()": "#e69f00", "BlendedOeuvre()": "#0072b2"}
+    cases = {"regression": "A model that settles", "new concept": "The target moves"}
+    for (above, below), (case, title) in zip(figure.subplots(2, 2, sharex="col").T, cases.items(), strict=True):
+        runs = simulate(case, RUNS)
+        steps = np.arange(1, runs.truth.shape[1] + 1)
+        for name, colour in colours.items():
+            estimates = np.array([trace.estimate for trace in follow(ESTIMATORS[name], runs)])
+            above.plot(steps, estimates[0], color=colour, linewidth=1.2, label=name)
+            below.plot(steps, np.mean((estimates - runs.truth) ** 2, 0) ** 0.5, color=colour, linewidth=1.2)
+        above.plot(steps, runs.truth[0], "k--", linewidth=1, label="true loss")
+        above.set(title=title, ylabel="loss in the first run", ylim=(0.2, 1))
+        below.set(xlabel="step", ylabel=f"RMSE over {RUNS} runs", yscale="log", ylim=(0.003, 0.6))
+    figure.legend(*above.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    for report in accuracy, intervals, recovery, false_alarms:
+        report()
+    if sys.argv[1:]:
+        picture(sys.argv[1])
