@@ -12,7 +12,7 @@ from oeuvre_fast.component import Component, number
 from oeuvre_fast.kernels.access import load, store
 from oeuvre_fast.kernels.compose import inline
 from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, largest, maximum, minimum, total, where
-from oeuvre_fast.kernels.maths import exp, softplus
+from oeuvre_fast.kernels.maths import exp, logistic_slope, softplus
 
 REGRESSION, BINARY, MULTICLASS, NO_TARGET = "regression", "binary", "multiclass", "no target"
 
@@ -68,7 +68,7 @@ class Logistic(NamedTuple):
         return softplus(-y * score)
 
     def slope(self, score: Any, y: Any) -> Any:
-        return -y / (1.0 + exp(y * score))
+        return logistic_slope(score, y)
 
 
 class Hinge(NamedTuple):

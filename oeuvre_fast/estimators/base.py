@@ -34,8 +34,10 @@ class Estimator(Component):
         self._ledger = np.zeros(LEDGER_SIZE)
         self._ledger[ESTIMATE:] = np.nan
         self._low, self._high = -LARGEST, LARGEST
-        self._waiting: list[float] = []  # current and previous in turn
-        self._waiting_limit = 2 * self._buffer_size
+        self._waiting = 0
+        self._waiting_current: Any = ()  # the first `update` makes the buffers, and opens the quick range
+        self._waiting_previous: Any = ()
+        self._quick_low = self._quick_high = 0.0
         self._recorder: Recorder | None = None
         return self._state[0]
 
@@ -55,25 +57,21 @@ class Estimator(Component):
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} has no interval; Oeuvre and BlendedOeuvre have")
 
-    def update(self, current: float, previous: float | None = None, *, weight: float | None = None) -> None:
+    def update(self, current: float, previous: Any = None, weight: float | None = None) -> None:
         """Take one step: the losses of the current and of the previous model on a sample that neither has seen."""
-        # A kernel call costs more than this whole method, so steps wait in a list until it is full or read.
-        if (
-            type(current) is float
-            and type(previous) is float
-            and weight is None
-            and self._low <= current
-            and current <= self._high
-            and self._low <= previous
-            and previous <= self._high
-        ):
-            waiting = self._waiting
-            waiting.append(current)
-            waiting.append(previous)
-            if len(waiting) >= self._waiting_limit:
-                self._flush()
-        else:
-            self._update_checked(current, previous, weight)
+        # A kernel call costs more than this whole method, so steps wait in a buffer until it is full or read.
+        # Chained comparisons, or a keyword-only `weight`, would each add a tenth to the time.
+        try:
+            low, high = self._quick_low, self._quick_high
+            if weight is None and low < current and current < high and low < previous and previous < high:
+                i = self._waiting
+                self._waiting_current[i] = current
+                self._waiting_previous[i] = previous
+                self._waiting = i + 1
+                return
+        except Exception:  # a full buffer, or a value that is no number
+            pass
+        self._update_checked(current, previous, weight)
 
     def update_many(self, current: Any, previous: Any = None, *, every: int = 1, sample_weight: Any = None) -> Trace:
         """Take a step for each pair of losses, and return a trace of every `every`-th step and the last.
@@ -145,12 +143,17 @@ class Estimator(Component):
     def _update_checked(self, current: Any, previous: Any, weight: Any) -> None:
         a = self._scalar("current", current, self._low, self._high)
         p = self._scalar("previous", self._or_current(previous, current), self._low, self._high)
-        if weight is None:
-            Estimator.update(self, a, p)
-        else:
-            w = self._scalar("weight", weight, 0, LARGEST)
+        w = None if weight is None else self._scalar("weight", weight, 0, LARGEST)
+        if w is not None or self._waiting == len(self._waiting_current):
             self._flush()
-            self._feed(np.array([a]), np.array([p]), np.array([w]))
+        if w is not None or self._buffer_size == 1:
+            return self._feed(np.array([a]), np.array([p]), NOTHING if w is None else np.array([w]))
+        if not self._waiting_current:
+            self._waiting_current, self._waiting_previous = map(memoryview, np.empty((2, self._buffer_size)))
+            # Within these, even a float32 can be compared without overflow.
+            self._quick_low, self._quick_high = max(self._low, -1e38), min(self._high, 1e38)
+        self._waiting_current[self._waiting], self._waiting_previous[self._waiting] = a, p
+        self._waiting += 1
 
     def _scalar(self, name: str, cell: Any, low: float, high: float) -> float:
         value = float(cell) if isinstance(cell, float | int) else float(as_floats(np.array([cell, None], object))[0])
@@ -159,10 +162,9 @@ class Estimator(Component):
         return value
 
     def _flush(self) -> None:
-        if self._waiting:
-            pairs = np.array(self._waiting, dtype=np.float64)
-            self._waiting.clear()
-            self._feed(pairs[0::2].copy(), pairs[1::2].copy(), NOTHING)
+        if count := self._waiting:
+            self._waiting = 0
+            self._feed(self._waiting_current.obj[:count], self._waiting_previous.obj[:count], NOTHING)
 
     def _feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> None:
         if self._recorder is None:

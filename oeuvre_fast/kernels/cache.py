@@ -10,10 +10,13 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 from numba import njit, typeof
 
 from oeuvre_fast.kernels.compose import NO_RUNTIME, OPTIONS, PACKAGE, classes_in, is_built_in
 
+_SIGNATURES: dict[Any, tuple[Any, ...]] = {}
+_LAYOUT_FLAGS = 0x1 | 0x2 | 0x400  # C order, Fortran order, writable
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(rf"^(?:from|import) {PACKAGE}((?:\.\w+)*)".encode(), re.MULTILINE)
 
@@ -21,15 +24,32 @@ _IMPORT = re.compile(rf"^(?:from|import) {PACKAGE}((?:\.\w+)*)".encode(), re.MUL
 def specialise(function: Callable[..., Any], *args: Any) -> Callable[..., Any]:
     """Compile `function` for arguments of these types. It releases the GIL, and cannot allocate.
 
-    The look-up takes tens of microseconds, so keep the result. The result does not check its arguments' types.
+    The look-up takes some microseconds, so keep the result. The result does not check its arguments' types.
     """
-    return _compile(function, tuple(map(typeof, args)), True).entry_point
+    return _compile(function, _signature(args), True).entry_point
 
 
 def address_of(function: Callable[..., int], *args: Any) -> int:
     """Compile `function` for arguments of these types, and return the address that `pointers.call` takes."""
-    compiled = _compile(function, tuple(map(typeof, args)), False)
+    compiled = _compile(function, _signature(args), False)
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def _signature(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    # Numba takes about a millisecond to type a learner's parts, which is as long as 50,000 rows take.
+    key = _shape_of(args)
+    if key not in _SIGNATURES:
+        _SIGNATURES[key] = tuple(map(typeof, args))
+    return _SIGNATURES[key]
+
+
+def _shape_of(value: Any) -> Any:
+    """All that the Numba type of a value depends on."""
+    if isinstance(value, tuple):
+        return type(value), *map(_shape_of, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num & _LAYOUT_FLAGS
+    return type(value) if isinstance(value, int | float) else typeof(value)
 
 
 @functools.cache

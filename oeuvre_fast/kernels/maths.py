@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
-from oeuvre_fast.kernels.compose import inline
-from oeuvre_fast.kernels.lanes import VECTOR, WIDTH, constant, elementwise, fma, llvm, maximum, minimum, where
+from oeuvre_fast.kernels.compose import choose, inline
+from oeuvre_fast.kernels.lanes import LANES, VECTOR, WIDTH, constant, elementwise, fma, llvm, maximum, minimum, where
+from oeuvre_fast.kernels.pointers import part
 
 _ROUNDER = 1.5 * 2.0**52  # adding this rounds to an integer, and leaves it in the low bits
 _LOG2_E = 1 / math.log(2)
@@ -57,6 +59,38 @@ def softplus(x: Any) -> Any:
     upper = u > 0.41421356
     z = where(upper, u - 1.0, u) / (u + where(upper, 3.0, 2.0))
     return maximum(x, 0.0) + fma(z + z, _atanh_over_z(z * z), where(upper, _LN2_HIGH + _LN2_LOW, 0.0))
+
+
+def _taylor_table() -> np.ndarray:
+    """Eight Taylor coefficients of f = 1 / (1 + e**x) about each node, by the rule f' = f**2 - f."""
+    terms = [1 / (1 + np.exp(np.arange(-_REACH * _NODES, _REACH * _NODES + 1) / _NODES))]
+    for n in range(7):
+        terms.append((sum(terms[i] * terms[n - i] for i in range(n + 1)) - terms[n]) / (n + 1))
+    return np.array([term / _NODES**n for n, term in enumerate(terms)]).T.ravel()
+
+
+_REACH, _NODES = 16, 16  # the table covers ±_REACH, with this many nodes to each unit
+_TAYLOR = _taylor_table()
+
+
+def logistic_slope(score: Any, y: Any) -> Any:
+    """-y / (1 + e**(y score)), for y = ±1."""
+    return -y / (1.0 + exp(y * score))
+
+
+def _logistic_slope_by_table(score: float, y: float) -> float:
+    # A learner's next row waits for this number, and a table gives it in half the time of exp and a division.
+    if not abs(score) < _REACH:
+        return -y / (1.0 + exp(y * score))
+    scale = np.copysign(_NODES, y)
+    rounded = fma(score, scale, _ROUNDER + _REACH * _NODES)
+    r = fma(score, scale, (_ROUNDER + _REACH * _NODES) - rounded)
+    c, r2 = part(_TAYLOR, 8 * (np.float64(rounded).view(np.int64) & 0xFFFF), 8), r * r  # type: ignore[operator]
+    low, high = fma(fma(c[3], r, c[2]), r2, fma(c[1], r, c[0])), fma(fma(c[7], r, c[6]), r2, fma(c[5], r, c[4]))
+    return -y * fma(high, r2 * r2, low)
+
+
+choose(logistic_slope)(lambda score, y: logistic_slope if LANES in (score, y) else _logistic_slope_by_table)
 
 
 @inline
