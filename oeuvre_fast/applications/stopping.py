@@ -72,7 +72,7 @@ class EarlyStopping(BlendedOeuvre):
     def stopped(self) -> bool:
         """Whether it is time to stop."""
         # Loops ask at every step, and the answer can change only at a look.
-        if self._test["steps"] + len(self._waiting) // 2 >= self._test["next_look"]:
+        if self._test["steps"] + self._waiting >= self._test["next_look"]:
             self._flush()
         return bool(self._test["verdict"] != RUNNING)
 

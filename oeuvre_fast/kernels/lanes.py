@@ -138,6 +138,7 @@ where = elementwise(_where)  # a if condition else b
 maximum = elementwise(_maximum)  # a NaN in the first argument comes through
 minimum = elementwise(_minimum)
 sqrt = elementwise(lambda builder, x: llvm(builder, "sqrt", x))
+to_the = elementwise(lambda builder, x, y: llvm(builder, "pow", x, y))  # slow: a library call for each lane
 
 
 @intrinsic
@@ -177,3 +178,20 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(_maximum)
 smallest = _reduction(_minimum)
+
+
+@intrinsic
+def totals(_: Any, a: Any, b: Any) -> Any:
+    """The sum of the lanes of `a`, and that of `b`, in little more than the time of one."""
+    kind = types.UniTuple(types.float64, 2)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def add(x: Any, y: Any, *orders: list[int]) -> Any:
+            return builder.fadd(*(builder.shuffle_vector(x, y, ir.VectorType(_I32, len(o))(o)) for o in orders))
+
+        x = add(values[0], values[1], [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15])
+        x = add(x, x, [0, 1, 2, 3], [4, 5, 6, 7])
+        x = add(x, x, [0, 1], [2, 3])
+        return context.make_tuple(builder, kind, [builder.extract_element(x, _I32(i)) for i in (0, 1)])
+
+    return kind(LANES, LANES), build

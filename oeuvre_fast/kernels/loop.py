@@ -108,6 +108,11 @@ def learn_rows(learner: Any, samples: Samples, start: int, stop: int, loss: Any)
         learn(learner, row_at(samples.rows, i), samples.y[i], weight_at(samples, i), loss)
 
 
+@inline
+def is_sound(row: Any) -> bool:
+    return squared_norm(row) <= LARGEST**2
+
+
 def _score_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any, metric: Any, tile: Tile) -> None:
     """Fill the tile with the scores of rows `first` to `first + size`. A row too large or not finite gives NaN."""
     for start in range(first, first + size, tile.batch):
@@ -117,9 +122,8 @@ def _score_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any
             column = tile.current if learnt else tile.previous
             for i in range(start, start + tile.batch):
                 row = row_at(samples.rows, i)
-                if not learnt and not squared_norm(row) <= LARGEST**2:
-                    for j in range(start - first, size):
-                        tile.current[j] = np.nan
+                if not learnt and not is_sound(row):
+                    tile.current[i - first] = np.nan
                     return
                 column[i - first] = _keep(metric, predict(learner, row), samples.y[i])
 

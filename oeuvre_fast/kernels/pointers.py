@@ -12,6 +12,7 @@ _I32 = ir.IntType(32)
 
 # In a kernel, signed(0) is a plain int64. A bare 0 has a type of its own, for which a callee would compile twice.
 signed: Any = np.int64
+boolean: Any = np.bool_
 
 
 @intrinsic

@@ -6,18 +6,21 @@ import numpy as np
 
 from oeuvre_fast.kernels.access import load, load_whole, store_whole
 from oeuvre_fast.kernels.compose import choose, inline
-from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, total
+from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, totals
 from oeuvre_fast.kernels.pointers import prefetch
 from oeuvre_fast.kernels.rows import add_row, dot, is_sparse_type, squared_norm
 
-_AHEAD = 4096  # bytes
+_AHEAD = 12288  # bytes
 
 
-def sweep(vector: np.ndarray, last: Any, multiple: float, row: Any) -> Any:
-    """vector += multiple * last. Return vector . row before and after, and row . row. The vector is whole lanes."""
+def sweep(vector: np.ndarray, last: Any, multiple: float, row: Any, squares: Any) -> Any:
+    """vector += multiple * last, where the vector is whole lanes.
+
+    Return vector . row before and after, and the lanes `squares` with the row's squares added in.
+    """
     before = dot(vector, row)
     add_row(vector, last, multiple)
-    return before, dot(vector, row), squared_norm(row)
+    return before, dot(vector, row), squares + squared_norm(row)
 
 
 @inline
@@ -27,9 +30,9 @@ def _sweep_lanes(vector: np.ndarray, k: int, last: Any, multiple: float, x: Any,
     return fma(w, x, sums[0]), fma(last, x, sums[1]), fma(x, x, sums[2])
 
 
-def _sweep_dense(vector: np.ndarray, last: Any, multiple: float, row: Any) -> Any:
+def _sweep_dense(vector: np.ndarray, last: Any, multiple: float, row: Any, squares: Any) -> Any:
     # None of the sums waits for `multiple`, so the processor works on them while the last row's gradient finishes.
-    sums, k = (lanes(0.0), lanes(0.0), lanes(0.0)), 0
+    sums, k = (lanes(0.0), lanes(0.0), squares), 0
     while k + WIDTH <= len(row):
         prefetch(row, k + _AHEAD // row.itemsize)
         sums = _sweep_lanes(vector, k, load_whole(last, k), multiple, load_whole(row, k), sums)
@@ -37,8 +40,8 @@ def _sweep_dense(vector: np.ndarray, last: Any, multiple: float, row: Any) -> An
     if k < len(row):
         prefetch(row, k + _AHEAD // row.itemsize)
         sums = _sweep_lanes(vector, k, load(last, k), multiple, load(row, k), sums)
-    before = total(sums[0])
-    return before, fma(multiple, total(sums[1]), before), total(sums[2])
+    before, overlap = totals(sums[0], sums[1])
+    return before, fma(multiple, overlap, before), sums[2]
 
 
-choose(sweep)(lambda vector, last, multiple, row: sweep if is_sparse_type(row) else _sweep_dense)
+choose(sweep)(lambda vector, last, multiple, row, squares: sweep if is_sparse_type(row) else _sweep_dense)

@@ -5,47 +5,93 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oeuvre_fast.component import number, positive_or_none, state_of
+from oeuvre_fast.kernels.access import load, load_whole, store_whole
 from oeuvre_fast.kernels.compose import inline
-from oeuvre_fast.kernels.feed import LARGEST
-from oeuvre_fast.kernels.lanes import fma, padded, sqrt
-from oeuvre_fast.kernels.loop import Samples, Tile, slope, weight_at
-from oeuvre_fast.kernels.rows import add_row, dot, gather, row_at, squared_norm
+from oeuvre_fast.kernels.feed import LARGEST, TILE
+from oeuvre_fast.kernels.lanes import WIDTH, fma, lane_numbers, lanes, padded, sqrt, total
+from oeuvre_fast.kernels.loop import Samples, Tile, is_sound, predict, slope, weight_at
+from oeuvre_fast.kernels.pointers import boolean, part, signed
+from oeuvre_fast.kernels.rows import add_row, dot, gather, length, row_at, squared_norm
 from oeuvre_fast.kernels.sweep import sweep
 from oeuvre_fast.learners.scale import fold, unfold
 from oeuvre_fast.learners.schedule import GradientLearner, Schedule, damping, step_size
 from oeuvre_fast.learners.softmax import softmax_descent
 
+_GROUP_VALUES = 1024  # rows are planned and then learnt in groups that stay in the first-level cache
+
 # The weights are scale * vector, so that L2 and the projection cost a sparse row nothing.
-_STATE = state_of("steps", "size_sum", "scale", "bias", "norm2", "folds", "held_score", "held_size")
+_STATE = state_of("steps", "size_sum", "scale", "bias", "norm2", "folds", "held_score")
 
 
 @inline
-def _descend(k: Any, model: Any, score: float, size: float, y: float, weight: float, loss: Any) -> tuple[Any, float]:
-    """One update, given the row's score and squared norm: the new scalars, and the multiple of the row to add."""
-    steps, size_sum, scale, bias, norm2 = model
-    steps, size_sum = steps + 1, size_sum + weight * (size + k.intercept)
-    step = step_size(k.schedule, steps, size_sum)
-    move = -step * weight * damping(k.schedule, step, weight * (size + k.intercept)) * slope(loss, score, y)
-    new_bias = fma(move, k.intercept, bias)
-    if k.l2 == 0 and k.radius == np.inf:
-        return (steps, size_sum, scale, new_bias, norm2), move
+def _rates(k: Any, t: Any, size_sum: Any, size: Any, weight: Any) -> tuple[Any, Any]:
+    """The step size, and the multiple of the loss's slope to move by, for one row or for lanes of rows."""
+    step = step_size(k.schedule, t, size_sum)
+    return step, -step * weight * damping(k.schedule, step, weight * (size + k.intercept))
 
-    decay = max(1 - step * k.l2, 1e-30)
-    scale *= decay
-    multiple = move * (1 / scale)
+
+@inline
+def _constrain(k: Any, old_bias: float, bias: float, move: float, score: float, step: float, size: float) -> Any:
+    """Apply L2 and the projection to a move along a row. Return the bias, and the multiple of the row to add."""
+    s, decay = k.state[0], max(1 - step * k.l2, 1e-30)
+    s.scale *= decay
+    multiple = move * (1 / s.scale)
     if k.radius < np.inf:
-        norm2 = max(0.0, decay * decay * norm2 + move * (2 * decay * (score - bias) + move * size))
-        whole = norm2 + new_bias * new_bias
+        s.norm2 = max(0.0, decay * decay * s.norm2 + move * (2 * decay * (score - old_bias) + move * size))
+        whole = s.norm2 + bias * bias
         if whole > k.radius * k.radius:
             pull = k.radius / sqrt(whole)
-            scale, new_bias, norm2 = scale * pull, new_bias * pull, norm2 * pull * pull
-    return (steps, size_sum, scale, new_bias, norm2), multiple
+            s.scale, bias, s.norm2 = s.scale * pull, bias * pull, s.norm2 * pull * pull
+    return bias, multiple
 
 
 @inline
-def _fold(k: Any, model: Any) -> Any:
-    steps, size_sum, scale, bias, norm2 = model
-    return steps, size_sum, fold(k.vector, scale, k.state[0]), bias, norm2
+def _fold(k: Any) -> None:
+    s = k.state[0]
+    s.scale = fold(k.vector, s.scale, s)
+
+
+@inline
+def _plan(k: Any, samples: Samples, first: int, count: int) -> None:
+    """Work out the rates of `count` rows from `first` on, which do not depend on the weights."""
+    s, sizes, sums = k.state[0], k.scratch_sizes, k.scratch_steps
+    if k.schedule.adaptive or k.radius < np.inf:
+        size_sum = s.size_sum
+        for n in range(count):
+            size = squared_norm(row_at(samples.rows, first + n))
+            size_sum += weight_at(samples, first + n) * (size + k.intercept)
+            sizes[np.uint64(n)], sums[np.uint64(n)] = size, size_sum
+        s.size_sum = size_sum
+    for n in range(0, count, WIDTH):
+        weight = load(samples.weight, first + n) if len(samples.weight) else lanes(1.0)
+        t = lane_numbers() + (s.steps + n + 1)
+        step, rate = _rates(k, t, load_whole(sums, n), load_whole(sizes, n), weight)
+        store_whole(k.scratch_steps, n, step)
+        store_whole(k.scratch_rates, n, rate)
+    s.steps += count
+
+
+@inline
+def _run(k: Any, samples: Samples, first: int, loss: Any, current: Any, previous: Any, constrained: bool) -> Any:
+    """For each planned row, learn it and score the next. Return lanes that add up the scored rows' squares."""
+    s, y, squares = k.state[0], part(samples.y, first, len(current)), lanes(0.0)
+    score, bias, last = s.held_score, s.bias, row_at(samples.rows, first)
+    for n in range(np.uint64(len(current))):
+        row, old_bias = row_at(samples.rows, first + signed(n) + 1), bias
+        move = k.scratch_rates[n] * slope(loss, score, y[n])
+        bias = fma(move, k.intercept, bias)
+        old_scale = scale = 1.0
+        if constrained:
+            old_scale = s.scale
+            bias, move = _constrain(k, old_bias, bias, move, score, k.scratch_steps[n], k.scratch_sizes[n])
+            scale = s.scale
+        before, after, squares = sweep(k.vector, last, move, row, squares)
+        previous[n], score, last = fma(old_scale, before, old_bias), fma(scale, after, bias), row
+        current[n] = score
+        if constrained:
+            _fold(k)
+    s.held_score, s.bias = score, bias
+    return squares
 
 
 class GradientDescent(NamedTuple):
@@ -55,36 +101,45 @@ class GradientDescent(NamedTuple):
     intercept: float  # the intercept's feature: 1 or 0
     state: np.ndarray
     vector: np.ndarray
+    scratch_sizes: np.ndarray
+    scratch_steps: np.ndarray
+    scratch_rates: np.ndarray
 
     def predict(self, row: Any) -> float:
         s = self.state[0]
         return fma(s.scale, dot(self.vector, row), s.bias)
 
     def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
-        s = self.state[0]
-        model = s.steps, s.size_sum, s.scale, s.bias, s.norm2
-        score = fma(s.scale, dot(self.vector, row), s.bias)
-        model, multiple = _descend(self, model, score, squared_norm(row), y, weight, loss)
-        add_row(self.vector, row, multiple)
-        s.steps, s.size_sum, s.scale, s.bias, s.norm2 = _fold(self, model)
+        s, score, size = self.state[0], predict(self, row), squared_norm(row)
+        s.steps += 1
+        s.size_sum += weight * (size + self.intercept)
+        step, rate = _rates(self, s.steps, s.size_sum, size, weight)
+        move = rate * slope(loss, score, y)
+        s.bias, move = _constrain(self, s.bias, fma(move, self.intercept, s.bias), move, score, step, size)
+        add_row(self.vector, row, move)
+        _fold(self)
 
     def score_tile(self, samples: Samples, first: int, size: int, loss: Any, metric: Any, tile: Tile) -> None:
         """The same as predict, learn and predict again, in one pass over each row."""
-        s = self.state[0]
-        model, score, row_size = (s.steps, s.size_sum, s.scale, s.bias, s.norm2), s.held_score, s.held_size
-        for n in range(size):
-            i, old, multiple = first + n, model, 0.0
-            last = max(i - 1, 0)
-            if i > 0:
-                y = samples.y[np.uint64(last)]
-                model, multiple = _descend(self, old, score, row_size, y, weight_at(samples, last), loss)
-            before, after, row_size = sweep(self.vector, row_at(samples.rows, last), multiple, row_at(samples.rows, i))
-            score = fma(model[2], after, model[3])
-            tile.current[np.uint64(n)] = score
-            tile.previous[np.uint64(n)] = fma(old[2], before, old[3]) if row_size <= LARGEST**2 else np.nan
-            model = _fold(self, model)
-        s.steps, s.size_sum, s.scale, s.bias, s.norm2 = model
-        s.held_score, s.held_size = score, row_size
+        squares, done = lanes(0.0), 0
+        if first == 0:  # the stream's first row, with nothing to learn before it
+            tile.current[0] = tile.previous[0] = self.state[0].held_score
+            squares, done = lanes(np.inf), 1
+        group = max(1, _GROUP_VALUES // max(1, length(row_at(samples.rows, first))))
+        while done < size:
+            count, learnt = min(group, size - done), first + done - 1
+            current, previous = part(tile.current, done, count), part(tile.previous, done, count)
+            _plan(self, samples, learnt, count)
+            # Two calls, so that the plain case is compiled free of the other's bookkeeping.
+            if self.l2 or self.radius < np.inf:
+                squares += _run(self, samples, learnt, loss, current, previous, boolean(True))
+            else:
+                squares += _run(self, samples, learnt, loss, current, previous, boolean(False))
+            done += count
+        if not total(squares) <= LARGEST**2:
+            for n in range(size):
+                if not is_sound(row_at(samples.rows, first + n)):
+                    tile.current[n] = np.nan
 
     def weights_at(self, row: Any, k: int) -> Any:
         return self.state[0].scale * gather(self.vector, row, k)
@@ -111,7 +166,15 @@ def gradient_descent(learner: Any, width: int, l2: float = 0.0) -> Any:
     state = np.zeros(1, _STATE)
     state["scale"] = 1.0
     radius = learner.radius or np.inf
-    return GradientDescent(learner._schedule, l2, radius, float(learner.fit_intercept), state, padded(width))
+    return GradientDescent(
+        learner._schedule,
+        l2,
+        radius,
+        float(learner.fit_intercept),
+        state,
+        padded(width),
+        *(padded(TILE) for _ in range(3)),
+    )
 
 
 class OGD(GradientLearner):

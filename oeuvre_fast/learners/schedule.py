@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from oeuvre_fast.component import number
 from oeuvre_fast.kernels.compose import inline
-from oeuvre_fast.kernels.lanes import sqrt
+from oeuvre_fast.kernels.lanes import fma, maximum, sqrt, to_the, where
 from oeuvre_fast.learners.base import Learner
 from oeuvre_fast.stability import Stability
 
@@ -22,24 +22,25 @@ class Schedule(NamedTuple):
 
 
 @inline
-def step_size(schedule: Schedule, t: float, size_sum: float) -> float:
+def step_size(schedule: Schedule, t: Any, size_sum: Any) -> Any:
     """The step at time t, where `size_sum` adds up the squared norms of rows 1 to t, the intercept's 1 included."""
     rate, power = schedule.rate, schedule.power
     if not schedule.adaptive:
-        return rate / (sqrt(t) if power == 0.5 else 1.0 if power == 0 else t if power == 1 else t**power)
-    if not size_sum > 1e-200:
-        return 0.0
+        if power == 0:
+            return 0.0 * t + rate
+        return rate / (sqrt(t) if power == 0.5 else t if power == 1 else to_the(t, power))
     if power == 0.5:
-        return rate * t / sqrt(size_sum * (size_sum + t * t))
-    return rate * t / size_sum / (1.0 if power == 0 else (1 + t * t / size_sum) ** power)
+        below = sqrt(size_sum * fma(t, t, size_sum))
+    else:
+        below = size_sum * to_the(1.0 + t * t / size_sum, power) if power else size_sum
+    return where(size_sum > 1e-150, rate * t / below, 0.0)
 
 
 @inline
-def damping(schedule: Schedule, step: float, size: float) -> float:
+def damping(schedule: Schedule, step: Any, size: Any) -> Any:
     """What an adaptive schedule keeps of a gradient, so that an unusually long or heavy row does not overshoot."""
-    if schedule.adaptive and step * size > 2 * schedule.rate:
-        return 2 * schedule.rate / (step * size)
-    return 1.0
+    limit = 2 * schedule.rate
+    return limit / maximum(step * size, limit) if schedule.adaptive else 0.0 * step + 1.0
 
 
 class GradientLearner(Learner):
