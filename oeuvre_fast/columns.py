@@ -66,7 +66,7 @@ def as_floats(values: np.ndarray) -> np.ndarray:
 
 def _as_float(cell: Any) -> float:
     try:
-        return np.nan if isinstance(cell, str | bytes | np.complexfloating) else float(cell)
+        return np.nan if cell is np.ma.masked or isinstance(cell, str | bytes | np.complexfloating) else float(cell)
     except (TypeError, ValueError, OverflowError):
         return np.nan
 

@@ -16,7 +16,7 @@ from oeuvre_fast.kernels.rows import DenseRows, SparseRows
 Rows = DenseRows | SparseRows
 
 MAX_WIDTH = 2**31 - 1
-_MOST_ROWS = 1 << 17
+_MOST_ROWS = 1 << 19
 _VIEWED_VALUES, _COPIED_VALUES = 1 << 24, 1 << 19  # in a chunk: the first bounds Ctrl-C's wait, the second memory
 
 
@@ -65,8 +65,11 @@ class Features:
             row, column, cell = int(np.searchsorted(rows.starts, at, "right")) - 1, rows.indices[at], rows.values[at]
         else:
             row, column = divmod(at, self.width)
-            source = None if self.is_sparse else rows_of(self.data, first_row + row, first_row + row + 1)
-            cell = values[row, column] if source is None else to_numpy(source)[0, column]
+            cell = (
+                values[row, column]
+                if self.is_sparse
+                else getattr(self.data, "iloc", self.data)[first_row + row, column]
+            )
         name = repr(self.names[column]) if self.names else column
         return DataError(f"feature {name} {describe(cell)}", first_row + row)
 
@@ -77,11 +80,7 @@ class Features:
             chunk = chunk.to_numpy(np.float64, na_value=np.nan)
         elif hasattr(chunk, "get_columns"):
             # Polars would turn dates into numbers, and numbers into text beside a text column.
-            columns = [column.to_numpy() for column in chunk.get_columns()]
-            numeric = all(column.dtype.kind in "biuf" for column in columns)
-            chunk = np.array(
-                columns if numeric else [np.array(c.to_list()) for c in chunk], float if numeric else object
-            ).T
+            chunk = np.column_stack([as_floats(column.to_numpy()) for column in chunk.get_columns()])
         values = to_numpy(chunk)
         return np.require(values, requirements=["C", "A"]) if values.dtype == np.float32 else as_floats(values)
 

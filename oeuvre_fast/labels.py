@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast.columns import Column
+from oeuvre_fast.columns import Column, as_floats
 from oeuvre_fast.errors import DataError
 
 _MOST_FOUND = 1000  # classes taken from the data; a target with more is seldom a class
@@ -74,7 +74,8 @@ class BinaryLabels:
             good = len(values) if fits.all() else int(fits.argmin())
             cause = self._admit(_plain(values[good])) if good < len(values) else ""
             if cause or good == len(values):
-                codes = (high.view(np.int8) - low.view(np.int8))[:good].astype(np.float64)
+                coded = values.dtype == np.float64 and self.known == [-1, 1]
+                codes = as_floats((values if coded else high.view(np.int8) - low.view(np.int8))[:good])
                 return codes, DataError(cause, first_row + good) if cause else None
 
     def _admit(self, label: Any) -> str:
