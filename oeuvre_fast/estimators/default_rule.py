@@ -61,6 +61,8 @@ def _plan_block(s: Any) -> None:
     length = min(32.0, np.floor(t / 32))
     if length * gain > 0.5:
         length = np.floor(0.5 / gain)
+    if t < ANYTIME_FROM:
+        length = min(length, ANYTIME_FROM - t)
     # Until there is any noise, go a step at a time, so as to see its first sign at once.
     s.block_start, s.block_end = s.steps, s.steps + (max(1.0, length) if b2 > 0 else 1.0)
     if t >= ANYTIME_FROM and b2 > 0 and s.log_floor == np.inf:
