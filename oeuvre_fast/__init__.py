@@ -14,8 +14,11 @@ from oeuvre_fast.estimators.fading import FadingFactor, Prequential
 from oeuvre_fast.estimators.oeuvre import Oeuvre
 from oeuvre_fast.estimators.window import SlidingWindow
 from oeuvre_fast.evaluation import evaluate
+from oeuvre_fast.learners.averaged import Averaged
+from oeuvre_fast.learners.ftl import FTL
 from oeuvre_fast.learners.ftrl import FTRL
 from oeuvre_fast.learners.hedge import Hedge
+from oeuvre_fast.learners.mlp import MLP
 from oeuvre_fast.learners.ogd import OGD
 from oeuvre_fast.learners.omd import OMD
 from oeuvre_fast.learners.rda import RDA
@@ -26,11 +29,14 @@ from oeuvre_fast.trace import Trace
 __all__ = [
     "ADWIN",
     "EMA",
+    "FTL",
     "FTRL",
+    "MLP",
     "OGD",
     "OMD",
     "RDA",
     "Alert",
+    "Averaged",
     "BlendedOeuvre",
     "CheckpointError",
     "DependenceWarning",

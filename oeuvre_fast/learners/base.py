@@ -34,6 +34,7 @@ class Learner(Component):
 
     _takes_sparse = True  # if not, sparse rows are made dense first
     _takes_scores = False  # whether it can give a score for each of several classes
+    _can_be_averaged = True  # whether its kernel has what `learners.averaged` asks for
     _batch = 1  # rows in a step
     _symmetric = True  # whether swapping two labels only turns the sign of the scores
 
@@ -205,6 +206,8 @@ class Learner(Component):
 
 class Wrapper(Learner):
     """A learner built round another, which serves as its recipe and is itself left untrained."""
+
+    _can_be_averaged = False
 
     def __init__(self, learner: Learner) -> None:
         if not isinstance(learner, Learner):

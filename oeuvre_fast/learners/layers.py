@@ -1,17 +1,19 @@
 """A layer of weights with several outputs, for softmax regression and networks.
 
-A layer is a flat matrix with `stride` values for each input: its outputs, padded with zeros to whole lanes. A sparse
-row then reads one short run of memory for each non-zero.
+A layer is a matrix, read as flat, with `stride` values for each input: its outputs, padded with zeros to whole lanes.
+A sparse row then reads one short run of memory for each non-zero.
 """
 
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from oeuvre_fast.kernels.access import load_whole, store_whole
 from oeuvre_fast.kernels.compose import choose, inline
 from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, padded
-from oeuvre_fast.kernels.pointers import signed
+from oeuvre_fast.kernels.loop import Scores, slope
+from oeuvre_fast.kernels.pointers import part, signed
 from oeuvre_fast.kernels.rows import is_sparse_type, length
 
 
@@ -69,3 +71,25 @@ def add_outer(layer: np.ndarray, row: Any, factor: float, slopes: np.ndarray) ->
             feature, x = entry(row, i)
             at = feature * stride + k
             store_whole(layer, at, fma(x, move, load_whole(layer, at)))
+
+
+def as_score(outputs: np.ndarray, classes: int | None) -> Any:
+    """A layer's outputs as a score: one number if `classes` is None, which is settled at compile time."""
+    return Scores(part(outputs, 0, classes))
+
+
+choose(as_score)(lambda outputs, classes: (lambda outputs, classes: outputs[0]) if classes == types.none else as_score)
+
+
+def replace_by_slopes(loss: Any, outputs: np.ndarray, classes: int | None, y: float) -> None:
+    """Overwrite a layer's outputs with the slope of the loss in each."""
+    slope(loss, as_score(outputs, classes), y)
+
+
+def _replace_one(loss: Any, outputs: np.ndarray, classes: None, y: float) -> None:
+    outputs[0] = slope(loss, outputs[0], y)
+
+
+choose(replace_by_slopes)(
+    lambda loss, outputs, classes, y: _replace_one if classes == types.none else replace_by_slopes
+)

@@ -1,7 +1,8 @@
 """Listing, copying and rolling back the arrays in a learner's kernel.
 
-By convention, a field whose name starts with `scratch` holds nothing between rows. A kernel's `per_feature()` names
-the vectors that a sparse row changes only at its own features, and its `undo(saved)` reverts any exception to that.
+By convention, a field whose name starts with `scratch` holds nothing between steps, and a read-only array is a
+setting. A kernel's `per_feature()` names the arrays that a sparse row changes only at its own features, and its
+`undo(saved)` reverts any exception to that.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,11 +22,12 @@ def parts_of(kernel: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _fields(part: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    return zip(getattr(part, "_fields", map(str, range(len(part)))), part, strict=True)
+    fields = zip(getattr(part, "_fields", map(str, range(len(part)))), part, strict=True)
+    return ((name, value) for name, value in fields if not name.startswith("scratch"))
 
 
 def _own_arrays(part: Any) -> dict[str, np.ndarray]:
-    return {k: v for k, v in _fields(part) if isinstance(v, np.ndarray) and not k.startswith("scratch")}
+    return {k: v for k, v in _fields(part) if isinstance(v, np.ndarray) and v.flags.writeable}
 
 
 def arrays_of(kernel: Any) -> dict[str, np.ndarray]:

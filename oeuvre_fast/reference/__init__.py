@@ -3,15 +3,19 @@
 from oeuvre_fast.reference.baselines import adwin, ema, fading_factor, prequential, sliding_window
 from oeuvre_fast.reference.blended import blended
 from oeuvre_fast.reference.dependence import dependence
-from oeuvre_fast.reference.linear import FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
-from oeuvre_fast.reference.model import Model, Standardised, loss_pairs
+from oeuvre_fast.reference.linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
+from oeuvre_fast.reference.model import Averaged, Model, Standardised, loss_pairs
 from oeuvre_fast.reference.monitoring import monitor
+from oeuvre_fast.reference.network import MLP
 from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
 from oeuvre_fast.reference.stopping import early_stop
 
 __all__ = [
+    "FTL",
     "FTRL",
+    "MLP",
     "OGD",
+    "Averaged",
     "DualAveraging",
     "ExponentiatedGradient",
     "Hedge",

@@ -119,3 +119,18 @@ class Hedge(Model):
         self.totals = self.totals + weight * self.value(x, y)
         scores = np.exp(-self.rate / self.t**self.power * (self.totals - self.totals.min()))
         self.w = scores / scores.sum()
+
+
+class FTL(Linear):
+    """Solves the ridge regression afresh at each step."""
+
+    def __init__(self, width: int, *, ridge: float = 1.0, fit_intercept: bool = True) -> None:
+        super().__init__(width, fit_intercept=fit_intercept)
+        self.gram = np.diag(np.append(np.full(width, ridge), 1 - self.one))
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        self.t += 1
+        x = np.append(x, self.one)
+        self.gram, self.total = self.gram + weight * np.outer(x, x), self.total + weight * y * x
+        if self.gram[-1, -1]:
+            self.w = np.linalg.solve(self.gram, self.total)

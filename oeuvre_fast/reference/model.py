@@ -69,3 +69,22 @@ class Standardised(Model):
             self.mean[:-1], self.spread[:-1] = 0, np.sqrt((rows**2).sum(axis=0) / (rows != 0).sum(axis=0).clip(1))
         z = self.scale(self.seen[-1])
         self.inner.learn(z[:-1].clip(-self.clip, self.clip), z[-1] if self.target else y, weight)
+
+
+class Averaged(Model):
+    """`inner` has its weights in `w`, an array or a list of them, and counts its steps in `t`."""
+
+    def __init__(self, inner: Any, *, start: int = 0) -> None:
+        super().__init__((inner.value, inner.slope, inner.step_scale))
+        self.inner, self.start, self.mean = inner, start, inner.snapshot()
+
+    def predict(self, x: np.ndarray) -> Any:
+        return self.mean.predict(x)
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        self.inner.learn(x, y, weight)
+        if self.inner.t > self.t:
+            self.t += 1
+            count = max(1, self.t - self.start)
+            moved = [old + (new - old) / count for old, new in zip(self.mean.w, self.inner.w, strict=True)]
+            self.mean.w = moved if isinstance(self.inner.w, list) else np.array(moved)

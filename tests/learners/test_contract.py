@@ -23,7 +23,15 @@ class Case(NamedTuple):
 
 
 def both(kind, reference, targets="numbers", sparse=False, extra=(), **settings):
-    return Case(lambda: kind(**settings), lambda: reference(WIDTH, **settings, **dict(extra)), targets, sparse)
+    batch = settings.get("batch_size", 1)
+    return Case(lambda: kind(**settings), lambda: reference(WIDTH, **settings, **dict(extra)), targets, sparse, batch)
+
+
+def averaged(case, start=0):
+    return case._replace(
+        make=lambda: of.Averaged(case.make(), start=start),
+        reference=lambda: ref.Averaged(case.reference(), start=start),
+    )
 
 
 CASES = {
@@ -55,6 +63,16 @@ CASES = {
     "rda": both(of.RDA, ref.DualAveraging, extra={"per_step": True}, l1=0.05, l2=0.01),
     "hedge": both(of.Hedge, ref.Hedge, "none"),
     "hedge on predictions": both(of.Hedge, ref.Hedge, loss="squared", learning_rate=0.05, power=0),
+    "ftl": both(of.FTL, ref.FTL),
+    "ftl no intercept": both(of.FTL, ref.FTL, ridge=0.01, fit_intercept=False),
+    "mlp": both(of.MLP, ref.MLP),
+    "mlp batches": both(of.MLP, ref.MLP, hidden=(9, 5), activation="tanh", batch_size=7, l2=0.01, seed=3),
+    "mlp long batches": both(of.MLP, ref.MLP, batch_size=300, learning_rate=0.1),
+    "mlp sparse": both(of.MLP, ref.MLP, "classes", True, loss="softmax", classes=3, hidden=(12, 8), batch_size=4),
+    "standardised averaged": Case(
+        lambda: of.Standardised(of.Averaged(of.OGD())),
+        lambda: ref.Standardised(ref.Averaged(ref.OGD(WIDTH)), WIDTH, target=True),
+    ),
     "standardised": Case(
         lambda: of.Standardised(of.OGD()), lambda: ref.Standardised(ref.OGD(WIDTH), WIDTH, target=True)
     ),
@@ -69,6 +87,13 @@ CASES = {
         "signs",
         True,
     ),
+}
+CASES |= {
+    "averaged sparse": averaged(both(of.OGD, ref.OGD, "signs", True, loss="logistic"), start=30),
+    "averaged sparse ball": averaged(CASES["ogd sparse"]),
+    "averaged softmax": averaged(CASES["softmax heavy l2"]),
+    "averaged hedge": averaged(CASES["hedge"]),
+    "averaged mlp": averaged(CASES["mlp batches"], start=5),
 }
 
 
