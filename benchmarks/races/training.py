@@ -11,6 +11,7 @@ import numpy as np
 import oeuvre_fast as of
 from benchmarks.common import linear_data, sized
 from benchmarks.races import Job, Race
+from benchmarks.start import FIRST_RESULT
 from oeuvre_fast import reference
 
 VALUES = sized(48_000_000, 20_000)  # 384 MB as float64, far more than any cache
@@ -123,10 +124,9 @@ def hedge(experts):
 
 
 def warm_start(folder):
-    first_result = "import oeuvre_fast as of; of.evaluate(of.OGD(), [[1.0], [2.0]], [1.0, 2.0]).interval()"
     return tuple(
         Job(functools.partial(subprocess.run, [sys.executable, "-c", code], check=True))
-        for code in (first_result, "import numba")
+        for code in (FIRST_RESULT, "import numba")
     )
 
 

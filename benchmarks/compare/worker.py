@@ -1,0 +1,60 @@
+"""A process that holds one commit of the package, and takes a sample of a benchmark for each name that it is sent."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.compare.catalogue import ROOT, catalogue, sample, set_up
+
+
+class Failed(Exception):
+    """The benchmark raised an error on this commit."""
+
+
+class Worker:
+    def __init__(self, tree, scratch):
+        env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tree), str(ROOT.parent)])}
+        env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = subprocess.Popen([sys.executable, "-m", __spec__.name], cwd=scratch, env=env, **pipes)
+
+    def sample(self, name):
+        """One measurement, or None if the benchmark skips itself."""
+        try:
+            print(name, file=self.process.stdin, flush=True)
+            reply = json.loads(self.process.stdout.readline())
+        except (OSError, ValueError):
+            reply = "the process died"
+        if isinstance(reply, str):
+            raise Failed(reply)
+        return reply
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.communicate()
+
+
+def serve():
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a benchmark prints must not pass for a reply
+    scratch, benchmarks, ready, runs = Path.cwd(), catalogue(), None, False
+    for line in sys.stdin:
+        benchmark, index = benchmarks[name := line.rstrip("\n")]
+        try:
+            if name != ready:
+                if runs:
+                    benchmarks[ready][0].do_teardown()
+                ready, runs = None, False
+                ready, runs = name, set_up(benchmark, index, scratch)
+            reply = sample(benchmark) if runs else None
+        except Exception as error:
+            reply = f"{type(error).__name__}: {error}"
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve()

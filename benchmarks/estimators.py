@@ -1,0 +1,52 @@
+"""Every estimator alone: time and peak memory. `accuracy` tracks their errors."""
+
+import oeuvre_fast as of
+from benchmarks.common import loss_pairs, sized
+
+ESTIMATORS = {
+    "Oeuvre": lambda: of.Oeuvre(),
+    "Oeuvre, rate known": lambda: of.Oeuvre(stability="1/sqrt(t)"),
+    "Oeuvre, all known": lambda: of.Oeuvre(stability="1/sqrt(t)", stability_constant=50, loss_range=(0, 100)),
+    "BlendedOeuvre": lambda: of.BlendedOeuvre(),
+    "Prequential": lambda: of.Prequential(),
+    "SlidingWindow": lambda: of.SlidingWindow(),
+    "EMA": lambda: of.EMA(),
+    "FadingFactor": lambda: of.FadingFactor(),
+    "ADWIN": lambda: of.ADWIN(),
+}
+
+
+class Estimators:
+    params = (tuple(ESTIMATORS),)
+    param_names = ("estimator",)
+
+    def setup_cache(self):
+        # Compile in another process, so that the compiler's memory is not counted.
+        for name in ESTIMATORS:
+            self.setup(name)
+
+    def setup(self, name):
+        self.make, self.pairs = ESTIMATORS[name], loss_pairs(sized(500_000, 300))
+        self.make().update_many([1.0], [1.0])
+
+    def time_update_many(self, name):
+        self.make().update_many(*self.pairs, every=1000)
+
+    def peakmem_update_many(self, name):
+        self.time_update_many(name)
+
+
+class FromPython:
+    def setup(self):
+        self.pairs = list(zip(*(column.tolist() for column in loss_pairs(sized(50_000, 100))), strict=True))
+
+    def time_update(self):
+        estimator = of.Oeuvre()
+        for current, previous in self.pairs:
+            estimator.update(current, previous)
+
+    def time_update_and_read(self):
+        estimator = of.Oeuvre()
+        for current, previous in self.pairs[:500]:
+            estimator.update(current, previous)
+            estimator.interval()

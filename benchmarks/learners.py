@@ -1,0 +1,48 @@
+"""Every learner in the fused loop: time, peak memory, and the loss that its defaults reach."""
+
+import numpy as np
+
+import oeuvre_fast as of
+from benchmarks.common import linear_data, sized
+
+LEARNERS = {
+    "OGD": (lambda: of.OGD(), "squared"),
+    "OGD logistic": (lambda: of.OGD(loss="logistic"), "logistic"),
+    "OGD on a ball": (lambda: of.OGD(l2=1e-4, radius=2), "squared"),
+    "OGD softmax": (lambda: of.OGD(loss="softmax", classes=5), "softmax"),
+    "OMD entropic": (lambda: of.OMD(mirror="entropic"), "squared"),
+    "FTRL": (lambda: of.FTRL(), "squared"),
+    "RDA": (lambda: of.RDA(), "squared"),
+    "FTL": (lambda: of.FTL(), "squared"),
+    "Averaged": (lambda: of.Averaged(of.OGD()), "squared"),
+    "Standardised": (lambda: of.Standardised(of.OGD()), "squared"),
+    "MLP": (lambda: of.MLP(), "squared"),
+    "Hedge": (lambda: of.Hedge(loss="squared"), "squared"),
+}
+
+
+class Learners:
+    params = (tuple(LEARNERS),)
+    param_names = ("learner",)
+
+    def setup_cache(self):
+        # Compile in another process, so that the compiler's memory is not counted.
+        for name in LEARNERS:
+            self.setup(name)
+
+    def setup(self, name):
+        self.make, loss = LEARNERS[name]
+        self.X, y = linear_data(sized(20_000 if name in ("FTL", "MLP") else 200_000, 300), 32, loss)
+        self.y = np.digitize(y, [-1.2, -0.4, 0.4, 1.2]) if loss == "softmax" else y
+        of.evaluate(self.make(), self.X[:100], self.y[:100])
+
+    def time_evaluate(self, name):
+        of.evaluate(self.make(), self.X, self.y, every=1000)
+
+    def peakmem_evaluate(self, name):
+        self.time_evaluate(name)
+
+    def track_mean_loss(self, name):
+        return float(of.evaluate(self.make(), self.X[:20_000], self.y[:20_000]).current.mean())
+
+    track_mean_loss.unit = "loss"

@@ -1,0 +1,39 @@
+"""From launching a process to its first result, with Numba's cache full and with it empty."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+
+from benchmarks.common import linear_data
+
+FIRST_RESULT = "import oeuvre_fast as of; of.evaluate(of.OGD(), [[1.0], [2.0]], [1.0, 2.0]).interval()"
+JOBS = {
+    "evaluate": ["-c", FIRST_RESULT],
+    "oeuvre run": ["-m", "oeuvre_fast", "run", "start.csv", "--target", "y", "--shuffle", "--json"],
+}
+
+
+def launch(job, **variables):
+    subprocess.run([sys.executable, *JOBS[job]], env=os.environ | variables, check=True, capture_output=True)
+
+
+class Start:
+    params = (tuple(JOBS),)
+    param_names = ("job",)
+    number, rounds, repeat, warmup_time = 1, 1, 3, 0
+
+    def setup(self, job):
+        X, y = linear_data(500, 3, "logistic")
+        np.savetxt("start.csv", np.c_[X, y], delimiter=",", header="a,b,c,y", comments="")
+        launch(job)
+
+    def time_warm(self, job):
+        launch(job)
+
+    def time_cold(self, job):
+        # The cache outlives a reinstall, so point Numba at an empty folder.
+        with tempfile.TemporaryDirectory() as empty:
+            launch(job, NUMBA_CACHE_DIR=empty)
