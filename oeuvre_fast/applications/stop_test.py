@@ -34,13 +34,24 @@ TEST = state_of(
 
 
 @inline
+def _shows_its_tail(w: Any) -> bool:
+    """Whether the losses add up to many times the largest: 4.5 if they take only two values, and up to 16.5 if not."""
+    span, height = w.high - w.low, w.mean - w.low
+    return height > 0 and w.count * height / span > 16.5 - 12 * (w.variance / height + height) / span
+
+
+@inline
 def _reach(s: Any, index: int) -> float:
     """How far above a window's mean a loss can be. A window is often low for lack of large ones, so look further."""
-    w = s.windows[index]
-    wider = s.windows[covering(s.windows, index + 1, max(2 * w.count, s.steps / 2))]
+    w, wider = s.windows[index], s.windows[0]
+    for i in range(covering(s.windows, index + 1, max(2 * w.count, s.steps / 2)), -1, -1):
+        wider = s.windows[i]
+        if _shows_its_tail(wider):
+            return wider.high - w.mean
     if wider.variance > 0:
-        return wider.high - w.mean
-    # All the losses are equal, and say nothing of the size of the next. After long, take zeros for an error rate.
+        # A few losses make up the whole sum. The next large one may be far larger, so wait a good while for it.
+        return wider.high - w.mean if s.steps >= 10_000 else np.inf
+    # All the losses are equal. After a while, take zeros for an error rate.
     return np.inf if s.steps < 1000 else abs(w.mean) if w.mean else 1.0
 
 
@@ -61,7 +72,7 @@ def _loss_bound(s: Any) -> float:
 @inline
 def _gain_bound(s: Any) -> float:
     """An upper bound on the fall in loss from training four times as long, unless progress speeds up."""
-    z, bound = math.sqrt(s.surprise), np.inf
+    z, bound = 1.25 * math.sqrt(s.surprise), np.inf
     newest = s.windows[s.used - 1].mean
     count = summed = u_total = u_squares = product = 0.0
     for i in range(s.used - 1, -1, -1):
@@ -74,7 +85,8 @@ def _gain_bound(s: Any) -> float:
         if count >= 0.7 * s.steps:
             spread = u_squares - u_total * u_total / count
             slope = (product - u_total * summed / count) / spread
-            bound = min(bound, 2 * max(slope, 0.0) + z * (math.sqrt(w.variance / spread) + _reach(s, i) / count))
+            # Two doublings lie ahead. The third allows for stopping at the look where the slope happens to be least.
+            bound = min(bound, 3 * max(slope, 0.0) + z * (math.sqrt(w.variance / spread) + _reach(s, i) / count))
     return bound
 
 

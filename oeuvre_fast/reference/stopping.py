@@ -16,12 +16,18 @@ def covering(a: np.ndarray, starts: list[int], count: float) -> int:
     return max((s for s in starts if len(a) - s >= count and np.ptp(a[s:])), default=starts[0])
 
 
+def shows_its_tail(shares: np.ndarray) -> bool:
+    return shares.sum() > 16.5 - 12 * (shares**2).sum() / shares.sum()
+
+
 def reach(a: np.ndarray, starts: list[int], start: int) -> float:
-    x = a[start:]
-    wider = a[covering(a, starts, max(2 * len(x), len(a) / 2)) :]
-    if np.ptp(wider):
-        return wider.max() - x.mean()
-    return np.inf if len(a) < 1000 else abs(x.mean()) or 1.0
+    x, latest = a[start:], covering(a, starts, max(2 * (len(a) - start), len(a) / 2))
+    wider = [a[s:] for s in starts if s <= latest]
+    if trusted := [y for y in wider if np.ptp(y) and shows_its_tail((y - y.min()) / np.ptp(y))]:
+        return trusted[-1].max() - x.mean()
+    if len(a) < (10_000 if np.ptp(wider[0]) else 1000):
+        return np.inf
+    return wider[0].max() - x.mean() if np.ptp(wider[0]) else abs(x.mean()) or 1.0
 
 
 def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) -> float:
@@ -34,13 +40,13 @@ def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) ->
 
 
 def gain_bound(a: np.ndarray, starts: list[int], alpha: float) -> float:
-    t, z, edges = len(a), np.sqrt(2 * np.log(1 / alpha)), np.array([*starts, len(a)])
+    t, z, edges = len(a), 1.25 * np.sqrt(2 * np.log(1 / alpha)), np.array([*starts, len(a)])
     doublings = np.repeat(np.log2(2 * t / (edges[:-1] + 1 + edges[1:])), np.diff(edges))
 
     def bound(start: int) -> float:
         x, u = a[start:], doublings[start - t :]
         error = x.std() / (u.std() * np.sqrt(len(x))) + reach(a, starts, start) / len(x)
-        return 2 * max(0, np.polyfit(u, x, 1)[0]) + z * error
+        return 3 * max(0, np.polyfit(u, x, 1)[0]) + z * error
 
     return min(bound(s) for s in starts if t - s >= 0.7 * t)
 
