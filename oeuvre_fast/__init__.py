@@ -4,6 +4,7 @@ from oeuvre_fast._version import __version__
 from oeuvre_fast.applications.alerts import Alert
 from oeuvre_fast.applications.keyed import KeyedMonitor
 from oeuvre_fast.applications.monitoring import Monitor
+from oeuvre_fast.applications.selection import Selection, Standing, select
 from oeuvre_fast.applications.stopping import EarlyStopping
 from oeuvre_fast.checkpoint import CheckpointError, load, register, save
 from oeuvre_fast.errors import DependenceWarning, DivergenceError
@@ -49,12 +50,15 @@ __all__ = [
     "Monitor",
     "Oeuvre",
     "Prequential",
+    "Selection",
     "SlidingWindow",
     "Standardised",
+    "Standing",
     "Trace",
     "__version__",
     "evaluate",
     "load",
     "register",
     "save",
+    "select",
 ]

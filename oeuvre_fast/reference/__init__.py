@@ -8,6 +8,7 @@ from oeuvre_fast.reference.model import Averaged, Model, Standardised, loss_pair
 from oeuvre_fast.reference.monitoring import monitor
 from oeuvre_fast.reference.network import MLP
 from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
+from oeuvre_fast.reference.selection import leaders
 from oeuvre_fast.reference.stopping import early_stop
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "early_stop",
     "ema",
     "fading_factor",
+    "leaders",
     "loss_pairs",
     "monitor",
     "oeuvre",
