@@ -77,7 +77,7 @@ class Selection(Component):
         self.learners: Any = dict(learners) if isinstance(learners, Mapping) else list(learners)
         self.metric, self.drop, self.alpha = metric, bool(drop), number("alpha", alpha, least=1e-15, most=0.5)
         self.min_steps = whole_number("min_steps", min_steps, least=200)
-        self._all = _checked(list(self.learners.values() if isinstance(learners, Mapping) else self.learners))
+        self._all = _checked(list(self.learners.values() if isinstance(self.learners, dict) else self.learners))
         self._metrics = [one._metric if metric is None else as_metric(metric, one._loss) for one in self._all]
         if len({(one.name, repr(tuple(one._kernel))) for one in self._metrics}) > 1:
             names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
