@@ -102,6 +102,11 @@ class Oeuvre(Estimator):
             "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
         )
 
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        if self._rate is None:
+            default_rule.check_saved(self._state[0]["rule"])
+
     def _check_weights(self) -> None:
         if self.stability_constant is not None or self.loss_std is not None:
             raise ValueError("sample weights change the noise, so they cannot go with stability_constant or loss_std")

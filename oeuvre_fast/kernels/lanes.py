@@ -195,3 +195,43 @@ def totals(_: Any, a: Any, b: Any) -> Any:
         return context.make_tuple(builder, kind, [builder.extract_element(x, _I32(i)) for i in (0, 1)])
 
     return kind(LANES, LANES), build
+
+
+def _slide(builder: Any, x: Any, filler: Any, places: int) -> Any:
+    return builder.shuffle_vector(
+        filler, x, ir.VectorType(_I32, WIDTH)(list(range(WIDTH - places, 2 * WIDTH - places)))
+    )
+
+
+@intrinsic
+def lagged(_: Any, x: Any, before: Any) -> Any:
+    """before, x[0], x[1], ... x[6]."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _slide(builder, values[0], splat(builder, values[1]), 1)
+
+    return LANES(LANES, types.float64), build
+
+
+@intrinsic
+def discounted_sums(_: Any, x: Any, factor: Any) -> Any:
+    """y[i] = factor * y[i - 1] + x[i], from y[0] = x[0]: eight steps of the recursion in three."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        y, power = values[0], splat(builder, values[1])
+        for places in 1, 2, 4:
+            y, power = _fma(builder, power, _slide(builder, y, constant(y, 0), places), y), builder.fmul(power, power)
+        return y
+
+    return LANES(LANES, types.float64), build
+
+
+@intrinsic
+def first_true(_: Any, condition: Any) -> Any:
+    """The first lane that is not 0, or 8 if there is none."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("!=", values[0], constant(values[0], 0)), ir.IntType(WIDTH))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), _I64)
+
+    return types.int64(LANES), build

@@ -52,7 +52,8 @@ def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
         s2 = noise.s2 if moving or not noise.s2 else max(noise.s2, 16 * b2 / t**2)
         ready, prior = t > 4 and b2 > 0, max(v, q / 10) + s2
         g = min(0.99, max(1 / t, prior / (prior + b2))) if ready else 1 / t
-        length = max(1, min(32, t // 32, int(0.5 / g), 100 - t if t < 100 else 32)) if b2 > 0 else 1
+        length = max(1, min(256, t // 32, int(0.5 / g), 100 - t if t < 100 else t)) if b2 > 0 else 1
+        length -= length % 8 if length > 8 else 0
         for i in range(start, min(len(a), start + length)):
             change = g * (a[i] - level) + (1 - g) * (a[i] - p[i])
             surprised = change**2 > 4 * v
