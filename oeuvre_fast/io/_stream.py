@@ -211,12 +211,14 @@ class Stream(ABC, Generic[B]):
             for piece in self._pieces:
                 if piece:
                     block = piece.parse(Hints())
-                    blocks.append((piece, block))
+                    if not rows and block.bad and not self._options.skip_bad_rows:
+                        line = min(block.bad)
+                        if not len(block.lines) or line < block.lines[0]:  # more input could not help
+                            raise self._bad_row(place(piece.file, line), Problem(block.bad[line]), [])
                     if not rows and len(block.lines):
                         wanted = min(wanted, max(_SAMPLE_CELLS // max(block.table.num_columns, 1), 20))
                         since = self._inputs.waited
-                    elif not rows and block.bad and not self._options.skip_bad_rows:
-                        return blocks, wanted, False
+                    blocks.append((piece, block))
                     rows, size = rows + len(block.lines), size + len(piece.data) + 100 * len(block.bad)
                 late = since is not None and self._inputs.waited - since >= _SAMPLE_WAIT
                 if rows > wanted or size > _SAMPLE_BYTES or (late and not self._options.shuffle):
@@ -229,8 +231,6 @@ class Stream(ABC, Generic[B]):
         for piece, block in blocks:
             if block.bad:
                 line = min(block.bad)
-                if not self._options.skip_bad_rows:
-                    return self._bad_row(place(piece.file, line), Problem(block.bad[line]), [])
                 return self._inputs.sources[piece.file].error(f"no row can be read; {block.bad[line]}", line)
         header = any(block.table.num_columns and block.header and block.sparse is None for _, block in blocks)
         return self._inputs.sources[0].error("there is a header but no rows" if header else "it is empty: no rows")

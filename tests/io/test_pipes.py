@@ -63,7 +63,7 @@ def test_a_bad_first_line_is_reported_without_waiting(pipe):
 
 
 def test_a_process_can_exit_while_standard_input_is_idle_and_reads_csv_without_pandas():
-    code = "import sys; from oeuvre_fast import io; print(next(io.read('-', target='y')).where(0), 'pandas' in sys.modules)"
+    code = "import sys, oeuvre_fast.io as io; print(next(io.read('-', target='y')).where(0), 'pandas' in sys.modules)"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdin.write(b"x,c,y\n5,a,1\n")
         child.stdin.flush()
