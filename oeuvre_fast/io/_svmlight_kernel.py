@@ -38,7 +38,7 @@ def scan(  # type: ignore[no-untyped-def]
             if text[i] == _NEWLINE or text[i] == _HASH:
                 break
             if text[i] == _Q and text[i + one] == _I and text[i + two] == _D and text[i + two + one] == _COLON:
-                while text[i] > _SPACE:
+                while text[i] > _SPACE and text[i] != _HASH:
                     i += one
                 continue
             start = i

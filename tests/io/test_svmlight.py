@@ -6,7 +6,7 @@ from oeuvre_fast import io
 
 
 def test_what_the_format_allows(load):
-    got = load("# made by hand\n+1 qid:3 2:0.5 0:-1 # a: comment\n\n-1\n1\t3:1e-2#x\n", "data")
+    got = load("# made by hand\n+1 qid:3 2:0.5 0:-1 # a: comment\n\n-1 qid:4#no 1:1\n1\t3:1e-2#x\n", "data")
     assert got.X.tolist() == [[-1, 0, 0.5, 0], [0, 0, 0, 0], [0, 0, 0, 0.01]]
     assert (got.y, got.lines) == ([1, 0, 1], [2, 4, 5])
 

@@ -1,0 +1,102 @@
+"""Each reader's time and peak memory, at one size and at ten times the rows."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import linear_data, sized, sparse_data
+
+ROWS = sized(200_000, 200)
+KINDS = ["csv", "csv.gz", "text.csv", "jsonl", "parquet", "npy", "svm"]
+
+
+def write_csv(path, X, y):
+    """Six decimals a cell."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    csv.write_csv(pa.table({f"x{j}": column.round(6) for j, column in enumerate(X.T)} | {"y": y.round(6)}), path)
+
+
+def write_sparse(path, X, y, pair="{}:{}", after_label=" "):
+    with open(path, "w") as file:
+        for label, start, end in zip(y.tolist(), X.indptr, X.indptr[1:], strict=False):
+            values = (f"{value:.6g}" for value in X.data[start:end].tolist())
+            file.write(f"{label:g}{after_label}{' '.join(map(pair.format, X.indices[start:end].tolist(), values))}\n")
+
+
+def write_table(path, kind, copies):
+    """`copies` times the same `ROWS` rows, written a copy at a time."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from pyarrow import csv
+
+    X, y = linear_data(ROWS, 8)
+    columns = {f"x{j}": column.round(6) for j, column in enumerate(X.T)}
+    if kind == "text.csv":
+        columns["city"] = np.char.add("city ", (np.abs(X[:, 0]) * 10).astype(int).astype(str))
+        columns["when"] = (np.datetime64("2024-01-01T00:00:00") + np.arange(ROWS)).astype(str)
+    table = pa.table(columns | {"y": y})
+    if kind == "npy":
+        return np.save(path, np.tile(np.column_stack([X, y]), (copies, 1)))
+    if kind == "parquet":
+        return pq.write_table(pa.concat_tables([table] * copies), path, row_group_size=ROWS)
+    once = path.with_name("once")
+    if kind == "svm":
+        write_sparse(once, *sparse_data(ROWS, 1 << 18, 8))
+    elif kind == "jsonl":
+        once.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+    else:
+        csv.write_csv(table, once, csv.WriteOptions(quoting_style="none"))
+    header, _, rows = once.read_bytes().partition(b"\n") if "csv" in kind else (b"", b"", once.read_bytes())
+    pack = (lambda data: gzip.compress(data, 1)) if kind == "csv.gz" else bytes
+    path.write_bytes(pack(header + b"\n" if header else b"") + pack(rows) * copies)
+
+
+def _read(path, **options):
+    from oeuvre_fast import io
+
+    for _ in io.read(path, target=-1, **options):
+        pass
+
+
+class Read:
+    params = (KINDS, [1, 10])
+    param_names = ("format", "copies")
+    timeout = 600
+
+    def setup_cache(self):
+        folder = Path("tables").resolve()
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for kind in KINDS:
+            for copies in self.params[1]:
+                write_table(folder / f"{copies}.{kind}", kind, copies)
+        _read(folder / "1.svm")  # fills Numba's cache
+        return folder
+
+    def time_read(self, folder, kind, copies):
+        _read(folder / f"{copies}.{kind}")
+
+    def peakmem_read(self, folder, kind, copies):
+        _read(folder / f"{copies}.{kind}")
+
+
+class Shuffle:
+    params = ([1, 10],)
+    param_names = ("copies",)
+
+    def setup_cache(self):
+        folder = Path().resolve()
+        for copies in self.params[0]:
+            write_table(folder / f"{copies}.csv", "csv", copies)
+        return folder
+
+    def time_shuffle(self, folder, copies):
+        _read(folder / f"{copies}.csv", shuffle=True)
+
+    def peakmem_shuffle(self, folder, copies):
+        _read(folder / f"{copies}.csv", shuffle=True)

@@ -1,0 +1,62 @@
+"""Whole runs from a file: reading, training and estimating."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import linear_data, sized, sparse_data
+from benchmarks.files import write_csv, write_sparse
+from benchmarks.races import Job, Race
+
+
+def _run(path, make_learner):
+    import oeuvre_fast as of
+    from oeuvre_fast import io
+
+    learner, estimator = make_learner(of), of.Oeuvre()
+    for batch in io.read(path, target=-1):
+        of.evaluate(learner, batch.X, batch.y, estimator=estimator, every=1000)
+    return estimator.estimate
+
+
+def _csv(width, folder):
+    from pyarrow import csv
+
+    path, rows = Path(folder) / "table.csv", sized(24_000_000 // width, 200)
+    write_csv(path, *linear_data(rows, width))
+
+    def parse():
+        for _ in csv.open_csv(path, csv.ReadOptions(use_threads=False)):
+            pass
+
+    return Job(partial(_run, path, lambda of: of.Standardised(of.OGD())), rows), Job(parse, rows)
+
+
+def _svmlight(binary, folder):
+    from vowpalwabbit import Workspace
+
+    ours, theirs, rows = Path(folder) / "rows.svm", Path(folder) / "rows.vw", sized(500_000, 200)
+    X, y = sparse_data(rows, 1 << 18)  # as many weights as Vowpal Wabbit has by default
+    if not binary:
+        X.data[:] = np.random.default_rng(0).random(X.nnz)
+    write_sparse(ours, X, y)
+    write_sparse(theirs, X, y, "{}" if binary else "{}:{}", " | ")  # its format can leave out a value of 1
+
+    def vowpal_wabbit():
+        """In this process, so that it pays for no start; it parses on a second thread."""
+        Workspace(arg_list=["--ftrl", "--loss_function", "logistic", "--quiet", "-d", str(theirs)]).finish()
+
+    return Job(partial(_run, ours, lambda of: of.FTRL(loss="logistic")), rows), Job(vowpal_wabbit, rows)
+
+
+RACES = [
+    *(
+        Race("A whole run on a numeric CSV", "Arrow's parse alone", f"d = {width}", 1 / 1.5, partial(_csv, width))
+        for width in (8, 32, 256)
+    ),
+    *(
+        Race("Sparse FTRL from a file", "Vowpal Wabbit's --ftrl", f"32 {case} a row", 2, partial(_svmlight, binary))
+        for case, binary in (("ones", True), ("real values", False))
+    ),
+]
