@@ -23,11 +23,13 @@ def _run(path, make_learner):
 def _csv(width, folder):
     from pyarrow import csv
 
-    path, rows = Path(folder) / "table.csv", sized(24_000_000 // width, 200)
+    path, rows = Path(folder) / "table.csv", sized(16_000_000 // width, 200)
     write_csv(path, *linear_data(rows, width))
 
     def parse():
-        for _ in csv.open_csv(path, csv.ReadOptions(use_threads=False)):
+        """Told the types, which is quicker than finding them."""
+        types = csv.ConvertOptions(column_types=dict.fromkeys([*map("x{}".format, range(width)), "y"], "float64"))
+        for _ in csv.open_csv(path, csv.ReadOptions(use_threads=False), convert_options=types):
             pass
 
     return Job(partial(_run, path, lambda of: of.Standardised(of.OGD())), rows), Job(parse, rows)

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.io._arrow import floats, select
-from oeuvre_fast.io._blocks import Block, align, check_width, unnamed
+from oeuvre_fast.io._arrow import select
+from oeuvre_fast.io._blocks import Block, Hints, align, check_width, unnamed
 from oeuvre_fast.io._cells import Cells, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.io._dates import days, find_order, time_of_day
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
@@ -106,22 +107,21 @@ class Sample:
 
     def _tally(self, name: str) -> tuple[list[str], int, Counter[str]]:
         """Some of a column's plain numbers as text, how many it has, and a count of its other cells."""
-        arrays = self._arrays[name]
-        numbers = sum(int(np.count_nonzero(~np.isnan(floats(a)))) for a in arrays if a.type != pa.string())
         examples: list[str] = []
         words: Counter[str] = Counter()
-        texts = pa.chunked_array([array for array in arrays if array.type == pa.string()], pa.string())
-        for start in range(0, len(texts), _LOOKED_AT):
-            part = texts.slice(start, _LOOKED_AT).combine_chunks()
+        numbers = rows = 0
+        for part in _in_steps(self._arrays[name]):
             values = cast(part)
-            if values is None or np.isnan(values).any():
-                part = pc.ascii_trim_whitespace(part)
-                plain = plain_numbers(part)
-                words.update(select(part, ~plain).drop_null().to_pylist())
-                part = select(part, plain)
-            numbers += len(part)
-            examples += part.slice(0, _EXAMPLES - len(examples)).to_pylist()
-            if numbers + len(words) >= _LOOKED_AT:
+            rows += len(part)
+            if part.type == pa.string():
+                if values is None or np.isnan(values).any():
+                    part = pc.ascii_trim_whitespace(part)
+                    plain = plain_numbers(part)
+                    words.update(select(part, ~plain).drop_null().to_pylist())
+                    part, values = select(part, plain), None
+                examples += part.slice(0, _EXAMPLES - len(examples)).to_pylist()
+            numbers += len(part) if values is None else int(np.count_nonzero(~np.isnan(values)))
+            if rows % _LOOKED_AT == 0 and 2 * max(numbers, len(words)) >= _LOOKED_AT:
                 break
         return examples, numbers, Counter({text: n for text, n in words.items() if not self._cells.is_missing(text)})
 
@@ -207,6 +207,24 @@ class Sample:
             return bool(np.all(values % 1 == 0)) and len(np.unique(values)) > 0.99 * len(values)
         steps = np.diff(values)  # a few may be larger, where a row is bad or was deleted
         return len(values) >= 10 and values[0] in (0, 1) and bool(steps.min() == 1 and np.mean(steps == 1) > 0.9)
+
+
+def _in_steps(arrays: list[pa.Array]) -> Iterator[pa.Array]:
+    """The arrays, cut at each multiple of `_LOOKED_AT` rows, so that a tally stops at one row however they came."""
+    done = 0
+    for array in arrays:
+        while len(array):
+            size = _LOOKED_AT - done % _LOOKED_AT
+            yield array[:size]
+            done, array = done + min(size, len(array)), array[size:]
+
+
+def first_hints(block: Block) -> Hints:
+    """The columns that start with enough plain numbers for the rest of the sample to be parsed as numbers."""
+    if len(block.lines) < _EXAMPLES:
+        return Hints()
+    starts = zip(block.table.schema.names, map(cast, block.table.slice(0, _EXAMPLES).columns), strict=True)
+    return Hints(frozenset(fold(name) for name, values in starts if values is not None and np.isfinite(values).all()))
 
 
 def _vote(plain: list[str], typed: list[str]) -> str | None:

@@ -19,6 +19,7 @@ from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 
+_WIDE = 100
 _HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its layout
 
 
@@ -45,6 +46,8 @@ def delimited_pieces(
         if not layout.header and len(earlier_names) == len(layout.names) and any(earlier_names):
             layout.names, layout.header = list(earlier_names), True
         earlier_names[:] = layout.names
+        if len(layout.names) > _WIDE:
+            source.use_large_blocks()
         head.notes += [(head.first + index, note) for index, note in layout.notes]
         yield from _Parser(layout, head.first + layout.start, source).pieces(head, chunks, failure is None)
     if failure:
@@ -110,8 +113,8 @@ class _Parser:
         self._blank = f'^[{mark}" \\t\\n\\x00\\x1a\\x{{a0}}\\x{{feff}}]*$'
         words = "[^\\n]*" if layout.delimiter == " " else f'(?:"[^"\\n]*"|[^{mark}\\n]*)'
         self._title = re.compile(f'(?="?[^-+.0-9\\s"{mark}]){words}[{mark}\\s]*'.encode())
-        self._hints: Hints | None = None
-        self._conversions: list[csv.ConvertOptions] = []
+        self._hints = Hints()
+        self._typed = self._untyped = self._conversion(self._hints)
 
     def pieces(self, head: Chunk, chunks: Iterator[Chunk], more: bool) -> Iterator[Piece | None]:
         piece, held = self._cut(head, final=False)
@@ -144,6 +147,7 @@ class _Parser:
         text, lines = chunk.text, np.arange(chunk.first, chunk.last + 1)
         bad: dict[int, str] = {}
         table = None
+        # The quick way needs a column of numbers, which a repeated header fails and an empty row leaves null.
         if chunk.first >= self._first_row and not unclosed and hints.numeric:
             table = self._with_arrow(text, len(lines), hints, typed_only=True)
         if table is None or _may_have_empty_rows(table):
@@ -183,10 +187,10 @@ class _Parser:
             if b'"' in text:
                 return None
             text = _single_spaces(text)
-        if hints is not self._hints:
-            self._hints, self._conversions = hints, [self._conversion(hints), self._conversion(Hints())]
+        if hints != self._hints:
+            self._hints, self._typed = hints, self._conversion(hints)
         reading = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
-        for conversion in self._conversions[: 1 if typed_only or not hints.numeric else 2]:
+        for conversion in [self._typed] if typed_only or not hints.numeric else [self._typed, self._untyped]:
             try:
                 table = csv.read_csv(pa.py_buffer(text), reading, csv.ParseOptions(delimiter=delimiter), conversion)
             except pa.ArrowInvalid:
@@ -236,9 +240,9 @@ def _single_spaces(text: bytes) -> bytes:
 
 def _may_have_empty_rows(table: pa.RecordBatch) -> bool:
     empty = np.ones(table.num_rows, bool)
-    for index, kind in enumerate(table.schema.types):
-        if kind == pa.float64():
-            if not table.column(index).null_count:
+    for column in map(table.column, range(table.num_columns)):
+        if column.type == pa.float64():
+            if not column.null_count:
                 return False
-            empty &= floats(pc.is_null(table.column(index))) == 1
+            empty &= floats(pc.is_null(column)) == 1
     return bool(empty.any())

@@ -259,14 +259,12 @@ class SparseEncoder:
 
     def encode(self, rows: Rows) -> tuple[Any, Notes]:
         given = rows.features
+        arrays = given.data, given.indices.astype(np.int32), given.indptr.astype(np.int32)
+        if given.indices.max(initial=0) < self.width:
+            return type(given)(arrays, (len(rows), self.width)), []
         beyond = np.flatnonzero(given.indices >= self.width)
-        indices = given.indices.astype(np.int32)
-        indices[beyond] = _scatter(given.indices[beyond].astype(np.uint64), self.width)
-        X = type(given)((given.data, indices, given.indptr.astype(np.int32)), (len(rows), self.width))
-        if not len(beyond):
-            X.has_canonical_format = True
-            return X, []
-        X = X.copy()
+        arrays[1][beyond] = _scatter(given.indices[beyond].astype(np.uint64), self.width)
+        X = type(given)(arrays, (len(rows), self.width), copy=True)
         X.sum_duplicates()
         at = int(rows.places[np.searchsorted(given.indptr, beyond[0], side="right") - 1])
         return X, [

@@ -126,6 +126,8 @@ class Inputs:
         parse: Callable[[Source, Chunk, Hints], Block]
         if kind == "svmlight":
             from oeuvre_fast.io._svmlight import parse_svmlight as parse
+
+            source.use_large_blocks()
         elif kind == "jsonl":
             parse = parse_jsonl
         else:

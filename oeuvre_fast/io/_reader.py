@@ -120,8 +120,8 @@ class Reader(Stream[Batch]):
 
     def _targets(self, target: Field) -> Iterator[Rows]:
         inputs = self._inputs.again()
-        others = [Field(spec.name, "ignored") for spec in self._converter.fields if spec is not target]
-        converter = Converter([target, *others], self._converter.sparse, self._options)
+        fields = [spec if spec is target else Field(spec.name, "ignored") for spec in self._converter.fields]
+        converter = Converter(fields, self._converter.sparse, self._options)
         try:
             with closing(inputs.pieces()) as pieces:
                 for piece in filter(None, pieces):
@@ -141,7 +141,7 @@ class Reader(Stream[Batch]):
         self._labels.screen(rows)
 
     def _dense_width(self) -> int:
-        return 32 if self.sparse else self.n_features
+        return 8 if self.sparse else self.n_features
 
     def _batch(self, rows: Rows) -> Batch:
         X, notes = self._encoder.encode(rows)

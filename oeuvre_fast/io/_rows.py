@@ -89,7 +89,15 @@ class Converter:
         self.fields, self.sparse = fields, sparse
         self.features = [field for field in fields if field.used and field.role == "feature"]
         self.cells = Cells(options.missing)
-        self._known = dict.fromkeys(field.name for field in fields)
+        self._names = [field.name for field in fields]
+        self._known = dict.fromkeys(self._names)
+        self._feature_indices = [j for j, field in enumerate(fields) if field.used and field.role == "feature"]
+        self._others = [
+            (j, field) for j, field in enumerate(fields) if field.role != "feature" or field.kind == "empty"
+        ]
+        self._all_numbers = None
+        if all(field.kind == "number" for field in self.features):
+            self._all_numbers = pa.schema([(field.name, pa.float64()) for field in self.features])
         numeric = [field for field in fields if field.kind == "number"]
         decimal = "," if 2 * sum(field.decimal == "," for field in numeric) > len(numeric) else "."
         direct = frozenset(fold(field.name) for field in numeric if (field.decimal or ".") == decimal)
@@ -101,23 +109,25 @@ class Converter:
             raise source.error("svmlight files and tables cannot be read in one run")
         rows = Rows(place(file, block.lines), block.sparse, {}, gaps=False)
         rows.problems = {place(file, line): Problem(cause) for line, cause in block.bad.items()}
-        columns = self._columns(block, rows, source)
+        table = block.table if block.table.schema.names == self._names else self._as_planned(block, rows, source)
         if not self.sparse:
-            rows.features = self._features(columns, rows)
-        for spec in self.fields:
+            rows.features = self._features(table.select(self._feature_indices), rows)
+        for index, spec in self._others:
+            array = table.column(index)
             if spec.role != "feature":
-                rows.roles[spec.role] = self._values(spec, columns[spec.name])
-                self._refuse_unreadable(rows, spec, rows.roles[spec.role], columns[spec.name])
-                if spec.kind == "label" and columns[spec.name].type == pa.string():
-                    for text in filter(None, columns[spec.name].unique().to_pylist()):
+                rows.roles[spec.role] = self._values(spec, array)
+                self._refuse_unreadable(rows, spec, rows.roles[spec.role], array)
+                if spec.kind == "label" and array.type == pa.string():
+                    for text in filter(None, array.unique().to_pylist()):
                         rows.spellings.setdefault(self.cells.code(text, spec.decimal), tidy(text))
-            elif spec.kind == "empty" and spec.name in columns:
-                filled = ~np.isnan(self.cells.numbers(columns[spec.name], None))
+            else:
+                filled = ~np.isnan(self.cells.numbers(array, None))
                 note = f"{quote(spec.name)} was empty in the first rows and is not used, but has values from here"
                 rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
         return rows
 
-    def _columns(self, block: Block, rows: Rows, source: Source) -> dict[str, pa.Array]:
+    def _as_planned(self, block: Block, rows: Rows, source: Source) -> pa.RecordBatch:
+        """The block's table with a column for each field, in order."""
         columns = dict(zip(align(block.table.schema.names, self._known), block.table.columns, strict=True))
         check_width(len(self.features), source, len(rows) if block.keyed else 0)
         absent = [spec.name for spec in self.fields if spec.used and spec.name not in columns]
@@ -129,21 +139,22 @@ class Converter:
             if block.keyed and self.features:
                 note += f"; to use it, give {option('numeric', name)} or {option('categorical', name)}"
             rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
-        return columns | dict.fromkeys(absent, pa.nulls(len(rows), pa.float64()))
+        nothing = pa.nulls(len(rows), pa.float64())
+        return pa.RecordBatch.from_arrays([columns.get(name, nothing) for name in self._names], self._names)
 
-    def _features(self, columns: dict[str, pa.Array], rows: Rows) -> np.ndarray:
+    def _features(self, table: pa.RecordBatch, rows: Rows) -> np.ndarray:
         if not self.features:
             return np.empty((len(rows), 0))
-        arrays = [columns[spec.name] for spec in self.features]
-        double = pa.float64()
-        if all(spec.kind == "number" and a.type == double for spec, a in zip(self.features, arrays, strict=True)):
-            features = self.cells.blank_out(matrix(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))))
+        if self._all_numbers is not None and table.schema.equals(self._all_numbers):
+            features = self.cells.blank_out(matrix(table))
         else:
-            features = np.array([self._values(*pair) for pair in zip(self.features, arrays, strict=True)]).T.copy()
+            features = np.array(
+                [self._values(*pair) for pair in zip(self.features, table.columns, strict=True)]
+            ).T.copy()
         rows.gaps = not np.isfinite(features).all()
         if rows.gaps:
             for j in np.flatnonzero(np.isinf(features).any(axis=0)):
-                self._refuse_unreadable(rows, self.features[j], features[:, j], arrays[j])
+                self._refuse_unreadable(rows, self.features[j], features[:, j], table.column(int(j)))
         if self.features[0].kind == "category":
             note = "this row looks like a total, but is used like any other; delete it if it is one"
             rows.notes += [(at, note) for at in rows.places[np.isin(features[:, 0], _TOTALS)][:1].tolist()]

@@ -44,6 +44,7 @@ class Source:
         self.position = 0  # in the bytes as stored
         self.waited = 0.0  # seconds spent waiting for a pipe
         self.compressed = False
+        self.block_bytes = BLOCK_BYTES
         if path != "-":
             try:
                 status = os.stat(path)
@@ -56,6 +57,10 @@ class Source:
 
     def error(self, cause: str, line: int | None = None) -> ReadError:
         return ReadError(f"{self.name}{f', line {line}' if line else ''}: {cause}", self.name, line)
+
+    def use_large_blocks(self) -> None:
+        """For wide rows, where the work done once a block for each column would otherwise count."""
+        self.block_bytes = 4 * BLOCK_BYTES
 
     def blocks(self) -> Generator[bytes, None, None]:
         """Yield the bytes in order. An idle pipe yields b"" many times a second, so that nothing blocks on it."""
@@ -70,7 +75,7 @@ class Source:
                 magic = next((magic for magic in _DECOMPRESSORS if raw.starts_with(magic)), None)
                 self.compressed = magic is not None
                 read = _DECOMPRESSORS[magic](raw) if magic else raw.read
-                while data := read(BLOCK_BYTES):
+                while data := read(self.block_bytes):
                     yield data
         except (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
             if self.compressed:
@@ -84,7 +89,7 @@ class Source:
             for data in self._reads():
                 parts.append(data)
                 size += len(data)
-                if size >= BLOCK_BYTES // 2:
+                if size >= self.block_bytes // 2:
                     yield b"".join(parts)
                     parts, size = [], 0
         except ReadError:
@@ -113,7 +118,7 @@ class Source:
             while True:
                 block, start = bytearray(), time.monotonic()
                 item: bytes | Exception | None = b""
-                while isinstance(item, bytes) and len(block) < BLOCK_BYTES:
+                while isinstance(item, bytes) and len(block) < self.block_bytes:
                     before = time.monotonic()
                     try:
                         item = arrivals.get(timeout=max(0.0, start + _PATIENCE - before))

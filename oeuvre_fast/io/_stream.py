@@ -4,13 +4,14 @@ import copy
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from oeuvre_fast.io._blocks import Block, Hints, Piece
-from oeuvre_fast.io._columns import Field, Sample
+from oeuvre_fast.io._columns import Field, Sample, first_hints
 from oeuvre_fast.io._errors import BadRowError, ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.io._inputs import Inputs, Paths
 from oeuvre_fast.io._options import Options
@@ -52,6 +53,26 @@ class Located:
 def _where(files: list[tuple[str, str]], at: int) -> str:
     file, line = file_and_line(at)
     return f"{files[file][0]}, {files[file][1]} {line}"
+
+
+def _one_ahead(parse: Callable[[Piece], B], pieces: Iterator[Piece]) -> Iterator[B]:
+    """Map on a second thread, so that the next piece is parsed while the caller learns from this one."""
+    with ThreadPoolExecutor(1, "oeuvre-parse") as pool:
+        ahead: deque[Future[B]] = deque()
+        failure = None
+        while True:
+            try:
+                ahead.append(pool.submit(parse, next(pieces)))
+            except StopIteration:
+                break
+            except ReadError as error:
+                failure = error  # the rows before it come first
+                break
+            if len(ahead) > 1:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
+        if failure:
+            raise failure
 
 
 class Stream(ABC, Generic[B]):
@@ -181,7 +202,7 @@ class Stream(ABC, Generic[B]):
     # Starting
 
     def _start(self, saved: dict[str, Any] | None) -> None:
-        blocks, wanted, complete = self._read_sample()
+        blocks, hints, wanted, complete = self._read_sample()
         head, left = [], wanted
         for _, block in blocks:
             if left > 0 and len(block.lines):
@@ -192,10 +213,11 @@ class Stream(ABC, Generic[B]):
         source = self._inputs.sources[next(piece.file for piece, block in blocks if len(block.lines))]
         sample = Sample(head, complete, source, self._options)
         self._converter = Converter(self._choose_fields(sample), sample.sparse, self._options)
+        misled = self._converter.hints.decimal != hints.decimal or not hints.numeric <= self._converter.hints.numeric
         for piece, block in blocks:
-            # With few rows to a block, parsing again is quicker than converting column by column.
-            wide = piece.text and block.table.num_columns > len(block.lines) // 8
-            self._ready.append((piece, self._convert(piece, piece.parse(self._converter.hints) if wide else block)))
+            self._ready.append(
+                self._parsed(piece) if misled and hints.numeric else (piece, self._convert(piece, block))
+            )
         if self._options.shuffle:
             self._shuffle(saved)
         else:
@@ -203,29 +225,29 @@ class Stream(ABC, Generic[B]):
             parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows in self._ready]
             self._fit(concatenate(parts), complete)
 
-    def _read_sample(self) -> tuple[list[tuple[Piece, Block]], int, bool]:
-        """Read enough to plan from. Return it, how many of its rows are the sample, and whether those are all."""
+    def _read_sample(self) -> tuple[list[tuple[Piece, Block]], Hints, int, bool]:
+        """Read enough to plan from. Return it, how it was parsed, the sample's size, and whether that is all."""
         blocks: list[tuple[Piece, Block]] = []
-        wanted, rows, size, since = _SAMPLE_ROWS, 0, 0, None
+        hints, wanted, rows, size, since = Hints(), _SAMPLE_ROWS, 0, 0, None
         try:
             for piece in self._pieces:
                 if piece:
-                    block = piece.parse(Hints())
+                    block = piece.parse(hints)
                     if not rows and block.bad and not self._options.skip_bad_rows:
                         line = min(block.bad)
                         if not len(block.lines) or line < block.lines[0]:  # more input could not help
                             raise self._bad_row(place(piece.file, line), Problem(block.bad[line]), [])
                     if not rows and len(block.lines):
                         wanted = min(wanted, max(_SAMPLE_CELLS // max(block.table.num_columns, 1), 20))
-                        since = self._inputs.waited
+                        hints, since = first_hints(block), self._inputs.waited
                     blocks.append((piece, block))
                     rows, size = rows + len(block.lines), size + len(piece.data) + 100 * len(block.bad)
                 late = since is not None and self._inputs.waited - since >= _SAMPLE_WAIT
                 if rows > wanted or size > _SAMPLE_BYTES or (late and not self._options.shuffle):
-                    return blocks, wanted, False
+                    return blocks, hints, wanted, False
         except ReadError as error:
             self._failure = error
-        return blocks, wanted, self._failure is None
+        return blocks, hints, wanted, self._failure is None
 
     def _no_rows(self, blocks: list[tuple[Piece, Block]]) -> ReadError:
         for piece, block in blocks:
@@ -280,7 +302,7 @@ class Stream(ABC, Generic[B]):
                 if piece.file != file or line < piece.first or piece.fingerprint(line) != saved["fingerprint"]:
                     break
                 self._piece, self._place = piece, place(file, line)
-                self._ready.append((piece, self._convert(piece, piece.parse(self._converter.hints))))
+                self._ready.append(self._parsed(piece))
                 return
         advice = f"; if these rows follow on from those, use {option('append')}" if self._inputs.live else ""
         raise ResumeError(
@@ -299,9 +321,11 @@ class Stream(ABC, Generic[B]):
             yield self._ready.popleft()
         if self._failure:
             raise self._failure
-        for piece in self._pieces:
-            if piece:
-                yield piece, self._convert(piece, piece.parse(self._converter.hints))
+        pieces = filter(None, self._pieces)
+        yield from map(self._parsed, pieces) if self._inputs.live else _one_ahead(self._parsed, pieces)
+
+    def _parsed(self, piece: Piece) -> tuple[Piece, Rows]:
+        return piece, self._convert(piece, piece.parse(self._converter.hints))
 
     def _good_rows(self, size: int) -> Iterator[Rows]:
         """Runs of at most `size` usable rows. Whatever lies before a run's end is dealt with before it is given."""

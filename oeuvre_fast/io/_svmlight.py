@@ -24,7 +24,7 @@ _CAUSES = {
 
 
 def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
-    status, labels, rows = _scan(chunk.text, chunk.last - chunk.first + 1)
+    status, labels, rows, not_finite = _scan(chunk.text, chunk.last - chunk.first + 1)
     culprits: dict[int, int] = {}
 
     def refuse(entries: np.ndarray, cause: int) -> None:
@@ -33,8 +33,8 @@ def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
         status[lines[fresh]] = cause
         culprits.update(zip(lines[fresh].tolist(), rows.indices[entries[fresh]].tolist(), strict=True))
 
-    refuse(np.flatnonzero(~np.isfinite(rows.data)), _NOT_FINITE)
-    if not rows.has_canonical_format:
+    refuse(not_finite, _NOT_FINITE)
+    if not rows.has_sorted_indices:
         rows.sort_indices()
         refuse(np.setdiff1d(np.flatnonzero(np.diff(rows.indices) == 0) + 1, rows.indptr), _REPEATED)
 
@@ -48,22 +48,25 @@ def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
     return Block(pa.RecordBatch.from_arrays([labels], ["label"]), chunk.first + np.flatnonzero(good), bad, sparse=rows)
 
 
-def _scan(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array]:
+def _scan(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array, np.ndarray]:
     text = np.frombuffer(data, np.uint8)
-    room = int(np.count_nonzero(text == ord(":")))
+    room = len(text) // 3  # the shortest pair is " 1:"; memory that is not written costs nothing
     status = np.empty(lines, np.int64)
     indptr, label_ends = np.zeros(lines + 1, np.int64), np.zeros(lines + 1, np.int64)
     indices, values = np.empty(room, np.int64), np.empty(room)
     labels, hard = np.empty_like(text), np.empty_like(text)
     hard_ends, hard_at = np.empty(room + 1, np.int64), np.empty(room, np.int64)
     hard_ends[0] = 0
-    n_hard = kernel.scan(
+    n_hard, disorders = kernel.scan(
         text, limits.FEATURE_INDEX, status, indptr, indices, values, labels, label_ends, hard, hard_ends, hard_at
     )
-    if n_hard:
-        values[hard_at[:n_hard]] = _numbers(strings(hard, hard_ends[: n_hard + 1]))
-    rows = csr_array((values[: indptr[-1]], indices[: indptr[-1]], indptr), (lines, limits.FEATURE_INDEX + 1))
-    return status, strings(labels[: label_ends[-1]].copy(), label_ends), rows
+    hard_at = hard_at[:n_hard]
+    values[hard_at] = _numbers(strings(hard, hard_ends[: n_hard + 1]))
+    for array in (values, indices):
+        array.resize(indptr[-1], refcheck=False)  # SciPy would copy a slice
+    rows = csr_array((values, indices, indptr), (lines, limits.FEATURE_INDEX + 1))
+    rows.has_sorted_indices = not disorders
+    return status, strings(labels[: label_ends[-1]].copy(), label_ends), rows, hard_at[~np.isfinite(values[hard_at])]
 
 
 def _numbers(texts: pa.Array) -> np.ndarray:

@@ -14,19 +14,19 @@ _Q, _I, _D = b"qid"
 def scan(  # type: ignore[no-untyped-def]
     text, largest, status, indptr, indices, values, labels, label_ends, hard, hard_ends, hard_at
 ):
-    """Scan whole lines into CSR arrays, a row for each line, and return the number of hard values.
+    """Scan whole lines into CSR arrays, a row for each line, and return the number of hard values and of disorders.
 
     A value of up to 15 digits with no exponent is a quotient of two exact floats, so one division rounds it
     correctly. Any other is hard: its text goes to `hard` and its place to `hard_at`, for a full parser.
-    Every loop stops at a line ending, with which `text` must end; the outputs need room for each colon and line.
+    Every loop stops at a line ending, with which `text` must end; the outputs need room for each pair and line.
     """
     one, two = np.uint64(1), np.uint64(2)
     i = np.uint64(0)  # unsigned, so that no index is checked for being negative
-    count = n_hard = hard_size = label_size = 0
+    count = n_hard = hard_size = label_size = disorders = 0
     for line in range(len(status)):
         while text[i] <= _SPACE and text[i] != _NEWLINE:
             i += one
-        state = BLANK
+        state, last = BLANK, -1
         while text[i] > _SPACE and text[i] != _HASH:
             state = NO_LABEL if text[i] == _COLON or state == NO_LABEL else ROW
             labels[label_size] = text[i]
@@ -80,7 +80,8 @@ def scan(  # type: ignore[no-untyped-def]
                 hard_at[n_hard] = count
                 n_hard += 1
                 hard_ends[n_hard] = hard_size
-            indices[count] = index
+            disorders += index <= last
+            indices[count] = last = index
             count += 1
         while text[i] != _NEWLINE:
             i += one
@@ -88,4 +89,4 @@ def scan(  # type: ignore[no-untyped-def]
         status[line] = state
         indptr[line + 1] = count
         label_ends[line + 1] = label_size
-    return n_hard
+    return n_hard, disorders

@@ -36,7 +36,7 @@ def chunks(source: Source, head: bytes, blocks: Iterator[bytes], encoding: str |
     """Cut `head` and then `blocks` at line ends."""
     line, rest = 0, b""
     for data in _utf8(source, head, blocks, encoding):
-        if len(rest) + (data.find(b"\n") if b"\n" in data else len(data)) > limits.LINE_BYTES:
+        if len(rest) + (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
             raise source.error(f"the line is longer than the limit of {limits.LINE_BYTES >> 20} MiB", line + 1)
         end = data.rfind(b"\n") + 1
         text, rest = (b"".join([rest, memoryview(data)[:end]]), data[end:]) if end else (b"", rest + data)
@@ -54,7 +54,8 @@ def _utf8(source: Source, head: bytes, blocks: Iterator[bytes], encoding: str | 
     try:
         yield decoder.decode(head).encode()
         for data in blocks:
-            yield decoder.decode(data).encode()
+            unchanged = name == "utf-8" and data.isascii() and b"\r" not in data and decoder.getstate() == (b"", 0)
+            yield data if unchanged else decoder.decode(data).encode()
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:
         raise source.error(f"the text is not {name} ({error}); use {option('encoding', ...)}") from None

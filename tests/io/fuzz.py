@@ -19,7 +19,20 @@ from io import BytesIO
 from pathlib import Path
 
 WORDS = [b'"', b'""', b"\n", b"\r", b",", b";", b"\t", b" ", b":", b"#", b"{", b"}", b"[", b"]", b"\0", b"\xff", b"-"]
-WORDS += [b".", b"e", b"inf", b"NaN", b"null", b"1e308", b"-1e308", b"9" * 25, b"qid:", b"\\ud800", b"\xef\xbb\xbf", b"y"]
+WORDS += [
+    b".",
+    b"e",
+    b"inf",
+    b"NaN",
+    b"null",
+    b"1e308",
+    b"-1e308",
+    b"9" * 25,
+    b"qid:",
+    b"\\ud800",
+    b"\xef\xbb\xbf",
+    b"y",
+]
 
 
 def good_files():
@@ -51,7 +64,9 @@ def damage(data, rng):
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 2, 4, 12])):
         at = rng.randrange(len(data) + 1)
-        new = rng.choice([rng.choice(WORDS), rng.choice(WORDS), rng.randbytes(1), b"", data[rng.randrange(at + 1) : at]])
+        new = rng.choice(
+            [rng.choice(WORDS), rng.choice(WORDS), rng.randbytes(1), b"", data[rng.randrange(at + 1) : at]]
+        )
         data[at : at + rng.choice([0, 1, len(new), len(new), 5, 5, 40])] = new
     return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.1 else data)
 
@@ -95,7 +110,10 @@ def check_svmlight(data):
                 expected[number] = row
     block = parse_svmlight(None, Chunk(text, 1, text.count(b"\n")), None)
     X = block.sparse
-    got = {n: dict(zip(X.indices[a:b], X.data[a:b], strict=True)) for n, a, b in zip(block.lines, X.indptr, X.indptr[1:], strict=False)}
+    got = {
+        n: dict(zip(X.indices[a:b], X.data[a:b], strict=True))
+        for n, a, b in zip(block.lines, X.indptr, X.indptr[1:], strict=False)
+    }
     assert got == expected
 
 
