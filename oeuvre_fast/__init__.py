@@ -1,5 +1,6 @@
 """The current loss of a model that learns from a stream, with a confidence interval."""
 
+from oeuvre_fast import extend
 from oeuvre_fast._version import __version__
 from oeuvre_fast.applications.alerts import Alert
 from oeuvre_fast.applications.keyed import KeyedMonitor
@@ -57,6 +58,7 @@ __all__ = [
     "Trace",
     "__version__",
     "evaluate",
+    "extend",
     "load",
     "register",
     "save",

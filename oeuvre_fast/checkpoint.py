@@ -14,7 +14,7 @@ import numpy as np
 import oeuvre_fast
 from oeuvre_fast.component import Component
 from oeuvre_fast.files import replacing
-from oeuvre_fast.losses import _Named
+from oeuvre_fast.losses import FunctionLoss, _Named
 from oeuvre_fast.stability import Stability
 
 FORMAT_VERSION = 1
@@ -94,7 +94,7 @@ def _built_in() -> dict[str, type]:
     """Public names never change, so they serve in the file, wherever the class may move."""
     public = {name: getattr(oeuvre_fast, name) for name in oeuvre_fast.__all__}
     classes = {name: cls for name, cls in public.items() if isinstance(cls, type) and issubclass(cls, Component)}
-    return classes | {"Stability": Stability, "NamedLoss": _Named}
+    return classes | {"Stability": Stability, "NamedLoss": _Named, "FunctionLoss": FunctionLoss}
 
 
 def _read_checked(path: str | os.PathLike[str]) -> tuple[bytes, memoryview]:

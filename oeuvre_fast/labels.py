@@ -78,6 +78,12 @@ class BinaryLabels:
                 codes = as_floats((values if coded else high.view(np.int8) - low.view(np.int8))[:good])
                 return codes, DataError(cause, first_row + good) if cause else None
 
+    def require_order(self) -> None:
+        """From now on, it matters which label is the positive one."""
+        if not self._given and any(isinstance(label, str | bytes) for label in self.known):
+            raise ValueError("your own metric must know which label is positive: give classes=[negative, positive]")
+        self._symmetric = False
+
     def _admit(self, label: Any) -> str:
         """Learn a new label, or say why not."""
         seen = [known for known in self.known if known is not None]

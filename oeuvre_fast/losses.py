@@ -6,13 +6,15 @@ such a kernel is marked by having `takes_scores`.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from oeuvre_fast.component import Component, number
+from oeuvre_fast.component import Component, number, positive_or_none
 from oeuvre_fast.kernels.access import load, store
 from oeuvre_fast.kernels.compose import inline
 from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, largest, maximum, minimum, total, where
 from oeuvre_fast.kernels.maths import exp, logistic_slope, softplus
+from oeuvre_fast.own_code import class_loss_kernel, loss_kernel, name_of
 
 REGRESSION, BINARY, MULTICLASS, NO_TARGET = "regression", "binary", "multiclass", "no target"
 
@@ -27,6 +29,7 @@ class Loss(Component):
     task: str
     _kernel: Any
     _step: float
+    _is_users = False
 
 
 class _Named(Loss):
@@ -152,6 +155,36 @@ class Huber(Loss):
         self._kernel = HuberKernel(self.delta)
 
 
+class FunctionLoss(Loss):
+    """A loss or metric from your own functions, which Numba compiles.
+
+    Args:
+        value: The loss, as a function of a score and a target.
+        slope: Its derivative in the score. By default it is found by central differences.
+        task: "regression"; "binary", where the target is -1 or 1; or "multiclass", where the score is an array with
+            one for each class, the target is the true class's position, and `slope` returns an array.
+        step: Scales the learners' default step sizes. About half the inverse of the loss's curvature suits.
+    """
+
+    _is_users = True
+
+    def __init__(
+        self,
+        value: Callable[..., Any],
+        *,
+        slope: Callable[..., Any] | None = None,
+        task: str = REGRESSION,
+        step: float | None = None,
+    ) -> None:
+        if task not in _USUAL_STEPS:
+            raise ValueError(f"task must be one of {list(_USUAL_STEPS)}; got {task!r}")
+        self.value, self.slope, self.task, self.step = value, slope, task, positive_or_none("step", step)
+        self.name, self._step = name_of(value), self.step or _USUAL_STEPS[task]
+        self._kernel = (class_loss_kernel if task == MULTICLASS else loss_kernel)(value, slope)
+
+
+_USUAL_STEPS = {REGRESSION: 0.25, BINARY: 0.7, MULTICLASS: 0.7}
+
 # For each name, the kernel and the step for each task that it serves. The first task is the name's own.
 _NAMED: dict[str, dict[str, tuple[Any, float]]] = {
     "squared": {REGRESSION: (Squared(), 0.25)},
@@ -171,8 +204,10 @@ def as_loss(loss: Any, task: str | None = None) -> Loss:
         return loss
     if isinstance(loss, str) and loss in _NAMED:
         return _Named(loss, task)
+    if callable(loss) and not isinstance(loss, type):
+        return FunctionLoss(loss, task=task or REGRESSION)
     names = ", ".join(name for name, tasks in _NAMED.items() if NO_TARGET not in tasks)
-    raise ValueError(f"unknown loss {loss!r}; choose from {names}")
+    raise ValueError(f"unknown loss {loss!r}; choose from {names}, or give a function of a score and a target")
 
 
 def as_metric(metric: Any, loss: Loss) -> Loss:

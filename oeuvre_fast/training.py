@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast import samples as runs
+from oeuvre_fast.blame import blame_in_batch, take_until_raised
 from oeuvre_fast.columns import NOTHING, Column
 from oeuvre_fast.errors import DataError, DivergenceError
 from oeuvre_fast.estimators.recorder import Recorder, feed_address
@@ -15,7 +16,7 @@ from oeuvre_fast.kernels.feed import LARGEST, Sinks
 from oeuvre_fast.kernels.loop import Samples, fused_loop, make_tile
 from oeuvre_fast.learners.base import Learner
 from oeuvre_fast.learners.state import snapshot
-from oeuvre_fast.losses import NO_TARGET, Loss
+from oeuvre_fast.losses import BINARY, NO_TARGET, Loss
 
 _SMALL = 1 << 13  # values; copying this many costs less than a second call of the loop
 
@@ -59,6 +60,8 @@ class Data:
 class Training:
     """One learner's pass over some data, feeding a recorder's estimators."""
 
+    _aside = ""
+
     def __init__(self, learner: Learner, metric: Loss, data: Data, recorder: Recorder) -> None:
         if data.y is None and learner._loss.task != NO_TARGET:
             raise TypeError(f"y is missing: {type(learner).__name__} with the loss {learner._loss.name} needs targets")
@@ -66,6 +69,9 @@ class Training:
             raise TypeError('y was given, so the rows are predictions and need a loss: Hedge(loss="squared"), say')
         self.learner, self.metric, self.data, self.recorder = learner, metric, data, recorder
         self._tile = make_tile(learner._batch)
+        self._may_raise = learner._runs_users_code or metric._is_users or recorder.runs_users_code
+        if metric._is_users and metric.task == BINARY:
+            learner._labels.require_order()
 
     def run(self) -> None:
         """Take all the rows, unless an estimator halts or one is bad."""
@@ -79,16 +85,24 @@ class Training:
         """Take these rows, and return whether to go on."""
         learner, recorder = self.learner, self.recorder
         known = None if learner._labels is None else list(learner._labels.known)
+        error: Exception | None
         samples, error = self.data.read(learner, start, stop)
         if not learner._compiled:  # compile while Ctrl-C still works
             self._loop(samples, 0, 0, recorder.sinks)
         with uninterrupted():
             recorder.prepare(len(samples.y) // learner._batch + 1, len(samples.weight) > 0)
-            taken = self._take(samples)
+            taken, raised = (
+                take_until_raised(learner, samples, self._take) if self._may_raise else (self._take(samples), None)
+            )
+            if taken < len(samples.y) and learner._batch > 1 and not (raised or recorder.halted):
+                taken += self._take_within_batch(runs.cut(samples, taken, len(samples.y)))
             if taken < len(samples.y) and known is not None:
                 learner._labels.known = known  # forget any label first met in the rows not taken
                 self.data.read(learner, start, start + taken)
-        if taken < len(samples.y):
+        if raised:
+            raised.add_note(f"Raised at row {start + taken}. Learner and estimators have taken the rows before it.")
+            error = raised
+        elif taken < len(samples.y):
             error = None if recorder.halted else self._diagnose(runs.cut(samples, taken, taken + 1), start + taken)
         recorder.notify()
         if error and not recorder.halted:
@@ -109,13 +123,22 @@ class Training:
         taken = self._advance(joined, batch if learner._steps else 0, len(held.y)) - len(held.y)
         return taken if taken < head or head == count else self._advance(samples, head, head)
 
+    def _take_within_batch(self, samples: Samples) -> int:
+        """Of a batch that was refused, take the rows before the one at fault, and return how many."""
+        sinks = self.recorder.sinks
+        place, losses = blame_in_batch(self.learner, self.metric, samples, sinks.low, sinks.high)
+        self._refused = self._refused if losses is None else losses
+        self._aside = " in an earlier row that was waiting for its batch, and is now dropped" * (place < 0)
+        return self._take(runs.cut(samples, 0, max(0, place)))
+
     def _advance(self, samples: Samples, start: int, least: int) -> int:
         """Run whole steps from row `start`, hold what is left, and return the row reached, or `least` if more."""
         learner, batch, count = self.learner, self.learner._batch, len(samples.y)
         stop = count - (count - start) % batch
         restore = snapshot(learner._kernel, samples.rows)
         try:
-            reached = self._loop(samples, start, stop, self.recorder.sinks)
+            with self.recorder.undoing(self._may_raise):
+                reached = self._loop(samples, start, stop, self.recorder.sinks)
         except BaseException:  # a user's part has raised
             restore()
             raise
@@ -140,6 +163,8 @@ class Training:
         low, high = self.recorder.sinks.low, self.recorder.sinks.high
         loss = next(float(loss) for loss in self._refused if not low <= loss <= high)
         if abs(loss) <= LARGEST:
-            return DataError(f"the loss is {loss!r}, outside loss_range ({low:g}, {high:g})", row)
-        cause = f"{type(self.learner).__name__} has diverged (its loss is {loss:.3g})"
+            return DataError(f"the loss is {loss!r}{self._aside}, outside loss_range ({low:g}, {high:g})", row)
+        cause = f"{type(self.learner).__name__} has diverged (its loss is {loss:.3g}{self._aside})"
+        if self.metric._is_users:
+            cause = f"either {self.metric.name} cannot score this row, or {cause}"
         return DivergenceError(f"{cause}; lower learning_rate, or scale the data with Standardised", row)

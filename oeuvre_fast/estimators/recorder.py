@@ -1,16 +1,20 @@
 """`Recorder`: connects estimators to the compiled loop for one call, and gathers their traces."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from oeuvre_fast.columns import NOTHING
 from oeuvre_fast.kernels.cache import address_of, specialise
+from oeuvre_fast.kernels.compose import is_built_in
 from oeuvre_fast.kernels.feed import CURRENT, LARGEST, STEPS, Sinks, feed, make_sinks
 from oeuvre_fast.kernels.pointers import call
 from oeuvre_fast.trace import Trace
+
+_NO_UNDOING = contextlib.nullcontext()
 
 
 @functools.cache
@@ -47,6 +51,7 @@ class Recorder:
             sink["state"], sink["ledger"] = estimator._state.ctypes.data, estimator._ledger.ctypes.data
             sink["columns"], sink["takes_weights"] = estimator._column_count, estimator._takes_weights
             sink["every"] = every
+        self.runs_users_code = not all(is_built_in(estimator._kernel) for estimator in estimators)
         self.reserve(steps)
 
     def reserve(self, steps: int) -> None:
@@ -71,6 +76,21 @@ class Recorder:
     def halted(self) -> bool:
         return bool(self.estimators) and self.estimators[0]._has_halted()
 
+    def undoing(self, may_raise: bool) -> contextlib.AbstractContextManager[None]:
+        """A block that leaves the estimators as they were if it raises, which only users' code does."""
+        return self._undoing() if may_raise else _NO_UNDOING
+
+    @contextlib.contextmanager
+    def _undoing(self) -> Iterator[None]:
+        arrays = [self.sinks.table, *(a for one in self.estimators for a in (one._state, one._memory, one._ledger))]
+        copies = [array.copy() for array in arrays]
+        try:
+            yield
+        except BaseException:
+            for array, copy in zip(arrays, copies, strict=True):
+                array[...] = copy
+            raise
+
     def notify(self) -> None:
         for estimator in self.estimators:
             estimator._after()
@@ -78,7 +98,8 @@ class Recorder:
     def feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
         """Feed contiguous float64 columns of one length, and return how many steps were taken."""
         self.prepare(len(current), len(weight) > 0)
-        taken = _feeder()(feed_address(), self.sinks, current, previous, weight)
+        with self.undoing(self.runs_users_code):
+            taken = _feeder()(feed_address(), self.sinks, current, previous, weight)
         self.notify()
         return taken
 

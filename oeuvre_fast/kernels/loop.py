@@ -16,7 +16,7 @@ from numba import types
 from oeuvre_fast.kernels.access import load, store
 from oeuvre_fast.kernels.compose import choose, inline, is_built_in, method
 from oeuvre_fast.kernels.feed import LARGEST, TILE, Sinks
-from oeuvre_fast.kernels.lanes import LANES, WIDTH, lanes, padded, with_lane
+from oeuvre_fast.kernels.lanes import LANES, WIDTH, lane_numbers, lanes, padded, where, with_lane
 from oeuvre_fast.kernels.pointers import call, part
 from oeuvre_fast.kernels.rows import row_at, squared_norm
 
@@ -72,12 +72,24 @@ def _choose_value(loss: Any, score: Any, y: Any) -> Any:
     def lane_by_lane(loss: Any, score: Any, y: Any) -> Any:
         targets = lanes(0.0) + y
         for i in range(WIDTH):
-            score = with_lane(score, i, _value(loss, score[i], targets[i]))
+            score = with_lane(score, i, _value(loss, score[i], targets[i]) if np.isfinite(score[i]) else np.nan)
         return score
 
     if score == LANES and not is_built_in(loss.instance_class):
         return lane_by_lane
     return lambda loss, score, y: _value(loss, score, y)
+
+
+def load_scores(loss: Any, scores: np.ndarray, start: int) -> Any:
+    """Lanes of scores for `value`. A user's loss may raise, so those past the end are NaN, which it is never given."""
+    return where(lane_numbers() < len(scores) - start, load(scores, start), np.nan)
+
+
+choose(load_scores)(
+    lambda loss, *_: (
+        (lambda loss, scores, start: load(scores, start)) if is_built_in(loss.instance_class) else load_scores
+    )
+)
 
 
 def _keep(metric: Any, score: Any, y: float) -> Any:
@@ -152,7 +164,7 @@ def fill_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any, 
     for side in range(2):
         column = part(tile.previous if side else tile.current, 0, size)
         for k in range(0, size, WIDTH):
-            store(column, k, _finish(metric, load(column, k), load(y, k)))
+            store(column, k, _finish(metric, load_scores(metric, column, k), load(y, k)))
     steps = size // tile.batch
     if tile.batch > 1 or len(samples.weight):
         _average_batches(samples, first, steps, tile)

@@ -13,7 +13,7 @@ from oeuvre_fast.component import Component, copy_into, whole_number
 from oeuvre_fast.errors import DataError
 from oeuvre_fast.features import Features
 from oeuvre_fast.kernels.cache import specialise
-from oeuvre_fast.kernels.compose import choose
+from oeuvre_fast.kernels.compose import choose, is_built_in
 from oeuvre_fast.kernels.loop import Samples, is_number_type, learn_rows, predict
 from oeuvre_fast.kernels.rows import row_at
 from oeuvre_fast.labels import BinaryLabels, ClassLabels, checked_classes
@@ -40,8 +40,9 @@ class Learner(Component):
 
     def __init__(self, *, loss: Any = "squared", metric: Any = None, classes: Any = None) -> None:
         self.loss, self.metric, self.classes = loss, metric, checked_classes(classes)
-        self._loss = as_loss(loss)
+        self._loss = as_loss(loss, None if self.classes is None else BINARY if len(self.classes) == 2 else MULTICLASS)
         self._metric = as_metric(metric, self._loss)
+        self._symmetric = self._symmetric and not (self._loss._is_users or self._metric._is_users)
         self._labels: Any = BinaryLabels(self.classes, self._symmetric) if self._loss.task == BINARY else None
         if self._loss.task == MULTICLASS:
             if not self._takes_scores:
@@ -104,7 +105,7 @@ class Learner(Component):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class in `classes_`, for each row."""
-        if self._loss.name not in ("logistic", "softmax"):
+        if self._loss.name not in ("logistic", "softmax") or self._loss._is_users:
             raise ValueError(f"the loss {self._loss.name} gives no probabilities; use predict or decision_function")
         return self._labels.probabilities(self.decision_function(X))
 
@@ -121,6 +122,10 @@ class Learner(Component):
             with self._predicting:
                 self._call(_score_rows, rows, model, rows, out[start : start + size])
         return out * self._sign
+
+    @property
+    def _runs_users_code(self) -> bool:
+        return self._loss._is_users or not is_built_in(type(self))
 
     @property
     def _score_shape(self) -> tuple[int, ...]:
@@ -218,6 +223,10 @@ class Wrapper(Learner):
         super().__init__(loss=learner._loss, metric=learner._metric, classes=learner.classes)
         self.learner, self.loss, self.metric = learner, learner.loss, learner.metric
         self._takes_sparse, self._batch = learner._takes_sparse, learner._batch
+
+    @property
+    def _runs_users_code(self) -> bool:
+        return self.learner._runs_users_code
 
     @functools.cached_property
     def _inner(self) -> Learner:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oeuvre_fast.component import number, state_of
-from oeuvre_fast.kernels.access import load, load_whole, store_whole
+from oeuvre_fast.kernels.access import load_whole, store_whole
 from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, maximum, minimum, padded, smallest, total, where
-from oeuvre_fast.kernels.loop import value
+from oeuvre_fast.kernels.loop import load_scores, value
 from oeuvre_fast.kernels.maths import exp
 from oeuvre_fast.kernels.rows import dot, gather
 from oeuvre_fast.learners.base import Learner
@@ -31,7 +31,7 @@ class ExponentialWeights(NamedTuple):
     def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
         s, least, mass = self.state[0], lanes(np.inf), lanes(0.0)
         for k in range(0, len(row), WIDTH):
-            regret = load_whole(self.regret, k) - s.best + weight * value(loss, load(row, k), y)
+            regret = load_whole(self.regret, k) - s.best + weight * value(loss, load_scores(loss, row, k), y)
             regret = where(lane_numbers() < len(row) - k, regret, np.inf)
             store_whole(self.regret, k, regret)
             least = minimum(least, regret)
