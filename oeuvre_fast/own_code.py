@@ -26,8 +26,8 @@ def compile_own(function: Any, *kinds: Any, **options: Any) -> tuple[Any, Any]:
         dispatcher.get_call_template(kinds, {})
     except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
         raise TypeError(
-            f"{source.__qualname__} cannot be compiled by Numba for ({', '.join(map(str, kinds))}). It may use numbers, "
-            f"math, NumPy and functions decorated with numba.njit. Numba says:\n{error}"
+            f"{source.__qualname__} cannot be compiled by Numba for ({', '.join(map(str, kinds))}). It may use "
+            f"numbers, math, NumPy and functions decorated with numba.njit. Numba says:\n{error}"
         ) from None
     return dispatcher, dispatcher.nopython_signatures[0].return_type
 

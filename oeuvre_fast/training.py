@@ -60,6 +60,7 @@ class Data:
 class Training:
     """One learner's pass over some data, feeding a recorder's estimators."""
 
+    _refused: Any  # the two losses at which the loop last stopped
     _aside = ""
 
     def __init__(self, learner: Learner, metric: Loss, data: Data, recorder: Recorder) -> None:

@@ -77,9 +77,7 @@ class Learner(OwnSettings, base.Learner):
 
 def _vet(source: str, kernel: Any, twin: Any) -> None:
     """Refuse a kernel that could not be copied or rolled back, which would give wrong numbers and no error."""
-    if not hasattr(kernel, "_fields") or not all(
-        callable(getattr(kernel, name, None)) for name in ("predict", "learn")
-    ):
+    if not all(hasattr(kernel, name) for name in ("_fields", "predict", "learn")):
         raise TypeError(f"{source} must return a NamedTuple with the methods predict and learn; got {kernel!r}")
     if type(twin) is not type(kernel):
         raise TypeError(f"{source} makes a new class at each call; define {type(kernel).__name__} outside it")

@@ -12,9 +12,7 @@ class OwnSettings(Component):
     def __init_subclass__(cls) -> None:
         for parameter in list(inspect.signature(cls.__init__).parameters.values())[1:]:
             if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD):
-                raise TypeError(
-                    f"{cls.__name__}.__init__ must take each argument by name, so it cannot have {parameter}"
-                )
+                raise TypeError(f"{cls.__name__}.__init__ must name each argument, so it cannot have {parameter}")
 
     def _settings(self) -> dict[str, Any]:
         try:

@@ -85,11 +85,9 @@ def load_scores(loss: Any, scores: np.ndarray, start: int) -> Any:
     return where(lane_numbers() < len(scores) - start, load(scores, start), np.nan)
 
 
-choose(load_scores)(
-    lambda loss, *_: (
-        (lambda loss, scores, start: load(scores, start)) if is_built_in(loss.instance_class) else load_scores
-    )
-)
+@choose(load_scores)
+def _choose_load_scores(loss: Any, scores: Any, start: Any) -> Any:
+    return (lambda loss, scores, start: load(scores, start)) if is_built_in(loss.instance_class) else load_scores
 
 
 def _keep(metric: Any, score: Any, y: float) -> Any:
