@@ -191,7 +191,7 @@ def _close_block(s: Any) -> None:
     s.trust = belief_in_d * total(weight * _column(TRUST))
     s.trend = total(weight * (1.0 - _column(TRUST)) * b.trend)
     s.gain = prior / (1 + prior * (_length(t) + 1) / 2)
-    s.limit = 3.5 * math.sqrt(b2 * LONGEST_BLOCK * (1 + LONGEST_BLOCK * prior))
+    s.limit = 5 * math.sqrt(b2 * LONGEST_BLOCK * (1 + LONGEST_BLOCK * prior))
     counted = minimum(_column(CAUTION) * weight, MOST_CAUTION)
     variance = total(fma(counted * b2, b.ll, weight * b.level * b.level)) + s2 / 12
     s.variance = variance if known and s.noise.jumps and t > 4 else np.inf

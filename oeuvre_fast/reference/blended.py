@@ -102,7 +102,7 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
         rows[-1] = level, variance
         length, prior = max(1, min(32, (t + 1) // 32)), w @ (own_variance + inflow)
         trust, trend = (t < ordered_from) * w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND])
-        gain, limit = prior / (1 + prior * (length + 1) / 2), 3.5 * np.sqrt(32 * b2 * (1 + 32 * prior))
+        gain, limit = prior / (1 + prior * (length + 1) / 2), 5 * np.sqrt(32 * b2 * (1 + 32 * prior))
         f.mix(n / (2 * t), unit)
 
     estimates, variances = np.array(rows).T
