@@ -1,8 +1,14 @@
-"""The tables and the picture of docs/accuracy.md. Give a path to have the picture saved there."""
+"""The tables and the picture of docs/accuracy.md. Give a path to have the picture saved there.
 
+The table of real files needs elec.csv.gz and bank-full.csv.gz in the folder that OEUVRE_DATA names.
+"""
+
+import os
 import sys
 import warnings
 from functools import partial
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -103,6 +109,24 @@ def false_alarms():
     table(["Independent samples", "Runs that warn"], rows)
 
 
+def ordered_files(folder):
+    import pandas as pd
+
+    rows = []
+    for (name, separator), metric in product([("elec", ","), ("bank-full", ";")], [None, "error_rate"]):
+        frame = pd.read_csv(Path(folder, f"{name}.csv.gz"), sep=separator)
+        row = [f"{name}, {'error rate' if metric else 'log loss'}"]
+        for ordering in frame, frame.sample(frac=1, random_state=0):
+            X, y = pd.get_dummies(ordering.iloc[:, :-1]).to_numpy(float), ordering.iloc[:, -1]
+            learner = of.Standardised(of.OGD(loss="logistic", metric=metric))
+            with warnings.catch_warnings(record=True, action="always", category=of.DependenceWarning) as caught:
+                blend, plain = of.evaluate(learner, X, y, estimator={n: ESTIMATORS[n]() for n in OURS}).values()
+            means = blend.current.mean(), blend.estimate.mean(), plain.estimate.mean()
+            row += [" / ".join(f"{mean:.3f}" for mean in means), "yes" if caught else "no"]
+        rows.append(row)
+    table(["File", "In order: loss / blend / Oeuvre", "Warns", "Shuffled", "Warns"], rows)
+
+
 def picture(path):
     from matplotlib.figure import Figure
 
@@ -126,5 +150,7 @@ def picture(path):
 if __name__ == "__main__":
     for report in accuracy, intervals, recovery, false_alarms:
         report()
+    if folder := sized(os.environ.get("OEUVRE_DATA"), None):
+        ordered_files(folder)
     if sys.argv[1:]:
         picture(sys.argv[1])
