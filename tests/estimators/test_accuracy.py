@@ -60,7 +60,7 @@ def test_the_blend_beats_the_best_baseline_early_and_late():
 
 def test_the_blend_follows_drift_with_an_interval_of_some_use():
     whole, second_half, coverage, half_width = scores(of.BlendedOeuvre, known_truth.DRIFTING)
-    assert whole.max() <= 1.1
+    assert whole.max() <= 1.15  # at this length the wave is twice as fast as in the manual
     assert second_half.max() <= 1.25
     assert coverage.min() >= 0.88
     assert half_width.max() < 0.4
