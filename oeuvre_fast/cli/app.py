@@ -12,11 +12,14 @@ from oeuvre_fast.cli import terminal
 from oeuvre_fast.cli.commands import estimate, run
 from oeuvre_fast.cli.demo import demo
 from oeuvre_fast.cli.errors import FAILED, CommandError, explain
+from oeuvre_fast.cli.study import experiments, study
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(demo)
 app.command()(run)
 app.command()(estimate)
+app.command()(study)
+app.command()(experiments)
 
 
 @app.callback(invoke_without_command=True)

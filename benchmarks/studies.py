@@ -1,0 +1,45 @@
+"""Studies: time on each stream, and memory as seeds and steps grow tenfold."""
+
+import oeuvre_fast as of
+from benchmarks.common import sized
+
+
+def _study(kind, seeds, steps):
+    from oeuvre_fast.studies import Classification, Experts, LinearRegression, Study, Tuned
+
+    stream, learner = {
+        "regression": (LinearRegression(), of.OGD()),
+        "heavy tails and drift": (LinearRegression(tails=5, drift="gradual"), of.OGD()),
+        "Beta experts": (Experts(), of.Hedge()),
+        "Bernoulli experts": (Experts(losses="bernoulli"), of.Hedge()),
+        "classification": (Classification(), of.OGD(loss="logistic")),
+    }[kind]
+    estimators = [of.Oeuvre(), of.BlendedOeuvre(), Tuned(of.SlidingWindow, size=[100, 1000])]
+    return Study(streams=stream, learners=learner, estimators=estimators, seeds=seeds, steps=steps)
+
+
+class Streams:
+    params = ("regression", "heavy tails and drift", "Beta experts", "Bernoulli experts", "classification")
+    param_names = ("stream",)
+
+    def setup(self, kind):
+        _study(kind, 1, 100).run()
+        self.study = _study(kind, sized(200, 2), sized(10_000, 100))
+
+    def time_study(self, kind):
+        self.study.run(threads=1)
+
+
+class Memory:
+    params = ("usual", "ten times the seeds", "ten times the steps")
+    param_names = ("size",)
+    timeout = 300
+
+    def setup_cache(self):
+        _study("regression", 1, 100).run()  # in another process, so that the compiler's memory is not counted
+
+    def peakmem_study(self, *arguments):
+        size = arguments[-1]
+        seeds = sized(10_000, 4) * (10 if "seeds" in size else 1)
+        steps = sized(2000, 100) * (10 if "steps" in size else 1)
+        _study("regression", seeds, steps).run(threads=2)
