@@ -19,6 +19,7 @@ from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 
+_PREAMBLE = re.compile(rb"(?:#[ #].*\n|[#,; \t]*\n)*+")
 _WIDE = 100
 _HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its layout
 
@@ -31,8 +32,9 @@ def delimited_pieces(
     try:
         for chunk in chunks:
             head += chunk
-            lines = head.last - head.first + 1
-            if lines >= HEAD_LINES or (lines >= 4 and len(head.text) >= HEAD_BYTES):
+            start = _preamble(head.text)
+            lines = head.text.count(b"\n", start)
+            if lines >= HEAD_LINES or (lines >= 4 and len(head.text) - start >= HEAD_BYTES):
                 break
             if source.live and since is None and chunk.text and _layout(head, options, source).has_rows:
                 since = source.waited
@@ -43,6 +45,8 @@ def delimited_pieces(
         failure = error  # the rows before it come first
     if head.text:
         layout = _layout(head, options, source)
+        if not layout.names and head.last - head.first >= HEAD_LINES:
+            raise source.error(f"no table starts near the top; use {option('skip_lines', ...)}")
         if not layout.header and len(earlier_names) == len(layout.names) and any(earlier_names):
             layout.names, layout.header = list(earlier_names), True
         earlier_names[:] = layout.names
@@ -54,16 +58,24 @@ def delimited_pieces(
         raise failure
 
 
+def _preamble(text: bytes) -> int:
+    """The length of the blank lines and comments at the top, less the last few, which may hold the header."""
+    match = _PREAMBLE.match(text, 0, HEAD_BYTES)
+    return int(line_ends(match[0])[-10]) if match and match[0].count(b"\n") > 10 else 0
+
+
 def _layout(head: Chunk, options: Options, source: Source) -> Layout:
-    ends = line_ends(head.text)[:HEAD_LINES]
-    text = head.text[: ends[: max(4, int(np.searchsorted(ends, HEAD_BYTES)))][-1]]
+    start = _preamble(head.text)
+    ends = line_ends(head.text[start:])[:HEAD_LINES]
+    text = head.text[start : start + ends[: max(4, int(np.searchsorted(ends, HEAD_BYTES)))][-1]]
     if text.count(b"\0") > len(text) // 8:
         raise source.error(f"this is not text in a known encoding; use {option('encoding', ...)}")
     # The separator is needed to find rows of several lines, but is found best once they are joined.
     rough = re.sub(rb'(?<![^,;\t|\n])"[^"]*"', lambda cell: cell[0].replace(b"\n", b" "), text)
     delimiter = find_delimiter(rough.decode().split("\n")[:-1], options, source)
     text = _Quotes(delimiter).join(text, final=True)[0]
-    return find_layout(text.decode().split("\n")[:-1], delimiter, options, source)
+    lines = [""] * head.text.count(b"\n", 0, start) + text.decode().split("\n")[:-1]
+    return find_layout(lines, delimiter, options, source)
 
 
 class _Quotes:
@@ -84,19 +96,22 @@ class _Quotes:
         if not opened:
             return text, b"", []
         starts = [0, *line_ends(text).tolist()]
-        parts, done, end, unclosed = [], 0, len(text), []
+        parts, done, tried, end, unclosed = [], 0, 0, len(text), []
         for index in opened:
             start = starts[index]
             limit = start + limits.QUOTED_ROW_BYTES
             if start < done:
                 continue
-            if row := self._row.match(text, start, limit):
+            if starts[index + 1] < tried:  # inside a row that failed; trying each such line would take quadratic time
+                unclosed.append(index)
+            elif row := self._row.match(text, start, limit):
                 parts += [text[done:start], row[0][:-1].replace(b"\n", b" "), b"\n" * row[0].count(b"\n")]
                 done = row.end()
-            elif not final and len(text) < limit and self._unfinished.fullmatch(text, start):
-                end = start
-                break
             else:
+                tried = reached.end() if (reached := self._unfinished.match(text, start, limit)) else start
+                if not final and tried == len(text) < limit:
+                    end = start
+                    break
                 unclosed.append(index)
         return b"".join([*parts, text[done:end]]), text[end:], unclosed
 

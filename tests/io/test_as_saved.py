@@ -59,6 +59,7 @@ FORMS = {
     "title": "Sales, by city\n\n" + CLEAN,
     "padded title": "Sales,,,\n,,,\nExported,2024-01-31,,\n" + CLEAN,
     "comments": "# made by hand\n# a, b, c, d\n" + CLEAN,
+    "a long preamble": "\n# a note\n" * 150 + CLEAN,
     "header as a comment": "# " + CLEAN,
     "groups above the names": "Sizes,,Places,\n" + CLEAN,
     "units": lines(HEADER, "m,people,,", *ROWS),

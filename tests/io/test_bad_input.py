@@ -44,6 +44,11 @@ def test_lines_are_counted_through_cells_of_several_lines(load):
     assert load('t,y\n"a\n\nb",0\n5" disk,1\n"c ""d""\ne",0\nf,1\n').lines == [2, 5, 6, 8]
 
 
+def test_quotes_that_chain_from_line_to_line_are_refused_in_linear_time(load):
+    got = load("t,y\n" + "a,0\nb,1\n" * 150 + 'x","y\n' * 50_000, skip_bad_rows=True)
+    assert (got.reader.rows, got.reader.skipped) == (300, 50_000)
+
+
 def test_a_last_line_that_may_be_cut_off(load):
     got = load("x,y\n1,2.5\n2,3.5\n3,4.")
     assert got.y == [2.5, 3.5, 4]
