@@ -149,7 +149,7 @@ class Estimator(Component):
         if w is not None or self._buffer_size == 1:
             return self._feed(np.array([a]), np.array([p]), NOTHING if w is None else np.array([w]))
         if not self._waiting_current:
-            self._waiting_current, self._waiting_previous = map(memoryview, np.empty((2, self._buffer_size)))
+            self._waiting_current, self._waiting_previous = (row.data for row in np.empty((2, self._buffer_size)))
             # Within these, even a float32 can be compared without overflow.
             self._quick_low, self._quick_high = max(self._low, -1e38), min(self._high, 1e38)
         self._waiting_current[self._waiting], self._waiting_previous[self._waiting] = a, p
