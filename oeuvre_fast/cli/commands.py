@@ -42,7 +42,7 @@ def run(
     from oeuvre_fast import io
     from oeuvre_fast.cli.job import Job
     from oeuvre_fast.cli.recipes import Recipe
-    from oeuvre_fast.cli.subjects import Learning
+    from oeuvre_fast.cli.subjects import Learning, Race
 
     recipe = Recipe(model)
     options: dict[str, Any] = asdict(columns) | asdict(reading)
@@ -50,8 +50,9 @@ def run(
     for name in "classes", "ignore", "categorical", "numeric":
         options[name] = _split(options[name])
     read = partial(io.read, files, **options)
+    kind = Race if len(recipe.specs) > 1 else Learning
     return Job("run", files, output, decisions, saving).run(
-        read, partial(Learning, recipe=recipe, shuffled=columns.shuffle)
+        read, partial(kind, recipe=recipe, shuffled=columns.shuffle)
     )
 
 

@@ -25,7 +25,7 @@ from oeuvre_fast.errors import DataError
 _NEWS_SECONDS = 0.25
 _DEPENDENCE = "DependenceWarning"
 
-logging.getLogger("oeuvre_fast.monitor").addHandler(logging.NullHandler())  # the job shows alerts itself
+logging.getLogger("oeuvre_fast").addHandler(logging.NullHandler())  # the job itself tells of alerts and lost candidates
 
 
 class Job:
@@ -89,7 +89,7 @@ class Job:
         }
 
     def _start(self, subject: Subject, saved: dict[str, Any] | None, stack: contextlib.ExitStack) -> None:
-        self._subject, self._warnings = subject, list(subject.warnings)
+        self._subject = subject
         self._panel.complete(subject.has_previous)
         plan = subject.plan()
         if saved:
@@ -161,7 +161,11 @@ class Job:
         self._history = records.joined(self._history, records.multiples(table, records.stride(table["step"])))
         self._last = {name: column[-1:].copy() for name, column in table.items()}
         if self._trace:
-            self._trace.write(records.multiples(table, self._output.every))
+            self._write_trace(records.multiples(table, self._output.every))
+
+    def _write_trace(self, table: records.Table) -> None:
+        assert self._trace
+        self._trace.write(table | self._subject.columns(table["step"]))
 
     def _tick(self, done: int, total: int | None) -> None:
         """Called after each batch, and by the reader while it waits or reads ahead."""
@@ -174,7 +178,7 @@ class Job:
         self._show(done, total, self._news)
 
     def _all_warnings(self) -> list[str]:
-        return [*map(wording.for_shell, self._subject.reader.warnings), *self._warnings]
+        return [*map(wording.for_shell, self._subject.reader.warnings), *self._subject.warnings(), *self._warnings]
 
     def _tell_warnings(self) -> None:
         for text in self._all_warnings():
@@ -215,7 +219,7 @@ class Job:
             self._save()
         # After the checkpoint's place in the trace, since a resumed run will have another last step.
         if self._trace and self._panel.steps % self._output.every:
-            self._trace.write(self._last)
+            self._write_trace(self._last)
 
     def _failure(self, message: str) -> CommandError:
         so_far = f"Before that, {report.brief(self._result_so_far('failed'))}" if self._panel.steps else ""
@@ -238,14 +242,15 @@ class Job:
             result["alerts"] = [report.alert_entry(alert) for alert in panel.alerts]
         if panel.stop:
             result["stop"] = {"reason": panel.stop.reason, "message": panel.stop.message}
-        return result
+        return result | self._subject.state_of_play(panel.level)
 
     def _result(self) -> report.Result:
         if self._panel.halted or not self._subject.reader.stopped:
             status = "stopped" if self._panel.halted else "finished"
         else:
             status = "interrupted" if self._signals or self._closed else "alerted"
-        return self._result_so_far(status) | self._subject.summary()
+        result = self._result_so_far(status)
+        return result | {key: value for key, value in self._subject.summary().items() if key not in result}
 
     def _deliver(self, result: report.Result) -> None:
         output = self._output

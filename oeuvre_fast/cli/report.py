@@ -59,6 +59,9 @@ def in_full(result: Result) -> list[Any]:
     if not result["steps"]:
         return [Text(f"There is no estimate: {count(result['rows'], 'row')} made no whole step.")]
     parts: list[Any] = [_headline(result), "", _estimates(result)]
+    if "candidates" in result:
+        parts += ["", Text("That is the loss of whichever candidate led at each step. They now stand:"), ""]
+        parts.append(_standings(result))
     if notes := _notes(result):
         parts += ["", *(Text(printable(note)) for note in notes)]
     return parts
@@ -66,7 +69,7 @@ def in_full(result: Result) -> list[Any]:
 
 def _headline(result: Result) -> Text:
     main = result["estimates"][result["recommended"]]
-    interval = f" ({100 * result['level']:g}% interval {span(main)})" if span(main) else ""
+    interval = f" ({_interval_heading(result)} {span(main)})" if span(main) else ""
     skipped = f" ({result['skipped']:,} skipped)" if result["skipped"] else ""
     return Text.assemble(
         (f"{'Current' if interval else 'Recent'} {wording.metric(result['metric'])}: {figure(main['value'])}", "bold"),
@@ -76,13 +79,30 @@ def _headline(result: Result) -> Text:
 
 def _estimates(result: Result) -> Table:
     has_intervals = any(map(span, result["estimates"].values()))
-    shown = table("Estimator", ">Loss", f"{100 * result['level']:g}% interval" if has_intervals else "", "")
+    shown = table("Estimator", ">Loss", _interval_heading(result) if has_intervals else "", "")
     for name, estimate in result["estimates"].items():
         label, remark = wording.ESTIMATORS[name]
         chosen = name == result["recommended"]
         note = Text(f"read this: {remark}", "green") if chosen else Text(remark, "dim")
         shown.add_row(label, figure(estimate["value"]), span(estimate), note, style="bold" if chosen else "")
     return shown
+
+
+def _standings(result: Result) -> Table:
+    shown = table("Candidate", ">Loss", ">Behind by", _interval_heading(result), "")
+    for row in result["candidates"]:
+        name, status = Text(printable(row["name"])), row["status"]
+        if status == "leader":
+            shown.add_row(name, figure(row["loss"]), "", "", Text(status, "green"), style="bold")
+        else:
+            doubt = span({"lower": row["gap_lower"], "upper": row["gap_upper"]}) if math.isfinite(row["gap"]) else ""
+            note = "" if status == "running" else f"{status} after {count(row['steps'], 'step')}"
+            shown.add_row(name, figure(row["loss"]), figure(row["gap"]), doubt, Text(note, "dim"))
+    return shown
+
+
+def _interval_heading(result: Result) -> str:
+    return f"{100 * result['level']:g}% interval"
 
 
 def _notes(result: Result) -> list[str]:
