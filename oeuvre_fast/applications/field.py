@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast.applications.comparison import Losses
+from oeuvre_fast.applications.ogd_grid import Grid
 from oeuvre_fast.applications.standings import make_losses
 from oeuvre_fast.columns import NOTHING
 from oeuvre_fast.component import state_of
@@ -70,6 +71,7 @@ class Field:
         self._current, self._previous = make_losses(len(metrics), steps)
         self._weight = np.empty(steps)
         self._recorder.reserve(steps)
+        self._grid = Grid(learners, metrics)
 
     def next_chunk(self, start: int, most_steps: int) -> tuple[int, DataError | None]:
         """Where the chunk from `start` ends: after these steps at most, or at a row that a candidate cannot take."""
@@ -91,7 +93,14 @@ class Field:
     def run(self, start: int, stop: int) -> tuple[Losses, int, dict[int, Failure]]:
         """Train on a chunk. Return the losses, the most steps that a candidate took, and those that failed."""
         failures, steps, weighted = {}, 0, self._data.weight is not None
-        for k, learner in self.learners.items():
+        losses = Losses(self._current, self._previous, self._weight)
+        if self._grid.members:  # first, since it writes whole groups
+            self._grid.run(lambda learner: self._data.read(learner, start, stop)[0], losses)
+        if self._grid.members:
+            steps = stop - start
+            self._weight[:steps] = self._data.weight.floats(start, stop) if self._data.weight else 1.0
+        for k in sorted(self.learners.keys() - self._grid.members.keys()):
+            learner = self.learners[k]
             before, error = learner._steps, None
             weighted = weighted or (learner._batch > 1 and bool(learner._held and len(learner._held.weight)))
             self._recorder.sinks.table["recorded"] = 0
@@ -105,13 +114,17 @@ class Field:
             place = k // WIDTH, slice(taken), k % WIDTH
             self._current[place], self._previous[place], self._weight[:taken] = self._recorder._records[0][:, :taken]
             steps = max(steps, taken)
-        return Losses(self._current, self._previous, self._weight if weighted else NOTHING), steps, failures
+        return losses if weighted else losses._replace(weight=NOTHING), steps, failures
 
     def remove(self, candidate: int) -> None:
+        if candidate in self._grid.members:
+            self._grid.release(candidate)
         del self.learners[candidate]
 
     def close(self) -> None:
         """Bring every learner up to date."""
+        for k in list(self._grid.members):
+            self._grid.release(k)
 
 
 def _reading(learner: Learner) -> Any:
