@@ -164,8 +164,11 @@ def fill_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any, 
         for k in range(0, size, WIDTH):
             store(column, k, _finish(metric, load_scores(metric, column, k), load(y, k)))
     steps = size // tile.batch
-    if tile.batch > 1 or len(samples.weight):
+    if tile.batch > 1:
         _average_batches(samples, first, steps, tile)
+    elif len(samples.weight):
+        for i in range(size):
+            tile.weight[i] = samples.weight[first + i]
     return steps
 
 
