@@ -1,0 +1,60 @@
+"""`Tracked`: any model, as one function that learns and one that scores."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast.adapters._pairing import Pairing
+from oeuvre_fast.estimators.base import Estimator
+
+_IMMUTABLE = float, int, str, np.number
+
+
+class Tracked(Pairing):
+    """Trains any model through two functions, and estimates its current loss.
+
+    The model stays one sample behind, so that it need not be copied. `flush()` brings it up to date.
+
+    Args:
+        learn: Updates the model, as `learn(*sample)`.
+        score: The model's loss, as `score(*sample)`. It must change nothing.
+        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+
+    Example:
+        >>> seen = [0.0]
+        >>> tracked = Tracked(seen.append, lambda z: abs(z - seen[-1]))
+        >>> for z in 2.0, 3.0:
+        ...     tracked.update(z)
+        >>> tracked.estimate, seen
+        (0.5, [0.0, 2.0])
+    """
+
+    def __init__(
+        self, learn: Callable[..., Any], score: Callable[..., Any], *, estimator: Estimator | None = None
+    ) -> None:
+        if not (callable(learn) and callable(score)):
+            raise TypeError(f"learn and score must be functions of a sample; got {learn!r} and {score!r}")
+        self.learn, self.score = learn, score
+        self._start(estimator)
+
+    def update(self, *sample: Any, weight: float | None = None) -> None:
+        """Take one sample, such as `x, y`. `weight` is for the estimate; put it in the sample if `learn` needs it."""
+        self._take([_own(part) for part in sample], None if weight is None else self._checked_weight(weight))
+
+    def _score(self, model: Any, sample: Any) -> Any:
+        loss = self.score(*sample)
+        if loss is None:
+            raise TypeError("score returned None; it must return the model's loss on the sample")
+        return float(loss) if isinstance(loss, float) else loss
+
+    def _learn(self, sample: Any) -> None:
+        self.learn(*sample)
+
+
+def _own(part: Any) -> Any:
+    """A copy, since the caller may use its buffer again before the sample is learnt."""
+    if type(part) is np.ndarray and not part.dtype.hasobject:
+        return part.copy()
+    return part if isinstance(part, _IMMUTABLE) else copy.deepcopy(part)

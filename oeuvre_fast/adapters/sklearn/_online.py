@@ -1,0 +1,178 @@
+"""Our learners as scikit-learn estimators."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from oeuvre_fast.estimators.oeuvre import Oeuvre
+from oeuvre_fast.evaluation import evaluate
+from oeuvre_fast.learners.base import Learner, Wrapper
+from oeuvre_fast.learners.ogd import OGD
+from oeuvre_fast.learners.standardised import Standardised
+from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
+
+_ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+def _settings(learner: Any, prefix: str = "learner__") -> dict[str, Any]:
+    """A learner's settings under scikit-learn's names. A wrapper's own learner is `learner__learner`."""
+    found = {}
+    for name, value in learner._settings().items() if isinstance(learner, Learner) else ():
+        found |= {prefix + name: value} | _settings(value, f"{prefix}{name}__")
+    return found
+
+
+def _changed(learner: Learner, path: str, value: Any) -> Learner:
+    name, _, rest = path.partition("__")
+    settings = learner._settings()
+    return type(learner)(**settings | {name: _changed(settings[name], rest, value) if rest else value})
+
+
+class _Online(BaseEstimator):
+    def __init__(
+        self, learner: Any = None, *, estimator: Any = None, shuffle: bool = True, random_state: Any = None
+    ) -> None:
+        self.learner = learner
+        self.estimator = estimator
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (_settings(self.learner) if deep else {})
+
+    def set_params(self, **params: Any) -> Any:
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("learner__")}
+        super().set_params(**params)
+        for key in sorted(nested):
+            if key not in _settings(self.learner):
+                raise ValueError(f"Invalid parameter {key!r}; the learner has {sorted(_settings(self.learner))}")
+            self.learner = _changed(self.learner, key.removeprefix("learner__"), nested[key])
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "learner_")
+
+    def _start(self, learner: Any, *tasks: str) -> None:
+        if not (isinstance(learner, Learner) and learner._loss.task in tasks):
+            raise ValueError(f"{type(self).__name__} needs a learner with a {' or '.join(tasks)} loss; got {learner!r}")
+        self.learner_ = learner._fresh()
+        self.estimator_ = Oeuvre() if self.estimator is None else self.estimator._fresh()
+
+    def _learn(self, X: Any, y: np.ndarray, sample_weight: Any = None, shuffle: bool = False) -> Any:
+        if shuffle:
+            order = check_random_state(self.random_state).permutation(len(y))
+            X, y = X[order], y[order]
+        self.trace_ = evaluate(self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight)
+        return self
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **_ROWS)
+
+
+class OnlineRegressor(RegressorMixin, _Online):
+    """A learner as a scikit-learn regressor. It makes one pass, and knows its own loss with no hold-out set.
+
+    Args:
+        learner: The recipe, which stays untrained. By default `Standardised(OGD())`. A search can reach its settings
+            as `learner__learning_rate`.
+        estimator: The recipe for the estimator; by default `Oeuvre()`. An `EarlyStopping` rule ends the pass.
+        shuffle: Whether `fit` takes the rows in a random order. `partial_fit` never does.
+        random_state: The seed for that order.
+
+    Attributes:
+        learner_: The trained learner.
+        estimator_: The estimator, with `estimate` and `interval()`.
+        trace_: The trace of the last call.
+    """
+
+    def fit(self, X: Any, y: Any) -> Any:
+        """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
+        return self._learn(*self._checked(X, y, first=True), shuffle=self.shuffle)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """Continue the stream."""
+        return self._learn(*self._checked(X, y, first=not hasattr(self, "learner_")), sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        X = self._rows(X)
+        return self.learner_.predict(X)
+
+    def _checked(self, X: Any, y: Any, first: bool) -> tuple[Any, np.ndarray]:
+        X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_ROWS)
+        if first:
+            self._start(Standardised(OGD()) if self.learner is None else self.learner, REGRESSION)
+        return X, y
+
+
+class OnlineClassifier(ClassifierMixin, _Online):
+    """A learner as a scikit-learn classifier. The arguments and attributes are those of `OnlineRegressor`.
+
+    The default learner is `Standardised(OGD(loss="logistic"))`, with "softmax" for more than two classes.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not (isinstance(self.learner, Learner) and self.learner._loss.task == BINARY)
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Any:
+        """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
+        return self._learn(*self._checked(X, y, None, first=True), shuffle=self.shuffle)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
+        """Continue the stream. Give `classes` in the first call, unless its y has them all."""
+        return self._learn(*self._checked(X, y, classes, first=not hasattr(self, "learner_")), sample_weight)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        X = self._rows(X)
+        scores = self.learner_.decision_function(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+
+    @available_if(lambda self: self.learner is None or self.learner._loss.name in ("logistic", "softmax"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        X = self._rows(X)
+        return self.learner_.predict_proba(X)
+
+    def _checked(self, X: Any, y: Any, classes: Any, first: bool) -> tuple[Any, np.ndarray]:
+        X, y = validate_data(self, X, y, reset=first, **_ROWS)
+        check_classification_targets(y)
+        if first:
+            self._start_with(np.unique(y if classes is None else classes))
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes={classes!r} is not the same as in the first call: {self.classes_!r}")
+        if not (known := np.isin(y, self.classes_)).all():
+            row = int(known.argmin())
+            raise ValueError(f"row {row}: the label {y.tolist()[row]!r} is not among the classes, so no row was used")
+        return X, np.searchsorted(self.classes_, y)
+
+    def _start_with(self, classes: np.ndarray) -> None:
+        if len(classes) < 2:
+            raise ValueError("y has only one class; give them all to partial_fit as classes=")
+        if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+            raise ValueError(f'Only binary classification is supported. For {len(classes)} classes use loss="softmax"')
+        learner = self.learner
+        if learner is None:
+            learner = Standardised(OGD(loss="logistic" if len(classes) == 2 else "softmax"))
+        if isinstance(learner, Learner) and learner._loss.task in (BINARY, MULTICLASS):
+            path, inner = "classes", learner
+            while isinstance(inner, Wrapper):
+                path, inner = f"learner__{path}", inner.learner
+            if "classes" in inner._settings():
+                learner = _changed(learner, path, len(classes))
+        self._start(learner, BINARY, MULTICLASS)
+        self.classes_ = classes

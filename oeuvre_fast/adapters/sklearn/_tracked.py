@@ -1,0 +1,158 @@
+"""`TrackedModel`: anything with `partial_fit`."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_consistent_length
+
+from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss
+from oeuvre_fast.columns import Column, rows_of
+from oeuvre_fast.component import whole_number
+from oeuvre_fast.errors import DataError
+from oeuvre_fast.estimators.base import Estimator
+
+
+class _Batch(NamedTuple):
+    X: Any
+    y: Any
+    weight: np.ndarray | None
+
+
+class TrackedModel(Pairing):
+    """Trains a scikit-learn model with `partial_fit`, and estimates its current loss. A step is one batch.
+
+    Args:
+        model: The model. It is trained in place, one batch behind; `flush()` brings it up to date.
+        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        loss: For a regressor "squared" (the default) or "absolute". For a classifier "log_loss" (the default, if it
+            gives probabilities) or "error_rate". For any model, a function `loss(model, X, y)` that returns each
+            row's loss or their mean.
+        batch_size: Cut each call into batches of this many rows. By default a call is one batch.
+        snapshot: Keep the model up to date, and score copies of it.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        estimator: Estimator | None = None,
+        loss: str | Callable[[Any, Any, Any], Any] | None = None,
+        batch_size: int | None = None,
+        snapshot: bool = False,
+    ) -> None:
+        if not hasattr(model, "partial_fit"):
+            raise TypeError(f"model must have a partial_fit method; got {model!r}")
+        named = [] if callable(loss) else _named_losses(model)
+        if not callable(loss) and not (named and loss in (None, *named)):
+            choices = "".join(f"{name!r} or " for name in named)
+            raise ValueError(f"for {type(model).__name__}, loss must be {choices}a function loss(model, X, y)")
+        self.model, self.loss, self.snapshot = model, named[0] if loss is None else loss, bool(snapshot)
+        self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        self._classes = None
+        self._start(estimator)
+
+    def partial_fit(self, X: Any, y: Any = None, *, classes: Any = None, sample_weight: Any = None) -> "TrackedModel":
+        """Take a step for each batch, until a stopping rule stops. A classifier needs `classes` in the first call."""
+        if y is None and not callable(self.loss):
+            raise TypeError(f"y is missing: the loss {self.loss} needs targets")
+        check_consistent_length(X, y)
+        X = X.tocsr() if issparse(X) else X
+        y, length = None if y is None else np.asarray(y), X.shape[0] if hasattr(X, "shape") else len(X)
+        weight = None
+        if sample_weight is not None:
+            weight, error = Column("sample_weight", sample_weight, length).checked(0, length, low=0)
+            if error:
+                raise error
+        if classes is not None:
+            self._classes = np.unique(classes)
+        if self.loss in ("log_loss", "error_rate"):
+            self._check_labels(y)
+        size = self.batch_size or max(1, length)
+        for start in range(0, length, size):
+            if self.estimator._has_halted():
+                break
+            parts = (
+                None if part is None else copy.deepcopy(rows_of(part, start, start + size)) for part in (X, y, weight)
+            )
+            batch = _Batch(*parts)
+            self._take(batch, None if batch.weight is None else self._checked_weight(batch.weight.mean()))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self._ask("predict", X)
+
+    def predict_proba(self, X: Any) -> Any:
+        return self._ask("predict_proba", X)
+
+    def _ask(self, method: str, X: Any) -> Any:
+        try:
+            return getattr(self.model, method)(X)
+        except NotFittedError:
+            if self._held is None:
+                raise
+        model = copy.deepcopy(self.model)  # a caller may predict after one batch, which is still held back
+        self._fit(model, self._held)
+        return getattr(model, method)(X)
+
+    def _check_labels(self, y: Any) -> None:
+        classes = getattr(self.model, "classes_", self._classes)
+        if classes is None:
+            raise ValueError("classes must be given in the first call to partial_fit")
+        if y.ndim != 1 and y.shape[1:] != (1,):
+            raise DataError(f"y must have one label for each row, but its shape is {y.shape}", 0)
+        known = (y.reshape(-1, 1) == classes).any(axis=1)
+        if not known.all():
+            row = int(known.argmin())
+            raise DataError(f"the label {y.ravel().tolist()[row]!r} is not among the classes, so no row was used", row)
+
+    def _score(self, model: Any, sample: _Batch) -> float | None:
+        try:
+            losses = np.asarray(self._losses(model, sample.X, sample.y), float)
+        except NotFittedError:
+            if callable(self.loss):
+                return None
+            losses = self._unfitted_losses(sample.y)
+        if sample.weight is None or not sample.weight.any() or not losses.ndim:
+            return float(losses.mean())
+        return float(sample.weight @ losses.reshape(len(sample.weight), -1).mean(axis=1) / sample.weight.sum())
+
+    def _losses(self, model: Any, X: Any, y: Any) -> Any:
+        if callable(self.loss):
+            return self.loss(model, X, y)
+        if self.loss == "log_loss":
+            chances = (model.predict_proba(X) * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
+            return -np.log(np.maximum(chances, LEAST_PROBABILITY))
+        predictions = model.predict(X).reshape(y.shape)
+        return predictions != y if self.loss == "error_rate" else self._of_errors(predictions - y)
+
+    def _unfitted_losses(self, y: Any) -> np.ndarray:
+        if self.loss in ("squared", "absolute"):
+            return self._of_errors(y.astype(float))
+        return np.full(len(y), 1.0 if self.loss == "error_rate" else empty_log_loss(np.size(self._classes)))
+
+    def _of_errors(self, errors: np.ndarray) -> np.ndarray:
+        return np.square(errors) if self.loss == "squared" else np.abs(errors)
+
+    def _learn(self, sample: _Batch) -> None:
+        self._fit(self.model, sample)
+
+    def _fit(self, model: Any, sample: _Batch) -> None:
+        more = {} if self._classes is None or hasattr(model, "classes_") else {"classes": self._classes}
+        if sample.weight is not None and "sample_weight" in inspect.signature(model.partial_fit).parameters:
+            more["sample_weight"] = sample.weight
+        model.partial_fit(sample.X, sample.y, **more)
+
+
+def _named_losses(model: Any) -> list[str]:
+    """Those that suit the model, with the default first."""
+    if not hasattr(model, "__sklearn_tags__"):
+        return []
+    if is_classifier(model):
+        return ["log_loss"] * hasattr(model, "predict_proba") + ["error_rate"]
+    return ["squared", "absolute"] * is_regressor(model)
