@@ -11,15 +11,15 @@ import numpy as np
 from oeuvre_fast import samples as runs
 from oeuvre_fast.applications.comparison import Losses
 from oeuvre_fast.kernels.access import load, load_whole, store_whole
-from oeuvre_fast.kernels.compose import inline, is_built_in
+from oeuvre_fast.kernels.compose import choose, inline, is_built_in
 from oeuvre_fast.kernels.feed import LARGEST, TILE
-from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, padded, totals
+from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, padded, totals, with_lane
 from oeuvre_fast.kernels.loop import Samples, slope, value, weight_at
 from oeuvre_fast.kernels.pointers import part, prefetch
 from oeuvre_fast.kernels.rows import row_at
 from oeuvre_fast.learners.ogd import GradientDescent
 from oeuvre_fast.learners.schedule import Schedule, step_size
-from oeuvre_fast.losses import Loss
+from oeuvre_fast.losses import Logistic, Loss
 
 _WIDEST, _TILE_VALUES = 4096, 1 << 14
 _RATE, _BIAS, _SCORE, _SOUND, _VECTOR = range(5)  # a group's rows: the weight of feature j is in row _VECTOR + j
@@ -69,6 +69,19 @@ def _sweep(vector: np.ndarray, last: np.ndarray, move: Any, row: np.ndarray) -> 
     return ((a + b) + (e + f)) + ((c + d) + (g + h))
 
 
+def _slopes(loss: Any, scores: Any, y: float) -> Any:
+    """Lane by lane, since the logistic slope of a number rounds otherwise than that of lanes."""
+    slopes = scores
+    for i in range(WIDTH):
+        slopes = with_lane(slopes, i, slope(loss, scores[i], y))
+    return slopes
+
+
+@choose(_slopes)
+def _choose_slopes(loss: Any, scores: Any, y: Any) -> Any:
+    return _slopes if loss.instance_class is Logistic else lambda loss, scores, y: slope(loss, scores, y)
+
+
 def _train(models: _Models, samples: Samples, held: Any, loss: Any, metric: Any, losses: Losses) -> None:
     """Score each row before and after learning the last. `held` is the steps so far, and the last target and weight."""
     steps, size, tile = held[0], models.rows.shape[1], len(models.overlaps)
@@ -86,7 +99,7 @@ def _train(models: _Models, samples: Samples, held: Any, loss: Any, metric: Any,
             for n in range(count):
                 i = first + n
                 y, weight = (samples.y[np.uint64(i - 1)], weight_at(samples, i - 1)) if i else (held[1], held[2])
-                move = -step_size(schedule, max(1.0, steps + i), 0.0) * weight * slope(loss, score, y)
+                move = -step_size(schedule, max(1.0, steps + i), 0.0) * weight * _slopes(loss, score, y)
                 before = _sweep(
                     vector, part(models.rows, n * size, size), move, part(models.rows, (n + 1) * size, size)
                 )

@@ -79,7 +79,7 @@ class Selection(Component):
         self.min_steps = whole_number("min_steps", min_steps, least=200)
         self._all = _checked(list(self.learners.values() if isinstance(self.learners, dict) else self.learners))
         self._metrics = [one._metric if metric is None else as_metric(metric, one._loss) for one in self._all]
-        if len({(one.name, repr(tuple(one._kernel))) for one in self._metrics}) > 1:
+        if len({(one.name, getattr(one, "delta", 1.0), getattr(one, "value", None)) for one in self._metrics}) > 1:
             names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
             raise ValueError(f"the candidates are scored in different ways ({names}); choose one for all with metric=")
         self._standings, self._served = Standings(len(self._all)), BlendedOeuvre()
