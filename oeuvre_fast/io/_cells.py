@@ -59,7 +59,7 @@ def number(text: str, decimal: str | None = None) -> float | None:
     if decimal is None:
         point, comma = number(text, "."), number(text, ",")
         return comma if point is None else None if comma is not None and "," in text else point
-    text = " ".join(text.translate(_SIGNS).split())
+    text = " ".join(text.translate(_SIGNS).split()).strip("'")
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2]).strip()
     if _SPECIAL.fullmatch(text):

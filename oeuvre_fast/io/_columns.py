@@ -181,8 +181,7 @@ class Sample:
             return Field(name, "time")
         orders = [self.options.date_order] if self.options.date_order else ["dmy", "mdy"]
         if 2 * sum(any(days(text, order) is not None for order in orders) for text in some) > len(some):
-            texts = (text for array in self._arrays[name] for text in array.unique().to_pylist() if text)
-            order = self.options.date_order or find_order(map(str, texts))
+            order = self.options.date_order or find_order(self._arrays[name])
             if order is None:
                 example = next((text for text in words if days(text, "dmy") != days(text, "mdy")), some[0])
                 raise ReadError(

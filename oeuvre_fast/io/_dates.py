@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.io._arrow import floats, map_distinct, matches
+from oeuvre_fast.io._arrow import floats, map_distinct, matches, select
 from oeuvre_fast.io._cells import UNREADABLE, Cells, fold
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -31,6 +31,9 @@ _ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
 def days(text: str, order: str) -> float | None:
     """Read a date, or return None. `order` settles only dates that need it, such as 01/02/2024."""
+    if order == "either":
+        readings = {days(text, "dmy"), days(text, "mdy")} - {None}
+        return readings.pop() if len(readings) == 1 else None
     match = _DATE.fullmatch(fold(text))
     if not match:
         return None
@@ -69,16 +72,18 @@ def _microseconds(match: re.Match[str]) -> int | None:
     return ((60 * hour + minute - zone) * 60 + second) * 10**6 + int((match["fraction"] or "").ljust(6, "0")[:6])
 
 
-def find_order(texts: Iterable[str]) -> str | None:
-    """Whether the day or the month comes first, or None if it matters and the dates do not show it."""
-    ambiguous = False
-    for text in texts:
-        day_first, month_first = days(text, "dmy"), days(text, "mdy")
-        if day_first != month_first:
-            if day_first is None or month_first is None:
-                return "mdy" if day_first is None else "dmy"
-            ambiguous = ambiguous or "." not in text[:3]  # dates with dots put the day first everywhere
-    return None if ambiguous else "dmy"
+def find_order(arrays: Iterable[pa.Array]) -> str | None:
+    """Whether the day or the month comes first: "either" if no date depends on it, None if the dates do not show it."""
+    found: str | None = "either"
+    for array in arrays:
+        texts = array.cast(pa.string()).unique().drop_null()
+        for text in select(texts, ~matches(texts, r"^\s*\d{4}")).to_pylist():
+            day_first, month_first = days(text, "dmy"), days(text, "mdy")
+            if day_first != month_first:
+                if day_first is None or month_first is None:
+                    return "mdy" if day_first is None else "dmy"
+                found = "dmy" if found and "." in text[:3] else None  # dates with dots put the day first everywhere
+    return found
 
 
 def read_dates(array: pa.Array, order: str | None, cells: Cells) -> np.ndarray:

@@ -55,7 +55,7 @@ class Inputs:
         if not self.paths:
             raise ReadError("no file was given")
         self.sources = [Source(path) for path in self.paths]
-        self.units = ["line"] * len(self.paths)
+        self.files = [(source.name, "line") for source in self.sources]
         self.live = any(source.live for source in self.sources)
         self.bytes_total = None if self.live else sum(source.size or 0 for source in self.sources)
         self.options, self.stop, self.progress = options, stop, progress
@@ -90,7 +90,7 @@ class Inputs:
                     if piece:
                         piece.file, piece.crc, empty = index, crc, False
                         crc = zlib.crc32(piece.data, crc)
-                        self.units[index] = "line" if piece.text else "row"
+                        self.files[index] = source.name, "line" if piece.text else "row"
                     yield piece
             self.empty += [source.name] if empty else []
 

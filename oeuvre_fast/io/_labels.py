@@ -12,7 +12,8 @@ from oeuvre_fast.io._cells import TEXT_CODES, Cells, fold, number, text_code
 from oeuvre_fast.io._columns import Field
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._rows import Problem, Rows
+from oeuvre_fast.io._places import Problem
+from oeuvre_fast.io._rows import Rows
 
 _MOST_NUMBERED_CLASSES = 30  # whole numbers with more values than this are a quantity
 _FEW_ROWS = 100

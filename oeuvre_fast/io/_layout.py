@@ -85,13 +85,17 @@ def find_layout(lines: list[str], delimiter: str, options: Options, source: Sour
     full = [cells for cells in body if len(cells) == width]
     numeric = _numeric_columns(full[len(full) // 2 :])
 
-    at = _find_header(rows, width, numeric, options)
+    filled = max(sum(bool(cell.strip()) for cell in cells) for cells in full[-9:])
+
+    at = _find_header(rows, width, filled, numeric, options)
     if at is None:
         names = [""] * width
-        first = next((k for k, (_, cells) in enumerate(rows) if not _is_title(cells, width, numeric)), len(rows))
+        first = next(
+            (k for k, (_, cells) in enumerate(rows) if not _is_title(cells, width, filled, numeric)), len(rows)
+        )
         headings = []
     else:
-        names = _fit_names(rows[at][1], [cells for _, cells in rows[at + 1 :]], width)
+        names = _fit_names(rows[at][1], [cells for _, cells in rows[at + 1 :]], width, lines[rows[-1][0]])
         first = at + 1
         while first < min(at + 3, len(rows) - 1) and _is_second_header(rows[first][1], width, numeric):
             first += 1
@@ -137,15 +141,15 @@ def _numeric_columns(rows: list[list[str]]) -> list[int]:
     return [j for j in looked_at if sum(_is_value(row[j]) for row in rows) > sum(_is_word(row[j]) for row in rows)]
 
 
-def _is_title(cells: list[str], width: int, numeric: list[int]) -> bool:
+def _is_title(cells: list[str], width: int, filled: int, numeric: list[int]) -> bool:
     is_comment = cells[0].startswith("#") and (len(cells) != width or 0 in numeric)
-    return is_comment or _is_sparse_text(cells, width)
+    return is_comment or _is_sparse_text(cells, filled)
 
 
-def _is_sparse_text(cells: list[str], width: int) -> bool:
-    """A title, or a line such as "Exported,2024-01-31", perhaps padded to the table's width."""
-    filled = [cell for cell in cells if cell.strip()]
-    return 0 < len(filled) <= min(2, width // 2) and _is_word(filled[0])
+def _is_sparse_text(cells: list[str], filled: int) -> bool:
+    """A title, or a line such as "Exported,2024-01-31", above rows that have `filled` cells."""
+    at = [j for j, cell in enumerate(cells) if cell.strip()]
+    return (len(at) == 1 or at == [0, 1]) and 2 * len(at) <= filled and _is_word(cells[at[0]])
 
 
 def _is_second_header(cells: list[str], width: int, numeric: list[int]) -> bool:
@@ -158,7 +162,7 @@ def _is_second_header(cells: list[str], width: int, numeric: list[int]) -> bool:
     return is_units and not any(map(_is_value, cells))
 
 
-def _find_header(rows: list[Row], width: int, numeric: list[int], options: Options) -> int | None:
+def _find_header(rows: list[Row], width: int, filled: int, numeric: list[int], options: Options) -> int | None:
     if options.header is False:
         return None
     wanted = _wanted(options)
@@ -167,7 +171,7 @@ def _find_header(rows: list[Row], width: int, numeric: list[int], options: Optio
             return k
     top = []  # lines as wide as the table, down to the first that is plainly a row
     for k, (_, cells) in enumerate(rows):
-        if abs(len(cells) - width) > 1 or _is_sparse_text(cells, width):
+        if abs(len(cells) - width) > 1 or _is_sparse_text(cells, filled):
             continue
         top.append(k)
         if not numeric or any(_is_value(cells[j]) for j in numeric if j < len(cells)):
@@ -191,7 +195,7 @@ def _find_header(rows: list[Row], width: int, numeric: list[int], options: Optio
     return None if recurs or len(set(cells)) < len(cells) else k
 
 
-def _fit_names(cells: list[str], below: list[list[str]], width: int) -> list[str]:
+def _fit_names(cells: list[str], below: list[list[str]], width: int, example: str) -> list[str]:
     names = [tidy(cell) for cell in cells]
     names[0] = names[0].removeprefix("# ")
     while len(names) > width and not names[-1]:
@@ -200,6 +204,9 @@ def _fit_names(cells: list[str], below: list[list[str]], width: int) -> list[str
     if len(names) == width - 1 and full:
         if not any(row[-1].strip() for row in full):
             return [*names, ""]
-        if len(full) > 1 and len({row[0] for row in full}) == len(full) and not any("." in row[0] for row in full):
-            return ["", *names]  # R leaves its row names out of the header
+        # R leaves its row names out of the header. Anything less sure could be a stray separator, which shifts columns.
+        firsts = [row[0].strip() for row in full]
+        counting = len(full) > 3 and firsts == [str(k + 1) for k in range(len(full))]
+        if counting or (example.startswith('"') and len(set(firsts)) == len(full) > 1):
+            return ["", *names]
     return names

@@ -11,8 +11,9 @@ from oeuvre_fast.io._columns import Field, Sample
 from oeuvre_fast.io._errors import ReadError, option, quote
 from oeuvre_fast.io._inputs import Paths
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._rows import Problem, Rows
-from oeuvre_fast.io._stream import Located, Stream
+from oeuvre_fast.io._places import Located, Problem
+from oeuvre_fast.io._rows import Rows
+from oeuvre_fast.io._stream import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ class LossReader(Stream[LossBatch]):
             rows.refuse(np.isnan(rows.roles[role]), Problem(f"the {role} loss is missing or NaN", name))
 
     def _batch(self, rows: Rows) -> LossBatch:
-        return LossBatch(rows.places, self._files(), rows.roles["current"], rows.roles.get("previous"))
+        return LossBatch(rows.places, self._inputs.files, rows.roles["current"], rows.roles.get("previous"))
 
 
 def read_losses(

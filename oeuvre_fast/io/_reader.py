@@ -13,8 +13,9 @@ from oeuvre_fast.io._features import SparseEncoder, TableEncoder
 from oeuvre_fast.io._inputs import Paths
 from oeuvre_fast.io._labels import Labels, recognise
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._rows import Converter, Problem, Rows
-from oeuvre_fast.io._stream import Located, Stream
+from oeuvre_fast.io._places import Located, Problem
+from oeuvre_fast.io._rows import Converter, Rows
+from oeuvre_fast.io._stream import Stream
 
 _MARKERS = (-99, -200, -999, -9999, -99999)
 
@@ -147,7 +148,9 @@ class Reader(Stream[Batch]):
         X, notes = self._encoder.encode(rows)
         for at, note in sorted(notes):
             self._warn(note, at)
-        return Batch(rows.places, self._files(), X, self._labels.encode(rows.roles["target"]), rows.roles.get("weight"))
+        return Batch(
+            rows.places, self._inputs.files, X, self._labels.encode(rows.roles["target"]), rows.roles.get("weight")
+        )
 
     def _learnt(self) -> dict[str, Any]:
         return {"labels": asdict(self._labels), "encoder": self._encoder.state()}

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,28 +14,10 @@ from oeuvre_fast.io._columns import Field
 from oeuvre_fast.io._dates import days, read_dates
 from oeuvre_fast.io._errors import listing, option, quote
 from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._places import Problem, place
 from oeuvre_fast.io._source import Source
 
-# A place is a file's index and a line in it, packed in one integer that grows along the input.
-_LINE_BITS = 40
 _TOTALS = [text_code(word) for word in ("total", "totals", "total:", "grand total", "subtotal", "sum")]
-
-
-def place(file: int, line: Any) -> Any:
-    return (file << _LINE_BITS) + line
-
-
-def file_and_line(place: int) -> tuple[int, int]:
-    return divmod(int(place), 1 << _LINE_BITS)
-
-
-class Problem(NamedTuple):
-    """Why a row cannot be used. An `expected` one is skipped and counted even without `skip_bad_rows`."""
-
-    cause: str
-    column: str | None = None
-    remedy: str | None = None
-    expected: bool = False
 
 
 @dataclass
@@ -178,12 +160,10 @@ def _unreadable(spec: Field, text: str) -> Problem:
     if math.isinf(number(text) or 0):
         return Problem("the value is infinite", spec.name, remedy if spec.role == "feature" else None)
     if spec.kind in ("date", "time"):
-        order = f" in the order {spec.order}" if spec.order else ""
-        if any(days(text, other) is not None for other in ("dmy", "mdy", "ymd")):
-            remedy = f"set {option('date_order', ...)}"
-        else:
-            order = ""
-        return Problem(f"{quote(text)} is not a {spec.kind}{order}", spec.name, remedy)
+        if spec.order and any(days(text, other) is not None for other in ("dmy", "mdy", "ymd")):
+            cause = "could be two dates" if spec.order == "either" else f"is not a date in the order {spec.order}"
+            return Problem(f"{quote(text)} {cause}", spec.name, f"set {option('date_order', ...)}")
+        return Problem(f"{quote(text)} is not a {spec.kind}", spec.name, remedy)
     if is_number(text):
         cause = f"does not have the column's decimal mark {spec.decimal!r}" if spec.decimal else "could be two numbers"
         return Problem(f"{quote(text)} {cause}", spec.name, f"set {option('decimal', '.')} or {option('decimal', ',')}")

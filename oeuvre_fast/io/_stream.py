@@ -5,54 +5,27 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from oeuvre_fast.io._blocks import Block, Hints, Piece
-from oeuvre_fast.io._columns import Field, Sample, first_hints
-from oeuvre_fast.io._errors import BadRowError, ReadError, ResumeError, StoppedError, option, quote
+from oeuvre_fast.io._blocks import Block, Piece
+from oeuvre_fast.io._columns import Field, Sample
+from oeuvre_fast.io._errors import ReadError, ResumeError, StoppedError, option, quote
+from oeuvre_fast.io._head import Head
 from oeuvre_fast.io._inputs import Inputs, Paths
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._rows import Converter, Problem, Rows, concatenate, file_and_line, place
+from oeuvre_fast.io._places import Problem, bad_row, file_and_line, place, where
+from oeuvre_fast.io._rows import Converter, Rows, concatenate
 
 STATE_VERSION = 1
 
-_SAMPLE_ROWS = 50_000
-_SAMPLE_CELLS = 1 << 21
-_SAMPLE_BYTES = 1 << 26
-_SAMPLE_WAIT = 0.3  # seconds that a pipe is given, after its first row, to fill the sample
 _BATCH_CELLS = 1 << 19
 _MOST_WARNINGS = 50
 _SKIPS_NAMED = 5
 
 B = TypeVar("B")
-
-
-@dataclass(frozen=True, eq=False)
-class Located:
-    """Rows that know where they came from."""
-
-    _places: np.ndarray = field(repr=False)
-    _files: list[tuple[str, str]] = field(repr=False)
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def origin(self, row: int) -> tuple[str, int]:
-        """The file and line (from 1) of this batch's `row` (from 0). Parquet and .npy count rows as lines."""
-        file, line = file_and_line(self._places[row])
-        return self._files[file][0], line
-
-    def where(self, row: int) -> str:
-        """`origin` in words, such as "a.csv, line 12"."""
-        return _where(self._files, self._places[row])
-
-
-def _where(files: list[tuple[str, str]], at: int) -> str:
-    file, line = file_and_line(at)
-    return f"{files[file][0]}, {files[file][1]} {line}"
 
 
 def _one_ahead(parse: Callable[[Piece], B], pieces: Iterator[Piece]) -> Iterator[B]:
@@ -189,73 +162,28 @@ class Stream(ABC, Generic[B]):
     def _fingerprint(self) -> int:
         return self._piece.fingerprint(file_and_line(self._place)[1]) if self._piece else 0
 
-    def _files(self) -> list[tuple[str, str]]:
-        return [(source.name, unit) for source, unit in zip(self._inputs.sources, self._inputs.units, strict=True)]
-
     def _warn(self, text: str, at: int | None = None, key: str | None = None) -> None:
         key = key or text
         if len(self._warnings) >= _MOST_WARNINGS:
             self._warnings.setdefault("", "there are more warnings, which are not shown")
         elif key not in self._warnings:
-            self._warnings[key] = text if at is None else f"{_where(self._files(), at)}: {text}"
+            self._warnings[key] = text if at is None else f"{where(self._inputs.files, at)}: {text}"
 
     # Starting
 
     def _start(self, saved: dict[str, Any] | None) -> None:
-        blocks, hints, wanted, complete = self._read_sample()
-        head, left = [], wanted
-        for _, block in blocks:
-            if left > 0 and len(block.lines):
-                head.append(replace(block, table=block.table.slice(0, left), lines=block.lines[:left]))
-                left -= len(block.lines)
-        if not head:
-            raise self._failure or self._no_rows(blocks)
-        source = self._inputs.sources[next(piece.file for piece, block in blocks if len(block.lines))]
-        sample = Sample(head, complete, source, self._options)
+        head = Head(self._inputs, self._pieces)
+        self._failure, sample = head.failure, head.sample()
         self._converter = Converter(self._choose_fields(sample), sample.sparse, self._options)
-        misled = self._converter.hints.decimal != hints.decimal or not hints.numeric <= self._converter.hints.numeric
-        for piece, block in blocks:
-            self._ready.append(
-                self._parsed(piece) if misled and hints.numeric else (piece, self._convert(piece, block))
-            )
+        reusable = head.suits(self._converter.hints)
+        for piece, block in head.blocks:
+            self._ready.append((piece, self._convert(piece, block)) if reusable else self._parsed(piece))
         if self._options.shuffle:
             self._shuffle(saved)
         else:
-            last = np.concatenate([rows.places for _, rows in self._ready])[:wanted][-1]
+            last = np.concatenate([rows.places for _, rows in self._ready])[sample.rows - 1]
             parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows in self._ready]
-            self._fit(concatenate(parts), complete)
-
-    def _read_sample(self) -> tuple[list[tuple[Piece, Block]], Hints, int, bool]:
-        """Read enough to plan from. Return it, how it was parsed, the sample's size, and whether that is all."""
-        blocks: list[tuple[Piece, Block]] = []
-        hints, wanted, rows, size, since = Hints(), _SAMPLE_ROWS, 0, 0, None
-        try:
-            for piece in self._pieces:
-                if piece:
-                    block = piece.parse(hints)
-                    if not rows and block.bad and not self._options.skip_bad_rows:
-                        line = min(block.bad)
-                        if not len(block.lines) or line < block.lines[0]:  # more input could not help
-                            raise self._bad_row(place(piece.file, line), Problem(block.bad[line]), [])
-                    if not rows and len(block.lines):
-                        wanted = min(wanted, max(_SAMPLE_CELLS // max(block.table.num_columns, 1), 20))
-                        hints, since = first_hints(block), self._inputs.waited
-                    blocks.append((piece, block))
-                    rows, size = rows + len(block.lines), size + len(piece.data) + 100 * len(block.bad)
-                late = since is not None and self._inputs.waited - since >= _SAMPLE_WAIT
-                if rows > wanted or size > _SAMPLE_BYTES or (late and not self._options.shuffle):
-                    return blocks, hints, wanted, False
-        except ReadError as error:
-            self._failure = error
-        return blocks, hints, wanted, self._failure is None
-
-    def _no_rows(self, blocks: list[tuple[Piece, Block]]) -> ReadError:
-        for piece, block in blocks:
-            if block.bad:
-                line = min(block.bad)
-                return self._inputs.sources[piece.file].error(f"no row can be read; {block.bad[line]}", line)
-        header = any(block.table.num_columns and block.header and block.sparse is None for _, block in blocks)
-        return self._inputs.sources[0].error("there is a header but no rows" if header else "it is empty: no rows")
+            self._fit(concatenate(parts), sample.complete)
 
     def _shuffle(self, saved: dict[str, Any] | None) -> None:
         self._ready = deque(list(self._converted()))
@@ -344,7 +272,9 @@ class Stream(ABC, Generic[B]):
             if end >= max(place(piece.file, piece.first), self._place):
                 self._advance(piece, end, pending)
             if fatal is not None:
-                raise self._bad_row(fatal, rows.problems[fatal], [note for at, note in rows.notes if at == fatal])
+                raise bad_row(
+                    self._inputs.files, fatal, rows.problems[fatal], [note for at, note in rows.notes if at == fatal]
+                )
 
     def _is_fatal(self, event: Problem | str) -> bool:
         return isinstance(event, Problem) and not (event.expected or self._options.skip_bad_rows)
@@ -362,14 +292,6 @@ class Stream(ABC, Generic[B]):
                 column = f" in column {quote(event.column)}" if event.column else ""
                 self._warn(f"skipped, because{column} {event.cause}", at, key=f"skipped {self.skipped}")
         self._piece, self._place = piece, to
-
-    def _bad_row(self, at: int, problem: Problem, notes: list[str]) -> BadRowError:
-        where = _where(self._files(), at) + (f", column {quote(problem.column)}" if problem.column else "")
-        remedy = f"{problem.remedy}, or skip" if problem.remedy else "Skip"
-        cause = "; ".join([problem.cause, *notes])
-        message = f"{where}: {cause}. {remedy[0].upper()}{remedy[1:]} such rows with {option('skip_bad_rows')}."
-        file, line = file_and_line(at)
-        return BadRowError(message, self._inputs.sources[file].name, line, problem.column)
 
     def _shuffled_rows(self, everything: Rows, size: int) -> Iterator[Rows]:
         while len(self._order):

@@ -53,6 +53,7 @@ FORMS = {
     "line break in a cell": CLEAN.replace("São Paulo", '"São\nPaulo"', 1),
     "line break in a name": CLEAN.replace("count", '"head\ncount"'),
     "empty rows": lines("", HEADER, ROWS[0], "", ",,,", "  ", *ROWS[1:], ",,,", ""),
+    "many empty columns": lines(*(line + "," * 9 for line in CLEAN.splitlines())),
     "empty columns": lines(*(f",{line},," for line in CLEAN.splitlines())),
     "separator after each row": lines(HEADER, *(f"{row}," for row in ROWS)),
     "separator after the header": lines(f"{HEADER},", *ROWS),
@@ -114,6 +115,15 @@ def test_a_bad_first_row_is_not_taken_for_a_header(load):
     for text, line in [("a,b,y\nx,2,0\n3,4,1\n5,6,0\n", 2), ("1,2,x\n3,4,1.5\n5,6,2.5\n7,8,3.5\n", 1)]:
         with pytest.raises(io.BadRowError, match=f"line {line}"):
             load(text, target=-1)
+
+
+def test_a_first_row_with_many_gaps_is_not_taken_for_a_title(load):
+    assert load("Paris,,,,,1\nRome,1,2,3,4,1\nOslo,2,2,3,4,0\n", target=-1).lines == [1, 2, 3]
+
+
+def test_an_extra_cell_in_every_row_is_not_taken_for_row_names(load):
+    with pytest.raises(io.BadRowError, match="line 2: the line has 3 cells"):
+        load("x,y\n1,5,0\n2,5,1\n7,25,1\n")
 
 
 def test_an_eight_bit_name_needs_the_encoding(load):

@@ -112,6 +112,11 @@ def test_ambiguous_dates_need_the_option(load):
     assert np.diff(load(text, date_order="mdy").X[:, 0]) == 60
 
 
+def test_a_late_ambiguous_date_is_not_guessed(load, small):
+    with small(), pytest.raises(io.BadRowError, match=r"line 32.*could be two dates.*--date-order"):
+        load(column(["2024-01-02"] * 30 + ["01/02/2024"]))
+
+
 def test_an_impossible_date_is_a_bad_row(load):
     with pytest.raises(io.BadRowError, match="line 4, column 'x': '2024-02-30' is not a date"):
         load(column(["2024-02-27", "2024-02-28", "2024-02-30"]))

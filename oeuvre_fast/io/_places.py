@@ -1,0 +1,64 @@
+"""Where a row came from, and how to say so."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast.io._errors import BadRowError, option, quote
+
+# A place is a file's index and a line in it, packed in one integer that grows along the input.
+_LINE_BITS = 40
+
+Files = list[tuple[str, str]]  # each file's name, and whether it has "line"s or "row"s
+
+
+def place(file: int, line: Any) -> Any:
+    return (file << _LINE_BITS) + line
+
+
+def file_and_line(place: int) -> tuple[int, int]:
+    return divmod(int(place), 1 << _LINE_BITS)
+
+
+class Problem(NamedTuple):
+    """Why a row cannot be used. An `expected` one is skipped and counted even without `skip_bad_rows`."""
+
+    cause: str
+    column: str | None = None
+    remedy: str | None = None
+    expected: bool = False
+
+
+def where(files: Files, at: int) -> str:
+    file, line = file_and_line(at)
+    return f"{files[file][0]}, {files[file][1]} {line}"
+
+
+def bad_row(files: Files, at: int, problem: Problem, notes: list[str]) -> BadRowError:
+    column = f", column {quote(problem.column)}" if problem.column else ""
+    remedy = f"{problem.remedy[0].upper()}{problem.remedy[1:]}, or skip" if problem.remedy else "Skip"
+    cause = "; ".join([problem.cause, *notes])
+    message = f"{where(files, at)}{column}: {cause}. {remedy} such rows with {option('skip_bad_rows')}."
+    file, line = file_and_line(at)
+    return BadRowError(message, files[file][0], line, problem.column)
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Rows that know where they came from."""
+
+    _places: np.ndarray = field(repr=False)
+    _files: Files = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def origin(self, row: int) -> tuple[str, int]:
+        """The file and line (from 1) of this batch's `row` (from 0). Parquet and .npy count rows as lines."""
+        file, line = file_and_line(self._places[row])
+        return self._files[file][0], line
+
+    def where(self, row: int) -> str:
+        """`origin` in words, such as "a.csv, line 12"."""
+        return where(self._files, self._places[row])
