@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -34,6 +35,9 @@ def _start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. An error is a line or two, unless OEUVRE_DEBUG is set."""
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # closed by whoever started the process
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         return app(arguments, prog_name="oeuvre", standalone_mode=False) or 0
     except (KeyboardInterrupt, typer.Abort):

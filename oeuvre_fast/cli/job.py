@@ -64,6 +64,8 @@ class Job:
                 hidden = self._output.quiet or self._output.jsonl
                 self._show = stack.enter_context(progress(self._news, log_seconds=1 if endless else 10, hidden=hidden))
                 saved = self._checkpoint.load()
+                if endless and all(name == "-" or os.path.exists(name) for name in self._files):
+                    self._panel.warm_up()
                 resume = {"resume": saved["reader"], "append": self._append} if saved else {}
                 try:
                     reader = stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
@@ -105,7 +107,8 @@ class Job:
             stack.callback(self._trace.close)
         if not self._output.quiet:
             terminal.tell(report.plan(plan), "")
-        self._started = True
+        self._started, self._news = True, "Starting"
+        self._show(0, None, self._news)
         self._tell_warnings()
 
     def _should_end(self) -> bool:

@@ -9,7 +9,9 @@ from oeuvre_fast.cli import specs
 from oeuvre_fast.cli.errors import UsageError
 from oeuvre_fast.cli.flags import DecisionFlags
 from oeuvre_fast.cli.records import Table
+from oeuvre_fast.columns import NOTHING
 from oeuvre_fast.estimators.base import Estimator
+from oeuvre_fast.estimators.recorder import Recorder
 
 ESTIMATORS = {
     "blended": of.BlendedOeuvre,
@@ -40,6 +42,11 @@ class Panel:
             self.monitor, self.stop = _monitor(flags), _stopping_rule(flags)
         except ValueError as error:
             raise UsageError(f"the stopping or alert flags cannot be used: {error}") from None
+
+    def warm_up(self) -> None:
+        """Load the usual kernels now, so that the first rows from a pipe need not wait for them."""
+        usual = [ESTIMATORS[name]() for name in _WITH_PAIRS]
+        Recorder([*self.fed.values(), *usual], 0, 0).feed(NOTHING, NOTHING, NOTHING)
 
     def complete(self, has_previous: bool) -> None:
         """Add the usual estimators, once it is known which the losses allow."""

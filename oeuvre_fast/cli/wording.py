@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 ESTIMATORS = {
-    "blended": ("Blended", "the least error; follows drift"),
-    "oeuvre": ("OEUVRE", "unbiased on shuffled rows, but noisier"),
+    "blended": ("Blended", "least error, follows drift"),
+    "oeuvre": ("OEUVRE", "unbiased if shuffled, but noisier"),
     "prequential": ("Prequential", "mean of all losses so far; lags"),
     "window": ("Window", "mean of the latest losses"),
     "ema": ("EMA", "exponential moving average"),
