@@ -4,7 +4,7 @@ import oeuvre_fast as of
 from benchmarks.common import sized
 
 
-def _study(kind, seeds, steps):
+def make_study(kind, seeds, steps):
     from oeuvre_fast.studies import Classification, Experts, LinearRegression, Study, Tuned
 
     stream, learner = {
@@ -23,8 +23,8 @@ class Streams:
     param_names = ("stream",)
 
     def setup(self, kind):
-        _study(kind, 1, 100).run()
-        self.study = _study(kind, sized(200, 2), sized(10_000, 100))
+        make_study(kind, 1, 100).run()
+        self.study = make_study(kind, sized(200, 2), sized(10_000, 100))
 
     def time_study(self, kind):
         self.study.run(threads=1)
@@ -36,10 +36,10 @@ class Memory:
     timeout = 300
 
     def setup_cache(self):
-        _study("regression", 1, 100).run()  # in another process, so that the compiler's memory is not counted
+        make_study("regression", 1, 100).run()  # in another process, so that the compiler's memory is not counted
 
     def peakmem_study(self, *arguments):
         size = arguments[-1]
         seeds = sized(10_000, 4) * (10 if "seeds" in size else 1)
-        steps = sized(2000, 100) * (10 if "steps" in size else 1)
-        _study("regression", seeds, steps).run(threads=2)
+        steps = sized(1000, 100) * (10 if "steps" in size else 1)
+        make_study("regression", seeds, steps).run(threads=2)

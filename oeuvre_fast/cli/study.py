@@ -59,6 +59,9 @@ def experiments(
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The table's column to predict. By default the last.")
     ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="T", help="The table's: regression, binary or multiclass. By default guessed.")
+    ] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="linear-regression, expert-advice, neural-networks or network-on-table."),
@@ -73,17 +76,17 @@ def experiments(
     """
     from oeuvre_fast import io, studies
 
-    if target is not None and table is None:
-        raise UsageError("--target needs --table")
+    if table is None and (target or task):
+        raise UsageError("--target and --task need --table")
     with _ready(flags):
         rows = None
         if table is not None:
             try:
-                rows = studies.Table.read(table, target=target, standardise=True)
+                rows = studies.Table.read(table, target=target, task=task, standardise=True)
             except io.ReadError:  # only svmlight can do without a target
                 if target is not None:
                     raise
-                rows = studies.Table.read(table, target=-1, standardise=True)
+                rows = studies.Table.read(table, target=-1, task=task, standardise=True)
         plans = studies.experiments(table=rows, seeds=seeds)
         typed = {name.replace("-", "_"): name for name in plans}
         reports: dict[str, Any] = {}

@@ -54,7 +54,8 @@ def _plain(value: Any, within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, np.ndarray):
         data = repr(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
         return {"shape": list(value.shape), "dtype": str(value.dtype), "sha256": hashlib.sha256(data).hexdigest()}
-    value = getattr(value, "py_func", value)  # of a Numba function
+    for inner in "fget", "__func__", "py_func":  # of a property, a static method, and a Numba function
+        value = getattr(value, inner, value)
     if isinstance(value, type | FunctionType):
         return value.__name__ if is_built_in(value) else f"{value.__name__} {_code_digest(value, within)}"
     if isinstance(value, Mapping):

@@ -125,8 +125,8 @@ def mean(values: np.ndarray) -> float:
     return result / len(values)
 
 
-class BuiltIn(NamedTuple):
-    """A built-in stream, reached through addresses, so that a learner is compiled once for all of them."""
+class Connection(NamedTuple):
+    """A stream reached through addresses, so that a learner is compiled once for all of them."""
 
     addresses: tuple[int, int, int, int]
     world: World
@@ -147,16 +147,16 @@ class BuiltIn(NamedTuple):
         return self.world.run[0].truth
 
 
+def blank_world() -> World:
+    v, table = np.empty(0), np.empty((2, 0))
+    return World(0.0, 1.0, 0.0, 0, 0.0, 0.0, np.zeros(1, _RUN), table, v, np.empty(0, np.int64), v, v, table, v)
+
+
 @functools.cache
-def _addresses(kind: type[World]) -> tuple[int, int, int, int]:
-    v, table = np.empty(0), np.empty((2, 2))
-    world = kind(0.0, 0.0, 0.0, 0, 0.0, 0.0, np.zeros(1, _RUN), table, v, np.empty(0, np.int64), v, v, table, v)
-    return (
-        address_of(_begin, world, 0),
-        address_of(_fill, world, 0, 0, v, v),
-        address_of(_set_probes, world, 0),
-        address_of(_truth, world, 0, v),
-    )
+def addresses_of(kind: type[World], *kernels: Callable[..., int]) -> Any:
+    world, v = kind(*blank_world()), np.empty(0)
+    arguments = (0,), (0, 0, v, v), (0,), (0, v)
+    return tuple(address_of(kernel, world, *args) for kernel, args in zip(kernels, arguments, strict=True))
 
 
 def _sample(kernel: Any, seed: int, batch: int, X: np.ndarray, y: np.ndarray) -> None:
@@ -206,6 +206,11 @@ def require_task(learner: Learner, *tasks: str) -> None:
         )
 
 
+def require_classes(learner: Learner, count: int) -> None:
+    require_task(learner, *[BINARY] * (count == 2), MULTICLASS)
+    class_codes(learner, np.arange(count))
+
+
 def class_codes(learner: Learner | None, labels: np.ndarray) -> np.ndarray:
     """What the learner's kernel takes for each label. With no learner, its position."""
     if learner is None:
@@ -230,24 +235,22 @@ class Drifting(Stream):
         if drift is None and (drift_at is not None or drift_size != 1):
             raise ValueError('drift_at and drift_size need drift="sudden" or drift="gradual"')
 
-    def _connect(self, kind: Callable[..., World], steps: int, normals: int = 0, **fields: Any) -> BuiltIn:
+    def _connect(self, kind: type[World], steps: int, normals: int = 0, **fields: Any) -> Connection:
         """The kernel of a stream that takes this many normal numbers for each row."""
         normals = -(-normals // PAIR) * PAIR
         rows = max(1, _AT_ONCE // max(PAIR, normals))
         gradual = self.drift == "gradual"
         start = float(round(steps * ((0.0 if gradual else 0.5) if self.drift_at is None else self.drift_at)))
-        fields = {"population": 0, "noise": 0.0, "shape": 0.0, "concept": np.empty((2, 0))} | fields
-        world = kind(
+        world = blank_world()._replace(
             drift_from=start,
             drift_steps=max(1.0, steps - start) if gradual else 1.0,
             drift_size=self.drift_size if self.drift else 0.0,
-            run=np.zeros(1, _RUN),
             keys=np.empty(rows, np.int64),
             shares=np.empty(rows),
             normals=padded(rows * normals),
-            **dict.fromkeys(("codes", "targets"), np.empty(0)) | fields,
+            **fields,
         )
-        return BuiltIn(_addresses(kind), World(*world), world.probes, world.targets)  # type: ignore[arg-type]
+        return Connection(addresses_of(kind, _begin, _fill, _set_probes, _truth), world, world.probes, world.targets)
 
 
 def checked_tails(tails: float | None) -> float | None:

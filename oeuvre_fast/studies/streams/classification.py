@@ -9,8 +9,7 @@ from oeuvre_fast.kernels.access import load, store
 from oeuvre_fast.kernels.lanes import WIDTH, sqrt
 from oeuvre_fast.kernels.pointers import part
 from oeuvre_fast.learners.base import Learner
-from oeuvre_fast.losses import BINARY, MULTICLASS
-from oeuvre_fast.studies.streams.base import Drifting, World, checked_tails, class_codes, require_task
+from oeuvre_fast.studies.streams.base import Drifting, World, checked_tails, class_codes, require_classes
 from oeuvre_fast.studies.streams.random import child, pick, scaled_normal, student
 
 
@@ -67,8 +66,7 @@ class Classification(Drifting):
         self.population = self._probe_count = whole_number("population", population)
 
     def _check(self, learner: Learner) -> None:
-        require_task(learner, *[BINARY] * (self.classes == 2), MULTICLASS)
-        class_codes(learner, np.arange(self.classes))
+        require_classes(learner, self.classes)
 
     def _decode(self, y: np.ndarray) -> np.ndarray:
         return y.astype(np.int64)
