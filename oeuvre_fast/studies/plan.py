@@ -18,7 +18,16 @@ class Entry:
 
     name: str
     candidates: list[Estimator]
-    tuned: bool
+    tuned_arguments: tuple[str, ...]
+
+    @property
+    def tuned(self) -> bool:
+        return bool(self.tuned_arguments)
+
+    def setting(self, candidate: Estimator) -> str:
+        """Like its repr, but with each tuned argument even where that has its default value."""
+        chosen = ", ".join(f"{name}={getattr(candidate, name)!r}" for name in self.tuned_arguments)
+        return f"{type(candidate).__name__}({chosen})" if chosen else repr(candidate)
 
 
 @dataclass(frozen=True)

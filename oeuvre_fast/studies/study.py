@@ -206,7 +206,6 @@ def _entries(estimators: Any, learner: Learner) -> list[Entry]:
         pairs.append((name, one))
     entries = []
     for name, one in _named("estimators", pairs).items():
-        tuned = isinstance(one, Tuned)
-        candidates = one._candidates() if tuned else [one]
+        candidates, tuned = (one._candidates(), tuple(one.grid)) if isinstance(one, Tuned) else ([one], ())
         entries.append(Entry(name, [_new(candidate, Estimator, "Oeuvre()") for candidate in candidates], tuned))
     return entries

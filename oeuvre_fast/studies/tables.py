@@ -56,7 +56,7 @@ def _rows(plan: Plan, cell: Cell, outcome: Outcome) -> Iterator[tuple[str, int, 
 
     def row(i: int, place: Any) -> dict[str, Any]:
         entry, estimator = owners[i]
-        labels = {"estimator": entry.name, "hindsight": entry.tuned, "setting": repr(estimator)}
+        labels = {"estimator": entry.name, "hindsight": entry.tuned, "setting": entry.setting(estimator)}
         return labels | counts | {name: values[i, place] for name, values in measures.items()}
 
     def best(entry: Entry, place: int) -> int:
