@@ -17,6 +17,7 @@ from oeuvre_fast.estimators.base import Estimator
 from oeuvre_fast.estimators.fading import Prequential
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.extend import estimator as own
+from oeuvre_fast.extend.settings import OwnSettings
 from oeuvre_fast.features import Features, read_only
 from oeuvre_fast.kernels.cache import specialise
 from oeuvre_fast.kernels.compose import is_built_in
@@ -39,7 +40,7 @@ class ContractError(AssertionError):
 
 
 def check(part: Any, X: Any = None, y: Any = None) -> None:
-    """Try a learner, loss or estimator on made-up data, and raise `ContractError` at the first rule that it breaks.
+    """Try a learner, loss, estimator or stream, and raise `ContractError` at the first rule that it breaks.
 
     Args:
         part: An object, or a plain function for a regression loss. It is left as it is.
@@ -51,6 +52,8 @@ def check(part: Any, X: Any = None, y: Any = None) -> None:
             _check_learner(part, X, y)
         elif isinstance(part, Estimator):
             _check_estimator(part)
+        elif isinstance(part, OwnSettings) and hasattr(part, "check"):  # a stream, which this package cannot import
+            part.check()
         elif isinstance(part, str | losses.Loss) or (callable(part) and not isinstance(part, type)):
             _check_loss(part, y)
         else:
