@@ -28,9 +28,10 @@ def draw_over_time(table: pa.Table, measure: str, path: Path) -> Any:
         for key, series in _grouped(cell, "estimator").items():
             steps, (mean, margin) = [row["step"] for row in series], _with_margin(series, measure)
             if np.isfinite(mean).any():
-                style = "--" if series[0]["hindsight"] else "-"
+                tuned = series[0]["hindsight"]
+                style = {"linestyle": "--", "linewidth": 0.8} if tuned else {"linewidth": 1.3, "zorder": 3}
                 marker = "o" if len(steps) == 1 else None
-                (handles[key[0]],) = ax.plot(steps, mean, style, color=colours[key], linewidth=1.2, marker=marker)
+                (handles[key[0]],) = ax.plot(steps, mean, color=colours[key], marker=marker, **style)
                 if measure in ("rmse", "mae", "width") and np.nanmin(mean) > 0:
                     ax.set_yscale("log")
                     margin = np.minimum(margin, 0.9 * mean)

@@ -51,7 +51,7 @@ def connect(start: Function, draw: Function, true_loss: Function, record: np.dty
             x = part(X, i * width, width)
             x[:] = 0.0
             drawn = own_draw(state, memory, (first_row + i) // batch + 1, x)
-            y[i] = size = 0.0 if drawn is None else float(drawn)
+            y[i] = size = 0.0 if drawn is None else 1.0 * drawn
             for j in range(width):
                 size += x[j]
             if not math.isfinite(size):
