@@ -51,7 +51,7 @@ def loss_kernel(value: Callable[..., Any], slope: Callable[..., Any] | None) -> 
     def central_difference(score: float, y: float) -> float:
         reach = max(1e-5, 1e-8 * max(abs(score), abs(y)))
         above, below = score + reach, score - reach
-        return (float(loss(above, y)) - float(loss(below, y))) / (above - below)
+        return (np.float64(loss(above, y)) - np.float64(loss(below, y))) / (above - below)
 
     gradient = njit(central_difference, **INLINED)
     if slope is not None:
@@ -61,10 +61,10 @@ def loss_kernel(value: Callable[..., Any], slope: Callable[..., Any] | None) -> 
         def from_user(self) -> None: ...
 
         def value(self, score: float, y: float) -> float:
-            return float(loss(score, y))
+            return np.float64(loss(score, y))
 
         def slope(self, score: float, y: float) -> float:
-            return float(gradient(score, y))
+            return np.float64(gradient(score, y))
 
     return OwnLoss()
 
@@ -81,9 +81,9 @@ def class_loss_kernel(value: Callable[..., Any], slope: Callable[..., Any] | Non
             score = scores[c]
             reach = max(1e-5, 1e-8 * abs(score))
             scores[c] = score + reach
-            above = float(loss(scores, y))
+            above = np.float64(loss(scores, y))
             scores[c] = score - reach
-            result[c], scores[c] = (above - float(loss(scores, y))) / (2 * reach), score
+            result[c], scores[c] = (above - np.float64(loss(scores, y))) / (2 * reach), score
         return result
 
     gradient, result = compile_own(slope or central_differences, *kinds)
@@ -99,7 +99,7 @@ def class_loss_kernel(value: Callable[..., Any], slope: Callable[..., Any] | Non
             for score in scores.values:
                 if not np.isfinite(score):
                     return np.nan
-            return float(loss(scores.values, int(y)))
+            return np.float64(loss(scores.values, int(y)))
 
         def slope(self, scores: Any, y: float) -> None:
             slopes = gradient(scores.values, int(y))

@@ -131,7 +131,12 @@ class LinearAverage(NamedTuple):
                 _add_weights(self, signed(0), self.sums.size, 1.0)
 
     def per_feature(self) -> tuple[str, ...]:
-        return ("sums", "stamps") if self.lazy and not self.shrinks else ()
+        return ("sums", "stamps") if self.lazy else ()
+
+    @property
+    def needs_whole_copy(self) -> bool:
+        """Restarting the clock changes every sum, and a sum may still be owed a weight that has since underflowed."""
+        return self.shrinks
 
     def coefficients(self) -> tuple[np.ndarray, Any]:
         s, width, (weights, intercepts) = self.state[0], len(self.stamps), self.inner.coefficients()

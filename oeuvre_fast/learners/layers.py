@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 
 from oeuvre_fast.kernels.access import load_whole, store_whole
-from oeuvre_fast.kernels.compose import choose, inline
+from oeuvre_fast.kernels.compose import NO_RUNTIME, OPTIONS, choose, inline
 from oeuvre_fast.kernels.lanes import WIDTH, fma, lanes, padded
 from oeuvre_fast.kernels.loop import Scores, slope
 from oeuvre_fast.kernels.pointers import part, signed
 from oeuvre_fast.kernels.rows import is_sparse_type, length
+
+# These loops are long enough to be called; a copy at each use would only slow the compile.
+shared = register_jitable(**OPTIONS, **NO_RUNTIME)
 
 
 def whole_lanes(size: int) -> int:
@@ -43,7 +47,7 @@ def _add_term(sums: Any, layer: np.ndarray, stride: int, k: int, row: Any, i: in
     return fma(x, load_whole(layer, feature * stride + k), sums)
 
 
-@inline
+@shared
 def apply_layer(layer: np.ndarray, scale: float, biases: np.ndarray, row: Any, out: np.ndarray) -> None:
     """out = scale * row @ layer + biases. The length of `out` is the stride."""
     stride, size = len(out), length(row)
@@ -61,7 +65,7 @@ def apply_layer(layer: np.ndarray, scale: float, biases: np.ndarray, row: Any, o
         store_whole(out, k, fma(scale, (a + b) + (c + d), load_whole(biases, k)))
 
 
-@inline
+@shared
 def add_outer(layer: np.ndarray, row: Any, factor: float, slopes: np.ndarray) -> None:
     """layer += factor * outer(row, slopes). The length of `slopes` is the stride."""
     stride = len(slopes)

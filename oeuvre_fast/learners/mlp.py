@@ -21,6 +21,7 @@ from oeuvre_fast.learners.layers import (
     entry,
     make_layer,
     replace_by_slopes,
+    shared,
     whole_lanes,
 )
 from oeuvre_fast.learners.schedule import GradientLearner, Schedule, step_size
@@ -65,7 +66,7 @@ def _activate(x: Any, tanh: bool) -> Any:
     return maximum(x, 0.0)
 
 
-@inline
+@shared
 def forward(k: Any, parameters: Parameters, row: Any) -> Any:
     """The score of a row under these parameters. Every layer's outputs are left in the scratch."""
     units, rest, layer = k.scratch.units, parameters.rest, k.layers[0]

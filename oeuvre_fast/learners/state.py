@@ -2,7 +2,7 @@
 
 By convention, a field whose name starts with `scratch` holds nothing between steps, and a read-only array is a
 setting. A kernel's `per_feature()` names the arrays that a sparse row changes only at its own features, and its
-`undo(saved)` reverts any exception to that.
+`undo(saved)` reverts any exception to that. A part with `needs_whole_copy` set turns this off for the whole kernel.
 """
 
 from collections.abc import Callable, Iterator
@@ -37,9 +37,10 @@ def arrays_of(kernel: Any) -> dict[str, np.ndarray]:
 
 def snapshot(kernel: Any, rows: Any) -> Callable[[], None]:
     """Return a function that undoes whatever the kernel learns from these rows. Sparse rows cost their non-zeros."""
-    saved = []
-    for _, part in parts_of(kernel):
-        sparse = part.per_feature() if isinstance(rows, SparseRows) and hasattr(part, "per_feature") else ()
+    saved, parts = [], [part for _, part in parts_of(kernel)]
+    lazy = isinstance(rows, SparseRows) and not any(getattr(part, "needs_whole_copy", False) for part in parts)
+    for part in parts:
+        sparse = part.per_feature() if lazy and hasattr(part, "per_feature") else ()
         copies = {}
         for name, array in _own_arrays(part).items():
             touched = name in sparse and len(array) > 4 * len(rows.indices)

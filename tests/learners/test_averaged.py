@@ -32,14 +32,19 @@ def test_a_sparse_row_touches_only_its_own_sums():
     assert set(np.flatnonzero(learner._kernel.sums != before)) <= set(X[[-1, 0, 1, 2]].nonzero()[1])
 
 
-@pytest.mark.parametrize("make", [of.FTL, of.RDA, of.FTRL, lambda: of.OMD(mirror="entropic")])
-def test_the_model_is_the_mean_of_the_learners_own(make):
-    rows, inner, averaged, models = rng.normal(size=(12, 3)), make(), of.Averaged(make(), start=2), []
-    for i in range(12):
-        of.evaluate(inner, rows[i : i + 1], Y[i : i + 1])
-        models.append([*inner.coef_, inner.intercept_])
-    of.evaluate(averaged, rows, Y[:12])
-    np.testing.assert_allclose([*averaged.coef_, averaged.intercept_], np.mean(models[2:], axis=0), rtol=1e-9)
+@pytest.mark.parametrize(
+    ("inner", "model"),
+    [
+        (of.FTL(), ref.FTL(400)),
+        (of.RDA(l1=0.01), ref.DualAveraging(400, per_step=True, l1=0.01)),
+        (of.FTRL(), ref.FTRL(400)),
+        (of.OMD(mirror="entropic"), ref.ExponentiatedGradient(400, radius=400, signed=True)),
+    ],
+)
+def test_other_learners_equal_the_reference_on_sparse_rows(inner, model):
+    trace = of.evaluate(of.Averaged(inner, start=2), sparse.csr_array(X[:100]), Y[:100])
+    expected = ref.loss_pairs(ref.Averaged(model, start=2), X[:100], Y[:100])
+    np.testing.assert_allclose([trace.current, trace.previous], expected, rtol=1e-9)
 
 
 def test_says_which_way_round_to_wrap():

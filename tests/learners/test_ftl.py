@@ -35,7 +35,9 @@ def test_a_long_run_with_constant_and_collinear_features_stays_exact():
     X = np.column_stack([Z, Z[:, 0], np.full(len(y), 1e9), np.zeros(len(y))])
     a, b, intercept = np.linalg.lstsq(np.column_stack([Z, np.ones(len(y))]), y)[0]
     learner = fitted(X, y, ridge=1e-4)
-    np.testing.assert_allclose(learner.coef_, [a / 2, b, a / 2, 0, 0], rtol=1e-6)
+    first, second, twin, constant, zero = learner.coef_
+    np.testing.assert_allclose([first + twin, second, constant, zero], [a, b, 0, 0], rtol=1e-9)
+    assert first == pytest.approx(twin, rel=1e-3)  # only the ridge ties them, and it is 10**10 times the smaller
     np.testing.assert_allclose(learner.predict(X[:100]), Z[:100] @ [a, b] + intercept, atol=1e-9)
 
 
