@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -68,10 +69,23 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], from_python: bo
         dispatcher = njit(clone, cache=keep, **options)
     except RuntimeError:  # there is no writable cache folder
         dispatcher = njit(clone, **options)
-    dispatcher.compile(signature)
+    with _collector_paused():
+        dispatcher.compile(signature)
     if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
         _prune(Path(dispatcher.stats.cache_path), stem, clone.__qualname__)
     return dispatcher.overloads[signature]
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes a great many objects, and the garbage collector would walk them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _digest(data: bytes) -> str:

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 from numba import types
 from numba.extending import overload
 
+from oeuvre_fast.kernels.pipeline import InlineOnly
+
 PACKAGE = __name__.partition(".")[0]
 
 # Fast maths stays off everywhere: it breaks NaN checks, and lets the compiler pick the order of a sum.
@@ -23,7 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def choose(stub: Callable[..., Any]) -> Callable[[Function], Function]:
     """Decorate a function that picks the body of `stub` from the Numba types of its arguments."""
-    return overload(stub, jit_options=INLINED | NO_RUNTIME, strict=False)
+    return overload(stub, jit_options=INLINED | NO_RUNTIME | {"pipeline_class": InlineOnly}, strict=False)
 
 
 def inline(function: Function) -> Function:
