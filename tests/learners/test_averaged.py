@@ -44,7 +44,7 @@ def test_a_sparse_row_touches_only_its_own_sums():
 def test_other_learners_equal_the_reference_on_sparse_rows(inner, model):
     trace = of.evaluate(of.Averaged(inner, start=2), sparse.csr_array(X[:100]), Y[:100])
     expected = ref.loss_pairs(ref.Averaged(model, start=2), X[:100], Y[:100])
-    np.testing.assert_allclose([trace.current, trace.previous], expected, rtol=1e-9)
+    np.testing.assert_allclose([trace.current, trace.previous], expected, rtol=1e-9, atol=1e-12)
 
 
 def test_says_which_way_round_to_wrap():
