@@ -1,4 +1,4 @@
-"""Whole runs from a file: reading, training and estimating."""
+"""Whole runs from a file: reading, training and estimating. Ours parse on a second thread, as Vowpal Wabbit does."""
 
 from functools import partial
 from pathlib import Path
