@@ -1,0 +1,109 @@
+"""One of each public kind of object, and how to take it along a stream. A new kind needs one line in CASES."""
+
+import numpy as np
+from scipy import sparse
+
+import oeuvre_fast as of
+
+ROWS, CUT, WIDTH = 900, 437, 5
+
+
+def make_stream():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(ROWS, WIDTH))
+    y = X @ rng.normal(size=WIDTH) / 2 + 0.3 * rng.normal(size=ROWS)
+    # The loss jumps on each side of the cut, so that a monitor has an alert to keep and another to come.
+    step = np.arange(ROWS)
+    current = rng.uniform(0.1, 0.3, ROWS) + 0.4 * (((step > 200) & (step < 260)) | (step > 750))
+    return {"X": X, "y": y, "current": current, "previous": current + 0.02 * rng.normal(size=ROWS) / (step + 1) ** 0.5}
+
+
+def part(stream, start, stop):
+    return {name: column[start:stop] for name, column in stream.items()}
+
+
+def estimate(estimator, s):
+    trace = estimator.update_many(s["current"], s["previous"], every=25)
+    return np.concatenate([trace.to_frame().to_numpy().ravel(), [estimator.steps]])
+
+
+def alert_numbers(monitor):
+    return [number for alert in monitor.alerts for number in (alert.step, alert.estimate, *alert.interval)]
+
+
+def watch(monitor, s):
+    return np.concatenate([estimate(monitor, s), alert_numbers(monitor)])
+
+
+def watch_keys(monitor, s):
+    monitor.update_many([7 if y > 0 else "=a" for y in s["y"]], s["current"], s["previous"])
+    return np.concatenate([monitor.steps, monitor.estimate, *monitor.interval(), alert_numbers(monitor)])
+
+
+def trained_on(rows=lambda X: X, targets=lambda y: y):
+    def train(learner, s):
+        trace = of.evaluate(learner, rows(s["X"]), targets(s["y"]), estimator=of.Prequential(), every=25)
+        return np.concatenate([trace.current, trace.previous, trace.estimate])
+
+    return train
+
+
+def choose(selection, s):
+    selection.update_many(s["X"], s["y"])
+    figures = [number for row in selection.table() for number in row[3:]]
+    return np.concatenate([selection.leader, selection.trace.estimate, figures])
+
+
+regress = trained_on()
+
+# name: (a function that makes the object, one that advances it and returns numbers that depend on all its state)
+CASES = {
+    "oeuvre": (of.Oeuvre, estimate),
+    "oeuvre with a rate": (lambda: of.Oeuvre(stability=of.OGD().stability), estimate),
+    "oeuvre guaranteed": (lambda: of.Oeuvre(stability="1/sqrt(t)", stability_constant=1, loss_range=(0, 1)), estimate),
+    "blended": (of.BlendedOeuvre, estimate),
+    "prequential": (of.Prequential, estimate),
+    "window": (lambda: of.SlidingWindow(50), estimate),
+    "ema": (lambda: of.EMA(0.02), estimate),
+    "fading": (lambda: of.FadingFactor(0.99), estimate),
+    "adwin": (of.ADWIN, estimate),
+    "monitor": (lambda: of.Monitor(limit=0.3), watch),
+    "monitor of a rise": (of.Monitor, watch),
+    "keyed monitor": (lambda: of.KeyedMonitor(limit=0.3), watch_keys),
+    "stopping": (lambda: of.EarlyStopping(target=0.3, tolerance=0.01, min_steps=500), estimate),
+    "ogd": (lambda: of.OGD(l2=0.01, radius=2), regress),
+    "ogd sparse": (
+        lambda: of.OGD(loss="logistic"),
+        trained_on(lambda X: sparse.csr_array(X * (X > 0.3)), lambda y: np.where(y > 0, "yes", "no")),
+    ),
+    "softmax": (
+        lambda: of.OGD(loss="softmax", classes=3, metric="error_rate"),
+        trained_on(targets=lambda y: np.digitize(y, [-0.5, 0.5])),
+    ),
+    "omd": (lambda: of.OMD(mirror="entropic"), regress),
+    "ftrl": (lambda: of.FTRL(l1=0.1), regress),
+    "rda": (lambda: of.RDA(l1=0.01), regress),
+    "ftl": (lambda: of.FTL(), regress),
+    "averaged": (lambda: of.Averaged(of.OGD()), regress),
+    "mlp": (lambda: of.MLP(hidden=(4,), batch_size=8), regress),
+    "hedge": (lambda: of.Hedge(loss="squared"), regress),
+    "standardised": (lambda: of.Standardised(of.OGD()), regress),
+    "selection": (
+        lambda: of.Selection(
+            {"slow": of.OGD(learning_rate=1e-4), "usual": of.OGD(), 3: of.RDA()}, drop=True, min_steps=200
+        ),
+        choose,
+    ),
+}
+
+
+def table(rows):
+    """CSV text with a category and gaps, made by arithmetic alone so that it is the same under any NumPy."""
+    lines = (
+        f"{i * 37 % 101 / 10},{'' if i % 13 == 0 else i * 11 % 17},{'abc'[i % 3]},{i * 37 % 101 / 20 + i % 3 + i % 5}"
+        for i in range(rows)
+    )
+    return "\n".join(["x,gappy,kind,y", *lines, ""])
+
+
+RUN_FLAGS = ["--target", "y", "--limit", "50", "--estimator", "window:size=20", "--json"]

@@ -1,0 +1,71 @@
+"""Every public object continues from a checkpoint as if nothing had happened, also from one kept on disk."""
+
+import json
+import shutil
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import oeuvre_fast as of
+from oeuvre_fast.checkpoint import FORMAT_VERSION
+from oeuvre_fast.cli import main
+from oeuvre_fast.component import Component
+from tests.checkpoint.cases import CASES, CUT, ROWS, RUN_FLAGS, make_stream, part, table
+
+pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
+
+KEPT = [Path(__file__).parent / f"version-{version}" for version in range(1, FORMAT_VERSION + 1)]
+
+
+def test_every_public_kind_has_a_case():
+    public = {getattr(of, name) for name in of.__all__ if isinstance(getattr(of, name), type)}
+    stateful = {cls for cls in public if issubclass(cls, Component) and cls._get_state is not Component._get_state}
+    assert stateful == {type(make()) for make, _ in CASES.values()}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_loaded_object_continues_with_the_same_numbers(name, tmp_path):
+    make, advance = CASES[name]
+    stream, path = make_stream(), tmp_path / "a.ckpt"
+    plain, saved = make(), make()
+    cuts = [0, 1, *sorted(np.random.default_rng(len(name)).integers(2, CUT, 2)), CUT, ROWS]
+    for start, stop in pairwise(cuts):
+        of.save(saved, path)
+        saved = of.load(path)
+        np.testing.assert_array_equal(
+            advance(saved, part(stream, start, stop)), advance(plain, part(stream, start, stop))
+        )
+    assert type(saved) is type(plain) and repr(saved) == repr(plain)
+
+
+@pytest.mark.parametrize("folder", KEPT, ids=lambda folder: folder.name)
+def test_kept_objects_continue_with_the_same_numbers(folder):
+    kept = of.load(folder / "objects.ckpt")
+    assert len(kept["objects"]) >= 25
+    for name, one in kept["objects"].items():
+        advance = CASES[name][1]
+        np.testing.assert_allclose(advance(one, kept["rest"]), kept["expected"][name], 1e-9, 1e-12, err_msg=name)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_numbers_compared_would_show_a_lost_state(name):
+    make, advance = CASES[name]
+    stream, continued = make_stream(), make()
+    advance(continued, part(stream, 0, CUT))
+    rest = part(stream, CUT, ROWS)
+    assert not np.array_equal(advance(continued, rest), advance(make(), rest))
+
+
+@pytest.mark.parametrize("folder", KEPT, ids=lambda folder: folder.name)
+def test_a_kept_run_resumes(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(folder / "run.ckpt", tmp_path)
+    Path("table.csv").write_text(table(ROWS))
+    assert main(["run", "table.csv", *RUN_FLAGS, "--checkpoint", "run.ckpt"]) == 0
+    out, err = capsys.readouterr()
+    result, expected = json.loads(out), json.loads((folder / "run.json").read_text())
+    assert f"after {CUT} rows" in err and result["rows"] == ROWS
+    for name, estimate in expected["estimates"].items():
+        assert result["estimates"][name] == pytest.approx(estimate, rel=1e-9)
