@@ -48,7 +48,7 @@ def main():
     print("|---" * (len(WIDTHS) + 3) + "|")
     for name, make in LEARNERS.items():
         losses = (np.mean([final_loss(make, width, seed) for seed in range(SEEDS)]) for width in WIDTHS)
-        powers = f"{make().stability.power:g} | {measured_power(make):.2f} |"
+        powers = f"{make().stability.power:g} | {measured_power(make):z.2f} |"
         print(f"| {name} |", *(f"{loss:.3f} |" for loss in losses), powers, flush=True)
 
 
