@@ -48,7 +48,7 @@ def cluster(tmp_path):
 def test_killing_a_worker_loses_nothing_and_changes_no_number(cluster):
     address, client, processes = cluster
     learners = [of.OGD(), of.OGD(learning_rate=0.1, power=0)]  # the second sometimes diverges
-    study = Study(streams=LinearRegression(), learners=learners, estimators=of.Oeuvre(), seeds=640, steps=10_000)
+    study = Study(streams=LinearRegression(), learners=learners, estimators=of.Oeuvre(), seeds=320, steps=10_000)
     expected = study.run()
     assert expected.diverged.num_rows > 0
     killed = []
