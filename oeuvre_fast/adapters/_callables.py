@@ -41,13 +41,15 @@ class Tracked(Pairing):
 
     def update(self, *sample: Any, weight: float | None = None) -> None:
         """Take one sample, such as `x, y`. `weight` is for the estimate; put it in the sample if `learn` needs it."""
-        self._take([_own(part) for part in sample], None if weight is None else self._checked_weight(weight))
+        self._take(list(map(_own, sample)), None if weight is None else self._checked_weight(weight))
 
     def _score(self, model: Any, sample: Any) -> Any:
         loss = self.score(*sample)
+        if isinstance(loss, float):
+            return float(loss)
         if loss is None:
             raise TypeError("score returned None; it must return the model's loss on the sample")
-        return float(loss) if isinstance(loss, float) else loss
+        return loss
 
     def _learn(self, sample: Any) -> None:
         self.learn(*sample)

@@ -79,26 +79,31 @@ class Pairing(Estimating):
         """Learn the sample that is held back. Call this when training ends: the estimate misses this one update."""
         held, self._held = self._held, None
         if held is not None:
-            try:
-                self._learn(held)
-            except Exception as error:
-                error.add_note("The model was learning the last sample given before this call, which is now left out.")
-                raise
+            self._learn(held)
 
-    def _take(self, sample: Any, weight: float | None) -> None:
-        """Take a step on a sample that the caller will not change. If anything raises, the estimator is as it was."""
+    def _take(self, sample: Any, weight: float | None, known: float | None = None) -> None:
+        """Take a step on a sample that the caller will not change. If anything raises, the estimator is as it was.
+
+        `known` is the loss of the model as it stands, if the caller has it.
+        """
         if self.snapshot:
             model = copy.deepcopy(self.model)
             current = self._score(model, sample)
             previous = current if self._last_model is None else self._score(self._last_model, sample)
         else:
-            current = previous = self._score(self.model, sample)
-        low, high = self.estimator._low, self.estimator._high
+            current = previous = self._score(self.model, sample) if known is None else known
+        estimator, held = self.estimator, self._held
+        low, high = estimator._low, estimator._high
         # A bad sample must be refused before it is held, or it would spoil the model a step later.
         if previous is not None and not (type(previous) is float and low <= previous <= high):
             previous = self._checked_loss("previous", previous)
-        if self._held is not None:
-            self.flush()
+        if held is not None:
+            self._held = None
+            try:
+                self._learn(held)
+            except Exception as error:
+                error.add_note("The model was learning the last sample given before this call, which is now left out.")
+                raise
             current = self._score(self.model, sample)
         if current is not None and not (type(current) is float and low <= current <= high):
             current = self._checked_loss("current", current)
@@ -109,4 +114,4 @@ class Pairing(Estimating):
         else:
             self._held = sample
         if current is not None:
-            self.estimator.update(current, current if previous is None else previous, weight=weight)
+            estimator.update(current, current if previous is None else previous, weight)

@@ -5,7 +5,10 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import Any
+
+import numpy as np
 
 from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss, needing
 from oeuvre_fast.estimators.base import Estimator
@@ -15,18 +18,19 @@ with needing("river", "river"):
 
 __all__ = ["TrackedClassifier", "TrackedRegressor"]
 
-_PLAIN = frozenset({float, int, bool, str, type(None)})
-
-
-def _is_plain(x: Any) -> bool:
-    """Whether a shallow copy of these features is safe from later changes."""
-    return type(x) is dict and _PLAIN.issuperset(map(type, x.values()))
+_IMMUTABLE = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, datetime})
 
 
 def _own(x: Any) -> Any:
-    if _is_plain(x) or (type(x) is dict and all(isinstance(cell, float | int | str) for cell in x.values())):
-        return x.copy()
-    return copy.deepcopy(x)
+    """A copy of the features that is safe from the caller's later changes."""
+    return x.copy() if type(x) is dict and _IMMUTABLE.issuperset(map(type, x.values())) else copy.deepcopy(x)
+
+
+def _same(x: Any, kept: Any) -> bool:
+    try:
+        return bool(x == kept)
+    except (ValueError, RuntimeError):  # arrays and tensors refuse to be true or false
+        return False
 
 
 @functools.cache
@@ -61,7 +65,7 @@ class _Tracked(Pairing, base.Wrapper):
         self._start(estimator)
         self._held = self._last_model = None
         self._method, self._loss = self._scoring()
-        self._asked: Any = None  # the features of the last prediction and its answer, while the model is unchanged
+        self._asked: Any = None  # the last prediction's features, their copy and the answer, until the model changes
 
     def _scoring(self) -> tuple[str, Callable[[Any, Any], float]]:
         """The model's method that is scored, and the loss of its answer."""
@@ -86,26 +90,33 @@ class _Tracked(Pairing, base.Wrapper):
             w = self._checked_weight(w)
             if _accepts(self.model, "learn_one", "w"):
                 kwargs["w"] = w
-        self._take((_own(x), y, kwargs), w)
+        asked, self._asked = self._asked, None
+        if asked is not None and x is asked[0] and not kwargs and _same(x, asked[1]):
+            self._take((asked[1], y, kwargs), w, self._loss(y, asked[2]))
+        else:
+            self._take((_own(x), y, kwargs), w)
 
     def _predict(self, method: str, x: Any, kwargs: dict[str, Any]) -> Any:
         answer = getattr(self.model, method)(x, **kwargs)
         # A test-then-train loop asks for the very prediction that the next step begins with.
-        if method == self._method and not kwargs and not self.snapshot and _is_plain(x):
-            self._asked = x.copy(), answer.copy() if isinstance(answer, dict) else answer
+        if method == self._method and not kwargs and not self.snapshot:
+            self._asked = x, _own(x), answer.copy() if isinstance(answer, dict) else answer
         return answer
 
     def _score(self, model: Any, sample: Any) -> Any:
         x, y, kwargs = sample
-        if kwargs:
-            kwargs = {k: v for k, v in kwargs.items() if k != "w" and _accepts(model, self._method, k)}
-        if self._asked is not None and not kwargs and _is_plain(x) and self._asked[0] == x:
-            return self._loss(y, self._asked[1])
+        if not kwargs:
+            return self._loss(y, getattr(model, self._method)(x))
+        kwargs = {k: v for k, v in kwargs.items() if k != "w" and _accepts(model, self._method, k)}
         return self._loss(y, getattr(model, self._method)(x, **kwargs))
 
     def _learn(self, sample: Any) -> None:
         self._asked = None
-        self.model.learn_one(sample[0], sample[1], **sample[2])
+        x, y, kwargs = sample
+        if kwargs:
+            self.model.learn_one(x, y, **kwargs)
+        else:
+            self.model.learn_one(x, y)
 
 
 def _squared(y: Any, prediction: Any) -> float:
@@ -120,7 +131,8 @@ def _absolute(y: Any, prediction: Any) -> float:
 def _log_loss(y: Any, probabilities: dict[Any, float]) -> float:
     if not probabilities:
         return empty_log_loss(2)
-    return -math.log(max(probabilities.get(y, 0.0), LEAST_PROBABILITY))
+    chance = probabilities.get(y, 0.0)
+    return -math.log(LEAST_PROBABILITY if chance < LEAST_PROBABILITY else chance)
 
 
 def _error_rate(y: Any, label: Any) -> float:

@@ -1,6 +1,6 @@
 """The kernel that compares candidates and picks the leader.
 
-Eight moving averages, with memories from most of the stream down to 40 steps, follow each candidate's loss. All
+Eight moving averages, with memories from most of the stream down to 30 steps, follow each candidate's loss. All
 candidates share the gains and the mixing weights, so the gap between any two is the same average of their paired
 differences: what a sample does to both cancels. The weights follow how well each average has predicted the gaps that
 matter, those close to the leader. Candidates lie across the lanes, and the averages move once a block.
@@ -30,7 +30,7 @@ from oeuvre_fast.kernels.lanes import (
 from oeuvre_fast.kernels.maths import exp
 from oeuvre_fast.kernels.pointers import part, signed
 
-PRIOR = np.array([4.0, 8, 8, 4, 3, 2, 1.5, 1]) / 31.5  # of each average, from the longest memory to the shortest
+PRIOR = (2 / 3) ** np.arange(WIDTH) / (3 - 3 * (2 / 3) ** WIDTH)  # from the longest memory to the shortest
 MARGIN = 0.6  # the standard errors by which a challenger must be ahead
 LONGEST_BLOCK = 16
 
@@ -53,6 +53,7 @@ LONGEST_BLOCK = 16
 ) = range(WIDTH, WIDTH + 14)
 
 STATE = state_of(
+    "slowest",  # the gain of the longest average is this over the number of steps
     "steps",
     "block_start",
     "block_end",
@@ -119,7 +120,7 @@ def _add_up(memory: np.ndarray, group: int, losses: Losses, start: int, stop: in
 @inline
 def _gains(s: Any, n: float) -> Any:
     """How far each average moves towards the block's mean."""
-    slowest, fastest = math.log(2 / s.steps), math.log(0.025 + 4 / s.steps)
+    slowest, fastest = math.log(s.slowest / s.steps), math.log(0.035 + 4 / s.steps)
     fading = 1.0 - exp(-n * exp(fma(lane_numbers(), (fastest - slowest) / (WIDTH - 1), slowest)))
     inflow = fading * (s.block_mass / n)
     mass = fma(1.0 - fading, load_whole(s.mass, 0), inflow)
@@ -167,12 +168,12 @@ def _take_block(s: Any, memory: np.ndarray, n: float) -> None:
     s.switched = False
 
     # Close candidates share most of their noise, so together they count as the square root of their number.
-    share = load_whole(s.share, 0) * exp((smallest(errors) - errors) * (0.4 / math.sqrt(crowd)))
+    share = load_whole(s.share, 0) * exp((smallest(errors) - errors) * (0.55 / math.sqrt(crowd)))
     share *= 1 / total(share)
     # Each average gets some fresh weight, which comes with the mixture's level: so a long memory forgets a bad start.
-    fresh = load_whole(PRIOR, 0) * (0.5 * n / s.steps)
+    fresh = load_whole(PRIOR, 0) * (0.35 * n / s.steps)
     renewed = fma(1.0 - total(fresh), share, fresh)
-    pull = fresh / renewed
+    pull = minimum(2.0 * fresh / renewed, 1.0)
     for group in range(len(memory)):
         level = lanes(0.0)
         for j in range(WIDTH):

@@ -82,7 +82,8 @@ class Selection(Component):
         if len({(one.name, getattr(one, "delta", 1.0), getattr(one, "value", None)) for one in self._metrics}) > 1:
             names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
             raise ValueError(f"the candidates are scored in different ways ({names}); choose one for all with metric=")
-        self._standings, self._served = Standings(len(self._all)), BlendedOeuvre()
+        self._standings = Standings(len(self._all), self._metrics[0].name == "error_rate")
+        self._served = BlendedOeuvre()
         self._offsets = [one.steps for one in self._all]
         self._looks = 0
         self._switches = [(0, 0)]  # from which step, counted from 0, each leader was the choice

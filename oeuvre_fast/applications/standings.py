@@ -30,10 +30,12 @@ def _kernel() -> Callable[..., None]:
 
 
 class Standings:
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, error_rates: bool) -> None:
         self._count = count
         self._state = np.zeros(1, c.STATE)
         self._state["share"], self._state["block_end"] = c.PRIOR, 1
+        # An error rate ignores the size of the weights, so a ranking by it lasts longer, and is harder to see.
+        self._state["slowest"] = 1.0 if error_rates else 2.4
         self._memory = make_losses(count, c.ROWS)[0]
         self._memory[:, c.ALIVE].flat[:count] = 1
         self._last_look = np.zeros((2, count))  # each gap, and its variance
@@ -64,11 +66,13 @@ class Standings:
         """How much higher each candidate's current loss is than the leader's, and the variance of that."""
         s, leader, noise, wobble = self._state[0], self.leader, self._row(c.NOISE), self._row(c.WOBBLE)
         gap = mixed = self._row(c.LEVEL) - self._row(c.LEVEL)[leader]
-        variance = (s["share"] @ s["variance"]) * noise
+        # The averages lag behind a moving gap. These allowances for that were set by simulation.
+        variance = 1.5 * (s["share"] @ s["variance"]) * noise
         # The mixture suits the close candidates. A gap that moves faster shows in the shorter averages.
         for j in range(WIDTH):
+            own, reach = self._row(j) - self._row(j)[leader], 1.5 * np.sqrt(s["variance"][j] * noise)
+            variance += 2 * s["share"][j] * (own - mixed) ** 2
             if s["variance"][j] > s["share"] @ s["variance"]:
-                own, reach = self._row(j) - self._row(j)[leader], 1.5 * np.sqrt(s["variance"][j] * noise)
                 gap = np.clip(gap, own - reach, own + reach)
         variance += 2 * (gap - mixed) ** 2 + (wobble + wobble[leader]) / 12
         variance[(noise == 0) | (self.steps < 30)] = np.inf

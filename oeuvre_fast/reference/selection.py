@@ -3,11 +3,11 @@
 import numpy as np
 
 
-def leaders(current: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    """`current` is steps by candidates. Sample weights must be positive."""
+def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: float = 2.4) -> np.ndarray:
+    """`current` is steps by candidates. Sample weights must be positive. For error rates, `slowest` is 1."""
     steps, count = current.shape
     weight = np.ones(steps) if weight is None else weight
-    prior = np.array([4, 8, 8, 4, 3, 2, 1.5, 1]) / 31.5
+    prior = 1.5 ** -np.arange(8) / np.sum(1.5 ** -np.arange(8))
     share, mass, variance, averages = prior.copy(), np.zeros(8), np.zeros(8), np.zeros((8, count))
     noise, near, noise_mass = np.zeros(count), np.zeros(count), 0.0
     chosen, leader, switched, start = np.zeros(steps, int), 0, False, 0
@@ -32,17 +32,17 @@ def leaders(current: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray
         scored = noise > 0
         errors = near[scored] * miss[:, scored] ** 2 / (spread * np.maximum(noise, 0.3 * seen)[scored])
         errors = np.minimum(errors, 1e6).sum(1)
-        share = share * np.exp(0.4 * (errors.min() - errors) / np.sqrt(1e-3 + near.sum()))
+        share = share * np.exp(0.55 * (errors.min() - errors) / np.sqrt(1e-3 + near.sum()))
         share /= share.sum()
 
-        fading = -np.expm1(-n * np.geomspace(2 / t, 0.025 + 4 / t, 8))
+        fading = -np.expm1(-n * np.geomspace(slowest / t, 0.035 + 4 / t, 8))
         mass += fading * (w.mean() - mass)
         gain = fading * w.mean() / mass
         averages += gain[:, None] * (mean - averages)
         variance = (1 - gain) ** 2 * variance + gain**2 * spread
-        level, fresh = share @ averages, prior * n / (2 * t)
+        level, fresh = share @ averages, 0.35 * prior * n / t
         share = (1 - fresh.sum()) * share + fresh
-        averages += (fresh / share)[:, None] * (level - averages)
+        averages += np.minimum(2 * fresh / share, 1)[:, None] * (level - averages)
 
         gap, doubt = level - level[leader], (share @ variance) * noise
         near = (doubt / np.maximum(gap**2 + doubt, 1e-300)) ** 2
