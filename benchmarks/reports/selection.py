@@ -138,7 +138,9 @@ def main():
     for name, case in CASES.items():
         figures = measure(case)
         ratios.append(figures[:2])
-        print("| {} | {:.2f} | {:.2f} | {:.0%} | {:.0%} | {:.2f} | {:.0%} | {:.0%} |".format(name, *figures), flush=True)
+        print(
+            "| {} | {:.2f} | {:.2f} | {:.0%} | {:.0%} | {:.2f} | {:.0%} | {:.0%} |".format(name, *figures), flush=True
+        )
     print("| geometric mean | {:.2f} | {:.2f} | | | | | |".format(*np.exp(np.log(ratios).mean(0))))
 
 

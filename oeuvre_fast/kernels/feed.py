@@ -90,10 +90,10 @@ def _advance(sinks: Sinks, sink: Any, a: np.ndarray, p: np.ndarray, w: np.ndarra
             # Stretch each loss about the estimate by its relative weight. The expected pull is then zero exactly
             # when the estimate is the weighted mean loss, and the estimator sees the extra noise for itself.
             mass = ledger[WEIGHT] + w[done]
-            extra = w[done] * (ledger[STEPS] + 1) / mass - 1 if mass > 0 and ledger[STEPS] > 0 else 0.0
-            centre = ledger[ESTIMATE] if extra else 0.0
-            sinks.tilted[0] = a[done] + extra * (a[done] - centre)
-            sinks.tilted[1] = p[done] + extra * (p[done] - centre)
+            stretch = w[done] * (ledger[STEPS] + 1) / mass if mass > 0 and ledger[STEPS] > 0 else 1.0
+            centre = ledger[ESTIMATE] if stretch != 1 else 0.0
+            sinks.tilted[0] = centre + stretch * (a[done] - centre)
+            sinks.tilted[1] = centre + stretch * (p[done] - centre)
             current, previous = part(sinks.tilted, 0, size), part(sinks.tilted, 1, size)
         taken = call(sink.kernel, (pointer(sink.state), memory, current, previous, weight, sinks.out))
         if taken:
