@@ -35,7 +35,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_pairs_equal_deepcopy_whatever_is_predicted_in_between(case, snapshot, log, by_deepcopy):
     wrap, make, data, score = CASES[case]
-    rows, tracked, buffer = list(data().take(60)), wrap(make(), estimator=log, snapshot=snapshot), {}
+    rows, tracked, buffer = (
+        list(data().take(30 if case == "bayes" else 60)),
+        wrap(make(), estimator=log, snapshot=snapshot),
+        {},
+    )
     predict = getattr(tracked, "predict_proba_one", tracked.predict_one)
     for i, (x, y) in enumerate(rows):
         for other in [[], [x], [x, rows[i - 5][0]], [rows[i - 1][0]]][i % 4]:

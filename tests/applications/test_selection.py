@@ -169,6 +169,42 @@ def test_bad_candidates_are_refused(make, error, words):
         of.select(make(), [[1.0]], [1.0])
 
 
+def test_error_rates_equal_the_reference():
+    X, y, _ = stream(1500)
+    settings = {"rates": 30 * RATES, "loss": "logistic", "metric": "error_rate"}
+    losses = np.array([of.evaluate(one, X, y > 0, estimator=of.EMA()).current for one in grid(**settings)])
+    np.testing.assert_array_equal(of.select(grid(**settings), X, y > 0).leader, leaders(losses.T, slowest=1))
+
+
+def test_batches_may_be_cut_anywhere_and_must_be_of_one_size():
+    def networks():
+        return [of.MLP(hidden=4, batch_size=3, learning_rate=rate, power=0) for rate in (1e-3, 0.03, 0.4, 50)]
+
+    X, y, _ = stream(2500)
+    weight, settings = 1 + np.arange(2500) % 2, {"drop": True, "min_steps": 200}
+    whole, pieces = of.select(networks(), X, y, sample_weight=weight, **settings), of.Selection(networks(), **settings)
+    for start, stop in pairwise([0, 1, 2, 149, 151, 599, 1201, 2500]):
+        pieces.update_many(X[start:stop], y[start:stop], sample_weight=weight[start:stop])
+    assert (str(pieces), pieces.leader.tolist(), pieces.steps) == (str(whole), whole.leader.tolist(), 833)
+    with pytest.raises(ValueError, match="same number of rows"):
+        of.Selection([*networks(), of.OGD()])
+
+
+def test_a_candidate_whose_own_code_raises_is_taken_out_and_the_error_comes_through():
+    def fussy(score, y):
+        if y > 100:
+            raise OverflowError("too large")
+        return (score - y) ** 2
+
+    X, y, _ = stream(300)
+    y[200] = 101
+    selection = of.Selection([of.OGD(loss=fussy), of.OGD()], metric="squared")
+    with pytest.raises(OverflowError, match="too large"):
+        selection.update_many(X, y)
+    assert [row.status for row in selection.update_many(X, y).table()] == ["leader", "failed"]
+    assert selection.steps == selection.best.steps == 600
+
+
 def test_a_candidate_trained_elsewhere_is_noticed():
     X, y, _ = stream(100)
     selection = of.select([of.OGD()], X, y)
