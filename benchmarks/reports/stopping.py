@@ -9,7 +9,7 @@ import oeuvre_fast as of
 from benchmarks.common import sized
 from benchmarks.reports.monitoring import CASES, heading, row
 
-RUNS, HOLD_OUT_RUNS, ROWS = sized((200, 100, 100_000), (2, 2, 1000))
+RUNS, HOLD_OUT_RUNS, ROWS = sized((100, 50, 100_000), (2, 2, 1000))
 HELD, CHECK_EVERY, PATIENCE = ROWS // 10, ROWS // 100, 5
 
 
