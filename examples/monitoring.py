@@ -20,7 +20,7 @@ X, y = rows[:, :-1], rows[:, -1]
 for start, stop in FAULTS:
     X[start:stop, [0, 6, 8]] = np.median(X[:, [0, 6, 8]], axis=0)  # these readings stick
 
-monitor = of.Monitor(callback=print)
+monitor = of.Monitor()  # it logs each alert as a warning
 trace = of.evaluate(of.Standardised(of.OGD(loss="logistic")), X, y, estimator=monitor)
 
 ax = trace.plot(label="log loss")
@@ -28,7 +28,7 @@ for i, fault in enumerate(FAULTS):
     ax.axvspan(*fault, color="0.92", zorder=0, label=None if i else "sensors stuck")
 for i, alert in enumerate(monitor.alerts):
     ax.axvline(alert.step, color="C3", linewidth=1, label=None if i else "alert")
-ax.legend(frameon=False, loc="upper left")
+ax.legend(frameon=False, loc="upper right")
 if len(sys.argv) > 1:
     pyplot.savefig(sys.argv[1], dpi=110)
 else:

@@ -58,24 +58,25 @@ def false_alerts():
         row(name, f"{steps:,}", *(f"{share:.1%}" for share in shares))
 
 
-def page_hinkley_statistic(losses, delta):
+def page_hinkley_statistic(losses, delta, alpha):
     """What River's `PageHinkley(mode="up")` compares with its threshold, for all steps at once."""
     deviation = losses - np.cumsum(losses) / np.arange(1, len(losses) + 1) - delta
-    total = lfilter([1], [1, -0.9999], deviation)[29:]
+    total = lfilter([1], [1, -alpha], deviation)[29:]
     return np.r_[np.zeros(29), total - np.minimum.accumulate(total)]
 
 
-def page_hinkley(steady, delta):
+def page_hinkley(steady, delta=0.005, alpha=0.9999):
     """A detector, from losses to the step of its first alarm, with a threshold that 5% of steady runs pass."""
     from river.drift import PageHinkley
 
-    threshold = np.quantile([page_hinkley_statistic(a, delta).max() for a in steady], 0.95, method="higher")
+    threshold = np.quantile([page_hinkley_statistic(a, delta, alpha).max() for a in steady], 0.95, method="higher")
 
     def first_alarm(a, _=None):
-        over = page_hinkley_statistic(a, delta) > threshold
+        over = page_hinkley_statistic(a, delta, alpha) > threshold
         return over.argmax() + 1 if over.any() else np.inf
 
-    original, sample = PageHinkley(mode="up", delta=delta, threshold=threshold), np.r_[steady[0][:EARLY], 9 * steady[0]]
+    original = PageHinkley(mode="up", delta=delta, alpha=alpha, threshold=threshold)
+    sample = np.r_[steady[0][:EARLY], 9 * steady[0]]
     step = next((t for t, x in enumerate(sample, 1) if original.update(x) or original.drift_detected), np.inf)
     if step != first_alarm(sample):
         raise RuntimeError("page_hinkley_statistic no longer matches River")
@@ -136,8 +137,8 @@ def delays():
     for name, (current, previous) in streams.items():
         heading(name, "False alarms", *(f"+{rise:.0%} at {at:,}" for at in (EARLY, LATE) for rise in RISES))
         detectors = {"`Monitor()`": [monitor()], "ADWIN": [adwin(current)]}
-        detectors["Page-Hinkley, default `delta`"] = [page_hinkley(current, 0.005)]
-        detectors["Page-Hinkley, best `delta`"] = [page_hinkley(current, d) for d in (0.005, 0.02, 0.05, 0.15, 0.4)]
+        detectors["Page-Hinkley, defaults"] = [page_hinkley(current)]
+        detectors["Page-Hinkley, tuned"] = [page_hinkley(current, delta, 1) for delta in (0.02, 0.05, 0.15, 0.4)]
         if name in FROZEN:
             detectors["`Monitor(limit=old loss)`"] = [monitor(limit=1)]
         for label, options in detectors.items():

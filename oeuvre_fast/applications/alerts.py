@@ -50,7 +50,8 @@ class AlertBook:
         """Take the alerts out of a kernel's log."""
         for step, mean, error, threshold in log[1 : 1 + ALERT_SIZE * int(log[0])].reshape(-1, ALERT_SIZE).tolist():
             half = _STANDARD_ERRORS * error
-            self.alerts.append(Alert(int(step), mean, (mean - half, mean + half), threshold, key))
+            lower = max(mean - half, min(mean, threshold))  # the alert itself rules out anything less
+            self.alerts.append(Alert(int(step), mean, (lower, mean + half), threshold, key))
         log[0] = 0
 
     def deliver(self, callback: Callable[[Alert], object] | None) -> None:

@@ -2,7 +2,7 @@
 
 A stake multiplied each step by 1 + f (loss - threshold) / (threshold - floor), with f below 1, cannot be expected to
 grow while the mean loss is at most the threshold, whatever the tails. Each step opens new stakes on eight bets f, and
-all the stakes ever opened sum to 1. By Ville's inequality the total then reaches 1 / alpha with chance at most alpha.
+the stakes ever opened sum to under 1. By Ville's inequality the total then reaches 1 / alpha with chance at most alpha.
 
 The threshold is the user's limit, or the mean of the longest window in which the loss has not clearly fallen.
 """
@@ -22,6 +22,7 @@ BLOCK_STEPS = 32
 WINDOWS = 16
 FEWEST_STEPS = 2  # behind an alert's estimate
 HORIZON = 3000.0  # a share (1 + t / HORIZON)**(-1/3) of the stakes is opened after step t
+STAKED = 2 / 3  # in all; the rest is headroom, since the baseline and the floor are only estimates
 MOST_GROWTH = 20.0  # of a stake in one step, so that one wild loss seldom raises an alert
 
 _RISES = np.array([8, 2.5, 1, 0.45, 0.2, 0.08, 0.03, 0.008])  # that each bet suits, as shares of threshold - floor
@@ -83,7 +84,7 @@ def _plan_block(s: Any) -> None:
     base, age = _settled_window(s), s.steps - s.warmup
     n, deviation, rising = base.count, math.sqrt(base.variance), math.isnan(s.limit)
     s.base_count, s.base_mean, s.base_excess = n, base.mean, 0.0
-    s.opening = (1 + (age + BLOCK_STEPS) / HORIZON) ** (-4 / 3) / (3 * HORIZON * WIDTH)
+    s.opening = STAKED * (1 + (age + BLOCK_STEPS) / HORIZON) ** (-4 / 3) / (3 * HORIZON * WIDTH)
 
     # A lone wild loss may move the baseline by two standard errors. If such losses recur, they count in full.
     s.usual_cap = base.mean + 2 * deviation * math.sqrt(n) if deviation > 0 else np.inf

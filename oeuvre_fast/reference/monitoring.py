@@ -132,7 +132,7 @@ def monitor(
                 alerting = not is_calm(windows, fewest, alarms[-1].threshold, peak, limit is not None)
             if not alerting:
                 plan = Plan(history, limit)
-                opening = (1 + (t + 32) / 3000) ** (-4 / 3) / 9000 / 8
+                opening = 2 / 3 * (1 + (t + 32) / 3000) ** (-4 / 3) / 9000 / 8
                 record *= 1 - 32 / t
                 cap = max(plan.usual_cap, plan.base.mean() + record)
     return alarms

@@ -47,7 +47,7 @@ def test_equals_the_reference(noise, settings):
     expected, found = ref.monitor(a, p, **settings), alerts(a, p, **settings)
     assert expected
     np.testing.assert_allclose(
-        [(x.step, x.estimate, (x.interval[1] - x.interval[0]) / 6, x.threshold) for x in found], expected, rtol=1e-9
+        [(x.step, x.estimate, (x.interval[1] - x.estimate) / 3, x.threshold) for x in found], expected, rtol=1e-9
     )
 
 
@@ -113,6 +113,7 @@ def test_the_best_loss_is_what_counts_not_the_usual_one():
 def test_an_alerts_interval_holds_the_new_loss(limit):
     found = [alerts(losses((1, 2000), (2, 1500), seed=s), limit=limit)[-1] for s in range(100)]
     assert sum(x.interval[0] < 2 < x.interval[1] for x in found) >= 90
+    assert all(x.interval[0] >= x.threshold for x in found)
     assert np.median([x.interval[1] - x.interval[0] for x in found]) < 3
 
 
