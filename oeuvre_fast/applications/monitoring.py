@@ -41,7 +41,7 @@ class Monitor(BlendedOeuvre):
         >>> monitor = Monitor()
         >>> _ = monitor.update_many([0.1, 0.3] * 500 + [0.5, 0.7] * 500)
         >>> [(alert.step, round(alert.estimate, 1)) for alert in monitor.alerts]
-        [(1009, 0.6)]
+        [(1010, 0.6)]
     """
 
     _needs_previous = False

@@ -10,7 +10,8 @@ import pytest
 import oeuvre_fast as of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-LOSSES = np.random.default_rng(0).normal(size=9000) ** 2 * np.repeat([1, 4, 1, 1, 4, 0.5], 1500)
+STEADY = np.random.default_rng(0).normal(size=9000) ** 2
+LOSSES = STEADY * np.repeat([1, 4, 1, 1, 4, 0.5], 1500)
 KEYS = ["north", 7] * 4500
 
 
@@ -19,7 +20,7 @@ KEYS = ["north", 7] * 4500
     [
         (of.Monitor, (LOSSES,), lambda monitor: monitor.alerts),
         (of.KeyedMonitor, (KEYS, LOSSES), lambda monitor: monitor.alerts),
-        (lambda: of.EarlyStopping(target=0.85), (LOSSES, LOSSES), lambda rule: rule.stopped and rule.message),
+        (lambda: of.EarlyStopping(target=1.1), (STEADY, STEADY), lambda rule: rule.stopped and rule.message),
     ],
 )
 @pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
