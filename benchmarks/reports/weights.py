@@ -69,7 +69,7 @@ def simulate(case, runs=RUNS, steps=STEPS):
 
 
 def score(runs, make, span=slice(None), truth=None):
-    """Over a span of steps: the mean error and the RMSE, as shares of the true loss, and how often the interval held."""
+    """Over a span of steps: the bias and RMSE, as shares of the true loss, and how often the interval held."""
     truth, errors, held = runs.truth if truth is None else truth, [], []
     for a, p, weight, true in zip(runs.current, runs.previous, runs.weight, truth, strict=True):
         trace = make().update_many(a, p, sample_weight=weight)

@@ -21,7 +21,7 @@ _ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 def _settings(learner: Any, prefix: str = "learner__") -> dict[str, Any]:
     """A learner's settings under scikit-learn's names. A wrapper's own learner is `learner__learner`."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in learner._settings().items() if isinstance(learner, Learner) else ():
         found |= {prefix + name: value} | _settings(value, f"{prefix}{name}__")
     return found

@@ -54,7 +54,7 @@ class TrackedModel(Pairing):
             raise ValueError(f"for {type(model).__name__}, loss must be {choices}a function loss(model, X, y)")
         self.model, self.loss, self.snapshot = model, named[0] if loss is None else loss, bool(snapshot)
         self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
-        self._classes = None
+        self._classes: Any = None
         self._start(estimator)
 
     def partial_fit(self, X: Any, y: Any = None, *, classes: Any = None, sample_weight: Any = None) -> "TrackedModel":
