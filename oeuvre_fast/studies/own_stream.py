@@ -111,5 +111,5 @@ class Stream(OwnSettings, base.Stream):
     def _build(self, steps: int, learner: Learner | None) -> Any:
         codes = base.class_codes(learner, self._labels) if len(self._labels) else np.empty(0)
         targets = codes[self._targets.astype(np.intp)] if len(codes) else self._targets
-        fields = {"concept": np.tile(self._first, (2, 1)), "codes": codes, "probes": self._probes, "targets": targets}
-        return base.Connection(self._addresses, base.blank_world()._replace(**fields), self._probes, targets)
+        world = base.blank_world()._replace(concept=np.tile(self._first, (2, 1)), codes=codes, probes=self._probes)
+        return base.Connection(self._addresses, world, self._probes, targets)

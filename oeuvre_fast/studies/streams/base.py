@@ -235,7 +235,7 @@ class Drifting(Stream):
         if drift is None and (drift_at is not None or drift_size != 1):
             raise ValueError('drift_at and drift_size need drift="sudden" or drift="gradual"')
 
-    def _connect(self, kind: type[World], steps: int, normals: int = 0, **fields: Any) -> Connection:
+    def _connect(self, kind: Any, steps: int, normals: int = 0, **fields: Any) -> Connection:
         """The kernel of a stream that takes this many normal numbers for each row."""
         normals = -(-normals // PAIR) * PAIR
         rows = max(1, _AT_ONCE // max(PAIR, normals))
