@@ -14,12 +14,16 @@ _ALIGNMENT = ir.IntType(32)(1)
 
 
 class Window:
-    """Builds the IR that reads or writes the eight entries of an array from `start` on."""
+    """Builds the IR that reads or writes the eight entries of an array from `start` on.
+
+    With no `start` it serves only to gather and scatter, and the array may be strided.
+    """
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any, start: Any) -> None:
-        if getattr(kind, "layout", None) != "C":
+        if getattr(kind, "layout", None) != "C" and start is not None:
             raise TypeError(f"lanes need a contiguous array, not {kind}")
-        array = context.make_array(kind)(context, builder, value)
+        array, start = context.make_array(kind)(context, builder, value), _I64(0) if start is None else start
+        self.stride = _I64(8) if kind.layout == "C" else builder.extract_value(array.strides, 0)
         self.builder, self.data = builder, array.data
         self.kind = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
         self.place = builder.bitcast(builder.gep(array.data, [start]), self.kind.as_pointer())
@@ -64,7 +68,7 @@ class Window:
 
     def _places(self, indices: "Window") -> Any:
         builder, wide = self.builder, ir.VectorType(_I64, WIDTH)
-        offsets = builder.mul(builder.sext(indices.read(), wide), constant(wide, 8))
+        offsets = builder.mul(builder.sext(indices.read(), wide), splat(builder, self.stride))
         addresses = builder.add(splat(builder, builder.ptrtoint(self.data, _I64)), offsets)
         return builder.inttoptr(addresses, ir.VectorType(self.data.type, WIDTH))
 

@@ -22,6 +22,7 @@ from oeuvre_fast.kernels.rows import row_at, squared_norm
 
 predict = method("predict")
 learn = method("learn")
+expect = method("expect", lambda learner, row: None)  # a chance to fetch the memory that the next row needs
 slope = method("slope")
 _value = method("value")
 
@@ -126,6 +127,7 @@ def is_sound(row: Any) -> bool:
 def _score_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any, metric: Any, tile: Tile) -> None:
     """Fill the tile with the scores of rows `first` to `first + size`. A row too large or not finite gives NaN."""
     for start in range(first, first + size, tile.batch):
+        expect(learner, row_at(samples.rows, min(start + 1, first + size - 1)))
         for learnt in range(2):
             if learnt:
                 learn_rows(learner, samples, max(0, start - tile.batch), start, loss)

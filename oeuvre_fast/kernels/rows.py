@@ -14,9 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from oeuvre_fast.kernels.access import Window, widen
-from oeuvre_fast.kernels.compose import inline
+from oeuvre_fast.kernels.compose import choose, inline
 from oeuvre_fast.kernels.lanes import LANES, WIDTH, fma, lanes, total
-from oeuvre_fast.kernels.pointers import view
+from oeuvre_fast.kernels.pointers import prefetch, view
 
 
 class SparseRow(NamedTuple):
@@ -93,7 +93,8 @@ def entries(_: Any, row: Any, k: Any) -> Any:
 def _windows(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Window, Window]:
     vector, row, k = values[:3]
     indices = _member(builder, signature.args[1], row, 0)
-    return Window(context, builder, signature.args[0], vector, k), Window(context, builder, *indices, k)
+    start = None if is_sparse_type(signature.args[1]) else k
+    return Window(context, builder, signature.args[0], vector, start), Window(context, builder, *indices, k)
 
 
 @intrinsic
@@ -153,3 +154,17 @@ def add_row(vector: np.ndarray, row: Any, factor: float) -> None:
     """vector += factor * row"""
     for k in range(0, length(row), WIDTH):
         scatter(vector, row, k, fma(factor, entries(row, k), gather(vector, row, k)))
+
+
+def fetch_ahead(table: np.ndarray, row: Any) -> None:
+    """Ask for the memory that a sparse row will need of a table with one line for each feature."""
+
+
+@choose(fetch_ahead)
+def _choose_fetch_ahead(table: Any, row: Any) -> Any:
+    def each_feature(table: Any, row: Any) -> None:
+        line = table.strides[0] // 8
+        for k in range(np.uint64(length(row))):
+            prefetch(table, row.indices[k] * line)
+
+    return each_feature if is_sparse_type(row) else lambda table, row: None

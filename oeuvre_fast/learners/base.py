@@ -1,6 +1,5 @@
 """`Learner`: what every learner shares. A subclass gives `_build` and `stability`."""
 
-import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -171,9 +170,9 @@ class Learner(Component):
             self._reset()
             if self._loss.task == MULTICLASS:
                 self._labels.settle(y)
-            self._kernel = self._build(features.width)
             self._width, self._names = features.width, features.names
             self._sparse = features.is_sparse and self._takes_sparse
+            self._kernel = self._build(features.width)
         self._check_fit(features)
 
     def _check_fit(self, features: Features) -> None:
@@ -228,11 +227,11 @@ class Wrapper(Learner):
     def _runs_users_code(self) -> bool:
         return self.learner._runs_users_code
 
-    @functools.cached_property
+    @property
     def _inner(self) -> Learner:
-        """The recipe, sharing this learner's labels, which its kernel may depend on."""
+        """The recipe, with this learner's labels and rows, which its kernel may depend on."""
         inner = self.learner._fresh()
-        inner._labels = self._labels
+        inner._labels, inner._width, inner._sparse = self._labels, self._width, self._sparse
         return inner
 
 

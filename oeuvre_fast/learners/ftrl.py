@@ -9,7 +9,7 @@ from oeuvre_fast.kernels.compose import inline
 from oeuvre_fast.kernels.lanes import WIDTH, fma, padded, sqrt, where
 from oeuvre_fast.kernels.loop import predict, slope
 from oeuvre_fast.kernels.maths import shrink
-from oeuvre_fast.kernels.rows import dot, entries, gather, length, scatter, squared_norm
+from oeuvre_fast.kernels.rows import dot, entries, fetch_ahead, gather, length, scatter, squared_norm
 from oeuvre_fast.learners.rda import dual_averaging
 from oeuvre_fast.learners.schedule import GradientLearner, Schedule
 
@@ -36,12 +36,16 @@ class Proximal(NamedTuple):
     l2: float
     intercept: float
     state: np.ndarray
-    weights: np.ndarray
-    pull: np.ndarray
-    root: np.ndarray
+    table: np.ndarray
+    scratch_weights: np.ndarray  # these three are views of the table
+    scratch_pull: np.ndarray
+    scratch_root: np.ndarray
+
+    def expect(self, row: Any) -> None:
+        fetch_ahead(self.table, row)
 
     def predict(self, row: Any) -> float:
-        return dot(self.weights, row) + self.state[0].bias
+        return dot(self.scratch_weights, row) + self.state[0].bias
 
     def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
         s, rate = self.state[0], self.schedule.rate
@@ -57,16 +61,17 @@ class Proximal(NamedTuple):
 
         rates = inverse_rate, base + self.l2, self.l1
         for k in range(0, length(row), WIDTH):
-            w, pull, root = gather(self.weights, row, k), gather(self.pull, row, k), gather(self.root, row, k)
+            w = gather(self.scratch_weights, row, k)
+            pull, root = gather(self.scratch_pull, row, k), gather(self.scratch_root, row, k)
             w, pull, root = _step(w, pull, root, change * entries(row, k), rates)
-            scatter(self.weights, row, k, w)
-            scatter(self.pull, row, k, pull)
-            scatter(self.root, row, k, root)
+            scatter(self.scratch_weights, row, k, w)
+            scatter(self.scratch_pull, row, k, pull)
+            scatter(self.scratch_root, row, k, root)
         unpenalised = inverse_rate, base, 0.0
         s.bias, s.bias_pull, s.bias_root = _step(s.bias, s.bias_pull, s.bias_root, change * self.intercept, unpenalised)
 
     def weights_at(self, row: Any, k: int) -> Any:
-        return gather(self.weights, row, k)
+        return gather(self.scratch_weights, row, k)
 
     def intercepts(self) -> float:
         return self.state[0].bias
@@ -75,10 +80,10 @@ class Proximal(NamedTuple):
         return 1.0, 0.0
 
     def per_feature(self) -> tuple[str, ...]:
-        return "weights", "pull", "root"
+        return ("table",)
 
     def coefficients(self) -> tuple[np.ndarray, float]:
-        return self.weights, self.state["bias"][0]
+        return self.scratch_weights, self.state["bias"][0]
 
 
 class FTRL(GradientLearner):
@@ -124,4 +129,6 @@ class FTRL(GradientLearner):
             return dual_averaging(self, width, per_step=False)
         beta = self.beta if self.beta is not None else np.nan if self.learning_rate is None else 1.0
         settings = self._schedule, beta, self.l1, self.l2, float(self.fit_intercept)
-        return Proximal(*settings, np.zeros(1, _STATE), padded(width), padded(width), padded(width))
+        # A sparse row finds all three of a feature's numbers in one cache line; a dense row reads each in a run.
+        table = padded(4 * width).reshape(-1, 4) if self._sparse else padded(3 * len(padded(width))).reshape(3, -1)
+        return Proximal(*settings, np.zeros(1, _STATE), table, *(table.T if self._sparse else table)[:3])

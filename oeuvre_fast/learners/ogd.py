@@ -11,7 +11,7 @@ from oeuvre_fast.kernels.feed import LARGEST, TILE
 from oeuvre_fast.kernels.lanes import WIDTH, fma, lane_numbers, lanes, padded, sqrt, total
 from oeuvre_fast.kernels.loop import Samples, Tile, is_sound, predict, slope, weight_at
 from oeuvre_fast.kernels.pointers import boolean, part, signed
-from oeuvre_fast.kernels.rows import add_row, dot, gather, length, row_at, squared_norm
+from oeuvre_fast.kernels.rows import add_row, dot, fetch_ahead, gather, length, row_at, squared_norm
 from oeuvre_fast.kernels.sweep import sweep
 from oeuvre_fast.learners.scale import fold, unfold
 from oeuvre_fast.learners.schedule import GradientLearner, Schedule, damping, step_size
@@ -78,6 +78,7 @@ def _run(k: Any, samples: Samples, first: int, loss: Any, current: Any, previous
     score, bias, last = s.held_score, s.bias, row_at(samples.rows, first)
     for n in range(np.uint64(len(current))):
         row, old_bias = row_at(samples.rows, first + signed(n) + 1), bias
+        fetch_ahead(k.vector, row_at(samples.rows, min(first + signed(n) + 2, len(samples.y) - 1)))
         move = k.scratch_rates[n] * slope(loss, score, y[n])
         bias = fma(move, k.intercept, bias)
         old_scale = scale = 1.0

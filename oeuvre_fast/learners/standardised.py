@@ -9,7 +9,7 @@ from oeuvre_fast.component import positive_or_none, state_of
 from oeuvre_fast.kernels.access import store_whole
 from oeuvre_fast.kernels.compose import choose, inline
 from oeuvre_fast.kernels.lanes import WIDTH, fma, maximum, minimum, padded, sqrt, where
-from oeuvre_fast.kernels.loop import is_number_type, learn, predict
+from oeuvre_fast.kernels.loop import expect, is_number_type, learn, predict
 from oeuvre_fast.kernels.pointers import part
 from oeuvre_fast.kernels.rows import entries, gather, is_sparse, length, scatter, with_entries
 from oeuvre_fast.learners.base import Learner, Wrapper
@@ -58,6 +58,9 @@ class Scaling(NamedTuple):
     squares: np.ndarray
     factor: np.ndarray
     scratch: np.ndarray
+
+    def expect(self, row: Any) -> None:
+        expect(self.inner, row)
 
     def predict(self, row: Any) -> Any:
         _scale_into_scratch(self, row)
@@ -113,9 +116,7 @@ class Standardised(Wrapper):
         return Scaling(self._inner._build(width), self.clip or np.inf, scales_target, state, *vectors)
 
     def _coefficients_of(self, kernel: Any) -> tuple[np.ndarray, Any]:
-        inner = self._inner
-        inner._width, inner._sparse = self._width, self._sparse
-        coef, intercept = inner._coefficients_of(kernel.inner)
+        coef, intercept = self._inner._coefficients_of(kernel.inner)
         s, coef = kernel.state[0], coef * kernel.factor[: self._width]
         if not self._sparse:
             intercept = intercept - coef @ kernel.tally[: self._width]
