@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench-setup
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-plot
@@ -15,6 +15,8 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench-setup: $(VENV)/.has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

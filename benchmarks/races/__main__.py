@@ -1,6 +1,7 @@
 """Run the races, and with --publish rebuild the table and the chart in the docs."""
 
 import argparse
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -35,12 +36,16 @@ def main():
     results = []
     for race in all_races():
         if all(word in race.name for word in arguments.words):
-            results.append(result := run(race))
+            try:
+                results.append(result := run(race))
+            except ModuleNotFoundError as error:
+                print(f"skipped {race.name}: {error}", file=sys.stderr)
+                continue
             times = f"{duration(result.ours)} and {duration(result.peer)} a {race.unit}"
             verdict = "met" if result.met else "MISSED"
             print(f"{result.ratio:8.2f}  {verdict:6} {race.target:6.3g}  {race.name} ({times})", flush=True)
     if not results:
-        parser.error("no race has all those words in its name")
+        parser.error("no race with all those words in its name could run")
     if arguments.publish:
         publish(results, arguments.publish)
 
