@@ -91,22 +91,22 @@ def _choose_load_scores(loss: Any, scores: Any, start: Any) -> Any:
     return (lambda loss, scores, start: load(scores, start)) if is_built_in(loss.instance_class) else load_scores
 
 
-def _keep(metric: Any, score: Any, y: float) -> Any:
-    """What the tile keeps of a score: a number as it is, for `_finish`; of `Scores`, their loss."""
+def keep_score(metric: Any, score: Any, y: float) -> Any:
+    """What the tile keeps of a score: a number as it is, for `finish_losses`; of `Scores`, their loss."""
 
 
-@choose(_keep)
+@choose(keep_score)
 def _choose_keep(metric: Any, score: Any, y: Any) -> Any:
     if not is_number_type(score):
         return lambda metric, score, y: _value(metric, score, y)
     return lambda metric, score, y: score
 
 
-def _finish(metric: Any, kept: Any, y: Any) -> Any:
-    """Lanes of losses from what `_keep` gave. A score that is not finite gives NaN, whatever the metric."""
+def finish_losses(metric: Any, kept: Any, y: Any) -> Any:
+    """Lanes of losses from what `keep_score` gave. A score that is not finite gives NaN, whatever the metric."""
 
 
-@choose(_finish)
+@choose(finish_losses)
 def _choose_finish(metric: Any, kept: Any, y: Any) -> Any:
     if hasattr(metric.instance_class, "takes_scores"):
         return lambda metric, kept, y: kept
@@ -137,7 +137,7 @@ def _score_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any
                 if not learnt and not is_sound(row):
                     tile.current[i - first] = np.nan
                     return
-                column[i - first] = _keep(metric, predict(learner, row), samples.y[i])
+                column[i - first] = keep_score(metric, predict(learner, row), samples.y[i])
 
 
 score_tile = method("score_tile", _score_tile)
@@ -164,7 +164,7 @@ def fill_tile(learner: Any, samples: Samples, first: int, size: int, loss: Any, 
     for side in range(2):
         column = part(tile.previous if side else tile.current, 0, size)
         for k in range(0, size, WIDTH):
-            store(column, k, _finish(metric, load_scores(metric, column, k), load(y, k)))
+            store(column, k, finish_losses(metric, load_scores(metric, column, k), load(y, k)))
     steps = size // tile.batch
     if tile.batch > 1:
         _average_batches(samples, first, steps, tile)

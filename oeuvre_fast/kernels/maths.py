@@ -16,7 +16,7 @@ _LOG2_E = 1 / math.log(2)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has bits to spare, so k times it is exact
 
 
-def _polynomial(coefficients: Sequence[float]) -> Any:
+def polynomial(coefficients: Sequence[float]) -> Any:
     """The polynomial with these coefficients, lowest first, by Estrin's scheme: its depth is logarithmic."""
 
     def build(builder: Any, x: Any) -> Any:
@@ -38,8 +38,8 @@ def _two_to_the(builder: Any, rounded: Any) -> Any:
     return builder.bitcast(builder.shl(exponent, constant(integer, 52)), rounded.type)
 
 
-_exp_near_zero = _polynomial([1 / math.factorial(n) for n in range(13)])
-_atanh_over_z = _polynomial([1 / n for n in range(1, 21, 2)])
+_exp_near_zero = polynomial([1 / math.factorial(n) for n in range(13)])
+atanh_over_z = polynomial([1 / n for n in range(1, 21, 2)])
 
 
 @inline
@@ -58,7 +58,7 @@ def softplus(x: Any) -> Any:
     # log(1 + u) = 2 atanh(z) about 1 or about 2, whichever is nearer, which keeps the series short.
     upper = u > 0.41421356
     z = where(upper, u - 1.0, u) / (u + where(upper, 3.0, 2.0))
-    return maximum(x, 0.0) + fma(z + z, _atanh_over_z(z * z), where(upper, _LN2_HIGH + _LN2_LOW, 0.0))
+    return maximum(x, 0.0) + fma(z + z, atanh_over_z(z * z), where(upper, _LN2_HIGH + _LN2_LOW, 0.0))
 
 
 def _taylor_table() -> np.ndarray:

@@ -11,7 +11,16 @@ from oeuvre_fast.kernels.access import load, store
 from oeuvre_fast.kernels.compose import choose, inline
 from oeuvre_fast.kernels.feed import LARGEST, Sinks
 from oeuvre_fast.kernels.lanes import WIDTH
-from oeuvre_fast.kernels.loop import Samples, Tile, _finish, _keep, fused_loop, is_number_type, load_scores, predict
+from oeuvre_fast.kernels.loop import (
+    Samples,
+    Tile,
+    finish_losses,
+    fused_loop,
+    is_number_type,
+    keep_score,
+    load_scores,
+    predict,
+)
 from oeuvre_fast.kernels.pointers import part, signed
 from oeuvre_fast.kernels.rows import DenseRows, row_at
 from oeuvre_fast.studies.streams.base import begin, fill, set_probes, truth
@@ -50,9 +59,9 @@ def _true_loss(learner: Any, metric: Any, stream: Any, step: int, values: np.nda
     set_probes(stream, step)
     for i in range(len(values)):
         score = predict(learner, row_at(DenseRows(stream.probes), i))
-        values[i] = _keep(metric, score, stream.targets[i]) if len(stream.targets) else _number(score)
+        values[i] = keep_score(metric, score, stream.targets[i]) if len(stream.targets) else _number(score)
     for k in range(0, len(stream.targets), WIDTH):
-        store(values, k, _finish(metric, load_scores(metric, values, k), load(stream.targets, k)))
+        store(values, k, finish_losses(metric, load_scores(metric, values, k), load(stream.targets, k)))
     return truth(stream, step, values)
 
 

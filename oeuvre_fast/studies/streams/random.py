@@ -27,7 +27,7 @@ from oeuvre_fast.kernels.lanes import (
     sqrt,
     where,
 )
-from oeuvre_fast.kernels.maths import _atanh_over_z, _polynomial, exp
+from oeuvre_fast.kernels.maths import atanh_over_z, exp, polynomial
 
 PAIR = 2 * WIDTH  # normal numbers come this many at a time
 
@@ -38,8 +38,8 @@ _ONE_BITS = 0x3FF << 52
 _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 _LN2 = math.log(2)
 
-_sin_over_x = _polynomial([(-1) ** n / math.factorial(2 * n + 1) for n in range(11)])
-_cos = _polynomial([(-1) ** n / math.factorial(2 * n) for n in range(11)])
+_sin_over_x = polynomial([(-1) ** n / math.factorial(2 * n + 1) for n in range(11)])
+_cos = polynomial([(-1) ** n / math.factorial(2 * n) for n in range(11)])
 
 
 def _counter(builder: Any, key: Any, position: Any) -> Any:
@@ -109,7 +109,7 @@ def log(x: Any) -> Any:
     """Of lanes of positive, normal numbers."""
     m, k = _split(x)
     z = (m - 1.0) / (m + 1.0)
-    return 2.0 * z * _atanh_over_z(z * z) + _LN2 * k
+    return 2.0 * z * atanh_over_z(z * z) + _LN2 * k
 
 
 @inline
