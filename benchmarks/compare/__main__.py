@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 from benchmarks.compare.catalogue import ROOT, catalogue
-from benchmarks.compare.verdict import is_worse, time_ratio
+from benchmarks.compare.verdict import is_worse, median_ratio
 from benchmarks.compare.worker import Failed, Worker
 
 CONFIRMATIONS = 2  # a process can be unlucky in its memory layout, so a suspect is tried again in new ones
@@ -51,7 +51,7 @@ def measure(name, kind, pair):
     if first is None or second is None:
         return None
     if kind == "time":
-        return 1.0, time_ratio(lambda: old.sample(name), lambda: new.sample(name), seconds=3)
+        return 1.0, median_ratio(lambda: old.sample(name), lambda: new.sample(name), seconds=3)
     return first, second
 
 

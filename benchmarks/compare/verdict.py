@@ -11,7 +11,7 @@ CLEAR = 1.07  # a ratio under this needs no more samples
 MOST_PAIRS = 60
 
 
-def time_ratio(old, new, seconds):
+def median_ratio(old, new, seconds):
     """The median ratio of times, from two functions that each take a sample.
 
     The two take turns, and swap places each time, so that whatever else the machine is doing slows both alike.

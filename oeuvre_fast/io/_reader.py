@@ -226,8 +226,8 @@ def read(
         ReadError: For any input or option that cannot be used. Iterating raises it after the last good row.
 
     Example:
-        >>> learner, estimator = of.Standardised(of.OGD(loss="logistic")), of.Oeuvre()  # doctest: +SKIP
-        >>> for batch in read("clicks.csv.gz", target="clicked"):  # doctest: +SKIP
-        ...     of.evaluate(learner, batch.X, batch.y, estimator=estimator)
+        learner, estimator = of.Standardised(of.OGD(loss="logistic")), of.Oeuvre()
+        for batch in read("clicks.csv.gz", target="clicked"):
+            of.evaluate(learner, batch.X, batch.y, estimator=estimator)
     """
     return Reader(paths, Options.among(locals()), resume, append, stop, progress)

@@ -1,4 +1,4 @@
-"""Moving lanes to and from arrays. Arrays are contiguous, and float32 is widened as it is read."""
+"""Moving lanes to and from arrays. Float32 is widened as it is read."""
 
 from typing import Any
 
@@ -10,29 +10,32 @@ from numba.extending import intrinsic
 from oeuvre_fast.kernels.lanes import LANES, VECTOR, WIDTH, constant, splat
 
 _I64 = ir.IntType(64)
+_NUMBERS = ir.VectorType(_I64, WIDTH)([_I64(i) for i in range(WIDTH)])
 _ALIGNMENT = ir.IntType(32)(1)
 
 
 class Window:
     """Builds the IR that reads or writes the eight entries of an array from `start` on.
 
-    With no `start` it serves only to gather and scatter, and the array may be strided.
+    Only `read`, `gather` and `scatter` take an array that is not contiguous, and then only a vector of float64.
     """
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any, start: Any) -> None:
-        if getattr(kind, "layout", None) != "C" and start is not None:
-            raise TypeError(f"lanes need a contiguous array, not {kind}")
-        array, start = context.make_array(kind)(context, builder, value), _I64(0) if start is None else start
-        self.stride = _I64(8) if kind.layout == "C" else builder.extract_value(array.strides, 0)
-        self.builder, self.data = builder, array.data
+        array = context.make_array(kind)(context, builder, value)
+        self.builder, self.data, self.start, self.contiguous = builder, array.data, start, kind.layout == "C"
+        self.stride = _I64(8) if self.contiguous else builder.extract_value(array.strides, 0)
         self.kind = ir.VectorType(context.get_data_type(kind.dtype), WIDTH)
-        self.place = builder.bitcast(builder.gep(array.data, [start]), self.kind.as_pointer())
         self.left = builder.sub(array.nitems, start)
+
+    @property
+    def place(self) -> Any:
+        if not self.contiguous:
+            raise TypeError("this use of lanes needs a contiguous array")
+        return self.builder.bitcast(self.builder.gep(self.data, [self.start]), self.kind.as_pointer())
 
     def mask(self) -> Any:
         """Which lanes lie within the array."""
-        numbers = ir.VectorType(_I64, WIDTH)([_I64(i) for i in range(WIDTH)])
-        return self.builder.icmp_signed("<", numbers, splat(self.builder, self.left))
+        return self.builder.icmp_signed("<", _NUMBERS, splat(self.builder, self.left))
 
     def read_whole(self) -> Any:
         return self.builder.load(self.place, align=1)
@@ -42,6 +45,9 @@ class Window:
 
     def read(self) -> Any:
         builder = self.builder
+        if not self.contiguous:
+            places = self._places(builder.add(splat(builder, self.start), _NUMBERS))
+            return self._masked("gather", VECTOR, places, self.mask(), constant(VECTOR, 0))
         with self._if_whole() as (whole, short):
             with whole:
                 first = self.read_whole(), builder.block
@@ -61,14 +67,14 @@ class Window:
 
     def gather(self, indices: "Window") -> Any:
         """The entries that a window of indices names, and 0 past its end."""
-        return self._masked("gather", VECTOR, self._places(indices), indices.mask(), constant(VECTOR, 0))
+        return self._masked("gather", VECTOR, self._places(indices.read()), indices.mask(), constant(VECTOR, 0))
 
     def scatter(self, indices: "Window", x: Any) -> None:
-        self._masked("scatter", ir.VoidType(), self._places(indices), indices.mask(), written=x)
+        self._masked("scatter", ir.VoidType(), self._places(indices.read()), indices.mask(), written=x)
 
-    def _places(self, indices: "Window") -> Any:
-        builder, wide = self.builder, ir.VectorType(_I64, WIDTH)
-        offsets = builder.mul(builder.sext(indices.read(), wide), splat(builder, self.stride))
+    def _places(self, indices: Any) -> Any:
+        builder = self.builder
+        offsets = builder.mul(builder.sext(indices, _NUMBERS.type), splat(builder, self.stride))
         addresses = builder.add(splat(builder, builder.ptrtoint(self.data, _I64)), offsets)
         return builder.inttoptr(addresses, ir.VectorType(self.data.type, WIDTH))
 

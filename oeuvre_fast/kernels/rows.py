@@ -93,8 +93,7 @@ def entries(_: Any, row: Any, k: Any) -> Any:
 def _windows(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Window, Window]:
     vector, row, k = values[:3]
     indices = _member(builder, signature.args[1], row, 0)
-    start = None if is_sparse_type(signature.args[1]) else k
-    return Window(context, builder, signature.args[0], vector, start), Window(context, builder, *indices, k)
+    return Window(context, builder, signature.args[0], vector, k), Window(context, builder, *indices, k)
 
 
 @intrinsic
