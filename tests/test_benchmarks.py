@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.compare.verdict import is_worse, time_ratio
+from benchmarks.compare.verdict import is_worse, median_ratio
 
 ROOT = Path(__file__).parent.parent
 
@@ -47,6 +47,11 @@ def test_every_race_runs_and_is_published(tmp_path):
     assert (tmp_path / "docs/img/peers.png").stat().st_size > 10_000
 
 
+@pytest.mark.parametrize("report", [path.stem for path in sorted(ROOT.glob("benchmarks/reports/[a-z]*.py"))])
+def test_every_report_runs(tmp_path, report):
+    assert "|" in run_tiny(tmp_path, "-m", f"benchmarks.reports.{report}")
+
+
 @pytest.mark.parametrize(("slowdown", "least", "most"), [(1.0, 0, 0.02), (1.3, 0.95, 1)])
 def test_the_verdict_sees_through_noise(slowdown, least, most):
     rng, verdicts = np.random.default_rng(0), []
@@ -57,7 +62,7 @@ def test_the_verdict_sees_through_noise(slowdown, least, most):
         def old(pace=pace):
             return 0.01 * next(pace) * rng.choice([1, 1, 1, 1, 1.8])
 
-        verdicts.append(is_worse("time", 1, time_ratio(old, lambda old=old: slowdown * old(), seconds=3)))
+        verdicts.append(is_worse("time", 1, median_ratio(old, lambda old=old: slowdown * old(), seconds=3)))
     assert least <= np.mean(verdicts) <= most
 
 
