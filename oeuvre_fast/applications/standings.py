@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oeuvre_fast import intervals
 from oeuvre_fast.applications import comparison as c
 from oeuvre_fast.component import copy_into
 from oeuvre_fast.kernels.cache import specialise
@@ -92,7 +93,10 @@ class Standings:
         # One that moves less than the leader gets the benefit of the doubt; any other must show its progress.
         pace = np.where(gain_error < gain_error[self.leader], gain + 2 * gain_error, gain * (gain > gain_error))
         learning = _HORIZON * self.steps * pace > gap
-        doomed = worse & self._strikes & ~closing & ~learning
+        # A restless learner, such as a young network, can be behind on average while its progress is lost in noise.
+        now, variance = self.gaps()
+        behind_now = now > intervals.normal(variance, 0.05)
+        doomed = worse & self._strikes & behind_now & ~closing & ~learning
         self._last_look[:], self._strikes[:] = (gap, gap_error), worse
         return [k for k in self.alive if doomed[k] and k != self.leader]
 

@@ -139,6 +139,18 @@ def test_dropping_takes_the_surely_worse_and_spares_the_slow():
         assert selection.learners["d"].steps <= 8000
 
 
+def test_a_candidate_is_dropped_only_when_the_table_shows_it_behind():
+    dropped = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(4000, 2))  # with few features, a large step's loss swings as widely as its gap
+        table = of.select(grid([0.003, 0.05, 0.1, 0.15]), X, X[:, 0] + rng.normal(size=4000), drop=True).table()
+        X, y, _ = stream(4000, seed)
+        table += of.select(grid([3e-3, 0.02, 0.03, 0.04]), X, y, drop=True).table()
+        dropped += [row for row in table if row.status == "dropped"]
+    assert dropped and all(row.gap_lower > 0 for row in dropped)
+
+
 def test_equal_candidates_are_not_dropped_however_often_we_look():
     rng, drops, losses = np.random.default_rng(0), 0, []
     for _ in range(20):
