@@ -47,6 +47,17 @@ def test_only_the_ratios_of_weights_matter_and_a_weight_of_zero_hides_a_row(weig
     assert one_by_one.estimate == expected[599]
 
 
+def test_a_row_of_weight_zero_does_not_move_the_scaler():
+    rng, results = np.random.default_rng(0), []
+    X, weight = rng.normal(size=(1000, 3)), np.ones(1000)
+    y, weight[500] = X[:, 0] + rng.normal(size=1000), 0
+    for placeholder in 0, -99_999:
+        X[500] = y[500] = placeholder
+        learner = of.Standardised(of.OGD())
+        results.append([of.evaluate(learner, X, y, sample_weight=weight).estimate[-1], *learner.coef_])
+    np.testing.assert_allclose(*results, rtol=1e-9)
+
+
 def test_a_monitor_judges_the_weighted_loss():
     rng, alerts = np.random.default_rng(0), np.zeros(2)
     for _ in range(40):

@@ -69,14 +69,16 @@ class Scaling(NamedTuple):
 
     def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
         s = self.state[0]
-        s.rows += 1
-        _observe(self, row, s.rows)
+        if weight > 0:  # a masked row may hold anything, and must not move the scale
+            s.rows += 1
+            _observe(self, row, s.rows)
+            if self.scales_target:
+                gap = y - s.y_mean
+                s.y_mean += gap / s.rows
+                s.y_squares += gap * (y - s.y_mean)
+                s.y_spread = sqrt(s.y_squares / s.rows)
         if self.scales_target:
-            gap = y - s.y_mean
-            s.y_mean += gap / s.rows
-            s.y_squares += gap * (y - s.y_mean)
-            s.y_spread = sqrt(s.y_squares / s.rows)
-            y = (y - s.y_mean) / s.y_spread if s.y_spread > 0 else 0.0
+            y = (y - s.y_mean) / s.y_spread if s.y_spread > 0 and weight > 0 else 0.0
         _scale_into_scratch(self, row)
         learn(self.inner, with_entries(row, part(self.scratch, 0, length(row))), y, weight, loss)
 

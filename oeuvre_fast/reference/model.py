@@ -62,6 +62,8 @@ class Standardised(Model):
         return self.mean[-1] + self.spread[-1] * score if self.target else score
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        if not weight:
+            return self.inner.learn(self.scale(np.append(x, 0))[:-1].clip(-self.clip, self.clip), y, weight)
         self.seen = np.vstack([self.seen, np.append(x, y)])
         self.mean, self.spread = self.seen.mean(axis=0), (self.seen - self.seen[0]).std(axis=0)
         if self.sparse:
