@@ -47,13 +47,14 @@ def test_only_the_ratios_of_weights_matter_and_a_weight_of_zero_hides_a_row(weig
     assert one_by_one.estimate == expected[599]
 
 
-def test_a_row_of_weight_zero_does_not_move_the_scaler():
+@pytest.mark.parametrize("make", [lambda: of.Standardised(of.OGD()), of.FTRL])
+def test_a_row_of_weight_zero_moves_neither_the_scaler_nor_the_step_size(make):
     rng, results = np.random.default_rng(0), []
     X, weight = rng.normal(size=(1000, 3)), np.ones(1000)
-    y, weight[500] = X[:, 0] + rng.normal(size=1000), 0
+    y, weight[[0, 500]] = X[:, 0] + rng.normal(size=1000), 0
     for placeholder in 0, -99_999:
         X[500] = y[500] = placeholder
-        learner = of.Standardised(of.OGD())
+        learner = make()
         results.append([of.evaluate(learner, X, y, sample_weight=weight).estimate[-1], *learner.coef_])
     np.testing.assert_allclose(*results, rtol=1e-9)
 

@@ -53,7 +53,7 @@ class Proximal(NamedTuple):
         inverse_rate = base = 1 / rate
         if self.schedule.adaptive:
             s.steps += 1
-            s.size_sum += squared_norm(row) + self.intercept
+            s.size_sum += weight * (squared_norm(row) + self.intercept)
             # The first steps are then those of OGD's default.
             inverse_rate, base = sqrt(s.size_sum / s.steps) / _DEFAULT_RATE, s.size_sum / s.steps / rate
         if self.beta >= 0:

@@ -92,7 +92,7 @@ class FTRL(Linear):
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
         self.t += 1
-        self.size_sum += x @ x + self.one
+        self.size_sum += weight * (x @ x + self.one)
         size = self.size_sum / self.t or 1.0
         alpha = self.rate or 0.7 / np.sqrt(size)
         beta = self.beta if self.beta is not None else 1.0 if self.rate else alpha * size / self.step_scale
