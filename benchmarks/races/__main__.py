@@ -10,7 +10,7 @@ from benchmarks.common import sized
 from benchmarks.races import all_races
 from benchmarks.races._report import Result, duration, publish
 
-LEAST_ROUNDS, MOST_ROUNDS, SECONDS = sized(5, 1), sized(15, 1), 3
+LEAST_ROUNDS, MOST_ROUNDS, SECONDS = sized(3, 1), sized(15, 1), 1.5
 
 
 def run(race):

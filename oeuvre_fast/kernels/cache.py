@@ -5,7 +5,6 @@ import functools
 import gc
 import hashlib
 import re
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -95,16 +94,16 @@ def _digest(data: bytes) -> str:
 @functools.cache
 def _sources_digest(modules: frozenset[str]) -> str:
     """A digest of these modules, and of all in the package that they import at their top, at any remove."""
-    waiting = [Path(str(sys.modules[name].__file__)) for name in (*modules, __name__)]
-    sources: dict[Path, bytes] = {}
+    waiting = [name.removeprefix(PACKAGE) for name in (*modules, __name__)]
+    followed, found = set(), set()
     while waiting:
-        path = waiting.pop()
-        if path not in sources:
-            sources[path] = _SOURCES.get(path, b"")
-            for dotted in _IMPORT.findall(sources[path]):
-                target = _ROOT.joinpath(*dotted.decode().split("."))
-                waiting += [p for p in _SOURCES if p.is_relative_to(target)] or [target.with_suffix(".py")]
-    return _digest(b"\0".join(sources[path] for path in sorted(sources)))
+        if (name := waiting.pop()) not in followed:
+            followed.add(name)
+            # A package stands for all its modules, since `from package import module` does not show which.
+            members = {name} if name in _SOURCES else {other for other in _SOURCES if other.startswith(f"{name}.")}
+            waiting += [dotted.decode() for member in members - found for dotted in _IMPORT.findall(_SOURCES[member])]
+            found |= members
+    return _digest(b"\0".join(_SOURCES[name] for name in sorted(found)))
 
 
 def _prune(folder: Path, stem: str, current: str) -> None:
@@ -116,4 +115,4 @@ def _prune(folder: Path, stem: str, current: str) -> None:
 
 
 # Read at import, so that a file edited while a process runs is not taken for the code that the process holds.
-_SOURCES = {path: path.read_bytes() for path in _ROOT.rglob("*.py")}
+_SOURCES = {"." + ".".join(path.parts[len(_ROOT.parts) :])[:-3]: path.read_bytes() for path in _ROOT.rglob("*.py")}

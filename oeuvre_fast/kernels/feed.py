@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast.kernels.access import load
+from oeuvre_fast.kernels.access import load, store
 from oeuvre_fast.kernels.compose import inline
 from oeuvre_fast.kernels.lanes import WIDTH, lanes, padded, total
 from oeuvre_fast.kernels.pointers import call, floats_at, part, pointer, prefetch
@@ -118,7 +118,11 @@ def _record(sink: Any, ledger: np.ndarray, a: np.ndarray, p: np.ndarray, out: np
         source = a if c == 0 else p if c == 1 else part(out, (c - 2) * TILE, size)
         ledger[CURRENT + c] = source[size - 1]
         target = floats_at(sink.records + 8 * (c * sink.capacity + sink.recorded), count)
-        for k in range(count):
-            target[np.uint64(k)] = source[np.uint64(first + k * every)]
+        if every == 1:
+            for k in range(0, count, WIDTH):
+                store(target, k, load(source, k))
+        else:
+            for k in range(count):
+                target[np.uint64(k)] = source[np.uint64(first + k * every)]
     sink.recorded += count
     ledger[STEPS] += size

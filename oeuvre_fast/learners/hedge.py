@@ -7,9 +7,10 @@ import numpy as np
 
 from oeuvre_fast.component import number, state_of
 from oeuvre_fast.kernels.access import load_whole, store_whole
-from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, maximum, minimum, padded, smallest, total, where
+from oeuvre_fast.kernels.lanes import WIDTH, lane_numbers, lanes, minimum, padded, smallest, total, where
 from oeuvre_fast.kernels.loop import load_scores, value
 from oeuvre_fast.kernels.maths import exp
+from oeuvre_fast.kernels.pointers import prefetch
 from oeuvre_fast.kernels.rows import dot, gather
 from oeuvre_fast.learners.base import Learner
 from oeuvre_fast.learners.schedule import Schedule, step_size
@@ -38,8 +39,9 @@ class ExponentialWeights(NamedTuple):
         s.steps += 1
         best, rate = smallest(least), step_size(self.schedule, s.steps, 0.0)
         for k in range(0, len(row), WIDTH):
+            prefetch(row, k + 2 * len(row))  # this row is a step old, so that is the next to be scored
             exponent = rate * (best - load_whole(self.regret, k))
-            weights = where(exponent > _LEAST_EXPONENT, exp(maximum(exponent, _LEAST_EXPONENT)), 0.0)
+            weights = where(exponent > _LEAST_EXPONENT, exp(exponent), 0.0)
             store_whole(self.weights, k, weights)
             mass += weights
         s.best, s.mass = best, total(mass)
