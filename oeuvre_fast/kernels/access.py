@@ -67,15 +67,29 @@ class Window:
 
     def gather(self, indices: "Window") -> Any:
         """The entries that a window of indices names, and 0 past its end."""
-        return self._masked("gather", VECTOR, self._places(indices.read()), indices.mask(), constant(VECTOR, 0))
+        x = VECTOR(ir.Undefined)
+        for i, place in enumerate(self._named_by(indices)):
+            x = self.builder.insert_element(x, self.builder.load(place), _I64(i))
+        return self.builder.select(indices.mask(), x, constant(VECTOR, 0))
 
     def scatter(self, indices: "Window", x: Any) -> None:
-        self._masked("scatter", ir.VoidType(), self._places(indices.read()), indices.mask(), written=x)
+        # Last lane first: the lanes past the end name the last entry again, and its own value must win.
+        for i, place in reversed(list(enumerate(self._named_by(indices)))):
+            self.builder.store(self.builder.extract_element(x, _I64(i)), place)
+
+    def _named_by(self, indices: "Window") -> list[Any]:
+        """Eight addresses, from a window that is not empty. Gather instructions are slower on many processors."""
+        builder, last = self.builder, self.builder.sub(indices.left, _I64(1))
+        lanes = (builder.select(builder.icmp_signed("<", _I64(i), last), _I64(i), last) for i in range(WIDTH))
+        named = (builder.load(builder.gep(indices.data, [builder.add(indices.start, lane)])) for lane in lanes)
+        step = builder.ashr(self.stride, _I64(3))
+        return [builder.gep(self.data, [builder.mul(builder.sext(index, _I64), step)]) for index in named]
 
     def _places(self, indices: Any) -> Any:
         builder = self.builder
-        offsets = builder.mul(builder.sext(indices, _NUMBERS.type), splat(builder, self.stride))
-        addresses = builder.add(splat(builder, builder.ptrtoint(self.data, _I64)), offsets)
+        addresses = builder.add(
+            splat(builder, builder.ptrtoint(self.data, _I64)), builder.mul(indices, splat(builder, self.stride))
+        )
         return builder.inttoptr(addresses, ir.VectorType(self.data.type, WIDTH))
 
     def _if_whole(self) -> Any:
