@@ -66,7 +66,7 @@ def test_a_row_of_totals_is_pointed_out(load):
     [
         ("", "empty"),
         ("\n \n", "empty"),
-        (gzip.compress(b""), "empty"),
+        (gzip.compress(b"", mtime=0), "empty"),
         ("a,b,y\n", "a header but no rows"),
         ("a,b,y", "a header but no rows"),
         (b"PK\x03\x04" + bytes(40), "zip archive"),
