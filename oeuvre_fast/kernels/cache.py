@@ -95,7 +95,8 @@ def _digest(data: bytes) -> str:
 def _sources_digest(modules: frozenset[str]) -> str:
     """A digest of these modules, and of all in the package that they import at their top, at any remove."""
     waiting = [name.removeprefix(PACKAGE) for name in (*modules, __name__)]
-    followed, found = set(), set()
+    followed: set[str] = set()
+    found: set[str] = set()
     while waiting:
         if (name := waiting.pop()) not in followed:
             followed.add(name)
