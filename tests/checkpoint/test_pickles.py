@@ -1,0 +1,45 @@
+"""What a release pickled opens here, shows the same numbers, and goes on."""
+
+import importlib
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.checkpoint.pickle_cases import PICKLES, write_inputs
+from tests.public.surface import PACKAGES
+
+pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
+
+KEPT = {path.stem: pickle.loads(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("pickles/*.pickle"))}
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("inputs"))
+        write_inputs()
+        yield
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [(release, name) for release in KEPT for name in KEPT[release]["objects"]]
+)
+def test_a_kept_pickle_goes_on_with_the_same_numbers(release, name, inputs):
+    pickled, expected = KEPT[release]["objects"][name]
+    found = PICKLES[name][1](pickle.loads(pickled), KEPT[release]["rest"])
+    if isinstance(expected, str):
+        assert found == expected
+    else:
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+
+
+def test_every_released_class_is_kept():
+    pickles = [pickled for pickled, _ in KEPT["13a7e95"]["objects"].values()]
+    named = {word for pickled in pickles for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
+    packages = [importlib.import_module(name) for name in PACKAGES if name != "oeuvre_fast.reference"]
+    public = {getattr(package, name) for package in packages for name in package.__all__}
+    classes = {one.__name__ for one in public if isinstance(one, type)}
+    assert classes - named == {"Estimator", "Learner", "Stream"}  # bases, kept through a user's subclass
