@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.common import TINY
 from oeuvre_fast.studies import Results, experiments
-from oeuvre_fast.studies.results import plus_minus
+from oeuvre_fast.studies._results import plus_minus
 
 OURS = "OEUVRE", "OEUVRE, rate known", "Blended OEUVRE"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast.adapters._pairing import Pairing
-from oeuvre_fast.estimators.base import Estimator
+from oeuvre_fast.estimators._base import Estimator
 
 _IMMUTABLE = float, int, str, np.number
 

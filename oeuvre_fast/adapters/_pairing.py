@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from oeuvre_fast.estimators.base import Estimator
-from oeuvre_fast.estimators.oeuvre import Oeuvre
-from oeuvre_fast.kernels.feed import LARGEST
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._oeuvre import Oeuvre
+from oeuvre_fast.kernels._feed import LARGEST
 
 LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5
 

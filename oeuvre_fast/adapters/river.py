@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss, needing
-from oeuvre_fast.estimators.base import Estimator
+from oeuvre_fast.estimators._base import Estimator
 
 with needing("river", "river"):
     from river import base

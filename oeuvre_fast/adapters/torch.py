@@ -4,9 +4,9 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast.adapters._pairing import Estimating, needing
-from oeuvre_fast.columns import Column
-from oeuvre_fast.estimators.base import Estimator
+from oeuvre_fast.estimators._base import Estimator
 
 with needing("torch", "torch"):
     import torch

@@ -10,10 +10,10 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from oeuvre_fast.encoding._arrow import doubles
+from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import doubles
 from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names
-from oeuvre_fast.io._cells import tidy
 from oeuvre_fast.io._source import BLOCK_BYTES, Source
 
 _CELLS = 1 << 18

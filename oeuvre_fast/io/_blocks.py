@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from oeuvre_fast.encoding._arrow import line_ends
+from oeuvre_fast.encoding._cells import fold
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import line_ends
-from oeuvre_fast.io._cells import fold
 from oeuvre_fast.io._source import Source
 
 _fold_name = lru_cache(1 << 14)(fold)

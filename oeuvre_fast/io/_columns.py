@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.io._arrow import select
+from oeuvre_fast.encoding._arrow import select
+from oeuvre_fast.encoding._cells import Cells, cast, fold, is_number, number, plain_numbers
+from oeuvre_fast.encoding._dates import days, find_order, time_of_day
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width, unnamed
-from oeuvre_fast.io._cells import Cells, cast, fold, is_number, number, plain_numbers
-from oeuvre_fast.io._dates import days, find_order, time_of_day
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
 from oeuvre_fast.io._options import Options, position
 from oeuvre_fast.io._source import Source

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from oeuvre_fast.encoding._arrow import floats, keep_lines, line_ends, matches, one_batch, split_lines, texts
+from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import floats, keep_lines, line_ends, matches, one_batch, split_lines, texts
 from oeuvre_fast.io._blocks import Block, Hints, Piece, distinct_names
-from oeuvre_fast.io._cells import COMMON_GAPS, fold
 from oeuvre_fast.io._errors import option, quote
 from oeuvre_fast.io._layout import HEAD_BYTES, HEAD_LINES, Layout, find_delimiter, find_layout, split_cells
 from oeuvre_fast.io._options import Options

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast.io._cells import TEXT_CODES
+from oeuvre_fast.encoding._cells import TEXT_CODES
 from oeuvre_fast.io._columns import Column, Field
 from oeuvre_fast.io._errors import option, quote
 from oeuvre_fast.io._options import Options

@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import partial
 from itertools import chain
 
-from oeuvre_fast.io._arrow import line_ends
+from oeuvre_fast.encoding._arrow import line_ends
 from oeuvre_fast.io._binary import npy_pieces, parquet_pieces
 from oeuvre_fast.io._blocks import Block, Hints, Piece
 from oeuvre_fast.io._delimited import delimited_pieces

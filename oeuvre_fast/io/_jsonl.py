@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from oeuvre_fast.encoding._arrow import doubles, one_batch, texts
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import doubles, one_batch, texts
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width
 from oeuvre_fast.io._errors import quote
 from oeuvre_fast.io._source import Source

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oeuvre_fast.encoding._cells import TEXT_CODES, Cells, fold, number, text_code
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._cells import TEXT_CODES, Cells, fold, number, text_code
 from oeuvre_fast.io._columns import Field
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
 from oeuvre_fast.io._options import Options

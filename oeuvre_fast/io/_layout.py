@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from oeuvre_fast.encoding._cells import fold, is_gap, is_number, number, tidy
+from oeuvre_fast.encoding._dates import days
 from oeuvre_fast.io._blocks import check_width
-from oeuvre_fast.io._cells import fold, is_gap, is_number, number, tidy
-from oeuvre_fast.io._dates import days
 from oeuvre_fast.io._errors import option, quote
 from oeuvre_fast.io._options import Options, position
 from oeuvre_fast.io._source import Source

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast.io._cells import fold
+from oeuvre_fast.encoding._cells import fold
 from oeuvre_fast.io._columns import Field, Sample
 from oeuvre_fast.io._errors import ReadError, option, quote
 from oeuvre_fast.io._inputs import Paths

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.io._arrow import matrix
+from oeuvre_fast.encoding._arrow import matrix
+from oeuvre_fast.encoding._cells import Cells, fold, is_number, number, text_code, tidy
+from oeuvre_fast.encoding._dates import days, read_dates
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width
-from oeuvre_fast.io._cells import Cells, fold, is_number, number, text_code, tidy
 from oeuvre_fast.io._columns import Field
-from oeuvre_fast.io._dates import days, read_dates
 from oeuvre_fast.io._errors import listing, option, quote
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._places import Problem, place

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from oeuvre_fast.encoding._arrow import count_lines
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._arrow import count_lines
 from oeuvre_fast.io._errors import option
 from oeuvre_fast.io._source import Source
 

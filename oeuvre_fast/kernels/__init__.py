@@ -1,1 +1,1 @@
-"""The compiled core: compile-time glue, vector maths, row formats and the one fused loop."""
+"""The one fused loop, the row formats that it reads, and the maths that kernels share."""

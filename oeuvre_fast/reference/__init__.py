@@ -1,15 +1,15 @@
 """The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them."""
 
-from oeuvre_fast.reference.baselines import adwin, ema, fading_factor, prequential, sliding_window
-from oeuvre_fast.reference.blended import blended
-from oeuvre_fast.reference.dependence import dependence
-from oeuvre_fast.reference.linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
-from oeuvre_fast.reference.model import Averaged, Model, Standardised, loss_pairs
-from oeuvre_fast.reference.monitoring import monitor
-from oeuvre_fast.reference.network import MLP
-from oeuvre_fast.reference.oeuvre import oeuvre, oeuvre_with_rate
-from oeuvre_fast.reference.selection import leaders
-from oeuvre_fast.reference.stopping import early_stop
+from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, prequential, sliding_window
+from oeuvre_fast.reference._blended import blended
+from oeuvre_fast.reference._dependence import dependence
+from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
+from oeuvre_fast.reference._model import Averaged, Model, Standardised, loss_pairs
+from oeuvre_fast.reference._monitoring import monitor
+from oeuvre_fast.reference._network import MLP
+from oeuvre_fast.reference._oeuvre import oeuvre, oeuvre_with_rate
+from oeuvre_fast.reference._selection import leaders
+from oeuvre_fast.reference._stopping import early_stop
 
 __all__ = [
     "FTL",

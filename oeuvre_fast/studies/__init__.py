@@ -1,14 +1,14 @@
 """Simulation studies: how close does each estimator come to the true loss, over many seeds?"""
 
-from oeuvre_fast.studies.catalogue import experiments
-from oeuvre_fast.studies.own_stream import Stream
-from oeuvre_fast.studies.results import Results
-from oeuvre_fast.studies.streams.classification import Classification
-from oeuvre_fast.studies.streams.experts import Experts
-from oeuvre_fast.studies.streams.regression import LinearRegression
-from oeuvre_fast.studies.streams.table import Table
-from oeuvre_fast.studies.study import Study
-from oeuvre_fast.studies.tuned import Tuned
+from oeuvre_fast.studies._experiments import experiments
+from oeuvre_fast.studies._own_stream import Stream
+from oeuvre_fast.studies._results import Results
+from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._tuned import Tuned
+from oeuvre_fast.studies.streams._classification import Classification
+from oeuvre_fast.studies.streams._experts import Experts
+from oeuvre_fast.studies.streams._regression import LinearRegression
+from oeuvre_fast.studies.streams._table import Table
 
 __all__ = [
     "Classification",

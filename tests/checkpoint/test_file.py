@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import oeuvre_fast as of
-from oeuvre_fast import checkpoint
-from oeuvre_fast.files import remove_partials
+from oeuvre_fast._core.files import remove_partials
+from oeuvre_fast.checkpoint import _file as checkpoint
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import oeuvre_fast as of
+from oeuvre_fast._core.component import Component
 from oeuvre_fast.checkpoint import FORMAT_VERSION
 from oeuvre_fast.cli import main
-from oeuvre_fast.component import Component
 from tests.checkpoint.cases import CASES, CUT, ROWS, RUN_FLAGS, make_stream, part, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")

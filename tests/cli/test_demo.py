@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.cli import demo
+from oeuvre_fast.cli import _demo as demo
 
 
 def test_the_screen_fits_a_terminal(oeuvre):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from oeuvre_fast.kernels.access import load, store
-from oeuvre_fast.kernels.cache import specialise
-from oeuvre_fast.kernels.maths import exp, logistic_slope, softplus
+from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast.kernels._maths import exp, logistic_slope, softplus
 
 
 def apply_all(x, out):

@@ -49,7 +49,7 @@ def names():
 
 
 def flags():
-    from oeuvre_fast.cli.app import app
+    from oeuvre_fast.cli._app import app
 
     group = typer.main.get_command(app)
     for name, command in {"": group, **group.commands}.items():

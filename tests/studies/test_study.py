@@ -198,7 +198,7 @@ def test_a_model_that_is_not_linear_is_never_given_the_closed_form():
 
 
 def test_memory_does_not_grow_with_seeds_or_steps(monkeypatch):
-    monkeypatch.setattr("oeuvre_fast.studies.plan._BLOCK_RECORDS", 2000)
+    monkeypatch.setattr("oeuvre_fast.studies._plan._BLOCK_RECORDS", 2000)
 
     def peak(seeds, steps):
         tracemalloc.start()

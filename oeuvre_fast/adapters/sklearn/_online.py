@@ -9,11 +9,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from oeuvre_fast.estimators.oeuvre import Oeuvre
+from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
-from oeuvre_fast.learners.base import Learner, Wrapper
-from oeuvre_fast.learners.ogd import OGD
-from oeuvre_fast.learners.standardised import Standardised
+from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._ogd import OGD
+from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 
 _ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

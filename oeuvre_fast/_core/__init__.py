@@ -1,0 +1,1 @@
+"""What every layer shares: settings and state, errors, limits, and the catalogue of public classes."""

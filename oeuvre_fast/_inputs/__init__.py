@@ -1,0 +1,1 @@
+"""Checking X, y and weights, and turning them into the rows that kernels read."""

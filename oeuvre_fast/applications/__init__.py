@@ -1,1 +1,0 @@
-"""Decisions made from the estimate: alerts, stopping and selection."""

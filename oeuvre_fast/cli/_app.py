@@ -1,0 +1,51 @@
+"""The list of commands, and what becomes of their errors."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from oeuvre_fast._version import __version__
+from oeuvre_fast.cli import _terminal as terminal
+from oeuvre_fast.cli._commands import estimate, run
+from oeuvre_fast.cli._demo import demo
+from oeuvre_fast.cli._errors import FAILED, CommandError, explain
+from oeuvre_fast.cli._study import experiments, study
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command()(demo)
+app.command()(run)
+app.command()(estimate)
+app.command()(study)
+app.command()(experiments)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """How good is a model that learns from a stream, right now? Start with: oeuvre demo"""
+    if version or context.invoked_subcommand is None:
+        terminal.write(f"oeuvre-fast {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code. An error is a line or two, unless OEUVRE_DEBUG is set."""
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # closed by whoever started the process
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    try:
+        return app(arguments, prog_name="oeuvre", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("OEUVRE_DEBUG") and not isinstance(error, CommandError):
+            raise
+        terminal.say(explain(error), label="error")
+        if isinstance(error, CommandError) and error.remark:
+            terminal.say(error.remark)
+        return getattr(error, "exit_code", FAILED)

@@ -1,0 +1,92 @@
+"""`oeuvre run` and `oeuvre estimate`."""
+
+import csv
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from oeuvre_fast.cli._flags import (
+    SWITCH,
+    CheckpointFlags,
+    ColumnFlags,
+    DecisionFlags,
+    FileFlags,
+    Files,
+    ModelFlags,
+    OutputFlags,
+    with_groups,
+)
+
+
+@with_groups
+def run(
+    files: Files,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The column to predict: a name, or a position from 0 (-1 is the last)."),
+    ] = None,
+    *,
+    model: ModelFlags,
+    output: OutputFlags,
+    decisions: DecisionFlags,
+    columns: ColumnFlags,
+    reading: FileFlags,
+    saving: CheckpointFlags,
+) -> int:
+    """Train a model on a table in one pass, and estimate its current loss.
+
+    Example: oeuvre run data.csv --target label --shuffle --plot loss.png
+    """
+    from oeuvre_fast import io
+    from oeuvre_fast.cli._job import Job
+    from oeuvre_fast.cli._recipes import Recipe
+    from oeuvre_fast.cli._subjects import Learning, Race
+
+    recipe = Recipe(model)
+    options: dict[str, Any] = asdict(columns) | asdict(reading)
+    options |= {"task": columns.task or recipe.task, "target": target}
+    for name in "classes", "ignore", "categorical", "numeric":
+        options[name] = _split(options[name])
+    read = partial(io.read, files, **options)
+    kind = Race if len(recipe.specs) > 1 else Learning
+    return Job("run", files, output, decisions, saving).run(
+        read, partial(kind, recipe=recipe, shuffled=columns.shuffle)
+    )
+
+
+@with_groups
+def estimate(
+    files: Files,
+    current: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Each sample's loss under the current model.")
+    ] = None,
+    previous: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Its loss under the model one update earlier.")
+    ] = None,
+    frozen: Annotated[
+        bool,
+        typer.Option("--frozen", metavar=SWITCH, help="The model no longer learns, so one column of losses is enough."),
+    ] = False,
+    *,
+    output: OutputFlags,
+    decisions: DecisionFlags,
+    reading: FileFlags,
+    saving: CheckpointFlags,
+) -> int:
+    """Estimate any model's current loss from a log with the columns current and previous.
+
+    Example: ./train | oeuvre estimate - --limit 0.4 --jsonl
+    """
+    from oeuvre_fast import io
+    from oeuvre_fast.cli._job import Job
+    from oeuvre_fast.cli._subjects import Log
+
+    read = partial(io.read_losses, files, current=current, previous=previous, **asdict(reading))
+    return Job("estimate", files, output, decisions, saving).run(read, partial(Log, frozen=frozen))
+
+
+def _split(values: list[str] | None) -> list[str]:
+    """Each value is a line of CSV, so that a name with a comma in it can be quoted."""
+    return [name for value in values or () for line in csv.reader(value.splitlines()) for name in line]

@@ -1,0 +1,142 @@
+"""`oeuvre demo`: the estimators beside a loss that is known exactly."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import oeuvre_fast as of
+from oeuvre_fast._core.component import whole_number
+from oeuvre_fast.cli import _picture as picture
+from oeuvre_fast.cli import _terminal as terminal
+from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._flags import SWITCH
+from oeuvre_fast.cli._outputs import check_outputs
+from oeuvre_fast.cli._progress import progress
+
+_FEATURES, _NOISE = 100, 0.5
+_ROWS, _EVERY = 5000, 100
+_STREAMS = 20
+_SHOWN = 200, 500, 1000, 2000, 5000
+_WINDOW = 200
+_LEVEL = 0.95
+_BAR = 30
+
+
+def demo(
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the first stream.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Draw other streams.")] = 0,
+    json: Annotated[bool, typer.Option("--json", metavar=SWITCH, help="Print the result as one JSON object.")] = False,
+) -> None:
+    """See the estimates beside the true loss, on made-up data. Needs no file."""
+    from oeuvre_fast.cli import _report as report
+
+    check_outputs(plot=plot)
+    rng, tables = np.random.default_rng(whole_number("--seed", seed, least=0)), []
+    with progress("Training") as update:
+        for done in range(_STREAMS):
+            tables.append(_follow_stream(rng))
+            update(done + 1, _STREAMS)
+    result = _summarise(tables)
+    if json:
+        terminal.write(report.as_json(result))
+    else:
+        terminal.show(*_screen(tables[0], result))
+    if plot:
+        picture.draw(plot, tables[0], "A linear model learns from a stream", result)
+        terminal.say(f"Wrote the plot to {plot}", style="dim")
+
+
+def _estimators() -> dict[str, Any]:
+    return {
+        "blended": of.BlendedOeuvre(),
+        "oeuvre": of.Oeuvre(),
+        "window": of.SlidingWindow(_WINDOW),
+        "prequential": of.Prequential(),
+    }
+
+
+def _follow_stream(rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """A table of the truth and the estimates, at every hundredth row."""
+    X = rng.standard_normal((_ROWS, _FEATURES))
+    best = rng.standard_normal(_FEATURES) / np.sqrt(_FEATURES)
+    y = X @ best + _NOISE * rng.standard_normal(_ROWS)
+
+    learner, estimators = of.OGD(), _estimators()
+    traces = of.evaluate(learner, X, y, estimator=estimators, every=_EVERY)
+    table = {"step": traces["blended"].step, "truth": _true_losses(X, y, best)}
+    for name, trace in traces.items():
+        table[name] = trace.estimate
+        if name in ("blended", "oeuvre"):
+            table[f"{name}_lower"], table[f"{name}_upper"] = trace.interval(_LEVEL)
+    return table
+
+
+def _true_losses(X: np.ndarray, y: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """Train again, and stop to look at each model that was scored: that of row t has learnt from t - 1 rows."""
+    learner, start, losses = of.OGD(), 0, []
+    for stop in range(_EVERY - 1, _ROWS, _EVERY):
+        of.evaluate(learner, X[start:stop], y[start:stop], estimator={})
+        losses.append(np.sum((learner.coef_ - best) ** 2) + learner.intercept_**2 + _NOISE**2)
+        start = stop
+    return np.array(losses)
+
+
+def _summarise(tables: list[dict[str, np.ndarray]]) -> dict[str, Any]:
+    runs = {name: np.array([table[name] for table in tables]) for name in tables[0]}
+    truth = runs["truth"]
+    result: dict[str, Any] = {"rows": _ROWS, "skipped": 0, "warnings": [], "truth": truth[0, -1], "streams": _STREAMS}
+    result |= {"metric": "squared", "level": _LEVEL, "estimates": {}, "accuracy": {}}
+    for name in _estimators():
+        last = result["estimates"][name] = {"value": runs[name][0, -1]}
+        accuracy = result["accuracy"][name] = {"rmse": np.sqrt(np.mean((runs[name] - truth) ** 2))}
+        if f"{name}_lower" in runs:
+            lower, upper = runs[f"{name}_lower"], runs[f"{name}_upper"]
+            last["lower"], last["upper"] = lower[0, -1], upper[0, -1]
+            accuracy["coverage"] = np.mean((lower <= truth) & (truth <= upper))
+    return result
+
+
+def _screen(first: dict[str, np.ndarray], result: dict[str, Any]) -> list[Any]:
+    from rich.text import Text
+
+    from oeuvre_fast.cli._report import table
+
+    labels = {name: wording.ESTIMATORS[name][0] for name in result["accuracy"]} | {"window": f"Last {_WINDOW}"}
+    steps = table(">Row", ">True loss", *(f">{label}" for label in labels.values()))
+    for i in np.searchsorted(first["step"], _SHOWN):
+        cells = [
+            f"{first[name][i]:.3f}" + (f" ± {upper[i] - first[name][i]:.3f}" if upper is not None else "")
+            for name in labels
+            for upper in [first.get(f"{name}_upper")]
+        ]
+        truth = Text(f"{first['truth'][i]:.3f}", "bold")
+        steps.add_row(f"{first['step'][i]:,}", truth, Text(cells[0], "green"), *cells[1:])
+
+    errors = table("", ">Error (RMS)", "", ">Truth in interval")
+    worst = max(one["rmse"] for one in result["accuracy"].values())
+    block = "#" if terminal.console(sys.stdout).options.ascii_only else "━"
+    for name, one in result["accuracy"].items():
+        bar, held = block * max(1, round(_BAR * one["rmse"] / worst)), one.get("coverage")
+        row = labels[name], f"{one['rmse']:.3f}", bar, "" if held is None else f"{held:.0%}"
+        errors.add_row(*row, style="green" if name == "blended" else "")
+
+    return [
+        Text("How good is a model that learns from a stream, right now?", "bold"),
+        "",
+        f"A linear model learns {_FEATURES} weights from {_ROWS:,} made-up rows, so its true loss is",
+        f"known. The estimators see only the losses on each new row. ± is a {_LEVEL:.0%} interval.",
+        "",
+        steps,
+        "",
+        f"One stream can be lucky. Over {_STREAMS} of them, at every {_EVERY}th row:",
+        "",
+        errors,
+        "",
+        Text.assemble(("Read Blended.", "bold green"), " OEUVRE is unbiased, but noisier once the model has settled."),
+        "Means of past losses lag, as they score models that no longer exist.",
+        "",
+        Text.assemble("Next, on your own table:  ", ("oeuvre run FILE --target COLUMN --shuffle", "bold")),
+    ]

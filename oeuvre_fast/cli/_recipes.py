@@ -1,0 +1,87 @@
+"""From `--learner`, `--loss` and `--metric`, and the task that the reader found, to learners."""
+
+import re
+from typing import Any
+
+import oeuvre_fast as of
+from oeuvre_fast.cli import _specs as specs
+from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._flags import ModelFlags
+from oeuvre_fast.learners._base import Learner
+
+LEARNERS = {
+    "ogd": of.OGD,
+    "omd": of.OMD,
+    "ftrl": of.FTRL,
+    "rda": of.RDA,
+    "ftl": of.FTL,
+    "averaged": of.OGD,
+    "mlp": of.MLP,
+    "hedge": of.Hedge,
+}
+_AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
+
+# Each task's losses, the default first.
+_LOSSES = {
+    "regression": ("squared", "absolute", "huber"),
+    "binary": ("logistic", "hinge"),
+    "multiclass": ("softmax",),
+}
+TASKS = {loss: task for task, losses in _LOSSES.items() for loss in losses}
+_OWN_FLAGS = "loss", "metric", "classes"
+
+
+class Recipe:
+    """Checks what it can of the flags before any data is read."""
+
+    def __init__(self, flags: ModelFlags) -> None:
+        self.flags, typed = flags, flags.learner or ["ogd"]
+        self.specs = {text: specs.parse("--learner", _AVERAGED.sub("", text), LEARNERS, _OWN_FLAGS) for text in typed}
+        self.loss = flags.loss and specs.choose("--loss", flags.loss, TASKS)
+        self.metric = flags.metric and specs.choose("--metric", flags.metric, [*TASKS, "error_rate"])
+        if len(self.specs) < len(typed):
+            raise UsageError("the same --learner is given twice")
+        if flags.drop and len(typed) == 1:
+            raise UsageError("--drop is for several candidates: give --learner more than once")
+
+    @property
+    def task(self) -> str | None:
+        """What the loss tells the reader. A loss for two classes tells it nothing, lest it skip a third."""
+        task = TASKS.get(self.loss or "")
+        return None if task == "binary" else task
+
+    def loss_for(self, reader: Any) -> tuple[str, str]:
+        """The loss, and why."""
+        losses = _LOSSES[reader.task]
+        if self.loss and self.loss not in losses:
+            raise UsageError(
+                f"--loss {self.loss} does not fit the target {reader.target!r}, whose task is {reader.task}: "
+                f"use {' or '.join(losses)}, or say otherwise with --task"
+            )
+        if self.loss:
+            return self.loss, "as given"
+        if reader.task == "binary" and any(spec.name == "ftl" for spec in self.specs.values()):
+            return "squared", "on the labels as 0 and 1, since ftl takes no other"
+        return losses[0], "chosen from the target"
+
+    def learners(self, reader: Any, loss: str) -> dict[str, Learner]:
+        """By the text that was typed."""
+        task: dict[str, Any] = {"loss": loss, "metric": self.metric}
+        if loss == "softmax":
+            task["classes"] = len(reader.classes)
+        learners = {}
+        for text, spec in self.specs.items():
+            if spec.name == "ftl" and loss != "squared":
+                raise UsageError(f"--learner ftl is least squares, and cannot take the loss {loss}")
+            learner = spec.build(**task)
+            if spec.name == "averaged" or _AVERAGED.match(text):
+                learner = of.Averaged(learner)
+            learners[text] = of.Standardised(learner) if self._standardises(spec) else learner
+        return learners
+
+    def describe(self) -> str:
+        scaled = any(map(self._standardises, self.specs.values()))
+        return " against ".join(self.specs) + (", on features standardised as they come" if scaled else "")
+
+    def _standardises(self, spec: specs.Spec) -> bool:
+        return not self.flags.raw and spec.name != "hedge"  # whose features are predictions, in the target's units

@@ -1,0 +1,66 @@
+"""The checkpoint of a command: when to write it, and whether a run may resume from it."""
+
+import time
+from typing import Any
+
+import oeuvre_fast as of
+from oeuvre_fast._core.files import remove_partials
+from oeuvre_fast.cli._errors import CommandError, UsageError
+from oeuvre_fast.cli._flags import CheckpointFlags
+
+_RUN_VERSION = 1  # of the dict's own keys, within the file's format
+_LEAST_SECONDS, _MOST_SHARE = 1.0, 0.05  # of the time that goes on saving
+
+
+class RunCheckpoint:
+    def __init__(self, command: str, flags: CheckpointFlags) -> None:
+        if flags.checkpoint is None and (flags.append or flags.checkpoint_seconds is not None):
+            raise UsageError("--append and --checkpoint-seconds need --checkpoint")
+        if not (flags.checkpoint_seconds or 0) >= 0:
+            raise UsageError(f"--checkpoint-seconds must be at least 0; got {flags.checkpoint_seconds}")
+        self.path, self._command, self._seconds = flags.checkpoint, command, flags.checkpoint_seconds
+        self._put_off(0.0)
+
+    def load(self) -> dict[str, Any] | None:
+        if self.path is None:
+            return None
+        remove_partials(self.path)
+        if not self.path.exists():
+            return None
+        try:
+            saved = of.load(self.path)
+        except of.CheckpointError as error:
+            raise CommandError(f"{error}. It is left as it is; to start afresh, give another file") from None
+        if not isinstance(saved, dict) or saved.get("command") != self._command:
+            raise self.refusal(f"it was not written by oeuvre {self._command}")
+        if saved["version"] > _RUN_VERSION:
+            raise self.refusal("it was written by a later release")
+        return saved
+
+    def compare(self, was: dict[str, Any], now: dict[str, Any]) -> None:
+        """Settings are by the name that a refusal gives them. A part's repr shows its settings and not its state."""
+        for name in now | was:
+            if repr(was.get(name)) != repr(now.get(name)):
+                before, after = ("not given" if side.get(name) is None else repr(side[name]) for side in (was, now))
+                raise self.refusal(f"{name} was {before} in the saved run, and is {after} now")
+
+    def refusal(self, reason: str) -> CommandError:
+        return CommandError(f"cannot resume from {self.path}: {reason}. To start afresh, give another --checkpoint")
+
+    @property
+    def due(self) -> bool:
+        return self.path is not None and time.monotonic() >= self._next
+
+    def save(self, state: dict[str, Any]) -> None:
+        assert self.path is not None
+        start = time.monotonic()
+        try:
+            of.save({"command": self._command, "version": _RUN_VERSION, **state}, self.path)
+        except OSError as error:
+            kept = ". The last good one is untouched" if self.path.exists() else ""
+            raise CommandError(f"cannot write the checkpoint {self.path}: {error.strerror}{kept}") from None
+        self._put_off(time.monotonic() - start)
+
+    def _put_off(self, took: float) -> None:
+        wait = max(_LEAST_SECONDS, took / _MOST_SHARE) if self._seconds is None else self._seconds
+        self._next = time.monotonic() + wait

@@ -1,0 +1,1 @@
+"""From Arrow columns of numbers, categories and dates to features."""

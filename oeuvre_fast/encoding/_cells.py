@@ -1,0 +1,143 @@
+"""What the text of a cell means: a number, a category, or nothing."""
+
+import hashlib
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oeuvre_fast.encoding._arrow import floats, map_distinct, matches, select
+
+_ABSENT = {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "#n/a", "#na", "(null)"}
+# These are gaps among numbers or dates, but could be the name of a class.
+_GAPS = _ABSENT | {"none", "nil", "missing", "undefined", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+_GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+COMMON_GAPS = ["", "?", "NA", "N/A", "n/a", "null", "NULL", "None"]
+
+# A cell that cannot be read, among cells that were. Infinity is free for this because no row may hold it.
+UNREADABLE = math.inf
+# Categories are carried among numbers, as hashes so large that no number in a table is taken for one.
+TEXT_CODES = 2.0**952
+
+_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019", "---.,'", "$€£¥%\ufeff\0")
+_NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_SPECIAL = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_NUMBER = {
+    point: re.compile(
+        rf"[+-]?(?=[{point}]?\d)(\d*|[1-9]\d{{0,2}}([{group} '])\d{{3}}(\2\d{{3}})*)([{point}]\d*)?([eE][+-]?\d+)?"
+    )
+    for point, group in (".,", ",.")
+}
+_PLAIN = {point: rf"^[+-]?([0-9]+[{point}]?[0-9]*|[{point}][0-9]+)([eE][+-]?[0-9]+)?$" for point in ".,"}
+
+
+def tidy(text: str) -> str:
+    return " ".join(text.replace("\ufeff", "").replace("\0", "").split())
+
+
+def fold(text: str) -> str:
+    """The form in which names, labels and categories are compared."""
+    if text.isascii() and "\0" not in text:
+        return " ".join(text.split()).lower()
+    return tidy(unicodedata.normalize("NFKC", text)).casefold()
+
+
+def is_gap(text: str) -> bool:
+    return fold(text) in _GAPS
+
+
+def number(text: str, decimal: str | None = None) -> float | None:
+    """Read a number as people type it, or return None.
+
+    With no `decimal`, either mark will do, but 1,234 is not read, since it could be either.
+    """
+    if decimal is None:
+        point, comma = number(text, "."), number(text, ",")
+        return comma if point is None else None if comma is not None and "," in text else point
+    text = " ".join(text.translate(_SIGNS).split()).strip("'")
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2]).strip()
+    if _SPECIAL.fullmatch(text):
+        return float(text)
+    if not _NUMBER[decimal].fullmatch(text):
+        return None
+    return float(re.sub("[, ']" if decimal == "." else "[. ']", "", text).replace(",", "."))
+
+
+def is_number(text: str) -> bool:
+    return number(text, ".") is not None or number(text, ",") is not None
+
+
+def plain_numbers(array: pa.Array, decimal: str = ".") -> np.ndarray:
+    return matches(array, _PLAIN[decimal])
+
+
+def cast(array: pa.Array) -> np.ndarray | None:
+    """The column as numbers, if Arrow can read all of it."""
+    try:
+        return floats(array)
+    except pa.ArrowInvalid:
+        return None
+
+
+class Cells:
+    """Turns raw columns into float64, with NaN for whatever is missing. `missing` adds the user's spellings."""
+
+    def __init__(self, missing: Sequence[str]):
+        self._texts = {fold(text) for text in missing}
+        self._numbers = [value for text in missing if (value := number(text)) is not None]
+        self._cached_code = lru_cache(1 << 14)(self._code)
+        self.has_markers = bool(missing)
+
+    def is_missing(self, text: str) -> bool:
+        return is_gap(text) or fold(text) in self._texts
+
+    def blank_out(self, values: np.ndarray) -> np.ndarray:
+        for marker in self._numbers:
+            values[values == marker] = np.nan
+        return values
+
+    def numbers(self, array: pa.Array, decimal: str | None, words: bool = False) -> np.ndarray:
+        """Text that is no number is UNREADABLE or, with `words`, a category's code."""
+        values = cast(array) if decimal != "," or array.type != pa.string() else None
+        if values is not None:
+            return self.blank_out(values)
+
+        def read(text: str) -> float:
+            value = math.nan if self.is_missing(text) else number(text, decimal)
+            if value is None:
+                return text_code(fold(text)) if words else UNREADABLE
+            return math.nan if value in self._numbers else value
+
+        array = pc.ascii_trim_whitespace(array)
+        plain = plain_numbers(array, decimal or ".")
+        values = np.empty(len(array))
+        values[plain] = self.blank_out(floats(pc.replace_substring(select(array, plain), ",", ".")))
+        values[~plain] = map_distinct(select(array, ~plain), read)
+        return values
+
+    def codes(self, array: pa.Array, decimal: str | None) -> np.ndarray:
+        """One value for each category: the number that it spells, so that 1 is 1.0, or else a hash of its text."""
+        if array.type != pa.string():
+            return self.blank_out(floats(array))
+        return self.blank_out(map_distinct(array, lambda text: self.code(text, decimal)))
+
+    def code(self, text: str, decimal: str | None) -> float:
+        return self._cached_code(text, decimal) if len(text) < 200 else self._code(text, decimal)
+
+    def _code(self, text: str, decimal: str | None) -> float:
+        folded = fold(text)
+        if folded in _ABSENT or folded in self._texts:
+            return math.nan
+        value = number(text, decimal)
+        return text_code(folded) if value is None else value
+
+
+def text_code(folded: str) -> float:
+    digest = int.from_bytes(hashlib.blake2b(folded.encode(errors="replace"), digest_size=6).digest(), "little")
+    return TEXT_CODES * (1 + digest / 2**48)

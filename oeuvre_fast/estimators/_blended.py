@@ -1,0 +1,41 @@
+"""`BlendedOeuvre`: the estimator to leave on."""
+
+import numpy as np
+
+from oeuvre_fast.estimators import _blend_rule as blend_rule
+from oeuvre_fast.estimators import _dependence as dependence
+from oeuvre_fast.estimators import _intervals as intervals
+from oeuvre_fast.estimators._base import Estimator
+
+
+class BlendedOeuvre(Estimator):
+    """The current model's loss, with less error than `Oeuvre` and nothing to tune.
+
+    Eight filters run side by side. One follows current - previous as `Oeuvre` does, some take only a trend from
+    it, some expect the data to drift, and one expects nothing to change. Each is weighted by how well it has
+    predicted recent losses. This estimator is this project's own. It gives up exact unbiasedness for lower error,
+    stays near the loss on ordered data, and has an approximate interval at one step but none for all steps at once.
+
+    Example:
+        >>> estimator = BlendedOeuvre()
+        >>> trace = estimator.update_many([0.2, 0.4] * 500, [0.2, 0.4] * 500)
+        >>> round(estimator.estimate, 2)
+        0.3
+    """
+
+    _column_count = 2
+
+    def __init__(self) -> None:
+        self._start(blend_rule.update, blend_rule.STATE)
+
+    def _after(self) -> None:
+        dependence.warn_once(
+            self._state[0]["order"],
+            "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval "
+            "may be too narrow.",
+        )
+
+    def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
+        if anytime:
+            raise NotImplementedError("BlendedOeuvre has no interval for all steps at once; Oeuvre has")
+        return intervals.normal(columns[blend_rule.VARIANCE], alpha)

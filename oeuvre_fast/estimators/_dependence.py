@@ -1,0 +1,137 @@
+"""A test that the samples are independent draws from one distribution, which every estimate here assumes.
+
+x = previous - last current compares one model on two samples. If they are i.i.d. it is symmetric about zero, however
+the model learns and whatever its tails. Summed under a triangular window, it gives the change in the mean loss from
+one span of steps to the next that the model's updates do not explain. The same steps give that sum's variance, so
+a wild loss or a rare error raises both alike. Each lane takes spans of another length, and adds up the evidence.
+"""
+
+import math
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.errors import DependenceWarning
+from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.compose import PACKAGE, inline
+from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, largest, maximum, total, where, with_lane
+from oeuvre_fast._jit.pointers import signed
+
+SHORTEST = 128
+SPANS = SHORTEST * 2.0 ** np.arange(WIDTH)
+SLACK = 3.0  # a squared score averages 1 on i.i.d. samples, so evidence against them drains away
+THRESHOLD, GROWTH = 22.0, 3.5  # the bar rises with log(steps), which bounds the false alarms of an endless stream
+
+_X, _MOMENT, _X2, _D2 = range(0, 4 * WIDTH, WIDTH)  # the sums of x, of x times its position, of x**2 and of d**2
+
+ORDER = state_of(
+    "steps",
+    "last_current",
+    "found",  # the step at which the test failed, or 0; negative once the user has been told
+    pending=(np.float64, 4 * WIDTH),  # the sums of the unfinished shortest span; step i goes to lane i % WIDTH
+    sums=(np.float64, 4 * WIDTH),  # the sums of each lane's unfinished span
+    filled=(np.float64, WIDTH),
+    rise=(np.float64, WIDTH),  # the last span's half of the triangle
+    rise_variance=(np.float64, WIDTH),
+    evidence=(np.float64, WIDTH),
+)
+
+
+@inline
+def _add(sums: Any, position: Any, x: Any, d: Any) -> Any:
+    return sums[0] + x, fma(position, x, sums[1]), fma(x, x, sums[2]), fma(d, d, sums[3])
+
+
+@inline
+def _load(array: np.ndarray) -> Any:
+    return load_whole(array, _X), load_whole(array, _MOMENT), load_whole(array, _X2), load_whole(array, _D2)
+
+
+@inline
+def _store(array: np.ndarray, sums: Any, kept: Any) -> None:
+    store_whole(array, _X, sums[0] * kept)
+    store_whole(array, _MOMENT, sums[1] * kept)
+    store_whole(array, _X2, sums[2] * kept)
+    store_whole(array, _D2, sums[3] * kept)
+
+
+@inline
+def _prefixed(first: float, rest: np.ndarray) -> Any:
+    x = lanes(first)
+    for j in range(1, WIDTH):
+        x = with_lane(x, j, rest[j - 1])
+    return x
+
+
+@inline
+def _weigh(s: Any) -> None:
+    """Hand a finished shortest span to every lane, and score the lanes whose own span it finishes."""
+    new, old, filled, span = _load(s.pending), _load(s.sums), load_whole(s.filled, 0), load_whole(SPANS, 0)
+    added = total(new[0])
+    x, moment = old[0] + added, old[1] + fma(filled, added, total(new[1]))
+    x2, d2 = old[2] + total(new[2]), old[3] + total(new[3])
+    filled += SHORTEST
+    done = filled == span
+
+    rise, variance = moment * (1.0 / span), fma(x2, 0.5 / (span * span), d2 * (1 / 3))
+    last_rise, last_variance = load_whole(s.rise, 0), load_whole(s.rise_variance, 0)
+    change, spread = last_rise + (x - rise), last_variance + variance
+    scored = done * (span < s.steps) * (spread > 1e-290)  # squares any smaller have lost their digits
+    evidence = maximum(load_whole(s.evidence, 0) + where(scored, change * change / spread - SLACK, 0.0), 0.0)
+    most = largest(evidence)
+    if most > THRESHOLD and most > THRESHOLD + GROWTH * math.log(s.steps / SHORTEST):
+        s.found = s.steps
+
+    _store(s.pending, new, 0.0)
+    _store(s.sums, (x, moment, x2, d2), 1.0 - done)
+    store_whole(s.filled, 0, where(done, 0.0, filled))
+    store_whole(s.rise, 0, where(done, rise, last_rise))
+    store_whole(s.rise_variance, 0, where(done, variance, last_variance))
+    store_whole(s.evidence, 0, evidence)
+
+
+@inline
+def watch(s: Any, current: np.ndarray, previous: np.ndarray) -> None:
+    """Test these steps, of which there is at least one. All zeros is the starting state."""
+    if s.steps == 0:
+        s.last_current = previous[0]
+    i, pending = signed(0), s.pending
+    while i < len(current) and not s.found:
+        position = int(s.steps) & (SHORTEST - 1)
+        count = min(SHORTEST - position, len(current) - i) & -WIDTH
+        if count and not position % WIDTH:
+            sums, places = _load(pending), lane_numbers() + position
+            for k in range(i, i + count, WIDTH):
+                p = load_whole(previous, k)
+                last = load_whole(current, k - 1) if k else _prefixed(s.last_current, current)
+                sums = _add(sums, places, p - last, load_whole(current, k) - p)
+                places += WIDTH
+            _store(pending, sums, 1.0)
+        else:
+            count, j = 1, position % WIDTH
+            one = pending[_X + j], pending[_MOMENT + j], pending[_X2 + j], pending[_D2 + j]
+            one = _add(one, position, previous[i] - s.last_current, current[i] - previous[i])
+            pending[_X + j], pending[_MOMENT + j], pending[_X2 + j], pending[_D2 + j] = one
+        i += count
+        s.steps += count
+        s.last_current = current[i - 1]
+        if position + count == SHORTEST:
+            _weigh(s)
+
+
+def warn_once(order: Any, consequence: str) -> None:
+    """Raise the warning if the test has failed since the last call. `order` is an ORDER record."""
+    if (step := order["found"]) > 0:
+        order["found"] = -step
+        frame, depth = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+            frame, depth = frame.f_back, depth + 1  # so as to point at the user's own line
+        warnings.warn(
+            f"the samples look ordered or drifting, not independent (seen by step {step:.0f}). {consequence} "
+            "If the order means nothing, shuffle the rows.",
+            DependenceWarning,
+            stacklevel=depth,
+        )

@@ -1,0 +1,38 @@
+"""`FadingFactor` and `Prequential`: means of all past losses, with and without forgetting."""
+
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import number, state_of
+from oeuvre_fast.estimators._base import Estimator
+
+_STATE = state_of("factor", "total", "mass")
+
+
+def _update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+    factor, total, mass = s.factor, s.total, s.mass
+    for i in range(len(current)):
+        total = factor * total + weight[i] * current[i]
+        mass = factor * mass + weight[i]
+        out[0, i] = total / mass if mass > 0 else current[i]
+    s.total, s.mass = total, mass
+    return len(current)
+
+
+class FadingFactor(Estimator):
+    """The mean of the current losses so far, in which one k steps old has weight `factor ** k`."""
+
+    _needs_previous = False
+    _takes_weights = True
+
+    def __init__(self, factor: float = 0.999) -> None:
+        self.factor = number("factor", factor, above=0, most=1)
+        self._start(_update, _STATE)["factor"] = self.factor
+
+
+class Prequential(FadingFactor):
+    """The mean of all the current losses so far: the usual test-then-train score."""
+
+    def __init__(self) -> None:
+        super().__init__(1.0)

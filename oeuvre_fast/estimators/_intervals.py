@@ -1,0 +1,37 @@
+"""Half-widths of confidence intervals, from what an estimator records at each step."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from oeuvre_fast._core.component import number
+
+
+def error_rate(level: float) -> float:
+    if number("level", level, above=0, most=1) == 1:
+        raise ValueError("level must be below 1")
+    return 1 - float(level)
+
+
+def normal(variance: np.ndarray, alpha: float) -> np.ndarray:
+    """At one step, by the normal approximation."""
+    return -NormalDist().inv_cdf(alpha / 2) * np.sqrt(variance)
+
+
+def sub_gaussian(proxy: np.ndarray, alpha: float) -> np.ndarray:
+    """At one step, for any sample size, given a sub-Gaussian variance proxy."""
+    return np.sqrt(2 * proxy * math.log(2 / alpha))
+
+
+def stitched(variance: np.ndarray, log_floor: np.ndarray, alpha: float) -> np.ndarray:
+    """At all steps at once: the stitched boundary of Howard, Ramdas, McAuliffe and Sekhon (2021).
+
+    The floor is the variance at the boundary's first step, discounted as the error has been since. It underflows,
+    so it comes as a logarithm, which is infinite before that first step.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_variance = np.maximum(np.log(variance), log_floor)
+        epochs = np.log(math.log(2) + log_variance - log_floor)
+        half = 1.7 * np.exp(log_variance / 2) * np.sqrt(epochs + 0.72 * math.log(10.4 / alpha))
+    return np.where(np.isfinite(log_variance), half, np.inf)

@@ -1,0 +1,130 @@
+"""`Oeuvre`: the unbiased estimator, with its three rules for the weight and its three intervals."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import number, positive_or_none
+from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast.estimators import _default_rule as default_rule
+from oeuvre_fast.estimators import _dependence as dependence
+from oeuvre_fast.estimators import _intervals as intervals
+from oeuvre_fast.estimators import _rate_rule as rate_rule
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._stability import Stability, as_rate
+from oeuvre_fast.kernels._feed import LARGEST
+
+
+class Oeuvre(Estimator):
+    """An unbiased estimate of the current model's loss, with confidence intervals.
+
+        L <- current + (1 - g) (L - previous)
+
+    The weight g is fixed before each sample is seen. With no arguments it follows the noise in the losses, and
+    there is nothing to tune.
+
+    Args:
+        stability: The rate r(t) at which |current - previous| falls: "1/t", "1/sqrt(t)", "constant", a learner's
+            `.stability`, or a function of the step t. The weight then minimises a bound on the variance.
+        stability_constant: c, where |current - previous| is at most c r(t). Estimated if not given.
+        loss_std: The standard deviation of a loss. Estimated if not given.
+        loss_range: The least and the greatest possible loss; any other is an error. Together with `stability` and
+            `stability_constant` it makes the intervals guaranteed at any sample size.
+
+    Example:
+        >>> estimator = Oeuvre()
+        >>> estimator.update(0.9, 0.9)
+        >>> estimator.update(0.5, 0.7)
+        >>> round(estimator.estimate, 6)
+        0.6
+
+    The recursion is from Pardeshi, Wilder and Singh, arXiv:2510.22744.
+    """
+
+    _column_count = 4
+
+    def __init__(
+        self,
+        *,
+        stability: str | Callable[[int], float] | None = None,
+        stability_constant: float | None = None,
+        loss_std: float | None = None,
+        loss_range: tuple[float, float] | None = None,
+    ) -> None:
+        self.stability = stability
+        self.stability_constant = (
+            None if stability_constant is None else number("stability_constant", stability_constant)
+        )
+        self.loss_std = positive_or_none("loss_std", loss_std)
+        self.loss_range = None if loss_range is None else _checked_range(loss_range)
+        self._guaranteed = stability_constant is not None and loss_range is not None
+        self._rate = None if stability is None else as_rate(stability)
+        if self._guaranteed and loss_std is not None:
+            raise ValueError("give loss_range for guaranteed intervals or loss_std for approximate ones, not both")
+        if self._rate is not None:
+            self._start_rate_rule()
+        elif stability_constant is not None or loss_std is not None:
+            raise ValueError("stability_constant and loss_std need a rate: give stability too")
+        else:
+            self._start(default_rule.update_watched, default_rule.WATCHED_STATE)
+        if self.loss_range:
+            self._low, self._high = self.loss_range
+
+    def _start_rate_rule(self) -> None:
+        s = self._start(rate_rule.update, rate_rule.STATE)
+        if isinstance(self._rate, Stability):
+            s["power"], s["lag"] = self._rate.power, self._rate.lag
+        s["guaranteed"] = self._guaranteed
+        s["given_c"] = math.nan if self.stability_constant is None else self.stability_constant
+        s["given_b"] = np.ptp(self.loss_range or 0) / 2 if self._guaranteed else self.loss_std or math.nan
+
+    def _before(self, steps: int) -> None:
+        if self._rate is not None and not isinstance(self._rate, Stability):
+            # A user's function stays in Python, so list its values for the kernel. Step 1 has no use for one.
+            done = int(self._state["steps"][0])
+            ahead = range(done + 1, done + steps + 1)
+            self._memory = np.array([number(f"stability({t})", self._rate(t)) if t > 1 else 0.0 for t in ahead])
+            self._state["listed_from"] = done
+
+    def _after(self) -> None:
+        self._memory = NOTHING
+        if self._guaranteed and (step := self._state["first_breach"][0]) > 0:
+            self._state["first_breach"] = -step  # told once
+            warnings.warn(
+                f"at step {step:.0f}, |current - previous| was above stability_constant times the rate, so the "
+                "intervals are no longer guaranteed; raise stability_constant",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+        dependence.warn_once(
+            self._state[0]["order"],
+            "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
+        )
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        if self._rate is None:
+            default_rule.check_saved(self._state[0]["rule"])
+
+    def _check_weights(self) -> None:
+        if self.stability_constant is not None or self.loss_std is not None:
+            raise ValueError("sample weights change the noise, so they cannot go with stability_constant or loss_std")
+
+    def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
+        _, predicted, realised, log_floor = columns
+        if anytime:
+            variance = predicted if self._guaranteed else np.maximum(predicted, realised)
+            return intervals.stitched(variance, log_floor, alpha)
+        if self._guaranteed:
+            return intervals.sub_gaussian(predicted, alpha)
+        return intervals.normal((2 * predicted + realised) / 3, alpha)
+
+
+def _checked_range(loss_range: Any) -> tuple[float, float]:
+    if np.shape(loss_range) != (2,):
+        raise ValueError(f"loss_range must be (lowest, highest); got {loss_range!r}")
+    low = number("the low end of loss_range", loss_range[0], least=-LARGEST)
+    return low, number("the high end of loss_range", loss_range[1], above=low, most=LARGEST)

@@ -1,0 +1,63 @@
+"""`Trace`: an estimator's results along a stream."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+
+class Trace:
+    """What one call recorded: every `every`-th step of the estimator's stream, and the last.
+
+    Attributes:
+        step: The number of each recorded step, from 1 at the start of the stream.
+        estimate: The estimate after that step.
+        current: The loss of the current model on that step's sample.
+        previous: The loss of the previous model on the same sample.
+        estimator: The estimator itself. Pass it to the next call to continue the stream.
+    """
+
+    def __init__(self, estimator: Any, records: np.ndarray, first: int, last: int, every: int) -> None:
+        self.estimator = estimator
+        self.current, self.previous, self.estimate = records[:3]
+        self._columns = records[2:]
+        self._span = first, last, every
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        first, last, every = self._span
+        return np.minimum((first // every + 1 + np.arange(len(self))) * every, last)
+
+    def __len__(self) -> int:
+        return len(self.estimate)
+
+    def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper bounds at each recorded step. See `Oeuvre.interval`."""
+        return self.estimator._bounds(self._columns, level, anytime)
+
+    def to_frame(self, level: float = 0.95, *, anytime: bool = False) -> Any:
+        """A pandas frame of step, current, previous and estimate, with lower and upper if there is an interval."""
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError("Trace.to_frame needs pandas: pip install pandas") from error
+        return pd.DataFrame(self._table(level, anytime))
+
+    def plot(self, ax: Any = None, *, level: float = 0.95, anytime: bool = False, label: str | None = None) -> Any:
+        """Draw the estimate and its interval on Matplotlib axes (new ones by default), and return them."""
+        from oeuvre_fast.estimators._plotting import plot_trace
+
+        return plot_trace(self._table(level, anytime), ax, label or type(self.estimator).__name__, level)
+
+    def _table(self, level: float, anytime: bool) -> dict[str, np.ndarray]:
+        table = {"step": self.step, "current": self.current, "previous": self.previous, "estimate": self.estimate}
+        try:
+            table["lower"], table["upper"] = self.interval(level, anytime=anytime)
+        except NotImplementedError:
+            if anytime:
+                raise
+        return table
+
+    def __repr__(self) -> str:
+        ending = f", ending at step {self._span[1]:,} with {self.estimate[-1]:.6g}" if len(self) else ""
+        return f"<Trace of {type(self.estimator).__name__}: {len(self):,} records{ending}>"

@@ -1,0 +1,43 @@
+"""`SlidingWindow`: the mean of the latest losses."""
+
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import state_of, whole_number
+from oeuvre_fast.estimators._base import Estimator
+
+_STATE = state_of("total", "mass", position=np.int64)
+
+
+def _update(s: Any, ring: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+    # Nothing is ever subtracted, so a huge loss leaves no rounding error behind. The ring holds this lap's weighted
+    # losses and weights in turn up to `position`, and past it the sums from there to the end of the last lap.
+    total, mass, at, end = s.total, s.mass, s.position, len(ring) - 2
+    for i in range(len(current)):
+        ring[at], ring[at + 1] = weight[i] * current[i], weight[i]
+        total, mass, at = total + ring[at], mass + weight[i], at + 2
+        window_mass = mass + ring[at + 1]
+        out[0, i] = (total + ring[at]) / window_mass if window_mass > 0 else current[i]
+        if at == end:
+            for j in range(end - 1, -1, -1):
+                ring[j] += ring[j + 2]
+            total, mass, at = 0.0, 0.0, 0
+    s.total, s.mass, s.position = total, mass, at
+    return len(current)
+
+
+class SlidingWindow(Estimator):
+    """The mean of the last `size` current losses, or of all of them while there are fewer."""
+
+    _needs_previous = False
+    _takes_weights = True
+
+    def __init__(self, size: int = 1000) -> None:
+        self.size = whole_number("size", size)
+        self._start(_update, _STATE, memory=2 * self.size + 2)
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        if self._state["position"][0] not in range(0, 2 * self.size, 2):
+            raise ValueError("the saved state is damaged: its position lies outside the window")

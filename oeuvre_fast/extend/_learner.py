@@ -1,0 +1,96 @@
+"""The base class for users' learners, and what their kernels may call."""
+
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast.kernels import _rows as rows
+from oeuvre_fast.learners import _base as base
+from oeuvre_fast.learners._layers import entry
+from oeuvre_fast.learners._state import arrays_of
+
+
+@inline
+def _check_length(vector: np.ndarray, row: Any) -> None:
+    size = rows.length(row)
+    if size and entry(row, size - 1)[0] >= len(vector):  # a row's features are in order
+        raise IndexError("the vector must have a value for each feature")
+
+
+@inline
+def dot(vector: np.ndarray, row: Any) -> float:
+    """vector . row, for a dense or a sparse row. The vector is contiguous float64."""
+    _check_length(vector, row)
+    return rows.dot(vector, row)
+
+
+@inline
+def add_row(vector: np.ndarray, row: Any, factor: float) -> None:
+    """vector += factor * row, for a dense or a sparse row. The vector is contiguous float64."""
+    _check_length(vector, row)
+    rows.add_row(vector, row, factor)
+
+
+class Learner(OwnSettings, base.Learner):
+    """Subclass this and give `build`. Keep each argument of `__init__` in an attribute of the same name.
+
+    Attributes:
+        takes_sparse: Set it if the kernel reads rows only through `dot`, `add_row`, `length` and `entry`. If not,
+            every row comes as a NumPy array.
+        takes_classes: Set it if the kernel's `predict` returns `Scores` when `class_count` is not None.
+        stability: Set it to "1/t", "1/sqrt(t)", "constant" or a function of t, if the rate is known.
+    """
+
+    takes_sparse = False
+    takes_classes = False
+
+    _can_be_averaged = False
+    _symmetric = False
+
+    def __init__(self, *, loss: Any = "squared", metric: Any = None, classes: Any = None) -> None:
+        self._takes_sparse, self._takes_scores = bool(self.takes_sparse), bool(self.takes_classes)
+        self._is_vetted = False
+        super().__init__(loss=loss, metric=metric, classes=classes)
+
+    def build(self, width: int) -> Any:
+        """Return a kernel that has learnt nothing, for rows of `width` features.
+
+        A kernel is a NamedTuple of numbers and new arrays, with `predict(self, row)`, which returns the row's score,
+        and `learn(self, row, y, weight, loss)`, which changes the arrays in place.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define build(self, width)")
+
+    @property
+    def class_count(self) -> int | None:
+        """For `build`: the number of scores that a loss for several classes needs, or None under any other loss."""
+        return self._score_shape[0] if self._score_shape else None
+
+    def _build(self, width: int) -> Any:
+        kernel = self.build(width)
+        if not self._is_vetted:
+            _vet(f"{type(self).__name__}.build", kernel, self.build(width))
+            self._is_vetted = True
+        return kernel
+
+
+def _vet(source: str, kernel: Any, twin: Any) -> None:
+    """Refuse a kernel that could not be copied or rolled back, which would give wrong numbers and no error."""
+    if not all(hasattr(kernel, name) for name in ("_fields", "predict", "learn")):
+        raise TypeError(f"{source} must return a NamedTuple with the methods predict and learn; got {kernel!r}")
+    if type(twin) is not type(kernel):
+        raise TypeError(f"{source} makes a new class at each call; define {type(kernel).__name__} outside it")
+    _vet_fields(source, kernel)
+    others = arrays_of(twin)
+    for path, array in arrays_of(kernel).items():
+        if np.may_share_memory(array, others[path]):
+            raise TypeError(f"{source} must make a new array for {path} at each call; copy it, or make it read-only")
+
+
+def _vet_fields(source: str, part: Any) -> None:
+    for field in part:
+        if isinstance(field, tuple):
+            _vet_fields(source, field)
+        elif not isinstance(field, np.ndarray | np.number | np.bool_ | int | float | None):
+            raise TypeError(f"the kernel from {source} may hold only numbers, arrays and tuples of them; got {field!r}")

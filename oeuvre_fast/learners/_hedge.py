@@ -1,0 +1,100 @@
+"""`Hedge`: exponential weights over experts."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.component import number, state_of
+from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.lanes import WIDTH, lane_numbers, lanes, minimum, padded, smallest, total, where
+from oeuvre_fast._jit.pointers import prefetch
+from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.kernels._loop import load_scores, value
+from oeuvre_fast.kernels._maths import exp
+from oeuvre_fast.kernels._rows import dot, gather
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._schedule import Schedule, step_size
+
+_STATE = state_of("steps", "mass", "best")
+_LEAST_EXPONENT = -300.0  # a weight this small is nothing, and smaller ones would make slow subnormal products
+
+
+class ExponentialWeights(NamedTuple):
+    schedule: Schedule
+    state: np.ndarray
+    regret: np.ndarray  # each expert's summed loss, less that of the best expert a step ago
+    weights: np.ndarray  # they sum to `mass`
+
+    def predict(self, row: Any) -> float:
+        return dot(self.weights, row) / self.state[0].mass
+
+    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+        s, least, mass = self.state[0], lanes(np.inf), lanes(0.0)
+        for k in range(0, len(row), WIDTH):
+            regret = load_whole(self.regret, k) - s.best + weight * value(loss, load_scores(loss, row, k), y)
+            regret = where(lane_numbers() < len(row) - k, regret, np.inf)
+            store_whole(self.regret, k, regret)
+            least = minimum(least, regret)
+        s.steps += 1
+        best, rate = smallest(least), step_size(self.schedule, s.steps, 0.0)
+        for k in range(0, len(row), WIDTH):
+            prefetch(row, k + 2 * len(row))  # this row is a step old, so that is the next to be scored
+            exponent = rate * (best - load_whole(self.regret, k))
+            weights = where(exponent > _LEAST_EXPONENT, exp(exponent), 0.0)
+            store_whole(self.weights, k, weights)
+            mass += weights
+        s.best, s.mass = best, total(mass)
+
+    def weights_at(self, row: Any, k: int) -> Any:
+        return gather(self.weights, row, k) / self.state[0].mass
+
+    def intercepts(self) -> float:
+        return 0.0
+
+    def coefficients(self) -> tuple[np.ndarray, float]:
+        return self.weights / self.state["mass"][0], 0.0
+
+
+class Hedge(Learner):
+    """Exponential weights over experts, one to a column. `coef_` has the weights.
+
+        w_k is proportional to exp(-eta * summed loss of expert k),    eta = learning_rate / t ** power
+
+    With no `loss`, each row holds the experts' losses, there is no y, and Hedge's loss is their weighted mean.
+    With one, each row holds their predictions (for two classes, their scores), and Hedge predicts the weighted mean.
+
+    Args:
+        learning_rate: By default sqrt(log(experts)), which suits losses from 0 to 1.
+        power: By default 0.5 (the anytime rate), or 0 (a fixed rate) if `learning_rate` is given.
+
+    The other arguments are those of `OGD`. See Freund and Schapire (1997).
+    """
+
+    _takes_sparse = False
+    _symmetric = False
+
+    def __init__(
+        self,
+        *,
+        loss: Any = None,
+        metric: Any = None,
+        learning_rate: float | None = None,
+        power: float | None = None,
+        classes: Any = None,
+    ) -> None:
+        super().__init__(loss="given" if loss is None else loss, metric=metric, classes=classes)
+        self.loss = loss
+        self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
+        self.power = number("power", (0.5 if learning_rate is None else 0.0) if power is None else power, most=1)
+
+    @property
+    def stability(self) -> Stability:
+        """The rate at which |current - previous| falls: that of the learning rate."""
+        return Stability(self.power, lag=1)
+
+    def _build(self, width: int) -> Any:
+        rate = math.sqrt(math.log(width)) if self.learning_rate is None else self.learning_rate
+        state = np.zeros(1, _STATE)
+        state["mass"] = width
+        return ExponentialWeights(Schedule(rate, self.power, False), state, padded(width), padded(width, 1.0))

@@ -1,0 +1,318 @@
+"""`MLP`: a small network, trained by mini-batch gradient descent."""
+
+import math
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.component import number, state_of, whole_number
+from oeuvre_fast._inputs.features import read_only
+from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, padded, total
+from oeuvre_fast._jit.pointers import part, signed
+from oeuvre_fast.kernels._maths import exp
+from oeuvre_fast.kernels._rows import add_row, is_sparse, length, squared_norm
+from oeuvre_fast.learners._layers import (
+    add_outer,
+    apply_layer,
+    as_score,
+    entry,
+    make_layer,
+    replace_by_slopes,
+    shared,
+    whole_lanes,
+)
+from oeuvre_fast.learners._schedule import GradientLearner, Schedule, step_size
+
+_ACTIVATIONS = "relu", "tanh"
+_PACE = 0.7  # the default step of each layer, as a share of the one that would suit it alone
+_PATIENCE = 1000.0  # rows before the default step starts to fall
+
+_STATE = state_of("steps", "rows", waiting=np.int64, touched=np.int64)
+
+# Where a layer lies: its biases, and then but for the first layer its weights, start at `start` in `rest`; its
+# outputs start at `place` among the units.
+_LAYER = np.dtype([(name, np.int64) for name in ("outputs", "stride", "start", "place")], align=True)
+
+
+class Parameters(NamedTuple):
+    """The first layer's weights are apart, because a sparse row changes only a few of them."""
+
+    first: np.ndarray
+    rest: np.ndarray
+    all_change: bool = False  # whether every step changes every weight
+
+    def per_feature(self) -> tuple[str, ...]:
+        return () if self.all_change else ("first",)
+
+
+class Scratch(NamedTuple):
+    """`change` is what the batch so far will add to the parameters. It and `marks` are zero between steps."""
+
+    change: Parameters
+    marks: np.ndarray  # whether a feature is among the first `state.touched` of `features`
+    features: np.ndarray
+    units: np.ndarray
+    slopes: np.ndarray
+    steps: np.ndarray
+
+
+@inline
+def _activate(x: Any, tanh: bool) -> Any:
+    if tanh:
+        return 1.0 - 2.0 / (exp(x + x) + 1.0) + (x - x)
+    return maximum(x, 0.0)
+
+
+@shared
+def forward(k: Any, parameters: Parameters, row: Any) -> Any:
+    """The score of a row under these parameters. Every layer's outputs are left in the scratch."""
+    units, rest, layer = k.scratch.units, parameters.rest, k.layers[0]
+    apply_layer(parameters.first, 1.0, rest, row, part(units, 0, layer.stride))
+    for n in range(1, len(k.layers)):
+        below, layer = k.layers[n - 1], k.layers[n]
+        for i in range(below.place, layer.place, WIDTH):
+            store_whole(units, i, _activate(load_whole(units, i), k.tanh))
+        weights, biases = part(rest, layer.start + layer.stride, 0), part(rest, layer.start, 0)
+        inputs = part(units, below.place, below.outputs)
+        apply_layer(weights, 1.0, biases, inputs, part(units, layer.place, layer.stride))
+    return as_score(part(units, layer.place, layer.stride), k.classes)
+
+
+@inline
+def _backward(k: Any) -> None:
+    """From the slope of the loss in each output, find its slope in each hidden unit's input."""
+    units, slopes, rest = k.scratch.units, k.scratch.slopes, k.parameters.rest
+    for n in range(len(k.layers) - 1, 0, -1):
+        below, layer = k.layers[n - 1], k.layers[n]
+        for j in range(below.outputs):
+            result, at = lanes(0.0), layer.start + (j + 1) * layer.stride
+            for i in range(0, layer.stride, WIDTH):
+                result = fma(load_whole(rest, at + i), load_whole(slopes, layer.place + i), result)
+            slopes[np.uint64(below.place + j)] = total(result)
+        for i in range(below.place, layer.place, WIDTH):
+            x = load_whole(units, i)
+            store_whole(slopes, i, load_whole(slopes, i) * (1.0 - x * x if k.tanh else x > 0.0))
+
+
+@inline
+def _choose_steps(k: Any, row_size: float, weight: float) -> float:
+    """Put each layer's step size in the scratch, and return the share of this row's gradient to use."""
+    s, steps = k.state[0], k.scratch.steps
+    s.rows += 1
+    if not k.schedule.adaptive:
+        for n in range(len(steps)):
+            steps[n] = step_size(k.schedule, s.steps + 1, 0.0)
+        return weight / k.batch
+    pace = step_size(Schedule(_PACE * k.schedule.rate, k.schedule.power, False), 1 + s.steps * k.batch / _PATIENCE, 0.0)
+    size, reach, energy = k.overlap * row_size + 1, 0.0, 0.0
+    for n in range(len(steps)):
+        layer = k.layers[n]
+        k.size_sums[n] += weight * size
+        steps[n] = pace * s.rows / k.size_sums[n] if k.size_sums[n] > 1e-200 else 0.0
+        energy = squared_norm(part(k.scratch.slopes, layer.place, layer.stride))
+        reach += weight * steps[n] * size * energy
+        size = k.overlap * squared_norm(part(k.scratch.units, layer.place, layer.stride)) + 1
+    # reach / energy is how far a unit of slope moves this row's own score. Limit it, so that it cannot overshoot.
+    most = 2 * k.schedule.rate * energy
+    return weight / k.batch * (most / reach if reach > most else 1.0)
+
+
+@inline
+def _add_gradient(k: Any, target: Parameters, row: Any, share: float) -> None:
+    for n in range(len(k.layers)):
+        layer, move = k.layers[n], -share * k.scratch.steps[n]
+        slopes = part(k.scratch.slopes, layer.place, layer.stride)
+        add_row(part(target.rest, layer.start, layer.stride), slopes, move)
+        if n == 0:
+            add_outer(target.first, row, move, slopes)
+        else:
+            inputs = part(k.scratch.units, k.layers[n - 1].place, k.layers[n - 1].outputs)
+            add_outer(part(target.rest, layer.start + layer.stride, 0), inputs, move, slopes)
+
+
+@inline
+def _decay(k: Any) -> None:
+    for n in range(len(k.layers)):
+        layer, weights = k.layers[n], part(k.parameters.first, 0, k.parameters.first.size)
+        if n:
+            weights = part(k.parameters.rest, layer.start + layer.stride, k.layers[n - 1].outputs * layer.stride)
+        keep = max(1 - k.scratch.steps[n] * k.l2, 0.0)
+        for i in range(0, len(weights), WIDTH):
+            x = keep * load_whole(weights, i)
+            store_whole(weights, i, x * (abs(x) > 1e-100))  # a dead unit's weights would turn subnormal, and slow
+
+
+@inline
+def _move(weights: np.ndarray, change: np.ndarray, start: int, size: int) -> None:
+    for i in range(start, start + size, WIDTH):
+        store_whole(weights, i, load_whole(weights, i) + load_whole(change, i))
+        store_whole(change, i, lanes(0.0))
+
+
+@inline
+def _note_features(k: Any, row: Any) -> None:
+    s = k.state[0]
+    for i in range(length(row)):
+        feature = entry(row, i)[0]
+        if not k.scratch.marks[feature]:
+            k.scratch.marks[feature], k.scratch.features[s.touched] = True, feature
+            s.touched += 1
+
+
+@inline
+def _apply_change(k: Any, sparse: bool) -> None:
+    s, first, change = k.state[0], k.parameters.first, k.scratch.change.first
+    for i in range(s.touched if sparse else 1):
+        feature, size = (k.scratch.features[i], k.layers[0].stride) if sparse else (0, first.size)
+        _move(first, change, feature * size, size)
+        k.scratch.marks[feature] = False
+    s.touched = 0
+    _move(k.parameters.rest, k.scratch.change.rest, signed(0), len(k.parameters.rest))
+
+
+class Network(NamedTuple):
+    schedule: Schedule
+    overlap: float  # how much of an input's squared norm counts against the default step
+    l2: float
+    tanh: bool
+    batch: int
+    classes: int | None
+    layers: np.ndarray
+    state: np.ndarray
+    size_sums: np.ndarray  # of the squared norms of each layer's inputs
+    parameters: Parameters
+    scratch: Scratch
+
+    def predict(self, row: Any) -> Any:
+        return forward(self, self.parameters, row)
+
+    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+        s, top = self.state[0], self.layers[len(self.layers) - 1]
+        forward(self, self.parameters, row)
+        slopes = part(self.scratch.slopes, top.place, top.stride)
+        for i in range(0, top.stride, WIDTH):
+            store_whole(slopes, i, load_whole(self.scratch.units, top.place + i))
+        replace_by_slopes(loss, slopes, self.classes, y)
+        _backward(self)
+        share = _choose_steps(self, squared_norm(row), weight)
+
+        s.waiting += 1
+        if s.waiting == self.batch and self.l2:
+            _decay(self)
+        _add_gradient(self, self.scratch.change if self.batch > 1 else self.parameters, row, share)
+        if self.batch > 1 and is_sparse(row):
+            _note_features(self, row)
+        if s.waiting == self.batch:
+            if self.batch > 1:
+                _apply_change(self, is_sparse(row))
+            s.steps, s.waiting = s.steps + 1, 0
+
+    def undo(self, saved: dict[str, np.ndarray]) -> None:
+        if self.state["waiting"][0]:  # a user's loss has raised within a batch
+            for array in *self.scratch.change[:2], self.scratch.marks:
+                array.fill(0)
+
+    def each_layer(self, parameters: Parameters) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Views of each layer's weights, inputs by outputs, and of its biases."""
+        views: list[tuple[np.ndarray, np.ndarray]] = []
+        for outputs, stride, start, _ in self.layers.tolist():
+            inputs = len(views[-1][1]) if views else 0
+            block = parameters.rest[start : start + (1 + inputs) * stride].reshape(-1, stride)[:, :outputs]
+            views.append((block[1:] if views else parameters.first[:, :outputs], block[0]))
+        return views
+
+
+def _lay_out(sizes: list[int]) -> tuple[np.ndarray, int, int]:
+    """The table of layers, and the lengths of `rest` and of the units."""
+    table, start, place = np.zeros(len(sizes), _LAYER), 0, 0
+    for n, (inputs, outputs) in enumerate(pairwise([0, *sizes])):
+        stride = whole_lanes(outputs)
+        table[n] = outputs, stride, start, place
+        start, place = start + (1 + inputs) * stride, place + stride
+    return read_only(table), start, place
+
+
+class MLP(GradientLearner):
+    """A fully connected network, trained by gradient descent on mini-batches.
+
+    One step of the stream is one batch, and its two losses are the batch's means. Rows that do not yet fill a batch
+    wait for the next call.
+
+    Args:
+        hidden: The width of each hidden layer.
+        activation: "relu" or "tanh".
+        batch_size: The rows in a step.
+        learning_rate: If given, step t moves by learning_rate / t ** power times the batch's mean gradient. By
+            default each layer has its own step, which suits the loss, the batch size and the norm of its inputs.
+        l2: The penalty l2 / 2 times the squared norm of the weights. Biases have none.
+        seed: Of the initial weights.
+
+    The other arguments are those of `OGD`.
+
+    Example:
+        >>> from oeuvre_fast import evaluate
+        >>> X = np.random.default_rng(0).normal(size=(20_000, 2))
+        >>> network = MLP(loss="logistic", batch_size=10)
+        >>> len(evaluate(network, X, X[:, 0] * X[:, 1] > 0))
+        2000
+        >>> network.predict([[1, 1], [1, -1]])
+        array([ True, False])
+    """
+
+    _takes_scores = True
+
+    def __init__(
+        self,
+        *,
+        loss: Any = "squared",
+        metric: Any = None,
+        hidden: Any = (32,),
+        activation: str = "relu",
+        batch_size: int = 1,
+        learning_rate: float | None = None,
+        power: float = 0.5,
+        l2: float = 0.0,
+        seed: int = 0,
+        classes: Any = None,
+    ) -> None:
+        super().__init__(learning_rate, power, True, loss=loss, metric=metric, classes=classes)
+        widths = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+        self.hidden = tuple(whole_number("each width in hidden", width) for width in widths)
+        if not self.hidden:
+            raise ValueError("hidden must have at least one width; for a linear model, use OGD")
+        if activation not in _ACTIVATIONS:
+            raise ValueError(f'activation must be "relu" or "tanh"; got {activation!r}')
+        self.activation, self.l2, self.seed = activation, number("l2", l2), whole_number("seed", seed, least=0)
+        self.batch_size = self._batch = whole_number("batch_size", batch_size)
+
+    @property
+    def layers_(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each layer, its weights (inputs by outputs) and its biases."""
+        model = self._model()
+        *hidden, (weights, biases) = model.each_layer(model.parameters)
+        return [*((w.copy(), b.copy()) for w, b in hidden), (weights * self._sign, biases * self._sign)]
+
+    def _build(self, width: int) -> Any:
+        (classes,) = self._score_shape or (None,)
+        sizes = [*self.hidden, classes or 1]
+        layers, parameters, units = _lay_out(sizes)
+        waiting = width if self._batch > 1 else 1
+        change = Parameters(make_layer(waiting, sizes[0]), padded(parameters))
+        marks, features = np.zeros(waiting, bool), np.zeros(waiting, np.int64)
+        scratch = Scratch(change, marks, features, padded(units), padded(units), np.zeros(len(sizes)))
+
+        # Rows point different ways, so a mean of more allows a longer step, until their common direction limits it.
+        overlap = max(self._batch**-0.6, 1 / 8)
+        settings = self._schedule, overlap, self.l2, self.activation == "tanh", self._batch, classes, layers
+        learnt = Parameters(make_layer(width, sizes[0]), padded(parameters), self.l2 > 0)
+        network = Network(*settings, np.zeros(1, _STATE), np.zeros(len(sizes)), learnt, scratch)
+
+        rng = np.random.default_rng(self.seed)
+        # The first layer starts small, since with many features its random weights take long to unlearn.
+        spreads = 0.3, *[6.0] * (len(sizes) - 2), 3.0
+        for spread, (weights, _) in zip(spreads, network.each_layer(network.parameters), strict=True):
+            weights[...] = rng.uniform(-1, 1, weights.shape) * math.sqrt(spread / len(weights))
+        return network

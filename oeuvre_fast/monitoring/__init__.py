@@ -1,0 +1,1 @@
+"""Alerts when the loss is too high, or has risen."""

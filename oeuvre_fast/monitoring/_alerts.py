@@ -1,0 +1,72 @@
+"""`Alert`, and how monitors keep and deliver alerts."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast.monitoring._detector import ALERT_SIZE
+
+_LOGGER = logging.getLogger("oeuvre_fast.monitor")
+
+# Wider than the usual 1.96, since an alert picks both its moment and its steps.
+_STANDARD_ERRORS = 3.0
+
+
+class Alert(NamedTuple):
+    """The start of an episode of high loss.
+
+    Attributes:
+        step: The step that raised it, from 1. Each key of a `KeyedMonitor` counts its own steps.
+        estimate: The mean loss since the likely start of the episode.
+        interval: An approximate 95% interval for that loss.
+        threshold: What the loss is above: the limit, or the best loss so far with `min_rise` added.
+        key: The key, in a `KeyedMonitor`.
+    """
+
+    step: int
+    estimate: float
+    interval: tuple[float, float]
+    threshold: float
+    key: Any = None
+
+    def __str__(self) -> str:
+        whose = "" if self.key is None else f" of {self.key!r}"
+        return (
+            f"step {self.step:,}: the loss{whose} is above {self.threshold:.4g}, at about {self.estimate:.4g} "
+            f"({self.interval[0]:.4g} to {self.interval[1]:.4g})"
+        )
+
+
+class AlertBook:
+    """A monitor's alerts, and how many of them have been delivered."""
+
+    def __init__(self) -> None:
+        self.alerts: list[Alert] = []
+        self._delivered = 0
+
+    def collect(self, log: np.ndarray, key: Any = None) -> None:
+        """Take the alerts out of a kernel's log."""
+        for step, mean, error, threshold in log[1 : 1 + ALERT_SIZE * int(log[0])].reshape(-1, ALERT_SIZE).tolist():
+            half = _STANDARD_ERRORS * error
+            lower = max(mean - half, min(mean, threshold))  # the alert itself rules out anything less
+            self.alerts.append(Alert(int(step), mean, (lower, mean + half), threshold, key))
+        log[0] = 0
+
+    def deliver(self, callback: Callable[[Alert], object] | None) -> None:
+        """Log and pass on each new alert once. If the callback raises, the later ones wait for the next call."""
+        while self._delivered < len(self.alerts):
+            alert = self.alerts[self._delivered]
+            self._delivered += 1
+            _LOGGER.warning("%s", alert, extra={"alert": alert})
+            if callback is not None:
+                callback(alert)
+
+    def get_state(self) -> dict[str, Any]:
+        rows = [[a.step, a.estimate, *a.interval, a.threshold, a.key] for a in self.alerts]
+        return {"rows": rows, "delivered": self._delivered}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.alerts = [Alert(step, mean, (low, high), *rest) for step, mean, low, high, *rest in state["rows"]]
+        self._delivered = state["delivered"]

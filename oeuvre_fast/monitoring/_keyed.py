@@ -1,0 +1,202 @@
+"""`KeyedMonitor`: a monitor for each of many models or segments, fed from one array."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import Component, copy_into
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.columns import NOTHING, Column
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.pointers import call, part, pointer
+from oeuvre_fast.estimators._base import CHUNK
+from oeuvre_fast.estimators._recorder import kernel_address
+from oeuvre_fast.estimators._summaries import check_used
+from oeuvre_fast.kernels._feed import MAX_COLUMNS, TILE
+from oeuvre_fast.monitoring._alerts import Alert, AlertBook
+from oeuvre_fast.monitoring._detector import log_size
+from oeuvre_fast.monitoring._monitor import Monitor
+
+Key = str | int
+
+
+def _run(
+    kernel: int,
+    states: np.ndarray,
+    latest: np.ndarray,
+    slots: np.ndarray,
+    current: np.ndarray,
+    previous: np.ndarray,
+    log: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """Give each row to its slot's state, up to and including the first that raises an alert. Return how many."""
+    for i in range(len(slots)):
+        state = pointer(states.ctypes.data + slots[i] * states.strides[0])
+        call(kernel, (state, log, part(current, i, 1), part(previous, i, 1), part(log, 0, 0), out))
+        for c in range(latest.shape[1]):
+            latest[slots[i], c] = out[c, 0]
+        if log[0]:
+            return i + 1
+    return len(slots)
+
+
+@functools.cache
+def _runner() -> Callable[..., int]:
+    table = np.empty((2, 2))
+    states = np.empty((2, 2), np.uint8)
+    return specialise(_run, 0, states, table, np.empty(0, np.int64), NOTHING, NOTHING, NOTHING, table)
+
+
+class KeyedMonitor(Component):
+    """One `Monitor` for each key, made when the key first appears. Keys are strings or whole numbers.
+
+    The arguments are those of `Monitor`, and apply to each key on its own: of 1,000 steady keys, up to 50 may alert
+    at the default `alpha`. Divide it by the number of keys to make any false alert unlikely.
+
+    The arrays `steps`, `estimate`, `alerting` and those of `interval` are in the order of `keys`.
+
+    Example:
+        >>> monitors = KeyedMonitor(limit=0.5)
+        >>> alerts = monitors.update_many(["north", "south"] * 200, [0.2, 0.9] * 200)
+        >>> [alert.key for alert in alerts]
+        ['south']
+    """
+
+    def __init__(
+        self,
+        *,
+        limit: float | None = None,
+        alpha: float = 0.05,
+        min_rise: float = 0.0,
+        warmup: int = 0,
+        callback: Callable[[Alert], object] | None = None,
+    ) -> None:
+        new = self._new = Monitor(limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
+        self.limit, self.alpha, self.min_rise, self.warmup = new.limit, new.alpha, new.min_rise, new.warmup
+        self.callback = callback
+        self._book = AlertBook()
+        self._slots: dict[Key, int] = {}
+        self._states = new._state[:0].copy()
+        self._latest = np.empty((0, new._column_count))
+        self._log, self._out = np.zeros(log_size(1)), np.empty((MAX_COLUMNS, TILE))
+
+    def update(self, key: Key, current: float, previous: float | None = None) -> None:
+        """Take one step for one key. `update_many` is far quicker."""
+        self.update_many([key], [current], None if previous is None else [previous])
+
+    def update_many(self, keys: Any, current: Any, previous: Any = None) -> list[Alert]:
+        """Give each row's losses to its key's monitor, in order, and return the alerts that this raises.
+
+        Raises:
+            ValueError: At a key or loss that cannot be used. The rows before it are kept, and the error has `.row`.
+        """
+        if isinstance(keys, list | tuple):
+            keys = np.fromiter(keys, object, len(keys))  # as they are: NumPy would round large numbers
+        names = Column("keys", keys)
+        a = Column("current", current, names.length)
+        p = a if previous is None else Column("previous", previous, names.length)
+        known = len(self._book.alerts)
+        for start in range(0, names.length, CHUNK):
+            stop = min(names.length, start + CHUNK)
+            now, now_error = a.checked(start, stop)
+            before, before_error = p.checked(start, start + len(now))
+            slots, key_error = self._slots_of(names.raw(start, start + len(before)).tolist(), start)
+            self._feed(slots, now, before)
+            self._book.deliver(self.callback)
+            if error := key_error or before_error or now_error:
+                raise error
+        return self._book.alerts[known:]
+
+    @property
+    def keys(self) -> list[Key]:
+        """The keys, in the order of their first rows."""
+        return list(self._slots)
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Every alert so far, oldest first."""
+        return list(self._book.alerts)
+
+    @property
+    def alerting(self) -> np.ndarray:
+        """Whether each key is in an episode."""
+        return self._tests()["alerting"].astype(bool)
+
+    @property
+    def steps(self) -> np.ndarray:
+        """How many steps each key has taken."""
+        return self._tests()["steps"].astype(np.int64)
+
+    @property
+    def estimate(self) -> np.ndarray:
+        """Each key's current loss."""
+        return self._latest[: len(self._slots), 0].copy()
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper bounds on each key's current loss."""
+        return self._new._bounds(self._latest[: len(self._slots)].T, level, False)
+
+    def _tests(self) -> np.ndarray:
+        return self._states["test"][: len(self._slots)]
+
+    def _slots_of(self, keys: list[Any], start: int) -> tuple[np.ndarray, DataError | None]:
+        """The slot of each key up to the first bad one, and the error for that one."""
+        try:
+            return np.fromiter(map(self._slots.__getitem__, keys), np.int64, len(keys)), None
+        except (KeyError, TypeError):
+            pass
+        error = None
+        for row, key in enumerate(keys):
+            if type(key) not in (str, int):
+                plain = _as_key(key)
+                if plain is None:
+                    error = DataError(f"the key is {key!r}, which is not a string or a whole number", start + row)
+                    del keys[row:]
+                    break
+                keys[row] = plain
+        self._add([key for key in dict.fromkeys(keys) if key not in self._slots])
+        return self._slots_of(keys, start)[0], error
+
+    def _add(self, keys: list[Key]) -> None:
+        used, size = len(self._slots), len(self._slots) + len(keys)
+        if size > len(self._states):
+            states = np.repeat(self._new._state, max(size, 2 * used))
+            latest = np.empty((len(states), self._latest.shape[1]))
+            states[:used], latest[:used] = self._states[:used], self._latest[:used]
+            self._states, self._latest = states, latest
+        self._slots.update(zip(keys, itertools.count(used)))
+
+    def _feed(self, slots: np.ndarray, current: np.ndarray, previous: np.ndarray) -> None:
+        kernel = kernel_address(self._new._kernel, self._states.dtype)
+        states = self._states.view(np.uint8).reshape(-1, self._states.itemsize)
+        row, keys = 0, None
+        while row < len(slots):
+            rest = slots[row:], current[row:], previous[row:]
+            row += _runner()(kernel, states, self._latest, *rest, self._log, self._out)
+            if self._log[0]:
+                keys = keys or self.keys
+                self._book.collect(self._log, keys[slots[row - 1]])
+
+    def _get_state(self) -> dict[str, Any]:
+        used = len(self._slots)
+        arrays = {"states": self._states[:used], "latest": self._latest[:used]}
+        return arrays | {"keys": self.keys, "alerts": self._book.get_state()}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        self._add(list(dict.fromkeys(state["keys"])))
+        copy_into("states", self._states, state["states"])
+        copy_into("latest", self._latest, state["latest"])
+        check_used(self._tests())
+        self._book.set_state(state["alerts"])
+
+
+def _as_key(cell: Any) -> Key | None:
+    """A plain string or integer. Whole floats count, since a table often holds identifiers as such."""
+    cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
+    if isinstance(cell, str):
+        return str.__str__(cell)
+    return int(cell) if isinstance(cell, int) or (isinstance(cell, float) and cell.is_integer()) else None

@@ -1,0 +1,101 @@
+"""`Monitor`: an alert when the loss is above a limit, or has risen from its best."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import number, state_of, whole_number
+from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast.estimators import _blend_rule as blend_rule
+from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._summaries import check_used
+from oeuvre_fast.kernels._feed import LARGEST
+from oeuvre_fast.monitoring._alerts import Alert, AlertBook
+from oeuvre_fast.monitoring._detector import TEST, log_size, watch
+
+_STATE = state_of(blend=blend_rule.STATE, test=TEST)
+
+
+def _update(s: Any, log: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+    watch(s.test, log, current, previous)
+    return blend_rule.update(s.blend, log, current, previous, weight, out)
+
+
+class Monitor(BlendedOeuvre):
+    """Raises an alert when the loss is above a limit or, with no limit, when it has risen from its best.
+
+    One episode of high loss gives one alert. Alerts go to `alerts`, to the callback, and as warnings to the logger
+    "oeuvre_fast.monitor". The monitor is also an estimator, with the estimate and interval of `BlendedOeuvre`. For a
+    model that no longer learns, leave out `previous`.
+
+    Args:
+        limit: The highest acceptable loss.
+        alpha: The chance of ever raising a false alert, however long the monitor runs.
+        min_rise: With no limit, the share by which the loss may rise without an alert, such as 0.1.
+        warmup: How many first steps to ignore, as while a new model comes down to the limit.
+        callback: Called with each `Alert`: at once from `update`, and before they return from calls on arrays.
+
+    Example:
+        >>> monitor = Monitor()
+        >>> _ = monitor.update_many([0.1, 0.3] * 500 + [0.5, 0.7] * 500)
+        >>> [(alert.step, round(alert.estimate, 1)) for alert in monitor.alerts]
+        [(1010, 0.6)]
+    """
+
+    _needs_previous = False
+    _buffer_size = 1
+
+    def __init__(
+        self,
+        *,
+        limit: float | None = None,
+        alpha: float = 0.05,
+        min_rise: float = 0.0,
+        warmup: int = 0,
+        callback: Callable[[Alert], object] | None = None,
+    ) -> None:
+        self.limit = None if limit is None else number("limit", limit, least=-LARGEST, most=LARGEST)
+        self.alpha = number("alpha", alpha, least=1e-15, most=0.5)
+        self.min_rise = number("min_rise", min_rise, most=LARGEST)
+        self.warmup = whole_number("warmup", warmup, least=0)
+        self.callback = callback
+        if limit is not None and min_rise:
+            raise ValueError("min_rise is for a monitor with no limit; give one or the other")
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of one alert; got {callback!r}")
+        self._book = AlertBook()
+        self._log = np.zeros(log_size(1))
+        test = self._start(_update, _STATE)["test"]
+        test["limit"] = math.nan if self.limit is None else self.limit
+        test["goal"], test["scale"], test["warmup"] = 1 / self.alpha, self.min_rise, self.warmup
+
+    @property
+    def alerts(self) -> list[Alert]:
+        """Every alert so far, oldest first."""
+        return list(self._book.alerts)
+
+    @property
+    def alerting(self) -> bool:
+        """Whether the last alert's episode is still going on."""
+        return bool(self._state["test"]["alerting"][0])
+
+    def _before(self, steps: int) -> None:
+        if len(self._log) < log_size(steps):
+            self._log = np.zeros(log_size(steps))
+        self._memory = self._log
+
+    def _after(self) -> None:
+        self._memory = NOTHING
+        if self._log[0]:
+            self._book.collect(self._log)
+        self._book.deliver(self.callback)
+
+    def _get_state(self) -> dict[str, Any]:
+        return super()._get_state() | {"alerts": self._book.get_state()}
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        super()._set_state(state)
+        check_used(self._state["test"])
+        self._book.set_state(state["alerts"])

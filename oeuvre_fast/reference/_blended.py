@@ -1,0 +1,109 @@
+"""The blend of eight Kalman filters. Each has a mean (level, trend), and a covariance in units of b2."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oeuvre_fast.reference._dependence import dependence
+from oeuvre_fast.reference._oeuvre import Noise
+
+TRUST = np.array([1, 0, 0, 0, 0, 0, 0, 0])
+WANDER = np.array([10, 0.35, 2e-3, 2e-3, 2e-5, 0, 0, 0])
+BEND = np.array([0, 3.5, 40, 3.5, 2e-4, 0, 0, 0])
+DRIFT = np.array([0, 0, 0, 0, 0, 0.28, 0, 0])
+SWING = np.array([0, 0, 0, 0, 0, 80, 90, 0])
+FADE = np.array([8, 1.5, 6, 1.5, 1.5, 1.5, 6, 50])
+PRIOR = np.array([0.04, 0.3, 0.025, 0.02, 0.05, 0.075, 0.008, 0.482])
+CAUTION = np.array([0.25, 0.25, 0.25, 0.25, 0.25, 1, 160, 0.25])
+LEVEL, TREND = 0, 1
+
+
+class Blend(NamedTuple):
+    estimate: np.ndarray
+    variance: np.ndarray  # infinite until the data can support an interval
+
+
+class Filters:
+    def __init__(self, first: float) -> None:
+        self.mean, self.cov = np.tile([first, 0.0], (8, 1)), np.tile(np.diag([1.0, 0.0]), (8, 1, 1))
+        self.weight = PRIOR
+
+    def move(self, reach: np.ndarray | float, kept: np.ndarray | float, which: int, inflow: np.ndarray) -> None:
+        """Add `reach` times the trend to the level, keep a share of the trend, and add variance to one of them."""
+        step = np.tile(np.eye(2), (8, 1, 1))
+        step[:, LEVEL, TREND], step[:, TREND, TREND] = reach, kept
+        self.mean, self.cov = np.einsum("jab,jb->ja", step, self.mean), step @ self.cov @ step.swapaxes(1, 2)
+        self.cov[:, which, which] += inflow
+
+    def advance(self, steps: float, d_sum: float, inflow: np.ndarray) -> None:
+        self.move(steps * (1 - TRUST), 1, LEVEL, steps * inflow)
+        self.mean[:, LEVEL] += TRUST * d_sum
+
+    def see(self, which: int, value: float, noise: np.ndarray | float) -> None:
+        gain = self.cov[:, which] / (self.cov[:, which, which] + noise)[:, None]
+        self.mean = self.mean + gain * (value - self.mean[:, which, None])
+        self.cov = self.cov - gain[:, :, None] * self.cov[:, None, which]
+
+    def mix(self, fresh: float, unit: float) -> None:
+        """Move a share of the weight back to the prior. It takes the mixture's mean and covariance along."""
+        gap = self.mean - self.weight @ self.mean
+        outer = gap[:, :, None] * gap[:, None, :] * unit
+        pooled = np.tensordot(self.weight, self.cov + outer, 1)
+        self.weight = (1 - fresh) * self.weight + fresh * PRIOR
+        share = (fresh * PRIOR / self.weight)[:, None, None]
+        self.mean = self.mean - share[:, 0] * gap
+        self.cov = (1 - share) * (self.cov + share * outer) + share * pooled
+
+
+def blended(a: np.ndarray, p: np.ndarray) -> Blend:
+    """`BlendedOeuvre`, for current losses `a` and previous losses `p`."""
+    f, noise, recent = Filters(a[0]), Noise(), 0.0
+    level, variance, trust, trend, gain, limit, length = a[0], np.inf, 1.0, 0.0, 0.5, 0.0, 1
+    rows, ordered_from = [(level, variance)], dependence(a, p) or np.inf
+    while (start := len(rows)) < len(a):
+        # Within a block, one filter with the mixture's settings.
+        estimate, surprised = level, False
+        while len(rows) < min(len(a), start + length) and not surprised:
+            i = len(rows)
+            estimate = gain * a[i] + (1 - gain) * (estimate + trust * (a[i] - p[i]) + trend)
+            rows.append((estimate, variance))
+            surprised = abs((a[start : i + 1] - level).sum()) > limit
+        t = len(rows)
+        n, losses, d = t - start, a[start:t], a[start:t] - p[start:t]
+        if n < length and not surprised:
+            break
+
+        x, d2 = ((p[start:t] - a[start - 1 : t - 1]) ** 2).sum() / 2, (d**2).sum()
+        noise.fold(a, p, start, t)
+        if x > 0:
+            pace = min(0.25, max(2 * np.sqrt(d2 / x), (32 / (t + 1)) ** 2, 8 / (t + 1)))
+            recent = x / n + np.exp(-n * pace) * (recent - x / n)
+            if t >= 30 and 30 * recent < noise.b2:
+                noise.rescale(30 * recent / noise.b2)
+        b2 = max(noise.guarded_b2(t + 1), noise.s2 / 2, 1e-30 * (x + d2 + (losses - level).sum() ** 2))
+        unit = 1 / b2 if b2 > 1e-290 else 0.0
+        ratio, own = noise.s2 * unit, (x + d2) * unit
+        wild = max(1, own / t)
+        d, inflow = (t < ordered_from) * d / wild, WANDER * ratio + DRIFT / np.sqrt(t)
+
+        f.move(0, 1 / (1 + FADE * n / t), TREND, (BEND * ratio + SWING / t) * n / t**2)
+        f.see(TREND, d.mean(), np.where(SWING, np.inf, (max(ratio, d2 * unit / t) + 1e-9) / n))
+        f.advance((n + 1) / 2, d.cumsum().mean(), inflow)
+        spread = f.cov[:, LEVEL, LEVEL] + max(1, own / (10 * n)) / n
+        miss = (losses.mean() - f.mean[:, LEVEL]) ** 2 * unit / spread
+        f.see(LEVEL, losses.mean(), wild / n)
+        f.advance((n - 1) / 2, d.sum() - d.cumsum().mean(), inflow)
+        w = f.weight * np.exp((miss.min() - miss) / 4) / np.sqrt(spread)
+        w = f.weight = w / w.sum()
+
+        level, own_variance = w @ f.mean[:, LEVEL], f.cov[:, LEVEL, LEVEL]
+        variance = b2 * (CAUTION * w).clip(max=2.5) @ own_variance + w @ (f.mean[:, LEVEL] - level) ** 2
+        variance = variance + noise.s2 / 12 if unit and noise.jumps and t > 4 else np.inf
+        rows[-1] = level, variance
+        length, prior = max(1, min(32, (t + 1) // 32)), w @ (own_variance + inflow)
+        trust, trend = (t < ordered_from) * w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND])
+        gain, limit = prior / (1 + prior * (length + 1) / 2), 5 * np.sqrt(32 * b2 * (1 + 32 * prior))
+        f.mix(n / (2 * t), unit)
+
+    estimates, variances = np.array(rows).T
+    return Blend(np.maximum(estimates, np.minimum.accumulate(a).clip(max=0)), variances)

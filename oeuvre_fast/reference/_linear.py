@@ -1,0 +1,136 @@
+"""The linear learners. Each keeps its weights in `w`, with the intercept last, and for softmax a row for each class."""
+
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast.reference._model import Model
+
+
+def shrink(x: np.ndarray, amount: Any) -> np.ndarray:
+    return np.sign(x) * np.maximum(abs(x) - amount, 0)
+
+
+class Linear(Model):
+    def __init__(
+        self,
+        width: int,
+        *,
+        loss: Any = "squared",
+        learning_rate: float | None = None,
+        power: float = 0.5,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        radius: float | None = None,
+        fit_intercept: bool = True,
+        classes: int | None = None,
+    ) -> None:
+        super().__init__(loss)
+        self.rate, self.power, self.radius, self.one = learning_rate, power, radius, float(fit_intercept)
+        self.l1, self.l2 = np.append(np.full(width, l1), 0), np.append(np.full(width, l2), 0)
+        shape = (classes, width + 1) if classes else (width + 1,)
+        self.w, self.total, self.size_sum = np.zeros(shape), np.zeros(shape), 0.0
+
+    def predict(self, x: np.ndarray) -> Any:
+        return self.w @ np.append(x, 1)
+
+    def step_and_gradient(self, x: np.ndarray, y: float, weight: float) -> tuple[float, np.ndarray]:
+        self.t += 1
+        gradient = weight * np.multiply.outer(self.slope(self.predict(x), y), np.append(x, self.one))
+        if self.rate is not None:
+            return self.rate / self.t**self.power, gradient
+        size = weight * (x @ x + self.one)
+        self.size_sum += size
+        n = self.size_sum / self.t
+        step = self.step_scale / n / (1 + self.t / n) ** self.power if n else 0.0
+        return step, gradient / max(1, step * size / (2 * self.step_scale))
+
+
+class OGD(Linear):
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        step, gradient = self.step_and_gradient(x, y, weight)
+        self.w = np.maximum(1 - step * self.l2, 0) * self.w - step * gradient
+        if self.radius:
+            self.w = self.w / max(1, float(np.linalg.norm(self.w)) / self.radius)
+
+
+class ExponentiatedGradient(Linear):
+    def __init__(self, width: int, *, radius: float, signed: bool, **settings: Any) -> None:
+        super().__init__(width, **settings)
+        self.bound, self.signed = radius, signed
+        self.w[:-1] = 0 if signed else radius / width
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        step, gradient = self.step_and_gradient(x, y, weight)
+        self.total = self.total - step * gradient
+        theta = self.total[:-1] * (len(x) / self.bound if self.rate is None else 1)
+        both = np.array([theta, -theta if self.signed else np.full(len(x), -np.inf)])
+        up, down = np.exp(both - both.max())
+        self.w = np.append(self.bound * (up - down) / (up + down).sum(), self.total[-1])
+
+
+class DualAveraging(Linear):
+    """RDA if the penalties are paid at each step, and FTRL with one rate if they are paid once."""
+
+    def __init__(self, width: int, *, per_step: bool, **settings: Any) -> None:
+        super().__init__(width, **settings)
+        self.per_step = per_step
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        step, gradient = self.step_and_gradient(x, y, weight)
+        self.total = self.total + gradient
+        times = self.t if self.per_step else 1
+        self.w = -shrink(self.total, times * self.l1) * step / (1 + step * times * self.l2)
+
+
+class FTRL(Linear):
+    """FTRL-Proximal."""
+
+    def __init__(self, width: int, *, beta: float | None = None, **settings: Any) -> None:
+        super().__init__(width, **settings)
+        self.beta, self.z, self.n = beta, np.zeros(width + 1), np.zeros(width + 1)
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        self.t += 1
+        self.size_sum += weight * (x @ x + self.one)
+        size = self.size_sum / self.t or 1.0
+        alpha = self.rate or 0.7 / np.sqrt(size)
+        beta = self.beta if self.beta is not None else 1.0 if self.rate else alpha * size / self.step_scale
+        g = weight * self.slope(self.predict(x), y) * np.append(x, self.one)
+        sigma = (np.sqrt(self.n + g**2) - np.sqrt(self.n)) / alpha
+        self.z, self.n = self.z + g - sigma * self.w, self.n + g**2
+        curvature = (beta + np.sqrt(self.n)) / alpha + self.l2
+        self.w = np.divide(-shrink(self.z, self.l1), curvature, out=self.w.copy(), where=g != 0)
+
+
+class Hedge(Model):
+    def __init__(
+        self, width: int, *, loss: Any = "given", learning_rate: float | None = None, power: float = 0.5
+    ) -> None:
+        super().__init__(loss)
+        self.rate, self.power = np.sqrt(np.log(width)) if learning_rate is None else learning_rate, power
+        self.totals, self.w = np.zeros(width), np.full(width, 1 / width)
+
+    def predict(self, x: np.ndarray) -> float:
+        return self.w @ x
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        self.t += 1
+        self.totals = self.totals + weight * self.value(x, y)
+        scores = np.exp(-self.rate / self.t**self.power * (self.totals - self.totals.min()))
+        self.w = scores / scores.sum()
+
+
+class FTL(Linear):
+    """Solves the ridge regression afresh at each step."""
+
+    def __init__(self, width: int, *, ridge: float = 1.0, fit_intercept: bool = True) -> None:
+        super().__init__(width, fit_intercept=fit_intercept)
+        self.gram = np.diag(np.append(np.full(width, ridge), 1 - self.one))
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        self.t += 1
+        x = np.append(x, self.one)
+        self.gram, self.total = self.gram + weight * np.outer(x, x), self.total + weight * y * x
+        if self.gram[-1, -1]:
+            self.w = np.linalg.solve(self.gram, self.total)

@@ -1,0 +1,92 @@
+"""Scoring a learner on a stream by keeping a copy of its previous self."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast.reference._losses import LOSSES
+
+
+class Model:
+    """A learner. `learn` replaces its arrays and never edits them, so a shallow copy is a snapshot."""
+
+    def __init__(self, loss: Any) -> None:
+        parts: tuple[Any, Any, float] = LOSSES[loss] if isinstance(loss, str) else loss
+        self.value, self.slope, self.step_scale = parts
+        self.t = 0
+
+    def predict(self, x: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        raise NotImplementedError
+
+    def snapshot(self) -> "Model":
+        frozen = copy.copy(self)
+        vars(frozen).update({name: part.snapshot() for name, part in vars(self).items() if isinstance(part, Model)})
+        return frozen
+
+
+def loss_pairs(
+    model: Model, X: np.ndarray, y: Any = None, *, metric: Any = None, weights: Any = None, batch: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Train the model, and return the current and the previous model's loss at each step. Two classes are ±1."""
+    score = LOSSES[metric][0] if isinstance(metric, str) else metric or model.value
+    y = np.zeros(len(X)) if y is None else y
+    weights = np.ones(len(X)) if weights is None else weights
+    previous, pairs = model.snapshot(), []
+    for start in range(0, len(X) - batch + 1, batch):
+        rows = range(start, start + batch)
+        mass = sum(weights[i] for i in rows)
+        shares = {i: weights[i] / mass if mass else 1 / batch for i in rows}
+        pairs.append([sum(shares[i] * score(f.predict(X[i]), y[i]) for i in rows) for f in (model, previous)])
+        previous = model.snapshot()
+        for i in rows:
+            model.learn(X[i], y[i], weights[i])
+    return np.array(pairs)[:, 0], np.array(pairs)[:, 1]
+
+
+class Standardised(Model):
+    def __init__(self, inner: Model, width: int, *, target: bool, sparse: bool = False, clip: float = 8.0) -> None:
+        super().__init__((inner.value, inner.slope, inner.step_scale))
+        self.inner, self.target, self.sparse, self.clip = inner, target, sparse, clip
+        self.seen = np.zeros((0, width + 1))
+        self.mean, self.spread = np.zeros(width + 1), np.zeros(width + 1)  # the target comes last
+
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        return np.divide(values - self.mean, self.spread, out=np.zeros(len(values)), where=self.spread > 0)
+
+    def predict(self, x: np.ndarray) -> Any:
+        score = self.inner.predict(self.scale(np.append(x, 0))[:-1].clip(-self.clip, self.clip))
+        return self.mean[-1] + self.spread[-1] * score if self.target else score
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        if not weight:
+            return self.inner.learn(self.scale(np.append(x, 0))[:-1].clip(-self.clip, self.clip), y, weight)
+        self.seen = np.vstack([self.seen, np.append(x, y)])
+        self.mean, self.spread = self.seen.mean(axis=0), (self.seen - self.seen[0]).std(axis=0)
+        if self.sparse:
+            rows = self.seen[:, :-1]
+            self.mean[:-1], self.spread[:-1] = 0, np.sqrt((rows**2).sum(axis=0) / (rows != 0).sum(axis=0).clip(1))
+        z = self.scale(self.seen[-1])
+        self.inner.learn(z[:-1].clip(-self.clip, self.clip), z[-1] if self.target else y, weight)
+
+
+class Averaged(Model):
+    """`inner` has its weights in `w`, an array or a list of them, and counts its steps in `t`."""
+
+    def __init__(self, inner: Any, *, start: int = 0) -> None:
+        super().__init__((inner.value, inner.slope, inner.step_scale))
+        self.inner, self.start, self.mean = inner, start, inner.snapshot()
+
+    def predict(self, x: np.ndarray) -> Any:
+        return self.mean.predict(x)
+
+    def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
+        self.inner.learn(x, y, weight)
+        if self.inner.t > self.t:
+            self.t += 1
+            count = max(1, self.t - self.start)
+            moved = [old + (new - old) / count for old, new in zip(self.mean.w, self.inner.w, strict=True)]
+            self.mean.w = moved if isinstance(self.inner.w, list) else np.array(moved)

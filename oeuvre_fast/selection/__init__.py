@@ -1,0 +1,1 @@
+"""Choosing among candidates that learn side by side."""

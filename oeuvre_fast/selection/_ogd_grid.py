@@ -1,0 +1,183 @@
+"""`Grid`: trains `OGD` candidates that differ only in `learning_rate` together, one in each lane.
+
+Every sum is taken in the order of `kernels._sweep`, so a candidate ends with the very bits that it would have alone.
+That lets one leave the grid at any chunk, as it does to diverge.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._inputs import samples as runs
+from oeuvre_fast._jit.access import load, load_whole, store_whole
+from oeuvre_fast._jit.compose import choose, inline, is_built_in
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, padded, totals, with_lane
+from oeuvre_fast._jit.pointers import part, prefetch
+from oeuvre_fast.kernels._feed import LARGEST, TILE
+from oeuvre_fast.kernels._loop import Samples, slope, value, weight_at
+from oeuvre_fast.kernels._rows import row_at
+from oeuvre_fast.learners._ogd import GradientDescent
+from oeuvre_fast.learners._schedule import Schedule, step_size
+from oeuvre_fast.losses import Logistic, Loss
+from oeuvre_fast.selection._comparison import Losses
+
+_WIDEST, _TILE_VALUES = 4096, 1 << 14
+_RATE, _BIAS, _SCORE, _SOUND, _VECTOR = range(5)  # a group's rows: the weight of feature j is in row _VECTOR + j
+
+
+class _Models(NamedTuple):
+    power: float
+    intercept: float
+    groups: np.ndarray  # each group's place in the losses
+    values: np.ndarray  # groups by rows by lanes
+    rows: np.ndarray  # a tile of rows in whole lanes, after the last row of the tile before
+    overlaps: np.ndarray  # of each row of the tile with the one before
+
+
+@inline
+def _stage(models: _Models, samples: Samples, first: int, count: int) -> float:
+    """Copy a tile of rows, and return 1, or 0 if one is too large."""
+    size, sound = models.rows.shape[1], True
+    for n in range(count):
+        row, overlap, squares = row_at(samples.rows, first + n), lanes(0.0), lanes(0.0)
+        for k in range(0, size, WIDTH):
+            prefetch(row, k + 512)
+            x = load(row, k)
+            store_whole(models.rows, (n + 1) * size + k, x)
+            overlap, squares = fma(load_whole(models.rows, n * size + k), x, overlap), fma(x, x, squares)
+        models.overlaps[n], norm2 = totals(overlap, squares)
+        sound &= norm2 <= LARGEST**2 / 2
+    return 1.0 if sound else 0.0
+
+
+@inline
+def _feature(vector: np.ndarray, last: np.ndarray, row: np.ndarray, j: int, move: Any, running: Any) -> Any:
+    w = load_whole(vector, j * WIDTH)
+    store_whole(vector, j * WIDTH, fma(move, last[np.uint64(j)], w))
+    return fma(w, row[np.uint64(j)], running)
+
+
+@inline
+def _sweep(vector: np.ndarray, last: np.ndarray, move: Any, row: np.ndarray) -> Any:
+    """Add `move` times the last row to each lane's weights, and return their product with `row` before that."""
+    a = b = c = d = e = f = g = h = lanes(0.0)
+    for k in range(0, len(row), WIDTH):
+        a, b = _feature(vector, last, row, k, move, a), _feature(vector, last, row, k + 1, move, b)
+        c, d = _feature(vector, last, row, k + 2, move, c), _feature(vector, last, row, k + 3, move, d)
+        e, f = _feature(vector, last, row, k + 4, move, e), _feature(vector, last, row, k + 5, move, f)
+        g, h = _feature(vector, last, row, k + 6, move, g), _feature(vector, last, row, k + 7, move, h)
+    return ((a + b) + (e + f)) + ((c + d) + (g + h))
+
+
+def _slopes(loss: Any, scores: Any, y: float) -> Any:
+    """Lane by lane, since the logistic slope of a number rounds otherwise than that of lanes."""
+    slopes = scores
+    for i in range(WIDTH):
+        slopes = with_lane(slopes, i, slope(loss, scores[i], y))
+    return slopes
+
+
+@choose(_slopes)
+def _choose_slopes(loss: Any, scores: Any, y: Any) -> Any:
+    return _slopes if loss.instance_class is Logistic else lambda loss, scores, y: slope(loss, scores, y)
+
+
+def _train(models: _Models, samples: Samples, held: Any, loss: Any, metric: Any, losses: Losses) -> None:
+    """Score each row before and after learning the last. `held` is the steps so far, and the last target and weight."""
+    steps, size, tile = held[0], models.rows.shape[1], len(models.overlaps)
+    for first in range(0, len(samples.y), tile):
+        count = min(tile, len(samples.y) - first)
+        rows_sound = _stage(models, samples, first, count)
+        for group in range(len(models.groups)):
+            own = part(models.values, group * (_VECTOR + size) * WIDTH, (_VECTOR + size) * WIDTH)
+            vector, schedule = (
+                part(own, _VECTOR * WIDTH, size * WIDTH),
+                Schedule(load_whole(own, 0), models.power, False),
+            )
+            bias, score = load_whole(own, _BIAS * WIDTH), load_whole(own, _SCORE * WIDTH)
+            sound, out = load_whole(own, _SOUND * WIDTH) * rows_sound, models.groups[group] * losses.current.shape[1]
+            for n in range(count):
+                i = first + n
+                y, weight = (samples.y[np.uint64(i - 1)], weight_at(samples, i - 1)) if i else (held[1], held[2])
+                move = -step_size(schedule, max(1.0, steps + i), 0.0) * weight * _slopes(loss, score, y)
+                before = _sweep(
+                    vector, part(models.rows, n * size, size), move, part(models.rows, (n + 1) * size, size)
+                )
+                old_score, bias = before + bias, fma(move, models.intercept, bias)
+                score, y = fma(move, models.overlaps[np.uint64(n)], before) + bias, samples.y[np.uint64(i)]
+                a, p = value(metric, score, y) + (score - score), value(metric, old_score, y) + (old_score - old_score)
+                store_whole(losses.current, (out + i) * WIDTH, a)
+                store_whole(losses.previous, (out + i) * WIDTH, p)
+                sound *= abs(a) + abs(p) <= LARGEST
+            store_whole(own, _BIAS * WIDTH, bias)
+            store_whole(own, _SCORE * WIDTH, score)
+            store_whole(own, _SOUND * WIDTH, sound)
+        for k in range(0, size, WIDTH):
+            store_whole(models.rows, k, load_whole(models.rows, count * size + k))
+
+
+def _family(learner: Any, metric: Loss) -> Any:
+    """What the members of a grid have in common, or None for a learner that cannot join one."""
+    k, parts = learner._kernel, (learner._loss._kernel, metric._kernel)
+    if type(k) is not GradientDescent or k.schedule.adaptive or k.l2 or k.radius < np.inf:
+        return None
+    if learner._sparse or learner._width > _WIDEST or not all(is_built_in(type(one)) for one in parts):
+        return None
+    held = learner._held and tuple(array.tobytes() for array in runs.to_dict(learner._held).values())
+    labels = learner._labels and (learner.classes is None, *learner._labels.known)
+    return k.schedule.power, k.intercept, parts, *map(type, parts), learner._steps, held, labels
+
+
+class Grid:
+    """The largest family among the learners. Its members are out of date until `release` hands them back."""
+
+    def __init__(self, learners: dict[int, Any], metrics: list[Loss]) -> None:
+        families: dict[Any, list[int]] = {}
+        for k, learner in learners.items():
+            if family := _family(learner, metrics[k]):
+                families.setdefault(family, []).append(k)
+        chosen = max(families.values(), key=len, default=[])
+        self.members = {k: learners[k] for k in chosen if len(chosen) > 2}
+        if not self.members:
+            return
+        one, groups = learners[chosen[0]], sorted({k // WIDTH for k in chosen})
+        self._places = {k: (groups.index(k // WIDTH), slice(None), k % WIDTH) for k in chosen}
+        self._metric, self._steps, self._held = metrics[chosen[0]]._kernel, one._steps, one._held
+        size = len(one._kernel.vector)
+        tile = min(TILE, _TILE_VALUES // size)
+        values = padded(len(groups) * (_VECTOR + size) * WIDTH).reshape(len(groups), -1, WIDTH)
+        rows = padded((tile + 1) * size).reshape(-1, size)
+        self._models = _Models(one.power, one._kernel.intercept, np.array(groups), values, rows, np.empty(tile))
+        if self._held:
+            rows[0, : one._width] = self._held.rows.values[0]
+        for k, learner in self.members.items():
+            own, state = values[self._places[k]], learner._kernel.state[0]
+            own[:_VECTOR] = learner.learning_rate, state["bias"], state["held_score"], 1.0
+            own[_VECTOR:] = learner._kernel.vector
+
+    def run(self, read: Any, losses: Losses) -> None:
+        """Train on `read(learner)`. A member whose loss leaves the range is released as it was before these rows."""
+        one = next(iter(self.members.values()))
+        known = one._labels and list(one._labels.known)
+        samples, before = read(one), self._models.values.copy()
+        y, weight = (self._held.y[0], [*self._held.weight, 1.0][0]) if self._held else (0.0, 0.0)
+        held = float(self._steps), float(y), float(weight)
+        args = self._models, samples, held, one._loss._kernel, self._metric, losses
+        one._call(_train, samples.rows, *args, key=type(self._metric))
+        if one._labels:  # new labels are only for those that stay
+            known, one._labels.known = one._labels.known, known
+        sound = self._models.values[:, _SOUND].tolist()
+        for k in [k for k in self.members if not sound[self._places[k][0]][k % WIDTH]]:
+            self.release(k, before)
+        if known != (one._labels and one._labels.known):
+            for learner in self.members.values():
+                learner._labels.known = list(known)
+        count = len(samples.y)
+        self._steps, self._held = self._steps + count, runs.join(runs.cut(samples, count - 1, count))
+
+    def release(self, k: int, values: np.ndarray | None = None) -> None:
+        learner, own = self.members.pop(k), (self._models.values if values is None else values)[self._places[k]]
+        state = learner._kernel.state[0]
+        state["steps"], state["bias"], state["held_score"] = max(0, self._steps - 1), own[_BIAS], own[_SCORE]
+        learner._kernel.vector[:] = own[_VECTOR:]
+        learner._steps, learner._held, learner._caught_up = self._steps, self._held, None

@@ -1,0 +1,314 @@
+"""`select`: candidates learn side by side on one pass, and are compared on paired differences."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.component import Component, number, whole_number
+from oeuvre_fast._core.errors import DataError, DivergenceError
+from oeuvre_fast._core.interrupts import uninterrupted
+from oeuvre_fast.estimators import _intervals as intervals
+from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.estimators._trace import Trace
+from oeuvre_fast.evaluation._training import Data
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses import as_metric
+from oeuvre_fast.selection._candidates import Failure, Field
+from oeuvre_fast.selection._comparison import Losses
+from oeuvre_fast.selection._standings import Standings
+
+_logger = logging.getLogger("oeuvre_fast.select")
+
+Candidates = Iterable[Learner] | Mapping[Any, Learner]
+
+
+class Standing(NamedTuple):
+    """One row of `Selection.table`. For a candidate that is out, the figures are those of its last step.
+
+    Attributes:
+        position: The candidate's place among those given, from 0.
+        name: Its key in a dict of candidates, or else its `repr`.
+        status: "leader", "running", "dropped" (surely worse), "diverged", or "failed" (your own code raised).
+        steps: The steps that it took in this selection.
+        loss: Its current loss, between `lower` and `upper`. NaN if it diverged or failed.
+        gap: How much higher that is than the leader's, between `gap_lower` and `gap_upper`.
+    """
+
+    position: int
+    name: Any
+    status: str
+    steps: int
+    loss: float
+    lower: float
+    upper: float
+    gap: float
+    gap_lower: float
+    gap_upper: float
+
+
+class _QuietRecorder(Recorder):
+    def notify(self) -> None:
+        """A warning may be raised as an error, so it waits until a chunk is finished."""
+
+
+class Selection(Component):
+    """Candidates that learn side by side, and the choice among them. `select` makes one, and has the arguments.
+
+    Attributes:
+        learners: The candidates, as a list or a dict. They are the objects given, and are trained in place.
+        trace: The loss of the served model, whichever candidate led at each step, over the last call.
+    """
+
+    def __init__(
+        self,
+        learners: Candidates,
+        *,
+        metric: Any = None,
+        drop: bool = False,
+        alpha: float = 0.05,
+        min_steps: int = 1000,
+    ) -> None:
+        if not isinstance(learners, Iterable) or isinstance(learners, str):
+            raise TypeError(f"learners must be a list or a dict of learners such as OGD(); got {learners!r}")
+        self.learners: Any = dict(learners) if isinstance(learners, Mapping) else list(learners)
+        self.metric, self.drop, self.alpha = metric, bool(drop), number("alpha", alpha, least=1e-15, most=0.5)
+        self.min_steps = whole_number("min_steps", min_steps, least=200)
+        self._all = _checked(list(self.learners.values() if isinstance(self.learners, dict) else self.learners))
+        self._metrics = [one._metric if metric is None else as_metric(metric, one._loss) for one in self._all]
+        if len({(one.name, getattr(one, "delta", 1.0), getattr(one, "value", None)) for one in self._metrics}) > 1:
+            names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
+            raise ValueError(f"the candidates are scored in different ways ({names}); choose one for all with metric=")
+        self._standings = Standings(len(self._all), self._metrics[0].name == "error_rate")
+        self._served = BlendedOeuvre()
+        self._offsets = [one.steps for one in self._all]
+        self._looks = 0
+        self._switches = [(0, 0)]  # from which step, counted from 0, each leader was the choice
+        self._out: dict[int, tuple[Any, ...]] = {}  # status, steps, loss, its variance, gap, its variance
+        self.trace: Trace = self._served.update_many([], [])
+
+    def update_many(self, X: Any, y: Any = None, *, sample_weight: Any = None, every: int = 1) -> "Selection":
+        """Continue the stream, and return this selection. However the stream is cut, the numbers are the same.
+
+        Raises:
+            ValueError: At a row that any candidate cannot take.
+            DivergenceError: If the last candidates blow up. Both errors carry the `.row`, the `.trace` and this
+                `.selection`, which is as it was after the last good row.
+        """
+        recorder = _QuietRecorder([self._served], 0, whole_number("every", every))
+        running = {k: self._all[k] for k in self._standings.alive}
+        self._check_in_step(running)
+        try:
+            data = Data(X, y, sample_weight)
+            recorder.reserve(data.length // self._all[0]._batch + 1)
+            self._run(Field(running, self._metrics, data), data.length, recorder)
+        except (DataError, DivergenceError) as error:
+            error.trace, error.selection = recorder.traces()[0], self  # type: ignore[union-attr]
+            raise
+        finally:
+            self.trace = recorder.traces()[0]
+        return self
+
+    @property
+    def steps(self) -> int:
+        return self._standings.steps
+
+    @property
+    def best(self) -> Learner:
+        """The learner to serve now."""
+        return self._all[self.best_index]
+
+    @property
+    def best_index(self) -> int:
+        return self._standings.leader
+
+    @property
+    def best_name(self) -> Any:
+        return self._name(self.best_index)
+
+    @property
+    def leader(self) -> np.ndarray:
+        """The position of the candidate chosen after each step, from the start of the stream."""
+        starts, leaders = np.array(self._switches).T
+        return np.repeat(leaders, np.diff(starts, append=self.steps))
+
+    def table(self, level: float = 0.95) -> list[Standing]:
+        """A row for each candidate: the leader, the rest by their gaps, and then those that are out.
+
+        Each interval is for one candidate at one step. `pandas.DataFrame(selection.table())` makes a frame.
+        """
+        alpha, rows = intervals.error_rate(level), []
+        for k, (status, steps, loss, variance, gap, gap_variance) in (self._figures() | self._out).items():
+            half, gap_half = intervals.normal(np.array([variance, gap_variance]), alpha).tolist()
+            rows.append(Standing(k, self._name(k), status, steps, *_around(loss, half), *_around(gap, gap_half)))
+        return sorted(rows, key=lambda row: (row.status != "leader", -row.steps, row.status != "running", row.gap))
+
+    def __str__(self) -> str:
+        lines = [("candidate", "status", "steps", "loss", "95% interval", "gap to leader", "95% interval")]
+        for row in self.table():
+            figures = _cells(*row[4:7]) + (("", "") if row.status == "leader" else _cells(*row[7:]))
+            name = str(row.name) if str(row.name).isprintable() else repr(row.name)
+            lines.append((name, row.status, f"{row.steps:,}", *figures))
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+    def __repr__(self) -> str:
+        return f"<Selection of {len(self._all):,} candidates: after {self.steps:,} steps, {self.best_name} leads>"
+
+    def _name(self, k: int) -> Any:
+        return list(self.learners)[k] if isinstance(self.learners, dict) else repr(self._all[k])
+
+    def _figures(self) -> dict[int, tuple[Any, ...]]:
+        gap, variance = (column.tolist() for column in self._standings.gaps())
+        loss, upper = self._served.estimate, self._served.interval(math.erf(math.sqrt(0.5)))[1]
+        doubt = (upper - loss) ** 2 if math.isfinite(upper) else math.inf
+        status = {self.best_index: "leader"}
+        return {
+            k: (status.get(k, "running"), self.steps, loss + gap[k], doubt + variance[k], gap[k], variance[k])
+            for k in self._standings.alive
+        }
+
+    def _check_in_step(self, running: dict[int, Learner]) -> None:
+        for k, learner in running.items():
+            if learner.steps != self._offsets[k] + self.steps:
+                raise ValueError(f"{self._name(k)} has been trained outside this selection; train a copy of it instead")
+        if len({len(one._held.y) % one._batch if one._held else 0 for one in running.values()}) > 1:
+            raise ValueError("the candidates are at different places in a batch, so their steps cannot be paired")
+
+    @property
+    def _next_look(self) -> int:
+        # Spans double. The first look only ends the start-up, and a drop needs two more.
+        return self.min_steps * 2**self._looks // 4 if self.drop else 2**62
+
+    def _run(self, field: Field, length: int, recorder: Recorder) -> None:
+        start = 0
+        try:
+            while start < length:
+                stop, error = field.next_chunk(start, self._next_look - self.steps)
+                if start < stop:
+                    with uninterrupted():
+                        self._take(field, *field.run(start, stop), recorder)
+                    self._served._after()
+                if error:
+                    raise error
+                start = stop
+        finally:
+            with uninterrupted():
+                field.close()
+
+    def _take(self, field: Field, losses: Losses, steps: int, failures: dict[int, Failure], recorder: Recorder) -> None:
+        """Compare on a chunk, taking each candidate that failed out at its own step."""
+        done, errors = 0, [error for _, error in failures.values() if not isinstance(error, DivergenceError)]
+        for k, (taken, error) in sorted(failures.items(), key=lambda item: item[1][0]):
+            if taken == steps and len(failures.keys() & field.learners.keys()) == len(field.learners):
+                errors.append(error)  # the last ones stay, since the cause may be this one row
+                break
+            self._compare(losses, done, taken, recorder)
+            status, done = "diverged" if isinstance(error, DivergenceError) else "failed", taken
+            self._remove(field, k, (status, self.steps, math.nan, math.inf, math.nan, math.inf))
+            _logger.warning("%s %s at step %d, and is out of the selection", self._name(k), status, self.steps + 1)
+        self._compare(losses, done, steps, recorder)
+        if self.steps == self._next_look:
+            self._looks += 1
+            spent = self._looks - 1  # the shares 1 / (n (n + 1)) add up to 1
+            for k in self._standings.look(self.alpha / (spent * self._looks) if spent else 0.0):
+                self._remove(field, k, ("dropped", *self._figures()[k][1:]))
+        if errors:
+            raise errors[0]
+
+    def _compare(self, losses: Losses, start: int, stop: int, recorder: Recorder) -> None:
+        first = self.steps
+        (current, previous), leaders = self._standings.take(losses, start, stop)
+        changes = np.flatnonzero(np.diff(leaders, prepend=self._switches[-1][1]))
+        self._switches += zip((first + changes).tolist(), leaders[changes].tolist(), strict=True)
+        recorder.feed(current, previous, losses.weight[start:stop])
+
+    def _remove(self, field: Field, k: int, figures: tuple[Any, ...]) -> None:
+        field.remove(k)
+        self._standings.remove(k)
+        self._out[k] = figures
+
+    def _get_state(self) -> dict[str, Any]:
+        return {
+            "standings": self._standings.get_state(),
+            "served": self._served._get_state(),
+            "offsets": self._offsets,
+            "looks": self._looks,
+            "switches": np.array(self._switches, np.int64),
+            "out": self._out,
+        }
+
+    def _set_state(self, state: dict[str, Any]) -> None:
+        self._standings.set_state(state["standings"])
+        self._served._set_state(state["served"])
+        self._offsets, self._out = list(state["offsets"]), dict(state["out"])
+        self._looks = whole_number("looks", state["looks"], least=0)
+        self._switches = [(int(step), int(leader)) for step, leader in state["switches"]]
+        everyone = sorted([*self._out, *self._standings.alive])
+        if everyone != list(range(len(self._offsets))) or len(everyone) != len(self._all) or self._looks > 62:
+            raise ValueError("the saved state does not fit these candidates")
+        if self.steps >= self._next_look or self.steps != self._served.steps:
+            raise ValueError("the saved state is damaged: its counts of steps disagree")
+
+
+def select(
+    learners: Candidates,
+    X: Any,
+    y: Any = None,
+    *,
+    metric: Any = None,
+    sample_weight: Any = None,
+    drop: bool = False,
+    alpha: float = 0.05,
+    min_steps: int = 1000,
+    every: int = 1,
+) -> Selection:
+    """Train candidates side by side in one pass, and find the one with the lowest current loss at each step.
+
+    Candidates are compared on the same samples, so the noise that they share cancels. One that diverges is taken
+    out, logged to "oeuvre_fast.select" and marked in the table. `update_many` on the result continues the stream.
+
+    Args:
+        learners: The candidates, of any kinds, in a list or in a dict by name. They are trained in place.
+        X: Rows by features, as for `evaluate`.
+        y: The target or label of each row.
+        metric: What to score all the candidates by. Needed if their own metrics differ.
+        sample_weight: A weight for each row, as for `evaluate`.
+        drop: Whether to stop training candidates that are surely worse and show no sign of catching up.
+        alpha: The chance of ever dropping a candidate that was not worse than the leader.
+        min_steps: The first step at which one may be dropped. The next chances come at each doubling.
+        every: Record the served model's loss in `.trace` every this many steps.
+
+    Example:
+        >>> from oeuvre_fast import OGD
+        >>> X = np.random.default_rng(0).normal(size=(500, 3))
+        >>> candidates = {rate: OGD(learning_rate=rate) for rate in (0.001, 0.1)}
+        >>> select(candidates, X, X @ [1, 2, 3]).best_name
+        0.1
+    """
+    selection = Selection(learners, metric=metric, drop=drop, alpha=alpha, min_steps=min_steps)
+    return selection.update_many(X, y, sample_weight=sample_weight, every=every)
+
+
+def _checked(learners: list[Any]) -> list[Learner]:
+    if not learners:
+        raise ValueError("there are no candidates to select from")
+    for one in learners:
+        if not isinstance(one, Learner):
+            raise TypeError(f"each candidate must be a learner such as OGD(); got {one!r}")
+    if len(set(map(id, learners))) < len(learners):
+        raise ValueError("one learner is given twice, and would take each step twice")
+    if len(sizes := sorted({one._batch for one in learners})) > 1:
+        raise ValueError(f"the candidates must take the same number of rows in a step, but they take {sizes}")
+    return learners
+
+
+def _around(value: float, half: float) -> tuple[float, float, float]:
+    return (value, -math.inf, math.inf) if math.isnan(value) else (value, value - half, value + half)
+
+
+def _cells(value: float, lower: float, upper: float) -> tuple[str, str]:
+    return "" if math.isnan(value) else f"{value:.4g}", f"{lower:.4g} to {upper:.4g}" if math.isfinite(lower) else ""

@@ -1,0 +1,1 @@
+"""Ending a pass once more training is not worth it."""

@@ -1,0 +1,110 @@
+"""Running one block of seeds, in whichever thread or process."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._intervals import error_rate
+from oeuvre_fast.estimators._recorder import Recorder, feed_address
+from oeuvre_fast.kernels._feed import LARGEST
+from oeuvre_fast.kernels._loop import Samples, make_tile
+from oeuvre_fast.kernels._rows import DenseRows
+from oeuvre_fast.studies._kernel import MEASURES, Runs, run_seeds, tally
+from oeuvre_fast.studies._plan import Cell, Plan
+from oeuvre_fast.studies.streams._base import NO_TRUTH
+
+_preparing = threading.Lock()  # or each thread would compile the same kernels
+
+
+class Outcome(NamedTuple):
+    """What some runs of one cell gave."""
+
+    sums: np.ndarray  # what `tally` makes of each estimator, and last of the true loss
+    diverged: np.ndarray  # rows of seed and step
+
+
+def no_outcome(plan: Plan, cell: Cell) -> Outcome:
+    return Outcome(np.zeros((len(cell.estimators) + 1, plan.points + 2, MEASURES, 3)), np.empty((0, 2), np.int64))
+
+
+def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None = None) -> Outcome:
+    """Run these seeds of one cell. Once `cancelled` is set, it soon returns, with nothing of use."""
+    cell, count = plan.cells[index], len(seeds)
+    with _preparing:
+        learner, estimators = cell.learner._fresh(), [estimator._fresh() for estimator in cell.estimators]
+        stream = cell.stream._build(plan.steps, learner)
+        model = learner._build(cell.stream._width)
+        recorder = Recorder(estimators, count * plan.steps, plan.every)
+        recorder.prepare(plan.steps, weighted=False)
+        sinks = recorder.sinks
+        sinks = sinks._replace(low=max(sinks.low, -plan.max_loss), high=min(sinks.high, plan.max_loss))
+
+        state = [*_arrays_in(model), *(a for e in estimators for a in (e._state, e._memory, e._ledger))]
+        at_first = [array.copy(order="K") for array in state]
+        runs = Runs(
+            seeds=np.array(seeds, dtype=np.int64),
+            every=plan.every,
+            resets=np.array([(a.ctypes.data, b.ctypes.data, a.nbytes) for a, b in zip(state, at_first, strict=True)]),
+            cancelled=np.zeros(1) if cancelled is None else cancelled,
+            values=np.empty(len(stream.probes)),
+            truth=np.zeros((count, plan.points)),
+            failed_at=np.zeros(count, np.int64),
+            failed_losses=np.full((count, 3), np.nan),
+        )
+        tile = make_tile(learner._batch)
+        size = learner._batch + len(tile.current)
+        samples = Samples(DenseRows(np.zeros((size, cell.stream._width))), np.zeros(size), NOTHING)
+        args = model, learner._loss._kernel, learner._metric._kernel, stream, runs, samples, tile, feed_address(), sinks
+        run, add_up = specialise(run_seeds, *args), _tally()
+    run(*args)
+
+    _check_failures(plan, cell, runs, recorder.sinks.low, recorder.sinks.high)
+    sums = no_outcome(plan, cell).sums
+    for i, estimator in enumerate(estimators):
+        columns = recorder._records[i][2:, : runs.truth.size]
+        add_up(sums[i], runs.truth, columns[0], _half_width(estimator, columns, plan.level), runs.failed_at)
+    add_up(sums[-1], np.zeros_like(runs.truth), runs.truth.ravel(), NOTHING, runs.failed_at)
+    return Outcome(sums, np.column_stack([runs.seeds, runs.failed_at])[runs.failed_at > 0])
+
+
+def _arrays_in(part: Any) -> Iterator[np.ndarray]:
+    """All that a run can change. That takes in scratch arrays, which one that diverges may leave full of NaN."""
+    if isinstance(part, tuple):
+        for member in part:
+            yield from _arrays_in(member)
+    elif isinstance(part, np.ndarray) and part.flags.writeable:
+        if not part.flags.forc:
+            raise ValueError("a study resets a learner by copying its arrays, so each must be contiguous")
+        yield part
+
+
+@functools.cache
+def _tally() -> Callable[..., None]:
+    return specialise(tally, np.empty((2, 2, 2)), np.empty((2, 2)), NOTHING, NOTHING, np.empty(0, np.int64))
+
+
+def _half_width(estimator: Estimator, columns: np.ndarray, level: float) -> np.ndarray:
+    try:
+        with np.errstate(all="ignore"):  # the records of a run that diverged are left unwritten
+            half = estimator._half_width(columns, error_rate(level), False)
+    except NotImplementedError:
+        return NOTHING
+    return np.array(np.broadcast_to(half, columns[0].shape), dtype=np.float64)
+
+
+def _check_failures(plan: Plan, cell: Cell, runs: Runs, low: float, high: float) -> None:
+    """Raise if a run was given up for any cause but divergence."""
+    for run in np.flatnonzero(runs.failed_at):
+        losses: Sequence[Any] = runs.failed_losses[run]
+        place = f"{cell.name}, seed {runs.seeds[run]}, step {runs.failed_at[run]}"
+        if losses[2] == NO_TRUTH:
+            raise ValueError(f"{place}: {cell.stream._why_no_truth()}")
+        for loss in losses:
+            if abs(loss) <= min(plan.max_loss, LARGEST) and not low <= loss <= high:
+                raise ValueError(f"{place}: the loss is {loss:g}, outside loss_range ({low:g}, {high:g})")

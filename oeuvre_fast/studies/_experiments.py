@@ -1,0 +1,87 @@
+"""The three experiments of Pardeshi, Wilder and Singh (arXiv:2510.22744), with this project's own settings."""
+
+from typing import Any
+
+import oeuvre_fast as of
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._tuned import Tuned
+from oeuvre_fast.studies.streams._classification import Classification
+from oeuvre_fast.studies.streams._experts import Experts
+from oeuvre_fast.studies.streams._regression import LinearRegression
+from oeuvre_fast.studies.streams._table import Table
+
+_BATCH = 16
+
+
+def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict[str, Study]:
+    """The studies "linear-regression", "expert-advice" and "neural-networks", ready to run.
+
+    Args:
+        table: Adds the study "network-on-table". Targets that are floats make it a regression.
+        seeds: In place of each study's own number.
+    """
+    estimators = {
+        "OEUVRE": of.Oeuvre(),
+        "OEUVRE, rate known": lambda learner: of.Oeuvre(stability=learner.stability),
+        "Blended OEUVRE": of.BlendedOeuvre(),
+        "Prequential": of.Prequential(),
+        "Window": Tuned(of.SlidingWindow),
+        "EMA": Tuned(of.EMA),
+        "Fading factor": Tuned(of.FadingFactor),
+        "ADWIN": Tuned(of.ADWIN),
+    }
+
+    def study(usual_seeds: int, **settings: Any) -> Study:
+        return Study(estimators=estimators, seeds=usual_seeds if seeds is None else seeds, **settings)
+
+    studies = {
+        "linear-regression": study(
+            300,
+            streams={
+                "Normal noise": LinearRegression(features=20),
+                "Heavy tails": LinearRegression(features=20, tails=5),
+                "Sudden drift": LinearRegression(features=20, drift="sudden"),
+                "Gradual drift": LinearRegression(features=20, drift="gradual"),
+            },
+            learners={"OGD": of.OGD(), "Averaged OGD": of.Averaged(of.OGD()), "FTL": of.FTL()},
+            steps=10_000,
+            every=20,
+        ),
+        "expert-advice": study(
+            300,
+            streams={
+                "10 Beta experts": Experts(),
+                "10 Bernoulli experts": Experts(losses="bernoulli"),
+                "100 Bernoulli experts": Experts(count=100, losses="bernoulli"),
+                "10 Beta experts, sudden drift": Experts(drift="sudden"),
+            },
+            learners={"Hedge": of.Hedge()},
+            steps=10_000,
+            every=20,
+        ),
+        "neural-networks": study(
+            50,
+            streams={
+                "Clusters": Classification(features=20, classes=4, clusters=4, separation=5),
+                "Clusters, gradual drift": Classification(
+                    features=20, classes=4, clusters=4, separation=5, drift="gradual"
+                ),
+            },
+            learners={
+                "MLP, falling step": of.MLP(loss="softmax", batch_size=_BATCH),
+                "MLP, constant step": of.MLP(loss="softmax", batch_size=_BATCH, learning_rate=0.05, power=0),
+            },
+            steps=2000,
+        ),
+    }
+    if table is not None:
+        network = _network_for(table)
+        studies["network-on-table"] = study(20, streams=table, learners={"MLP": network}, steps=1000, every=20)
+    return studies
+
+
+def _network_for(table: Table) -> Learner:
+    if table.y is not None and table.y.dtype.kind == "f":
+        return of.Standardised(of.MLP(batch_size=_BATCH))
+    return of.MLP(loss="softmax", batch_size=_BATCH)

@@ -1,0 +1,157 @@
+"""Study files. A file chooses among the library's classes by name, and gives their arguments; it runs no code."""
+
+import contextlib
+import difflib
+import functools
+import inspect
+import os
+import tomllib
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import oeuvre_fast
+from oeuvre_fast import io
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses import Loss
+from oeuvre_fast.studies._tuned import Tuned
+from oeuvre_fast.studies.streams._classification import Classification
+from oeuvre_fast.studies.streams._experts import Experts
+from oeuvre_fast.studies.streams._regression import LinearRegression
+from oeuvre_fast.studies.streams._table import Table
+
+_STREAMS: dict[str, Any] = {cls.__name__: cls for cls in (LinearRegression, Experts, Classification, Table)}
+_ESTIMATORS = {
+    name: getattr(oeuvre_fast, name)
+    for name in ("Oeuvre", "BlendedOeuvre", "Prequential", "SlidingWindow", "EMA", "FadingFactor", "ADWIN")
+}
+_NOT_FOR_FILES = {"paths", "weight", "shuffle", "seed", "resume", "append", "stop", "progress"}  # of `io.read`
+
+
+def read_study(study: Callable[..., Any], path: str | os.PathLike[str]) -> Any:
+    readers: dict[str, Callable[..., Any]] = {
+        "streams": functools.partial(_stream, folder=Path(path).parent),
+        "learners": _learner,
+        "estimators": _estimator,
+    }
+    with _at(os.fspath(path)):
+        try:
+            settings = tomllib.loads(Path(path).read_bytes().decode("utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise ValueError(f"this is not TOML: {error}") from None
+        _check_keys(settings, _parameters(study))
+        for section, read in readers.items():
+            settings[section] = _section(section, settings.get(section), read)
+        return study(**settings)
+
+
+@contextlib.contextmanager
+def _at(place: str) -> Iterator[None]:
+    """Say where in the file an error lies."""
+    try:
+        yield
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+def _section(section: str, tables: Any, read: Callable[..., Any]) -> dict[str, Any]:
+    if not isinstance(tables, list) or not tables or not all(isinstance(table, dict) for table in tables):
+        raise ValueError(f"it needs one or more tables headed [[{section}]]")
+    named: dict[str, Any] = {}
+    for position, table in enumerate(tables, 1):
+        with _at(f"[[{section}]] number {position}"):
+            one = read(table)
+            name = table.get("name", one.kind.__name__ if isinstance(one, Tuned) else repr(one))
+            if not isinstance(name, str):
+                raise ValueError(f"name must be text; got {name!r}")
+            if name in named:
+                raise ValueError(f"an earlier one is also {name}; tell them apart with the key name")
+            named[name] = one
+    return named
+
+
+def _stream(table: dict[str, Any], folder: Path) -> Any:
+    cls = _class_of(table, _STREAMS)
+    if cls is not Table:
+        return cls(**_arguments(table, _parameters(cls), "name"))
+    options = [name for name in _parameters(io.read) if name not in _NOT_FOR_FILES]
+    arguments = _arguments(table, _parameters(Table.read) + options, "name")
+    if not isinstance(arguments.get("path"), str):
+        raise ValueError('a Table needs its file, as path = "..."')
+    return Table.read((folder / arguments.pop("path")).absolute(), **arguments)
+
+
+def _learner(table: dict[str, Any], base: type = Learner, own_keys: tuple[str, ...] = ("name",)) -> Any:
+    """A learner, or a loss. An argument that is a table is the learner within a wrapper, or a loss."""
+    cls = _class_of(table, _public(base))
+    arguments = _arguments(table, _parameters(cls), *own_keys)
+    for key, value in arguments.items():
+        if isinstance(value, dict):
+            with _at(key):
+                arguments[key] = _learner(value, Learner if key == "learner" else Loss, ())
+    return cls(**arguments)
+
+
+def _estimator(table: dict[str, Any]) -> Any:
+    cls = _class_of(table, _ESTIMATORS)
+    arguments, tune = _arguments(table, _parameters(cls), "name", "tune"), table.get("tune", False)
+    if tune is False:
+        return _AtLearnersRate(cls, arguments) if arguments.get("stability") == "learner" else cls(**arguments)
+    if tune is True and not arguments:
+        return Tuned(cls)
+    if not isinstance(tune, dict):
+        raise ValueError("tune must list the values to try, as tune = { size = [10, 100] }, or be true on its own")
+    with _at("tune"):
+        _check_keys(tune, [name for name in _parameters(cls) if name not in arguments])
+        return Tuned(cls, **{name: [value] for name, value in arguments.items()}, **tune)
+
+
+class _AtLearnersRate:
+    """stability = "learner"."""
+
+    def __init__(self, cls: Any, arguments: dict[str, Any]) -> None:
+        self.cls, self.arguments = cls, arguments
+        cls(**arguments | {"stability": "constant"})
+
+    def __call__(self, learner: Learner) -> Any:
+        return self.cls(**self.arguments | {"stability": learner.stability})
+
+    def __repr__(self) -> str:
+        return f"{self.cls.__name__}({', '.join(f'{key}={value!r}' for key, value in self.arguments.items())})"
+
+
+def _public(base: type) -> dict[str, Any]:
+    named = {name: getattr(oeuvre_fast, name) for name in oeuvre_fast.__all__}
+    return {name: cls for name, cls in named.items() if isinstance(cls, type) and issubclass(cls, base)}
+
+
+def _parameters(function: Any) -> list[str]:
+    return [p.name for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
+
+
+def _class_of(table: dict[str, Any], classes: dict[str, Any]) -> Any:
+    if "type" not in table:
+        for key in difflib.get_close_matches("type", table, 1):
+            _check_keys({key: None}, ["type"])
+        raise ValueError(f"the key 'type' is missing; it is one of {', '.join(classes)}")
+    if (name := str(table["type"])) not in classes:
+        raise ValueError(f"unknown type {name!r}; {_nearest(name, classes)}")
+    return classes[name]
+
+
+def _arguments(table: dict[str, Any], parameters: list[str], *own_keys: str) -> dict[str, Any]:
+    _check_keys(table, list(dict.fromkeys([*parameters, "type", *own_keys])))
+    return {key: value for key, value in table.items() if key in parameters}
+
+
+def _check_keys(table: dict[str, Any], valid: list[str]) -> None:
+    for key in table:
+        if key not in valid:
+            raise ValueError(f"unknown key {key!r}; {_nearest(key, valid)}")
+
+
+def _nearest(word: str, valid: Collection[str]) -> str:
+    if not valid:
+        return "none can go here"
+    nearest = max(valid, key=lambda name: difflib.SequenceMatcher(None, word.lower(), name.lower()).ratio())
+    return f"did you mean {nearest!r}? Choose from {', '.join(valid)}"

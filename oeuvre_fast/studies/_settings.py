@@ -1,0 +1,101 @@
+"""A study's settings as plain data: kept beside its results, and compared before it resumes."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import Component
+from oeuvre_fast._jit.compose import is_built_in
+from oeuvre_fast.studies._plan import Plan
+
+
+def settings_of(plan: Plan) -> dict[str, Any]:
+    cells = plan.cells
+    return {
+        "steps": plan.steps,
+        "every": plan.every,
+        "seeds": {"start": plan.seeds.start, "stop": plan.seeds.stop, "step": plan.seeds.step},
+        "level": plan.level,
+        "max_loss": plan.max_loss,
+        "streams": _plain({cell.stream_name: cell.stream for cell in cells}),
+        "learners": _plain({cell.learner_name: cell.learner for cell in cells}),
+        "estimators": _plain({c.learner_name: {entry.name: entry.candidates for entry in c.entries} for c in cells}),
+    }
+
+
+def difference(stored: Any, new: Any, path: str = "") -> str | None:
+    """In words, the first way in which two sets of settings differ. Order counts, since it orders the results."""
+    if isinstance(stored, list) and isinstance(new, list) and len(stored) == len(new):
+        stored, new = dict(enumerate(stored)), dict(enumerate(new))
+    if isinstance(stored, dict) and isinstance(new, dict):
+        if list(stored) == list(new):
+            return next(filter(None, (difference(stored[k], new[k], f"{path}/{k}") for k in new)), None)
+        stored, new = (side.get("type", list(side)) for side in (stored, new))
+    elif stored == new:
+        return None
+    return f"{path.lstrip('/')} is {json.dumps(stored)[:200]} there, and {json.dumps(new)[:200]} here"
+
+
+def _plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """Data and users' code are stood for by digests. `within` guards against code that refers to itself."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return repr(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if id(value) in within:
+        return "..."
+    within = *within, id(value)
+    if isinstance(value, np.ndarray):
+        data = repr(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
+        return {"shape": list(value.shape), "dtype": str(value.dtype), "sha256": hashlib.sha256(data).hexdigest()}
+    for inner in "fget", "__func__", "py_func":  # of a property, a static method, and a Numba function
+        value = getattr(value, inner, value)
+    if isinstance(value, type | FunctionType):
+        return value.__name__ if is_built_in(value) else f"{value.__name__} {_code_digest(value, within)}"
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, within) for key, item in value.items()}
+    if isinstance(value, list | tuple) and not hasattr(value, "_asdict"):
+        return [_plain(item, within) for item in value]
+    if isinstance(value, Component):
+        fields = value._settings()
+    elif hasattr(value, "_asdict"):
+        fields = value._asdict()
+    elif callable(value) and hasattr(value, "__dict__"):
+        fields = {"args": getattr(value, "args", ()), "keywords": getattr(value, "keywords", {}), **vars(value)}
+        fields["func"] = getattr(value, "func", None)  # these three are a functools.partial's
+    else:
+        return repr(value) if isinstance(value, bytes | range | complex | np.ufunc) else type(value).__name__
+    return {"type": _plain(type(value), within), **_plain(fields, within)}
+
+
+def _code_digest(thing: Any, within: tuple[int, ...]) -> str:
+    """Of what a user's function or class does: its code, and the values and the code beside it that it refers to."""
+    if isinstance(thing, type):
+        members = {k: v for cls in thing.__mro__[::-1] if not is_built_in(cls) for k, v in vars(cls).items()}
+        kept = (k for k, v in members.items() if not k.startswith("__") or (k in ("__init__", "__call__")))
+        parts: list[Any] = [(k, members[k]) for k in sorted(kept) if _is_near(members[k], thing)]
+    else:
+        codes = list(_codes(thing.__code__))
+        names = [name for code in codes for name in code.co_names]
+        used = [thing.__globals__.get(name) for name in names] + [c.cell_contents for c in thing.__closure__ or ()]
+        parts = [[code.co_code, code.co_consts] for code in codes]
+        parts += [names, thing.__defaults__, thing.__kwdefaults__, [one for one in used if _is_near(one, thing)]]
+    return hashlib.sha256(json.dumps(_plain(parts, within)).encode()).hexdigest()[:16]
+
+
+def _is_near(value: Any, owner: Any) -> bool:
+    """Whether it is data, or code from the owner's module: libraries are not followed."""
+    return not callable(value) or getattr(value, "__module__", None) == owner.__module__
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)

@@ -1,0 +1,86 @@
+"""`Experts`: prediction with expert advice."""
+
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.component import number, whole_number
+from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, padded
+from oeuvre_fast._jit.pointers import part
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses import NO_TARGET
+from oeuvre_fast.studies.streams._base import Drifting, World, require_task
+from oeuvre_fast.studies.streams._random import beta, child, uniform
+
+
+@inline
+def _means(world: Any, share: float, k: int) -> Any:
+    old = load(world.concept, k)
+    return old + share * (load(world.concept, world.concept.shape[1] + k) - old)
+
+
+class Panel(World):
+    """The one probe holds the experts' mean losses, since the loss of a mixture of experts is linear in theirs."""
+
+    def choose_concept(self, key: int) -> None:
+        for k in range(0, self.concept.size, WIDTH):
+            store(self.concept, k, 0.1 + 0.8 * uniform(key, k // WIDTH))
+
+    def draw(self, key: int, share: float, normals: np.ndarray, x: np.ndarray) -> float:
+        for k in range(0, len(x), WIDTH):
+            means = _means(self, share, k)
+            if self.shape:
+                store(x, k, beta(child(key, k), self.shape * means, self.shape * (1.0 - means)))
+            else:
+                store(x, k, uniform(key, k // WIDTH) < means)
+        return 0.0
+
+    def probe(self, share: float) -> None:
+        for k in range(0, self.probes.size, WIDTH):
+            store(part(self.probes, 0, self.probes.size), k, _means(self, share, k))
+
+    def true_loss(self, share: float, scores: np.ndarray) -> float:
+        return scores[0]
+
+
+class Experts(Drifting):
+    """Each row holds the experts' losses, from 0 to 1, for `Hedge`. Each run draws their means from 0.1 to 0.9.
+
+    Args:
+        count: How many experts there are.
+        losses: "beta" or "bernoulli".
+        concentration: a + b of the Beta distribution. The lower it is, the more the losses spread.
+
+    Under `drift`, the means move towards a second set. See `LinearRegression` for its arguments.
+    """
+
+    _probe_count = 1
+
+    def __init__(
+        self,
+        *,
+        count: int = 10,
+        losses: str = "beta",
+        concentration: float = 4.0,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+    ) -> None:
+        super().__init__(drift, drift_at, drift_size)
+        if losses not in ("beta", "bernoulli"):
+            raise ValueError(f'losses must be "beta" or "bernoulli"; got {losses!r}')
+        self.count = self._width = whole_number("count", count)
+        self.losses, self.concentration = losses, number("concentration", concentration, least=1e-6, most=1e6)
+
+    def _check(self, learner: Learner) -> None:
+        require_task(learner, NO_TARGET)
+
+    def _decode(self, y: np.ndarray) -> None:
+        return None
+
+    def _build(self, steps: int, learner: Learner | None) -> Any:
+        shape = self.concentration if self.losses == "beta" else 0.0
+        concept = np.empty((2, len(padded(self.count))))
+        return self._connect(Panel, steps, shape=shape, concept=concept, probes=np.empty((1, self.count)))

@@ -1,0 +1,75 @@
+"""The kernels that join a user's stream to a study. They are reached by address, so no learner compiles again."""
+
+import functools
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+
+from oeuvre_fast._jit.own_code import compile_own, is_real, name_of
+from oeuvre_fast._jit.pointers import part, signed
+from oeuvre_fast.studies.streams._base import World, addresses_of
+
+Function = Callable[..., Any]
+
+_VECTOR = types.float64[::1]
+
+
+@functools.cache
+def connect(start: Function, draw: Function, true_loss: Function, record: np.dtype) -> tuple[Any, bool]:
+    """The four addresses that a stream needs, and whether `draw` gives a target.
+
+    The world's concept holds the state and then the memory: in its first row as they are, in its second as they began.
+    """
+    first, fields = (from_dtype(record), _VECTOR), record.itemsize // 8
+    own_start, _ = compile_own(start, *first, boundscheck=True)
+    own_draw, target = compile_own(draw, *first, types.int64, _VECTOR, boundscheck=True)
+    own_truth, result = compile_own(true_loss, *first, types.int64, _VECTOR, boundscheck=True)
+    has_target = target != types.none
+    if has_target and not is_real(target):
+        raise TypeError(f"{name_of(draw)} must fill x, and return a number or nothing, but it returns {target}")
+    if not is_real(result):
+        raise TypeError(f"{name_of(true_loss)} must return a number on every path, but it returns {result}")
+
+    def begin(world: Any, seed: int) -> int:
+        values = world.concept[0]
+        for j in range(len(values)):
+            values[j] = world.concept[1, j]
+        # In compiled code these generators belong to the thread, and a run stays on one thread.
+        np.random.seed(seed)
+        random.seed(seed + 2**31)
+        own_start(values[:fields].view(record)[0], values[fields:])
+        return signed(0)
+
+    def fill(world: Any, first_row: int, batch: int, X: np.ndarray, y: np.ndarray) -> int:
+        values, width, classes = world.concept[0], world.probes.shape[1], len(world.codes)
+        state, memory = values[:fields].view(record)[0], values[fields:]
+        for i in range(len(y)):
+            x = part(X, i * width, width)
+            x[:] = 0.0
+            drawn = own_draw(state, memory, (first_row + i) // batch + 1, x)
+            y[i] = size = 0.0 if drawn is None else 1.0 * drawn
+            for j in range(width):
+                size += x[j]
+            if not math.isfinite(size):
+                raise ValueError("a stream's draw must give finite features and a finite target")
+            if classes:
+                if not (0 <= y[i] < classes and y[i] == int(y[i])):
+                    raise ValueError("a stream's draw must return a whole number from 0 to classes - 1")
+                y[i] = world.codes[int(y[i])]
+        return signed(0)
+
+    def set_probes(world: Any, step: int) -> int:
+        return signed(0)
+
+    def truth(world: Any, step: int, scores: np.ndarray) -> int:
+        values = world.concept[0]
+        world.run[0].truth = own_truth(values[:fields].view(record)[0], values[fields:], step, scores)
+        return signed(0)
+
+    for kernel in begin, fill, set_probes, truth:
+        kernel.from_user = True  # type: ignore[union-attr]
+    return addresses_of(World, begin, fill, set_probes, truth), has_target

@@ -1,0 +1,146 @@
+"""`Table`: a real table, sampled with replacement."""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.features import Features
+from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.lanes import WIDTH
+from oeuvre_fast._jit.pointers import part
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses import NO_TARGET
+from oeuvre_fast.studies.streams._base import Drifting, World, class_codes, mean, require_task
+from oeuvre_fast.studies.streams._random import child, pick, uniform
+
+_CLIP = 8.0
+_MOST_VALUES = 1 << 30
+
+
+class Rows(World):
+    """The probes are the table. Under drift, `share` is the chance that a row comes from its second half."""
+
+    def draw(self, key: int, share: float, normals: np.ndarray, x: np.ndarray) -> float:
+        count, width = self.probes.shape
+        first = 0
+        if self.drift_size:
+            half = count // 2
+            first, count = (half, count - half) if uniform(child(key, -1), 0)[0] < share else (0, half)
+        i = first + pick(key, count)
+        for k in range(0, width, WIDTH):
+            store(x, k, load(self.probes, i * width + k))
+        return self.targets[i]
+
+    def true_loss(self, share: float, losses: np.ndarray) -> float:
+        if not self.drift_size:
+            return mean(losses)
+        half = len(losses) // 2
+        return (1 - share) * mean(part(losses, 0, half)) + share * mean(part(losses, half, len(losses) - half))
+
+
+class Table(Drifting):
+    """The rows of a table, sampled with replacement. The mean loss over all of them is the exact true loss.
+
+    Args:
+        X: Rows by features, in any form that `evaluate` takes. They are copied, and held dense.
+        y: The target or label of each row. Without it, the rows are experts' losses.
+        standardise: Scale each feature beforehand to mean 0 and variance 1, and keep it within ±8.
+
+    Under `drift`, rows come from the table's first half, and then from its second. See `LinearRegression` for the
+    arguments.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        standardise: bool = False,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+    ) -> None:
+        super().__init__(drift, drift_at, drift_size)
+        features = Features(X)
+        self._probe_count, self._width = features.length, features.width
+        if features.length < 2:
+            raise ValueError(f"a Table needs two rows or more; got {features.length}")
+        _check_size(features.length, features.width)
+        rows, error = features.rows(0, features.length, sparse=False)
+        if error := features.error_in(rows, 0) or error:
+            raise error
+        self.X = np.array(rows.values, dtype=np.float64, order="C")
+        self.y = None if y is None else np.array(Column("y", y, features.length).raw(0, features.length))
+        self.standardise = bool(standardise)
+        self._rows = _standardised(self.X) if standardise else self.X
+
+    @classmethod
+    def read(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        target: str | int | None = None,
+        standardise: bool = False,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+        **options: Any,
+    ) -> "Table":
+        """Read a file as `oeuvre_fast.io.read` does, with its options. Classes become numbers from 0."""
+        from oeuvre_fast import io
+
+        X, y = [], []
+        with io.read(path, target=target, **options) as reader:
+            for batch in reader:
+                _check_size(reader.rows, reader.n_features)
+                if batch.weight is not None:
+                    raise ValueError("a Table's rows are equally likely, so it takes no weight")
+                X.append(batch.X.toarray() if reader.sparse else batch.X)
+                y.append(batch.y)
+        for message in reader.warnings:
+            warnings.warn(message, stacklevel=2)
+        if not X:
+            raise ValueError(f"{path} has no rows")
+        labels = np.concatenate(y).astype(np.float64 if reader.task == "regression" else np.int64)
+        drifting: dict[str, Any] = {"drift": drift, "drift_at": drift_at, "drift_size": drift_size}
+        return cls(np.concatenate(X), labels, standardise=standardise, **drifting)
+
+    def __repr__(self) -> str:
+        drift = f", drift={self.drift!r}" if self.drift else ""
+        return f"Table({self._probe_count} x {self._width}{drift})"
+
+    def _check(self, learner: Learner) -> None:
+        if self.y is None:
+            require_task(learner, NO_TARGET)
+        elif learner._loss.task == NO_TARGET:
+            raise ValueError('the table has targets, so the learner needs a loss: Hedge(loss="squared"), say')
+        self._targets(learner)
+
+    def _targets(self, learner: Learner | None) -> np.ndarray:
+        if learner is None or self.y is None:
+            return np.arange(self._probe_count, dtype=np.float64)
+        if learner._labels is not None:
+            return class_codes(learner, self.y)
+        targets, error = Column("y", self.y).checked(0, len(self.y))
+        if error:
+            raise ValueError(str(error))
+        return np.array(targets, dtype=np.float64)
+
+    def _decode(self, y: np.ndarray) -> np.ndarray | None:
+        return None if self.y is None else self.y[y.astype(np.intp)]
+
+    def _build(self, steps: int, learner: Learner | None) -> Any:
+        return self._connect(Rows, steps, probes=self._rows, targets=self._targets(learner))
+
+
+def _check_size(rows: int, width: int) -> None:
+    if rows * width > _MOST_VALUES:
+        raise ValueError(f"a Table is held dense, and {rows:,} rows of {width:,} features would take over 8 GB")
+
+
+def _standardised(X: np.ndarray) -> np.ndarray:
+    spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+    return np.clip((X - X.mean(axis=0)) / spread, -_CLIP, _CLIP)
