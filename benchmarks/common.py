@@ -1,5 +1,6 @@
 """Sizes and data that the benchmarks share."""
 
+import importlib
 import os
 
 import numpy as np
@@ -29,6 +30,42 @@ def sparse_data(rows, width, non_zeros=32, seed=0):
     starts = np.arange(rows + 1, dtype=np.int32) * non_zeros
     X = csr_array((np.ones(indices.size), indices.ravel(), starts), shape=(rows, width))
     return X, np.sign(X @ rng.standard_normal(width) + rng.standard_normal(rows))
+
+
+def noisy_pairs(steps, share=0.15, seed=0):
+    """Loss columns that differ by this share of their spread, as under a large constant step."""
+    rng = np.random.default_rng(seed)
+    current = rng.standard_normal(steps) ** 2
+    return current, current + share * current.std() * rng.standard_normal(steps)
+
+
+CONTAINERS = "pandas", "Polars", "Arrow", "Fortran"
+
+
+def in_container(kind, X):
+    """The rows of X, stored by columns as each library stores a table that it has read."""
+    if kind == "Fortran":
+        return np.asfortranarray(X)
+    columns = {f"x{j}": np.ascontiguousarray(column) for j, column in enumerate(X.T)}
+    library = importlib.import_module({"pandas": "pandas", "Polars": "polars", "Arrow": "pyarrow"}[kind])
+    return library.table(columns) if kind == "Arrow" else library.DataFrame(columns)
+
+
+def census_table(rows, seed=0):
+    """An Arrow table shaped like the adult data set: six whole numbers, eight skewed categories and a text label."""
+    import pyarrow as pa
+
+    rng, columns, score = np.random.default_rng(seed), {}, 0.0
+    for j, most in enumerate([90, 1_000_000, 16, 10_000, 2000, 99]):
+        columns[f"number {j}"] = values = rng.integers(most, size=rows)
+        score = score + rng.normal() * (values / most - 0.5)
+    for j, count in enumerate([9, 16, 7, 15, 6, 5, 2, 42]):
+        shares = 1 / np.arange(1, count + 1) ** 1.5
+        codes = rng.choice(count, rows, p=shares / shares.sum())
+        columns[f"kind {j}"] = pa.array([f"{'abcdefghijklm'[: 4 + k % 9]}-{k}" for k in range(count)]).take(codes)
+        score = score + rng.normal(size=count)[codes] / 2
+    label = pa.array(["<=50K", ">50K"]).take((score + rng.logistic(size=rows) > 1).astype(int))
+    return pa.table(columns | {"y": label})
 
 
 def loss_pairs(steps, seed=0):

@@ -16,8 +16,14 @@ JOBS = {
 }
 
 
-def launch(job, **variables):
-    subprocess.run([sys.executable, *JOBS[job]], env=os.environ | variables, check=True, capture_output=True)
+def launch(job, folder=".", **variables):
+    words = JOBS.get(job, ["-m", "oeuvre_fast", job])
+    subprocess.run([sys.executable, *words], cwd=folder, env=os.environ | variables, check=True, capture_output=True)
+
+
+def write_table(folder="."):
+    X, y = linear_data(500, 3, "logistic")
+    np.savetxt(os.path.join(folder, "start.csv"), np.c_[X, y], delimiter=",", header="a,b,c,y", comments="")
 
 
 class Start:
@@ -26,8 +32,7 @@ class Start:
     number, rounds, repeat, warmup_time = 1, 1, 3, 0
 
     def setup(self, job):
-        X, y = linear_data(500, 3, "logistic")
-        np.savetxt("start.csv", np.c_[X, y], delimiter=",", header="a,b,c,y", comments="")
+        write_table()
         launch(job)
 
     def time_warm(self, job):

@@ -1,14 +1,16 @@
 """`Oeuvre` alone, beside the running statistics of other libraries."""
 
+from functools import partial
+
 import oeuvre_fast as of
-from benchmarks.common import loss_pairs, sized
+from benchmarks.common import loss_pairs, noisy_pairs, sized
 from benchmarks.races import Job, Race
 
 
-def many(folder):
+def many(pairs, folder):
     import polars as pl
 
-    current, previous = loss_pairs(sized(16_000_000, 1000))
+    current, previous = pairs(sized(16_000_000, 1000))
     series = pl.Series(current)
     return (
         Job(lambda: of.Oeuvre().update_many(current, previous, every=1000), len(current)),
@@ -37,6 +39,7 @@ def one_by_one(folder):
 
 
 RACES = [
-    Race("`Oeuvre.update_many`", "Polars' `ewm_mean`", "", 1.5, many, "step"),
+    Race("`Oeuvre.update_many`", "Polars' `ewm_mean`", "a settled model", 1.5, partial(many, loss_pairs), "step"),
+    Race("`Oeuvre.update_many`", "Polars' `ewm_mean`", "noisy updates", 1 / 1.5, partial(many, noisy_pairs), "step"),
     Race("`Oeuvre.update` from Python", "River's `stats.Mean.update`", "", 1 / 1.5, one_by_one, "step"),
 ]

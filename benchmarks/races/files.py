@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import linear_data, sized, sparse_data
+from benchmarks.common import census_table, in_container, linear_data, sized, sparse_data
 from benchmarks.files import write_csv, write_sparse
 from benchmarks.races import Job, Race
 
 
-def _run(path, make_learner):
+def _run(path, make_learner, estimator="Oeuvre"):
     import oeuvre_fast as of
     from oeuvre_fast import io
 
-    learner, estimator = make_learner(of), of.Oeuvre()
+    learner, estimator = make_learner(of), getattr(of, estimator)()
     for batch in io.read(path, target=-1):
         of.evaluate(learner, batch.X, batch.y, estimator=estimator, every=1000)
     return estimator.estimate
@@ -33,6 +33,44 @@ def _csv(width, folder):
             pass
 
     return Job(partial(_run, path, lambda of: of.Standardised(of.OGD())), rows), Job(parse, rows)
+
+
+def _default_run(path, loss, rows):
+    return Job(partial(_run, path, lambda of: of.Standardised(of.OGD(loss=loss)), "BlendedOeuvre"), rows)
+
+
+def _text_csv(folder):
+    from pyarrow import csv
+
+    path, table = Path(folder) / "table.csv", census_table(sized(1_500_000, 300))
+    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
+
+    def parse():
+        options = csv.ConvertOptions(column_types=table.schema)
+        for _ in csv.open_csv(path, csv.ReadOptions(use_threads=False), convert_options=options):
+            pass
+
+    return _default_run(path, "logistic", len(table)), Job(parse, len(table))
+
+
+def _parquet(width, loss, folder):
+    """With no width, a table with text columns."""
+    import pyarrow.parquet as pq
+
+    path = Path(folder) / "table.parquet"
+    if width:
+        X, y = linear_data(sized(24_000_000 // width, 200), width, loss)
+        table = in_container("Arrow", np.column_stack([X, y]))
+    else:
+        table = census_table(sized(3_000_000, 300))
+    pq.write_table(table, path)
+
+    def read():
+        """In batches, which is quicker than all at once."""
+        for _ in pq.ParquetFile(path).iter_batches(use_threads=False):
+            pass
+
+    return _default_run(path, loss, len(table)), Job(read, len(table))
 
 
 def _svmlight(binary, folder):
@@ -55,6 +93,19 @@ def _svmlight(binary, folder):
 RACES = [
     *(
         Race("A whole run on a numeric CSV", "Arrow's parse alone", f"d = {width}", 1 / 1.5, partial(_csv, width))
+        for width in (8, 32, 256)
+    ),
+    Race("A whole run on a CSV with text", "Arrow's parse alone", "like adult", 1 / 1.3, _text_csv),
+    Race("A whole run on Parquet", "Arrow's read alone", "like adult", 1 / 4, partial(_parquet, 0, "logistic")),
+    *(
+        Race(
+            "A whole run on Parquet",
+            "Arrow's read alone",
+            f"{loss}, d = {width}",
+            1 / 3,
+            partial(_parquet, width, loss),
+        )
+        for loss in ("squared", "logistic")
         for width in (8, 32, 256)
     ),
     *(

@@ -115,6 +115,11 @@ def single_precision(loss):
     return ours(X.astype(np.float32), y, loss), ours(X, y, loss)
 
 
+def default_step(loss):
+    X, y = data(256, loss)
+    return Job(lambda: of.evaluate(of.OGD(loss=loss), X, y, every=EVERY), len(y)), reading(X, y, loss)
+
+
 def hedge(experts):
     losses = np.random.default_rng(0).random((VALUES // 2 // experts + SLOW_ROWS, experts))
     return (
@@ -139,6 +144,7 @@ def races_for(width, loss):
     yield Race(name, "the reference", case, 30 if width == 256 else 100, beside(plain_numpy, width, loss))
     if width == 256:
         yield Race(name, "only reading X", case, 1 / 1.7, beside(reading, width, loss))
+        yield Race(f"{name}, default step", "only reading X", case, 1 / 1.7, lambda folder: default_step(loss))
         yield Race("float32 rows", "float64 rows", case, 1.6, lambda folder: single_precision(loss))
 
 

@@ -1,12 +1,13 @@
-"""What learners, losses and estimators share: settings, state, and checks on arguments."""
+"""What learners, losses and estimators share: settings, and a state that can be saved and restored."""
 
 import functools
 import inspect
-import math
-import numbers
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
-import numpy as np
+# All that an object has learnt: plain values and arrays, in dicts and lists.
+State: TypeAlias = dict[str, Any]
+Migration: TypeAlias = Callable[[State], State]
 
 
 class Component:
@@ -15,67 +16,59 @@ class Component:
     The settings are the constructor's arguments, each kept in an attribute of the same name.
     """
 
-    def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _defaults(type(self))}  # type: ignore[arg-type]
+    # Each turns a saved state into that of the next version, from version 1. A new field needs none.
+    _migrations: ClassVar[tuple[Migration, ...]] = ()
 
-    def _get_state(self) -> dict[str, Any]:
-        """All that the object has learnt: plain values and arrays, in dicts and lists. Arrays are not copied."""
+    def _get_state(self) -> State:
+        """Arrays are not copied."""
         return {}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         """Take a copy of a state, on a new object with the same settings. ValueError if it does not fit."""
 
-    def _fresh(self) -> Any:
-        """A new object with the same settings."""
-        return type(self)(**self._settings())
+    def __getstate__(self) -> State:
+        version = {"version": 1 + len(self._migrations)} if self._migrations else {}
+        return {"settings": settings_of(self), "state": self._get_state() | version}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"settings": self._settings(), "state": self._get_state()}
-
-    def __setstate__(self, saved: dict[str, Any]) -> None:
+    def __setstate__(self, saved: State) -> None:
         type(self).__init__(self, **saved["settings"])
-        self._set_state(saved["state"])
+        state = dict(saved["state"])
+        version = state.pop("version", 1)
+        if version not in range(1, len(self._migrations) + 2):
+            raise ValueError(f"this {type(self).__name__} was saved by a later release of oeuvre-fast")
+        for migrate in self._migrations[version - 1 :]:
+            state = migrate(state)
+        self._set_state(state)
 
     def __repr__(self) -> str:
         defaults = _defaults(type(self))  # type: ignore[arg-type]
-        changed = (f"{k}={v!r}" for k, v in self._settings().items() if repr(v) != repr(defaults[k]))
+        changed = (f"{k}={v!r}" for k, v in settings_of(self).items() if repr(v) != repr(defaults[k]))
         return f"{type(self).__name__}({', '.join(changed)})"
 
 
+C = TypeVar("C", bound=Component)
+
+
 @functools.cache
-def _defaults(cls: type) -> dict[str, Any]:
+def _defaults(cls: type) -> dict[str, object]:
     parameters = inspect.signature(cls).parameters.values()
     return {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
-def state_of(*floats: str, **others: Any) -> np.dtype:
-    """The record type of a kernel's state: float64 fields by name, and other fields with their types."""
-    return np.dtype([*((name, np.float64) for name in floats), *others.items()], align=True)
+def settings_of(component: Component) -> dict[str, Any]:
+    try:
+        return {name: getattr(component, name) for name in _defaults(type(component))}  # type: ignore[arg-type]
+    except AttributeError as error:
+        raise TypeError(f"{type(component).__name__}.__init__ must keep its argument in self.{error.name}") from None
 
 
-def number(name: str, value: Any, *, above: float | None = None, least: float = 0.0, most: float = math.inf) -> float:
-    """`value` as a finite float that is at least `least` (or over `above`) and at most `most`."""
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        result = float(value)
-        if math.isfinite(result) and (result >= least if above is None else result > above) and result <= most:
-            return result
-    bounds = [f"above {above:g}"] if above is not None else [f"at least {least:g}"] * math.isfinite(least)
-    bounds += [f"at most {most:g}"] * math.isfinite(most)
-    raise ValueError(f"{name} must be a finite number{', ' * bool(bounds)}{' and '.join(bounds)}; got {value!r}")
+def clone(component: C, **changes: object) -> C:
+    """A new object with the same settings, but for any changes, which has learnt nothing."""
+    return type(component)(**settings_of(component) | changes)
 
 
-def positive_or_none(name: str, value: Any) -> float | None:
-    return None if value is None else number(name, value, above=0)
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and least <= int(value) < 2**62:
-        return int(value)
-    raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
-
-
-def copy_into(name: str, target: Any, source: Any) -> None:
-    """Restore a saved array, having checked that it fits: a kernel would not."""
-    if getattr(source, "shape", None) != target.shape or source.dtype != target.dtype:
-        raise ValueError(f"the saved state does not fit these settings: {name} has another shape or type")
-    target[...] = source
+def rebuild(cls: type[C], settings: dict[str, object], state: State) -> C:
+    """The object that had these settings and this state, by the route that a pickle takes."""
+    component = cls.__new__(cls)
+    component.__setstate__({"settings": settings, "state": state})
+    return component

@@ -1,27 +1,32 @@
 """Holding Ctrl-C back while objects are half updated."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+# The `signal` module wraps this one, and turns each handler into an enum, which takes longer than a small batch.
+from _signal import SIGINT, getsignal, signal
+from collections.abc import Callable
+from types import FrameType
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Deliver a Ctrl-C only after the block.
+class Uninterrupted:
+    """A block after which any Ctrl-C is delivered.
 
     Python would raise it just as a kernel returns, before the books are brought up to date with it.
     """
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    caught: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *details: caught.append(details))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            handler(*caught[0])
+
+    _handler: Callable[[int, FrameType | None], object] | None = None
+    _caught: tuple[int, FrameType | None] | None = None
+
+    def __enter__(self) -> None:
+        try:
+            if callable(getsignal(SIGINT)):
+                self._handler = signal(SIGINT, self._catch)
+        except ValueError:  # this is not the main thread, so no signal comes here
+            pass
+
+    def __exit__(self, *error: object) -> None:
+        if self._handler:
+            signal(SIGINT, self._handler)
+            if self._caught:
+                self._handler(*self._caught)
+
+    def _catch(self, number: int, frame: FrameType | None) -> None:
+        self._caught = number, frame

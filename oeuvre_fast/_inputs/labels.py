@@ -1,18 +1,20 @@
 """Class labels: from the user's values to the codes that kernels take, and back."""
 
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._inputs.columns import Column, as_floats
+from oeuvre_fast._inputs.columns import Column, UserData
+
+Label: TypeAlias = UserData  # a number or a string, once it has been checked
 
 _MOST_FOUND = 1000  # classes taken from the data; a target with more is seldom a class
 _CHUNK = 1 << 17
 
 
-def checked_classes(classes: Any) -> list[Any] | None:
+def checked_classes(classes: UserData) -> list[Label] | None:
     """The `classes` argument as a list of plain labels. A whole number n stands for 0 to n - 1."""
     if classes is None:
         return None
@@ -24,15 +26,17 @@ def checked_classes(classes: Any) -> list[Any] | None:
     return listed
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: Label) -> Label:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def _is_label(label: Any) -> bool:
+def _is_label(label: Label) -> bool:
     return isinstance(label, str | bytes) or (isinstance(label, int | float) and bool(np.isfinite(label)))
 
 
-def _matches(values: np.ndarray, label: Any) -> np.ndarray:
+def _matches(values: np.ndarray, label: Label) -> np.ndarray:
+    if label is None:
+        return np.zeros(len(values), bool)
     try:
         return np.asarray(values == label, dtype=bool)
     except (TypeError, ValueError):  # pandas' NA refuses to be true or false
@@ -46,11 +50,11 @@ class BinaryLabels:
     on that, and `sign` turns the model to face the label that sorts last.
     """
 
-    def __init__(self, classes: list[Any] | None, symmetric: bool) -> None:
+    def __init__(self, classes: list[Label] | None, symmetric: bool) -> None:
         if classes is not None and len(classes) != 2:
             raise ValueError(f'this loss takes two classes, not {len(classes)}; for more, use loss="softmax"')
         self._given, self._symmetric = classes is not None, symmetric
-        self.known: list[Any] = list(classes or (None, None))  # the labels coded -1 and 1, or None until seen
+        self.known: list[Label] = list(classes or (None, None))  # the labels coded -1 and 1, or None until seen
 
     @property
     def sign(self) -> int:
@@ -69,14 +73,16 @@ class BinaryLabels:
     def encode(self, values: np.ndarray, first_row: int) -> tuple[np.ndarray, DataError | None]:
         """The codes up to the first label that does not fit, and the error for that one."""
         while True:
-            low, high = (np.zeros(len(values), bool) if k is None else _matches(values, k) for k in self.known)
-            fits = low | high
-            good = len(values) if fits.all() else int(fits.argmin())
-            cause = self._admit(_plain(values[good])) if good < len(values) else ""
-            if cause or good == len(values):
-                coded = values.dtype == np.float64 and self.known == [-1, 1]
-                codes = as_floats((values if coded else high.view(np.int8) - low.view(np.int8))[:good])
-                return codes, DataError(cause, first_row + good) if cause else None
+            low, high = _matches(values, self.known[0]), _matches(values, self.known[1])
+            if np.count_nonzero(low) + np.count_nonzero(high) == len(values):
+                return np.subtract(high, low, dtype=np.float64), None
+            good = int((low | high).argmin())
+            if cause := self._admit(_plain(values[good])):
+                return np.subtract(high[:good], low[:good], dtype=np.float64), DataError(cause, first_row + good)
+
+    def key(self) -> Hashable:
+        """Labels with the same key code every value alike."""
+        return BinaryLabels, self._given, self._symmetric, *self.known
 
     def require_order(self) -> None:
         """From now on, it matters which label is the positive one."""
@@ -84,7 +90,7 @@ class BinaryLabels:
             raise ValueError("your own metric must know which label is positive: give classes=[negative, positive]")
         self._symmetric = False
 
-    def _admit(self, label: Any) -> str:
+    def _admit(self, label: Label) -> str:
         """Learn a new label, or say why not."""
         seen = [known for known in self.known if known is not None]
         if not _is_label(label):
@@ -113,13 +119,18 @@ class BinaryLabels:
 class ClassLabels:
     """Codes each of several labels by its position in `classes`, or else among the sorted labels of the first call."""
 
-    def __init__(self, classes: list[Any] | None) -> None:
+    sign = 1
+
+    def __init__(self, classes: list[Label] | None) -> None:
         self._given = classes is not None
-        self.known: list[Any] = list(classes or ())
+        self.known: list[Label] = list(classes or ())
 
     @property
     def classes(self) -> np.ndarray:
         return np.array(self.known, dtype=object if len(set(map(_kind, self.known))) > 1 else None)
+
+    def key(self) -> Hashable:
+        return ClassLabels, *self.known
 
     def settle(self, y: Column | None) -> None:
         """Find the classes, if they were not given. Cells that are not labels are left for `encode` to refuse."""
@@ -127,7 +138,7 @@ class ClassLabels:
             return
         if y is None:
             raise ValueError("the classes must be known in advance here: give classes=, as a count or the labels")
-        found: set[Any] = set()
+        found: set[Label] = set()
         for start in range(0, y.length, _CHUNK):
             cells = y.raw(start, start + _CHUNK)
             cells = cells if cells.dtype == object else np.unique(cells)
@@ -173,14 +184,17 @@ class ClassLabels:
         return odds / odds.sum(axis=1, keepdims=True)
 
 
-def _distinct(cells: list[Any]) -> Iterator[Any]:
+Labels: TypeAlias = BinaryLabels | ClassLabels
+
+
+def _distinct(cells: list[Label]) -> Iterator[Label]:
     return map(_plain, {cell for cell in cells if isinstance(cell, Hashable)})
 
 
-def _is_class(label: Any) -> bool:
+def _is_class(label: Label) -> bool:
     return _is_label(label) and (not isinstance(label, float) or label.is_integer())
 
 
-def _kind(label: Any) -> int:
+def _kind(label: Label) -> int:
     """Labels of one kind can be sorted, and share an array."""
     return isinstance(label, str) + 2 * isinstance(label, bytes)

@@ -5,11 +5,14 @@ closures, function arguments and jitclasses, such parts can be inlined and still
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from numba import types
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
+from oeuvre_fast._jit.binding import BoundType
+from oeuvre_fast._jit.lanes import LANES
+from oeuvre_fast._jit.llvm import Kind as Kind
 from oeuvre_fast._jit.pipeline import InlineOnly
 
 PACKAGE = __name__.partition(".")[0]
@@ -20,49 +23,89 @@ OPTIONS = {"fastmath": False, "error_model": "numpy"}
 NO_RUNTIME = {"_nrt": False}
 INLINED = OPTIONS | {"forceinline": True}
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Function)
 
 
-def choose(stub: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Decorate a function that picks the body of `stub` from the Numba types of its arguments."""
+def choose(stub: Function) -> Callable[[F], F]:
+    """Decorate a function that picks the body of `stub` from the kinds of its arguments."""
     return overload(stub, jit_options=INLINED | NO_RUNTIME | {"pipeline_class": InlineOnly}, strict=False)
 
 
-def inline(function: Function) -> Function:
+def inline(function: F) -> F:
     """Let kernels call `function`, at no cost."""
     choose(function)(lambda *args: function)
     return function
 
 
-def method(name: str, default: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """Return `call`, where `call(part, ...)` in a kernel runs the part's method `name`, or else `default`."""
+def outline(function: F) -> F:
+    """Like `inline`, for a function so long that a copy at each use would only slow the compile."""
+    return register_jitable(**OPTIONS, **NO_RUNTIME)(function)
 
-    def call(part: Any, *args: Any) -> Any:
+
+def method(stub: F) -> F:
+    """Numba cannot call `part.name(...)`, so a kernel calls `name(part, ...)`. `stub` gives the name and the types."""
+    return cast(F, _dispatcher(stub, None))
+
+
+def optional_method(default: F) -> F:
+    """Like `method`, but a part that lacks the method runs `default`."""
+    return cast(F, _dispatcher(default, default))
+
+
+def _dispatcher(stub: Function, default: Function | None) -> Function:
+    name = stub.__name__.lstrip("_")
+
+    def call(part: object, *args: object) -> object:
         return getattr(part, name)(*args)
 
-    def own(part: Any) -> Callable[..., Any] | None:
-        return getattr(part.instance_class, name, None)
+    def own(part: Kind) -> Function | None:
+        return getattr(class_of(part), name, None)
 
-    def is_users(part: Any) -> bool:
-        return own(part) is not None and not is_built_in(part.instance_class)
+    def is_users(part: Kind) -> bool:
+        return own(part) is not None and not is_built_in(class_of(part))
 
     choose(call)(lambda part, *args: None if is_users(part) else own(part) or default)
     # Users' code may allocate, so it keeps the runtime.
     overload(call, jit_options=INLINED | {"_nrt": True}, strict=False)(
         lambda part, *args: own(part) if is_users(part) else None
     )
+    call.__doc__ = stub.__doc__
     return call
 
 
-def is_built_in(thing: Any) -> bool:
+def is_built_in(thing: object) -> bool:
     """Whether a class or function is this package's own. Set `from_user` on one that wraps a user's code."""
     return thing.__module__.partition(".")[0] == PACKAGE and not getattr(thing, "from_user", False)
 
 
-def classes_in(numba_type: Any) -> Iterator[type]:
-    """The class of each part within a Numba type."""
-    if isinstance(numba_type, types.BaseNamedTuple):
-        yield numba_type.instance_class
-    if isinstance(numba_type, types.BaseTuple):
-        for member in numba_type:
-            yield from classes_in(member)
+# What a function under `choose` may ask of a kind.
+
+
+def class_of(part: Kind) -> type:
+    return part.instance_class
+
+
+def field_of(part: Kind, name: str) -> Kind:
+    return part[part.fields.index(name)]
+
+
+def is_number(kind: Kind) -> bool:
+    return isinstance(kind, types.Float | types.Integer | types.Boolean)
+
+
+def is_lanes(kind: Kind) -> bool:
+    return kind == LANES
+
+
+def is_none(kind: Kind) -> bool:
+    return kind == types.none
+
+
+def classes_in(kind: Kind) -> Iterator[type]:
+    """The class of each part within a kind."""
+    if isinstance(kind, types.BaseNamedTuple):
+        yield kind.instance_class
+    members = [kind.content] if isinstance(kind, BoundType) else kind if isinstance(kind, types.BaseTuple) else ()
+    for member in members:
+        yield from classes_in(member)

@@ -1,6 +1,7 @@
 """Raw addresses in kernels: calls through pointers, views of memory, and prefetching."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import SupportsInt, cast
 
 import numpy as np
 from llvmlite import ir
@@ -8,21 +9,33 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_I32 = ir.IntType(32)
+from oeuvre_fast._jit.llvm import (
+    I32,
+    Builder,
+    Context,
+    Intrinsic,
+    Kind,
+    Signature,
+    Value,
+    Values,
+    array_at,
+    call_llvm,
+)
 
 # In a kernel, signed(0) is a plain int64. A bare 0 has a type of its own, for which a callee would compile twice.
-signed: Any = np.int64
-boolean: Any = np.bool_
+signed = cast(Callable[[SupportsInt], int], np.int64)
+boolean = cast(Callable[[bool], bool], np.bool_)
+unsigned = cast(Callable[[int], int], np.uint64)  # an index of this type is not checked for being negative
 
 
 @intrinsic
-def call(_: Any, address: Any, args: Any) -> Any:
-    """Call the kernel that `cache.address_of` gave, with a tuple of arguments. It returns an integer.
+def call(_: object, address: Kind, args: Kind) -> Intrinsic:
+    """Call the kernel at an address that `cache` gave, with a tuple of arguments. It returns an integer.
 
     One such call for a tile of rows costs nothing measurable, and spares a compile for each mix of parts.
     """
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         convention, kinds = context.call_conv, tuple(args)
         function = builder.inttoptr(values[0], convention.get_function_type(types.int64, kinds).as_pointer())
         arguments = cgutils.unpack_tuple(builder, values[1])
@@ -35,59 +48,59 @@ def call(_: Any, address: Any, args: Any) -> Any:
 
 
 @intrinsic
-def pointer(_: Any, address: Any) -> Any:
+def pointer(_: object, address: Kind) -> Intrinsic:
     """An address as a pointer, which is how `call` passes a record."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], cgutils.voidptr_t)
-
-    return types.voidptr(types.int64), build
-
-
-@intrinsic
-def floats_at(_: Any, address: Any, size: Any) -> Any:
-    """A view of `size` float64 values at an address."""
-    kind = types.float64[::1]
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result, eight = context.make_array(kind)(context, builder), context.get_constant(types.intp, 8)
-        data = builder.inttoptr(values[0], result.data.type)
-        context.populate_array(result, data=data, shape=[values[1]], strides=[eight], itemsize=eight, meminfo=None)
-        return result._getvalue()
-
-    return kind(types.int64, types.intp), build
-
-
-def _flat(array: Any) -> Any:
-    return types.Array(array.dtype, 1, "C", readonly=not array.mutable)
-
-
-def view(context: Any, builder: Any, kind: Any, array: Any, start: Any, size: Any) -> Any:
-    """IR for `part`."""
-    whole, result = context.make_array(kind)(context, builder, array), context.make_array(_flat(kind))(context, builder)
-    step = context.get_constant(types.intp, kind.dtype.bitwidth // 8)
-    data = builder.gep(whole.data, [start])
-    context.populate_array(result, data=data, shape=[size], strides=[step], itemsize=step, meminfo=None)
-    return result._getvalue()
-
-
-@intrinsic
-def part(_: Any, array: Any, start: Any, size: Any) -> Any:
-    """`array[start : start + size]` of a contiguous array taken as flat, unchecked, and quick to compile and run."""
-    return _flat(array)(array, types.intp, types.intp), lambda context, builder, _, values: view(
-        context, builder, array, *values
+    return types.voidptr(types.int64), lambda context, builder, _, values: builder.inttoptr(
+        values[0], cgutils.voidptr_t
     )
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the memory at `array[index]`. It is a hint, safe past the end, and nothing where a CPU lacks it."""
+def floats_at(_: object, address: Kind, size: Kind) -> Intrinsic:
+    """A view of `size` float64 values at an address."""
+    kind = types.float64[::1]
+    return kind(types.int64, types.intp), lambda context, builder, _, values: array_at(
+        context, builder, kind, values[0], [values[1]]
+    )
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+
+@intrinsic
+def copy_bytes(_: object, target: Kind, source: Kind, size: Kind) -> Intrinsic:
+    """Copy from one address to another."""
+
+    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> None:
+        places = (builder.inttoptr(address, cgutils.voidptr_t) for address in values[:2])
+        cgutils.raw_memcpy(builder, *places, values[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), build
+
+
+def _flat(array: Kind) -> Kind:
+    return types.Array(array.dtype, 1, "C", readonly=not array.mutable)
+
+
+def emit_part(context: Context, builder: Builder, kind: Kind, array: Value, start: Value, size: Value) -> Value:
+    data = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
+    return array_at(context, builder, _flat(kind), data, [size])
+
+
+@intrinsic
+def part(_: object, array: Kind, start: Kind, size: Kind) -> Intrinsic:
+    """`array[start : start + size]` of a contiguous array taken as flat, unchecked, and quick to compile and run."""
+    return _flat(array)(array, types.intp, types.intp), lambda context, builder, _, values: emit_part(
+        context, builder, array, *values
+    )
+
+
+def _prefetcher(locality: int) -> Callable[[np.ndarray, int], None]:
+    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
         place = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        builder.call(hint, [place, _I32(0), _I32(3), _I32(1)])
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), [place, I32(0), I32(locality), I32(1)])
 
-    return types.void(array, types.intp), build
+    return intrinsic(lambda _, array, index: (types.void(array, types.intp), build))
+
+
+# Each asks for the memory at `array[index]`. It is a hint, safe past the end, and nothing where a processor lacks it.
+prefetch = _prefetcher(3)  # into the first-level cache, for what is needed soon
+prefetch_far = _prefetcher(2)  # into the second, which can have many more requests under way

@@ -8,7 +8,6 @@ from typing import Any
 
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
-from oeuvre_fast.kernels._feed import LARGEST
 
 LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5
 
@@ -46,14 +45,10 @@ class Estimating:
         return self.estimator.interval(level, anytime=anytime)
 
     def _checked_loss(self, name: str, loss: Any) -> float:
-        estimator = self.estimator
-        return estimator._scalar(f"the {name} model's loss", loss, estimator._low, estimator._high)
+        return self.estimator._checked_loss(f"the {name} model's loss", loss)
 
     def _checked_weight(self, weight: Any) -> float | None:
-        if weight is None:
-            return None
-        self.estimator._check_weights()
-        return self.estimator._scalar("the weight", weight, 0, LARGEST)
+        return None if weight is None else self.estimator._checked_weight("the weight", weight)
 
 
 class Pairing(Estimating):
@@ -93,7 +88,8 @@ class Pairing(Estimating):
         else:
             current = previous = self._score(self.model, sample) if known is None else known
         estimator, held = self.estimator, self._held
-        low, high = estimator._low, estimator._high
+        engine = estimator._engine
+        low, high = engine.low, engine.high
         # A bad sample must be refused before it is held, or it would spoil the model a step later.
         if previous is not None and not (type(previous) is float and low <= previous <= high):
             previous = self._checked_loss("previous", previous)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from oeuvre_fast._core.component import clone
 from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss, needing
 from oeuvre_fast.estimators._base import Estimator
 
@@ -79,7 +80,7 @@ class _Tracked(Pairing, base.Wrapper):
         return self.model._unit_test_skips()
 
     def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Any:
-        fresh = {} if include_attributes else {"estimator": self.estimator._fresh()}
+        fresh = {} if include_attributes else {"estimator": clone(self.estimator)}
         return super().clone(fresh | (new_params or {}), include_attributes)
 
     def learn_one(self, x: Any, y: Any, w: float | None = None, **kwargs: Any) -> None:

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 import oeuvre_fast
-from oeuvre_fast._core.component import Component
+from oeuvre_fast._core.component import Component, rebuild
 from oeuvre_fast._core.files import replacing
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.losses import FunctionLoss, NamedLoss
+from oeuvre_fast.losses import FunctionLoss
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FIRST_LINE = re.compile(rb"oeuvre-fast checkpoint (\d{1,9})\n")
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -94,7 +94,7 @@ def _built_in() -> dict[str, type]:
     """Public names never change, so they serve in the file, wherever the class may move."""
     public = {name: getattr(oeuvre_fast, name) for name in oeuvre_fast.__all__}
     classes = {name: cls for name, cls in public.items() if isinstance(cls, type) and issubclass(cls, Component)}
-    return classes | {"Stability": Stability, "NamedLoss": NamedLoss, "FunctionLoss": FunctionLoss}
+    return classes | {"Stability": Stability, "FunctionLoss": FunctionLoss}
 
 
 def _read_checked(path: str | os.PathLike[str]) -> tuple[bytes, memoryview]:
@@ -158,8 +158,9 @@ class _Encoder:
             return {"same": self._parts[id(part)][0]}
         name = next((name for name, cls in _built_in().items() if cls is type(part)), None)
         tag = {"part": name} if name else {"own_part": _registered_name(type(part), where)}
-        settings = {key: self.encode(value, f"{where}.{key}") for key, value in part._settings().items()}
-        state = self.encode(part._get_state(), f"the state of {where}")
+        saved = part.__getstate__()
+        settings = {key: self.encode(value, f"{where}.{key}") for key, value in saved["settings"].items()}
+        state = self.encode(saved["state"], f"the state of {where}")
         self._parts[id(part)] = len(self._parts), part
         return {**tag, "settings": settings, "state": state}
 
@@ -201,7 +202,7 @@ def _dtype_of(described: Any) -> np.dtype:
 class _Decoder:
     def __init__(self, data: memoryview) -> None:
         self._data = data
-        self._parts: list[Component] = []
+        self._parts: list[object] = []
 
     def decode(self, value: Any) -> Any:
         match value:
@@ -223,6 +224,9 @@ class _Decoder:
                 return _find_registered(name)
             case {"own_part": name}:
                 return self._part(_find_registered(name), value)
+            case {"part": "NamedLoss", "settings": {"name": name}}:  # in version 1, a loss that is known by its name
+                self._parts.append(name)
+                return name
             case {"part": name}:
                 if name not in _built_in():
                     raise CheckpointError(f"it holds a {name!r}, which needs a later release of oeuvre-fast")
@@ -234,9 +238,8 @@ class _Decoder:
     def _part(self, cls: Any, saved: dict[str, Any]) -> Component:
         if not (isinstance(cls, type) and issubclass(cls, Component)):
             raise ValueError(f"{saved['own_part']!r} was a class when it was saved, and is registered as a function")
-        part = cls(**{key: self.decode(value) for key, value in saved["settings"].items()})
-        part._set_state(self.decode(saved["state"]))
-        self._parts.append(part)
+        settings = {key: self.decode(value) for key, value in saved["settings"].items()}
+        self._parts.append(part := rebuild(cls, settings, self.decode(saved["state"])))
         return part
 
 

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import oeuvre_fast as of
-from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.cli import _specs as specs
 from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import DecisionFlags
@@ -46,14 +45,14 @@ class Panel:
     def warm_up(self) -> None:
         """Load the usual kernels now, so that the first rows from a pipe need not wait for them."""
         usual = [ESTIMATORS[name]() for name in _WITH_PAIRS]
-        Recorder([*self.fed.values(), *usual], 0, 0).feed(NOTHING, NOTHING, NOTHING)
+        Recorder([*self.fed.values(), *usual])
 
     def complete(self, has_previous: bool) -> None:
         """Add the usual estimators, once it is known which the losses allow."""
         usual = {name: ESTIMATORS[name]() for name in (_WITH_PAIRS if has_previous else _WITHOUT)}
         self.estimators = usual | self.estimators
         for name, estimator in self.estimators.items():
-            if estimator._needs_previous and not has_previous:
+            if estimator._engine.needs_previous and not has_previous:
                 raise UsageError(f"--estimator {name} needs a column with the previous model's loss")
 
     @property

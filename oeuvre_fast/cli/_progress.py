@@ -5,27 +5,15 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from numba.core import event
-
+from oeuvre_fast._jit.cache import on_compile
 from oeuvre_fast.cli import _terminal as terminal
 
 Update = Callable[..., None]
 
 
-class _CompileNotice(event.Listener):
-    """Numba starts this event only when its disk cache has no answer."""
-
-    told = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.told:
-            self.told = True
-            terminal.say("Compiling for this machine, which takes some seconds. Later runs skip this.", style="dim")
-
-    def on_end(self, _: Any) -> None:
-        pass
+def _tell_of_compile() -> None:
+    terminal.say("Compiling for this machine, which takes some seconds. Later runs skip this.", style="dim")
 
 
 @contextlib.contextmanager
@@ -37,7 +25,7 @@ def progress(text: str, *, log_seconds: float = 10.0, hidden: bool = False) -> I
     live = sys.stderr.isatty() and not terminal.console(sys.stderr).is_dumb_terminal
     log = _logger(text, math.inf if hidden else log_seconds)
     display = _bar(text) if live and not hidden else contextlib.nullcontext(log)
-    with event.install_listener("numba:compile", _CompileNotice()), display as update:
+    with on_compile(_tell_of_compile), display as update:
         yield update
 
 

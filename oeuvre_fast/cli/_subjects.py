@@ -7,6 +7,7 @@ import numpy as np
 
 import oeuvre_fast as of
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._constant import Constant
@@ -14,7 +15,6 @@ from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._panel import Panel
 from oeuvre_fast.cli._recipes import TASKS, Recipe
 from oeuvre_fast.estimators._recorder import Recorder
-from oeuvre_fast.kernels._feed import LARGEST
 
 Traces = dict[str, of.Trace]
 
@@ -93,7 +93,7 @@ class Learning(Subject):
         self._recipe, (self._loss, self._why) = recipe, recipe.loss_for(reader)
         self.metric, self.shuffled = recipe.metric or self._loss, shuffled
         learners = recipe.learners(reader, self._loss)
-        self.rows_per_step = next(iter(learners.values()))._batch
+        self.rows_per_step = next(iter(learners.values()))._engine.traits.batch
         classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
         self.parts = {"learner": self._model(learners), "targets": Constant.start(classes)}
 
@@ -186,9 +186,10 @@ def _first(column: np.ndarray | None, count: int) -> np.ndarray | None:
 
 
 def _feed(panel: Panel, current: np.ndarray, previous: np.ndarray, weight: np.ndarray | None, every: int) -> Traces:
-    recorder = Recorder(list(panel.fed.values()), len(current), every)
+    recorder = Recorder(list(panel.fed.values()), every).start(len(current))
     columns = [NOTHING if column is None else np.ascontiguousarray(column) for column in (current, previous, weight)]
-    taken = recorder.feed(*columns)
+    taken = recorder.feed_quietly(*columns)
+    recorder.notify()
     traces = dict(zip(panel.fed, recorder.traces(), strict=True))
     if taken < len(current) and not recorder.halted:
         raise DataError(f"a loss is larger than the limit of {LARGEST:g}", taken, traces)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._engine import EstimatorEngine
 
 _LEVELS = 62  # a bucket at level k sums 2**k losses
 _SLOTS = 6  # a level that fills up passes its two oldest buckets on as one
@@ -124,23 +126,22 @@ class ADWIN(Estimator):
     See Bifet and Gavaldà (2007).
     """
 
-    _needs_previous = False
-
     def __init__(self, delta: float = 0.002, *, clock: int = 32, restart: bool = True) -> None:
         self.delta = number("delta", delta, above=0, most=1)
         self.clock, self.restart = whole_number("clock", clock), bool(restart)
-        s = self._start(_update, _STATE)
+        s = np.zeros(1, _STATE)
+        self._start(EstimatorEngine(_update, s, needs_previous=False))
         s["delta"], s["clock"], s["restart"] = self.delta, self.clock, self.restart
 
     @property
     def width(self) -> int:
         """How many losses the window holds."""
         self._flush()
-        return int(self._state["width"][0])
+        return int(self._engine.state["width"][0])
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        count, levels = self._state["count"][0], self._state["levels"][0]
+        count, levels = self._engine.state["count"][0], self._engine.state["levels"][0]
         sound = levels in range(_LEVELS) and ((count > 0) == (np.arange(_LEVELS) < levels)).all()
         if not (sound and 0 <= count.min() <= count.max() < _SLOTS and count @ 2.0 ** np.arange(_LEVELS) == self.width):
             raise ValueError("the saved state is damaged: its buckets do not make up its window")

@@ -1,63 +1,55 @@
 """`Estimator`: the interface that every estimator shares."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component, copy_into, whole_number
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._inputs.columns import NOTHING, Column, as_floats, describe
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.records import restore_array
+from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
+from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
-from oeuvre_fast.kernels._feed import ESTIMATE, LARGEST, LEDGER_SIZE, STEPS
+from oeuvre_fast.kernels._feed import ESTIMATE, STEPS
 
-CHUNK = 1 << 17  # steps in one call of a kernel, which Ctrl-C must wait for
+_LARGEST_FLOAT32 = 1e38  # within this, even a float32 can be compared without overflow
 
 
 class Estimator(Component):
     """Turns pairs of losses into an estimate of the current model's expected loss."""
 
-    _column_count = 1  # rows of `out` that the kernel writes
-    _needs_previous = True
-    _takes_weights = False  # if not, the loop folds the weights into the losses
-    _halts = False  # whether the kernel may take fewer steps than it is given
-    _buffer_size = 4096  # steps that `update` holds back until a read; 1 where something must happen at once
+    _buffer_size: ClassVar[int] = 4096  # steps that `update` holds back until a read; 1 where it must act at once
 
-    def _start(self, kernel: Callable[..., int], state: np.dtype, memory: int = 0) -> Any:
-        """Set up a new estimator, and return its zeroed state record. `kernels._feed` has the kernel's contract."""
-        self._kernel = kernel
-        self._state = np.zeros(1, state)
-        self._memory = np.zeros(memory)
-        self._ledger = np.zeros(LEDGER_SIZE)
-        self._ledger[ESTIMATE:] = np.nan
-        self._low, self._high = -LARGEST, LARGEST
+    def _start(self, engine: EstimatorEngine) -> None:
+        """Every subclass's constructor calls this."""
+        self._engine = engine
         self._waiting = 0
-        self._waiting_current: Any = ()  # the first `update` makes the buffers, and opens the quick range
-        self._waiting_previous: Any = ()
-        self._quick_low = self._quick_high = 0.0
+        self._waiting_current: UserData = ()  # the first `update` makes these two memoryviews
+        self._waiting_previous: UserData = ()
+        self._quick_low = self._quick_high = 0.0  # and opens this range
         self._recorder: Recorder | None = None
-        return self._state[0]
 
-    def _before(self, steps: int) -> None:
-        """Get ready for up to this many steps. It may replace `_memory`."""
+    def _before(self, steps: int, weighted: bool) -> None:
+        """Get ready for up to this many steps. It may replace the engine's memory, or refuse the weights."""
+        if weighted:
+            self._check_weights()
 
     def _after(self) -> None:
         """Act on what the kernel has just found: warn, or call back."""
 
     def _has_halted(self) -> bool:
-        """For an estimator that `_halts`: whether it will take no more steps."""
+        """For an estimator that halts: whether it will take no more steps."""
         return False
-
-    def _check_weights(self) -> None:
-        """Raise ValueError if sample weights make no sense with these settings."""
 
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} has no interval; Oeuvre and BlendedOeuvre have")
 
-    def update(self, current: float, previous: Any = None, weight: float | None = None) -> None:
+    def update(self, current: float, previous: UserData = None, weight: float | None = None) -> None:
         """Take one step: the losses of the current and of the previous model on a sample that neither has seen."""
         # A kernel call costs more than this whole method, so steps wait in a buffer until it is full or read.
         # Chained comparisons, or a keyword-only `weight`, would each add a tenth to the time.
@@ -73,32 +65,21 @@ class Estimator(Component):
             pass
         self._update_checked(current, previous, weight)
 
-    def update_many(self, current: Any, previous: Any = None, *, every: int = 1, sample_weight: Any = None) -> Trace:
+    def update_many(
+        self, current: UserData, previous: UserData = None, *, every: int = 1, sample_weight: UserData = None
+    ) -> Trace:
         """Take a step for each pair of losses, and return a trace of every `every`-th step and the last.
 
         Raises:
             ValueError: At a loss or weight that cannot be used. The steps before it are kept, and the error has
                 `.row` and their `.trace`.
         """
-        every = whole_number("every", every)
-        recorder = Recorder([self], 0, every)
+        recorder = Recorder([self], whole_number("every", every))
         try:
             a = Column("current", current)
             p = Column("previous", self._or_current(previous, current), a.length)
             w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
-            recorder.reserve(a.length)
-            for start in range(0, a.length, CHUNK):
-                stop = min(a.length, start + CHUNK)
-                weights, error = (NOTHING, None) if w is None else w.checked(start, stop, low=0)
-                stop = error.row if error else stop
-                row = start + recorder.feed(a.floats(start, stop), p.floats(start, stop), weights)
-                if recorder.halted:
-                    break
-                if row < stop:
-                    column = p if self._low <= a.floats(row, row + 1)[0] <= self._high else a
-                    error = column.error_at(row, self._low, self._high)
-                if error:
-                    raise error
+            recorder.start(a.length).feed(a, p, w)
         except DataError as error:
             error.trace = recorder.traces()[0]
             raise
@@ -108,13 +89,14 @@ class Estimator(Component):
     def estimate(self) -> float:
         """The current model's expected loss, or NaN before any data."""
         self._flush()
-        return float(self._ledger[ESTIMATE])
+        return float(self._engine.ledger[ESTIMATE])
 
     @property
     def steps(self) -> int:
         """How many steps the estimator has taken."""
-        self._flush()
-        return int(self._ledger[STEPS])
+        if self._waiting:
+            self._flush()
+        return int(self._engine.ledger[STEPS])
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
         """A confidence interval for the current loss, which is (-inf, inf) until the data can support one.
@@ -128,37 +110,49 @@ class Estimator(Component):
             NotImplementedError: If this estimator has no such interval.
         """
         self._flush()
-        lower, upper = self._bounds(self._ledger[ESTIMATE : ESTIMATE + self._column_count, None], level, anytime)
-        return (float(lower[0]), float(upper[0])) if self._ledger[STEPS] else (-math.inf, math.inf)
+        lower, upper = self._bounds(
+            self._engine.ledger[ESTIMATE : ESTIMATE + self._engine.columns, None], level, anytime
+        )
+        return (float(lower[0]), float(upper[0])) if self._engine.ledger[STEPS] else (-math.inf, math.inf)
 
     def _bounds(self, columns: np.ndarray, level: float, anytime: bool) -> tuple[np.ndarray, np.ndarray]:
         half = self._half_width(columns, error_rate(level), anytime)
         return columns[0] - half, columns[0] + half
 
-    def _or_current(self, previous: Any, current: Any) -> Any:
-        if previous is None and self._needs_previous:
+    def _or_current(self, previous: UserData, current: UserData) -> UserData:
+        if previous is None and self._engine.needs_previous:
             raise TypeError(f"{type(self).__name__} needs the previous model's loss as well as the current one's")
         return current if previous is None else previous
 
-    def _update_checked(self, current: Any, previous: Any, weight: Any) -> None:
-        a = self._scalar("current", current, self._low, self._high)
-        p = self._scalar("previous", self._or_current(previous, current), self._low, self._high)
-        w = None if weight is None else self._scalar("weight", weight, 0, LARGEST)
+    def _update_checked(self, current: object, previous: object, weight: object) -> None:
+        a = self._checked_loss("current", current)
+        p = self._checked_loss("previous", self._or_current(previous, current))
+        w = None if weight is None else self._checked_weight("weight", weight)
         if w is not None or self._waiting == len(self._waiting_current):
             self._flush()
         if w is not None or self._buffer_size == 1:
             return self._feed(np.array([a]), np.array([p]), NOTHING if w is None else np.array([w]))
         if not self._waiting_current:
             self._waiting_current, self._waiting_previous = (row.data for row in np.empty((2, self._buffer_size)))
-            # Within these, even a float32 can be compared without overflow.
-            self._quick_low, self._quick_high = max(self._low, -1e38), min(self._high, 1e38)
+            self._quick_low = max(self._engine.low, -_LARGEST_FLOAT32)
+            self._quick_high = min(self._engine.high, _LARGEST_FLOAT32)
         self._waiting_current[self._waiting], self._waiting_previous[self._waiting] = a, p
         self._waiting += 1
 
-    def _scalar(self, name: str, cell: Any, low: float, high: float) -> float:
-        value = float(cell) if isinstance(cell, float | int) else float(as_floats(np.array([cell, None], object))[0])
+    def _checked_loss(self, name: str, cell: object) -> float:
+        return self._checked(name, cell, self._engine.low, self._engine.high)
+
+    def _checked_weight(self, name: str, cell: object) -> float:
+        self._check_weights()
+        return self._checked(name, cell, 0, LARGEST)
+
+    def _check_weights(self) -> None:
+        """Raise ValueError if sample weights make no sense with these settings."""
+
+    def _checked(self, name: str, cell: object, low: float, high: float) -> float:
+        value = float(cell) if isinstance(cell, float) else as_float(cell)
         if not low <= value <= high:
-            raise DataError(f"{name} {describe(cell, low, high)}", self.steps, Recorder([self], 0, 1).traces()[0])
+            raise DataError(f"{name} {describe(cell, low, high)}", self.steps, Recorder([self], 1).traces()[0])
         return value
 
     def _flush(self) -> None:
@@ -168,13 +162,14 @@ class Estimator(Component):
 
     def _feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> None:
         if self._recorder is None:
-            self._recorder = Recorder([self], 0, 0)
-        self._recorder.feed(current, previous, weight)
+            self._recorder = Recorder([self])
+        self._recorder.feed_quietly(current, previous, weight)
+        self._after()
 
-    def _get_state(self) -> dict[str, Any]:
+    def _get_state(self) -> State:
         self._flush()
-        return {"state": self._state, "memory": self._memory, "ledger": self._ledger}
+        return self._engine.arrays()
 
-    def _set_state(self, state: dict[str, Any]) -> None:
-        for name in "state", "memory", "ledger":
-            copy_into(name, getattr(self, f"_{name}"), state[name])
+    def _set_state(self, state: State) -> None:
+        for name, array in self._engine.arrays().items():
+            restore_array(name, array, state[name])

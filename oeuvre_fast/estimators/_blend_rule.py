@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import largest, total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, largest, maximum, minimum, sqrt, total, where
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum, sqrt, where
 from oeuvre_fast._jit.pointers import signed
 from oeuvre_fast.estimators._dependence import ORDER, watch
 from oeuvre_fast.estimators._noise import NOISE, close_block, open_block, rescale

@@ -6,6 +6,7 @@ from oeuvre_fast.estimators import _blend_rule as blend_rule
 from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._engine import EstimatorEngine
 
 
 class BlendedOeuvre(Estimator):
@@ -23,14 +24,13 @@ class BlendedOeuvre(Estimator):
         0.3
     """
 
-    _column_count = 2
-
     def __init__(self) -> None:
-        self._start(blend_rule.update, blend_rule.STATE)
+        self._start(EstimatorEngine(blend_rule.update, np.zeros(1, blend_rule.STATE), columns=2))
+        self._order = self._engine.state[0]["order"]
 
     def _after(self) -> None:
         dependence.warn_once(
-            self._state[0]["order"],
+            self._order,
             "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval "
             "may be too narrow.",
         )

@@ -10,22 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import discounted_sums, first_true, lagged, total, totals
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    discounted_sums,
-    first_true,
-    fma,
-    lagged,
-    lane_numbers,
-    lanes,
-    minimum,
-    total,
-    totals,
-    where,
-)
+from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, minimum, where
 from oeuvre_fast._jit.pointers import signed
 from oeuvre_fast.estimators._dependence import ORDER, watch
 from oeuvre_fast.estimators._noise import NOISE, close_block, open_block, rescale

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
 from oeuvre_fast._core.errors import DependenceWarning
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import largest, total
 from oeuvre_fast._jit.compose import PACKAGE, inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, largest, maximum, total, where, with_lane
+from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, maximum, where, with_lane
 from oeuvre_fast._jit.pointers import signed
 
 SHORTEST = 128

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._engine import EstimatorEngine
 
 _STATE = state_of("alpha", "total", "mass")
 
@@ -24,9 +26,7 @@ def _update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: n
 class EMA(Estimator):
     """L <- L + alpha (current - L), starting from the first loss."""
 
-    _needs_previous = False
-    _takes_weights = True
-
     def __init__(self, alpha: float = 0.01) -> None:
         self.alpha = number("alpha", alpha, above=0, most=1)
-        self._start(_update, _STATE)["alpha"] = self.alpha
+        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), needs_previous=False, takes_weights=True))
+        self._engine.state["alpha"] = self.alpha

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._engine import EstimatorEngine
 
 _STATE = state_of("factor", "total", "mass")
 
@@ -23,12 +25,10 @@ def _update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: n
 class FadingFactor(Estimator):
     """The mean of the current losses so far, in which one k steps old has weight `factor ** k`."""
 
-    _needs_previous = False
-    _takes_weights = True
-
     def __init__(self, factor: float = 0.999) -> None:
         self.factor = number("factor", factor, above=0, most=1)
-        self._start(_update, _STATE)["factor"] = self.factor
+        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), needs_previous=False, takes_weights=True))
+        self._engine.state["factor"] = self.factor
 
 
 class Prequential(FadingFactor):

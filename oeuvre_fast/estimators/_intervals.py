@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from oeuvre_fast._core.component import number
+from oeuvre_fast._core.arguments import number
 
 
 def error_rate(level: float) -> float:

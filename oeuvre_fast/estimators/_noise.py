@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.compose import inline
 
 NOISE = state_of(

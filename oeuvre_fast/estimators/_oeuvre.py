@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, positive_or_none
+from oeuvre_fast._core.arguments import number, positive_or_none
+from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators import _default_rule as default_rule
 from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators import _rate_rule as rate_rule
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._stability import Stability, as_rate
-from oeuvre_fast.kernels._feed import LARGEST
 
 
 class Oeuvre(Estimator):
@@ -44,8 +45,6 @@ class Oeuvre(Estimator):
     The recursion is from Pardeshi, Wilder and Singh, arXiv:2510.22744.
     """
 
-    _column_count = 4
-
     def __init__(
         self,
         *,
@@ -69,30 +68,36 @@ class Oeuvre(Estimator):
         elif stability_constant is not None or loss_std is not None:
             raise ValueError("stability_constant and loss_std need a rate: give stability too")
         else:
-            self._start(default_rule.update_watched, default_rule.WATCHED_STATE)
+            self._start(
+                EstimatorEngine(default_rule.update_watched, np.zeros(1, default_rule.WATCHED_STATE), columns=4)
+            )
+        self._order = self._engine.state[0]["order"]
         if self.loss_range:
-            self._low, self._high = self.loss_range
+            self._engine.low, self._engine.high = self.loss_range
 
     def _start_rate_rule(self) -> None:
-        s = self._start(rate_rule.update, rate_rule.STATE)
+        s = np.zeros(1, rate_rule.STATE)
+        self._start(EstimatorEngine(rate_rule.update, s, columns=4))
         if isinstance(self._rate, Stability):
             s["power"], s["lag"] = self._rate.power, self._rate.lag
         s["guaranteed"] = self._guaranteed
         s["given_c"] = math.nan if self.stability_constant is None else self.stability_constant
         s["given_b"] = np.ptp(self.loss_range or 0) / 2 if self._guaranteed else self.loss_std or math.nan
 
-    def _before(self, steps: int) -> None:
+    def _before(self, steps: int, weighted: bool) -> None:
+        if weighted:
+            self._check_weights()
         if self._rate is not None and not isinstance(self._rate, Stability):
             # A user's function stays in Python, so list its values for the kernel. Step 1 has no use for one.
-            done = int(self._state["steps"][0])
+            done = int(self._engine.state["steps"][0])
             ahead = range(done + 1, done + steps + 1)
-            self._memory = np.array([number(f"stability({t})", self._rate(t)) if t > 1 else 0.0 for t in ahead])
-            self._state["listed_from"] = done
+            self._engine.memory = np.array([number(f"stability({t})", self._rate(t)) if t > 1 else 0.0 for t in ahead])
+            self._engine.state["listed_from"] = done
 
     def _after(self) -> None:
-        self._memory = NOTHING
-        if self._guaranteed and (step := self._state["first_breach"][0]) > 0:
-            self._state["first_breach"] = -step  # told once
+        self._engine.memory = NOTHING
+        if self._guaranteed and (step := self._engine.state["first_breach"][0]) > 0:
+            self._engine.state["first_breach"] = -step  # told once
             warnings.warn(
                 f"at step {step:.0f}, |current - previous| was above stability_constant times the rate, so the "
                 "intervals are no longer guaranteed; raise stability_constant",
@@ -100,14 +105,14 @@ class Oeuvre(Estimator):
                 stacklevel=5,
             )
         dependence.warn_once(
-            self._state[0]["order"],
+            self._order,
             "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
         )
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
         if self._rate is None:
-            default_rule.check_saved(self._state[0]["rule"])
+            default_rule.check_saved(self._engine.state[0]["rule"])
 
     def _check_weights(self) -> None:
         if self.stability_constant is not None or self.loss_std is not None:

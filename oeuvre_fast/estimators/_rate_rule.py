@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast.estimators._default_rule import ANYTIME_FROM, LEVEL, LOG_FLOOR, MAX_GAIN, PREDICTED, REALISED
 from oeuvre_fast.estimators._dependence import ORDER, watch

@@ -1,88 +1,95 @@
-"""`Recorder`: connects estimators to the compiled loop for one call, and gathers their traces."""
+"""`Recorder`: connects estimators to the compiled loop, and gathers their traces."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from ctypes import addressof, c_char
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast._jit.cache import address_of, specialise
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._jit.compose import is_built_in
-from oeuvre_fast._jit.pointers import call
 from oeuvre_fast.estimators._trace import Trace
-from oeuvre_fast.kernels._feed import CURRENT, LARGEST, STEPS, Sinks, feed, make_sinks
+from oeuvre_fast.kernels._feed import CURRENT, STEPS, Sink, feed_kernel, make_sinks, outlet_to
 
-_NO_UNDOING = contextlib.nullcontext()
+if TYPE_CHECKING:
+    from oeuvre_fast.estimators._base import Estimator
 
+CHUNK = 1 << 17  # steps in one call of a kernel, which Ctrl-C must wait for
 
-@functools.cache
-def feed_address() -> int:
-    return address_of(feed, make_sinks(0, 0, 0), NOTHING, NOTHING, NOTHING)
-
-
-@functools.cache
-def kernel_address(kernel: Callable[..., int], state: np.dtype) -> int:
-    return address_of(kernel, np.zeros(1, state)[0], NOTHING, NOTHING, NOTHING, NOTHING, np.empty((2, 2)))
+# The fields of a `Sink` that change from call to call. Python sets a word far sooner than a record's field.
+_MEMORY, _MEMORY_SIZE, _RECORDS, _CAPACITY, _RECORDED = map(
+    (Sink.dtype.names or ()).index, ["memory", "memory_size", "records", "capacity", "recorded"]
+)
 
 
-def _call_feed(address: int, sinks: Sinks, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
-    return call(address, (sinks, current, previous, weight))
+class _Connection:
+    """One estimator, and its entry in the table of sinks."""
 
-
-@functools.cache
-def _feeder() -> Callable[..., int]:
-    return specialise(_call_feed, 0, make_sinks(0, 0, 0), NOTHING, NOTHING, NOTHING)
+    def __init__(self, estimator: "Estimator", sink: np.ndarray, every: int) -> None:
+        self.estimator, self.engine = estimator, estimator._engine
+        engine = self.engine
+        addresses = {"kernel": engine.address, "state": engine.state.ctypes.data, "ledger": engine.ledger.ctypes.data}
+        sink[:] = Sink.new(**addresses, columns=engine.columns, takes_weights=engine.takes_weights, every=every)
+        self.words = sink.view(np.int64).data
+        self.last_step = engine.ledger[CURRENT : CURRENT + 2 + engine.columns]
+        self.memory = self.records = NOTHING
+        self.first = 0
 
 
 class Recorder:
-    """Records every `every`-th step, or none if that is 0, of up to `steps` steps. One that halts must come first."""
+    """Records every `every`-th step, or none if that is 0. An estimator that halts must come first.
 
-    def __init__(self, estimators: Sequence[Any], steps: int, every: int) -> None:
+    For each call, `start` it; put `prepare` before and `notify` after each use of `outlet`; then take the `traces`.
+    """
+
+    def __init__(self, estimators: Sequence["Estimator"], every: int = 0, max_loss: float = LARGEST) -> None:
         self.estimators, self.every = estimators, every
-        self._first = [estimator.steps for estimator in estimators]
-        low = max((estimator._low for estimator in estimators), default=-LARGEST)
-        high = min((estimator._high for estimator in estimators), default=LARGEST)
-        self.sinks = make_sinks(len(estimators), low, high)
-        self._memories: list[Any] = [None] * len(estimators)
-        for sink, estimator in zip(self.sinks.table, estimators, strict=True):
-            sink["kernel"] = kernel_address(estimator._kernel, estimator._state.dtype)
-            sink["state"], sink["ledger"] = estimator._state.ctypes.data, estimator._ledger.ctypes.data
-            sink["columns"], sink["takes_weights"] = estimator._column_count, estimator._takes_weights
-            sink["every"] = every
-        self.runs_users_code = not all(is_built_in(estimator._kernel) for estimator in estimators)
-        self.reserve(steps)
+        engines = [estimator._engine for estimator in estimators]
+        self.low = max([-max_loss, *(engine.low for engine in engines)])
+        self.high = min([max_loss, *(engine.high for engine in engines)])
+        self.sinks = make_sinks(len(estimators), self.low, self.high)
+        table = self.sinks.value.table
+        self._connections = [_Connection(one, table[i : i + 1], every) for i, one in enumerate(estimators)]
+        self.outlet = outlet_to(self.sinks)
+        self.runs_users_code = not all(is_built_in(engine.kernel) for engine in engines)
+        self._halts = bool(engines) and engines[0].halts
 
-    def reserve(self, steps: int) -> None:
-        """Make room for this many steps, before any is taken."""
-        capacity = steps // self.every + 2 if self.every else 0
-        self._records = [np.empty((2 + estimator._column_count, capacity)) for estimator in self.estimators]
-        self.sinks.table["records"] = [records.ctypes.data for records in self._records]
-        self.sinks.table["capacity"] = capacity
+    def start(self, steps: int) -> "Recorder":
+        """Make room to record this many more steps."""
+        capacity = steps // self.every + 2
+        for connection in self._connections:
+            connection.first = connection.estimator.steps
+            connection.records = records = np.empty((len(connection.last_step), capacity))
+            words = connection.words
+            words[_RECORDS], words[_CAPACITY], words[_RECORDED] = (
+                addressof(c_char.from_buffer(records.data)),
+                capacity,
+                0,
+            )
+        return self
 
     def prepare(self, steps: int, weighted: bool) -> None:
-        """Call this before a kernel feeds up to `steps` steps to `sinks`, and `notify` after it."""
-        for i, estimator in enumerate(self.estimators):
-            if weighted:
-                estimator._check_weights()
-            estimator._before(steps)
-            if estimator._memory is not self._memories[i]:
-                memory = self._memories[i] = estimator._memory
-                sink = self.sinks.table[i]
-                sink["memory"], sink["memory_size"] = memory.ctypes.data, memory.size
+        """Get ready for up to this many steps."""
+        for connection in self._connections:
+            connection.estimator._before(steps, weighted)
+            if (memory := connection.engine.memory) is not connection.memory:
+                connection.memory, words = memory, connection.words
+                words[_MEMORY], words[_MEMORY_SIZE] = memory.ctypes.data, memory.size
+
+    def notify(self) -> None:
+        for estimator in self.estimators:
+            estimator._after()
 
     @property
     def halted(self) -> bool:
-        return bool(self.estimators) and self.estimators[0]._has_halted()
-
-    def undoing(self, may_raise: bool) -> contextlib.AbstractContextManager[None]:
-        """A block that leaves the estimators as they were if it raises, which only users' code does."""
-        return self._undoing() if may_raise else _NO_UNDOING
+        return self._halts and self.estimators[0]._has_halted()
 
     @contextlib.contextmanager
-    def _undoing(self) -> Iterator[None]:
-        arrays = [self.sinks.table, *(a for one in self.estimators for a in (one._state, one._memory, one._ledger))]
+    def undoing(self) -> Iterator[None]:
+        """A block that leaves the estimators as they were if it raises, which only users' code does."""
+        arrays = [self.sinks.value.table, *(a for one in self._connections for a in one.engine.arrays().values())]
         copies = [array.copy() for array in arrays]
         try:
             yield
@@ -91,25 +98,45 @@ class Recorder:
                 array[...] = copy
             raise
 
-    def notify(self) -> None:
-        for estimator in self.estimators:
-            estimator._after()
-
-    def feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
-        """Feed contiguous float64 columns of one length, and return how many steps were taken."""
+    def feed_quietly(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
+        """Feed contiguous float64 columns of one length, and return how many steps were taken. Then `notify`."""
         self.prepare(len(current), len(weight) > 0)
-        with self.undoing(self.runs_users_code):
-            taken = _feeder()(feed_address(), self.sinks, current, previous, weight)
-        self.notify()
-        return taken
+        if not self.runs_users_code:
+            return feed_kernel().run(self.sinks, current, previous, weight)
+        with self.undoing():
+            return feed_kernel().run(self.sinks, current, previous, weight)
+
+    def feed(self, current: Column, previous: Column, weight: Column | None) -> None:
+        """Feed a user's columns, until an estimator halts. At a value that cannot be used, raise `DataError`."""
+        for start in range(0, current.length, CHUNK):
+            stop = min(current.length, start + CHUNK)
+            weights, error = (NOTHING, None) if weight is None else weight.checked(start, stop, low=0)
+            stop = error.row if error else stop
+            row = start + self.feed_quietly(current.floats(start, stop), previous.floats(start, stop), weights)
+            self.notify()
+            if self.halted:
+                return
+            if row < stop:
+                column = previous if self.low <= current.floats(row, row + 1)[0] <= self.high else current
+                error = column.error_at(row, self.low, self.high)
+            if error:
+                raise error
+
+    def records(self) -> list[np.ndarray]:
+        """Each estimator's room for records, whether written yet or not: current, previous, then its columns."""
+        return [connection.records for connection in self._connections]
 
     def traces(self) -> list[Trace]:
-        traces = []
-        for i, estimator in enumerate(self.estimators):
-            records, count = self._records[i], int(self.sinks.table[i]["recorded"])
-            first, last = self._first[i], int(estimator._ledger[STEPS])
-            if last > first and last % self.every:
-                records[:, count] = estimator._ledger[CURRENT : CURRENT + len(records)]
+        """What has been recorded since `start`, with the last step. The records are handed over."""
+        traces, every = [], self.every
+        for connection in self._connections:
+            records, count, first = connection.records, connection.words[_RECORDED], connection.first
+            if records is NOTHING:  # the call failed before it could start
+                records, count, first = np.empty((len(connection.last_step), 0)), 0, connection.estimator.steps
+            last = int(connection.engine.ledger[STEPS])
+            if last > first and last % every:
+                records[:, count] = connection.last_step
                 count += 1
-            traces.append(Trace(estimator, records[:, :count], first, last, self.every))
+            traces.append(Trace(connection.estimator, records[:, :count], first, last, every))
+            connection.records = NOTHING
         return traces

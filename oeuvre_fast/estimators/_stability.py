@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component, number, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import Component
 
 _POWERS = {"1/t": 1.0, "1/sqrt(t)": 0.5, "constant": 0.0}
 
@@ -24,7 +25,7 @@ class Stability(Component):
         return np.maximum(1.0, np.subtract(t, self.lag)) ** -self.power
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Stability) and self._settings() == other._settings()
+        return isinstance(other, Stability) and (self.power, self.lag) == (other.power, other.lag)
 
     def __hash__(self) -> int:
         return hash((self.power, self.lag))

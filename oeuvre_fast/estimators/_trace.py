@@ -19,7 +19,7 @@ class Trace:
 
     def __init__(self, estimator: Any, records: np.ndarray, first: int, last: int, every: int) -> None:
         self.estimator = estimator
-        self.current, self.previous, self.estimate = records[:3]
+        self.current, self.previous, self.estimate = records[0], records[1], records[2]
         self._columns = records[2:]
         self._span = first, last, every
 

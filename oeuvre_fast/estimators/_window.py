@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of, whole_number
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._engine import EstimatorEngine
 
 _STATE = state_of("total", "mass", position=np.int64)
 
@@ -30,14 +32,12 @@ def _update(s: Any, ring: Any, current: np.ndarray, previous: np.ndarray, weight
 class SlidingWindow(Estimator):
     """The mean of the last `size` current losses, or of all of them while there are fewer."""
 
-    _needs_previous = False
-    _takes_weights = True
-
     def __init__(self, size: int = 1000) -> None:
         self.size = whole_number("size", size)
-        self._start(_update, _STATE, memory=2 * self.size + 2)
+        ring = np.zeros(2 * self.size + 2)
+        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), ring, needs_previous=False, takes_weights=True))
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        if self._state["position"][0] not in range(0, 2 * self.size, 2):
+        if self._engine.state["position"][0] not in range(0, 2 * self.size, 2):
             raise ValueError("the saved state is damaged: its position lies outside the window")

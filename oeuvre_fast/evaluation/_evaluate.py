@@ -1,38 +1,58 @@
 """`evaluate`: train a learner on a stream and estimate its current loss, in one pass."""
 
-from collections.abc import Mapping
-from typing import Any, overload
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeVar, overload
 
-from oeuvre_fast._core.component import whole_number
+from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError, DivergenceError
+from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
-from oeuvre_fast.evaluation._training import Data, Training
+from oeuvre_fast.evaluation._training import Training
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.losses import as_metric
+from oeuvre_fast.losses import LossLike, as_metric
+
+Name = TypeVar("Name", bound=Hashable)
 
 
-@overload
-def evaluate(learner: Learner, X: Any, y: Any = None, *, estimator: Estimator | None = None, **more: Any) -> Trace: ...
 @overload
 def evaluate(
-    learner: Learner, X: Any, y: Any = None, *, estimator: Mapping[Any, Estimator], **more: Any
-) -> dict[Any, Trace]: ...
-
-
-def evaluate(  # type: ignore[misc]
     learner: Learner,
-    X: Any,
-    y: Any = None,
+    X: UserData,
+    y: UserData = None,
     *,
-    estimator: Estimator | Mapping[Any, Estimator] | None = None,
+    estimator: Estimator | None = None,
     every: int = 1,
-    metric: Any = None,
-    sample_weight: Any = None,
+    metric: LossLike | None = None,
+    sample_weight: UserData = None,
     stop: Estimator | None = None,
-) -> Trace | dict[Any, Trace]:
+) -> Trace: ...
+@overload
+def evaluate(
+    learner: Learner,
+    X: UserData,
+    y: UserData = None,
+    *,
+    estimator: Mapping[Name, Estimator],
+    every: int = 1,
+    metric: LossLike | None = None,
+    sample_weight: UserData = None,
+    stop: Estimator | None = None,
+) -> dict[Name, Trace]: ...
+def evaluate(
+    learner: Learner,
+    X: UserData,
+    y: UserData = None,
+    *,
+    estimator: Estimator | Mapping[Name, Estimator] | None = None,
+    every: int = 1,
+    metric: LossLike | None = None,
+    sample_weight: UserData = None,
+    stop: Estimator | None = None,
+) -> Trace | dict[Name, Trace]:
     """Score each row on the current and the previous model, update the estimate, and learn from the row.
 
     Learner and estimators advance in place, so a second call continues the stream. However the stream is cut into
@@ -40,7 +60,8 @@ def evaluate(  # type: ignore[misc]
 
     Args:
         learner: The model to train.
-        X: Rows by features: an array, a memory map, a pandas or Polars frame, or a SciPy sparse matrix.
+        X: Rows by features: an array, a memory map, a pandas or Polars frame, an Arrow table, or a SciPy
+            sparse matrix.
         y: The target or label of each row.
         estimator: A new `Oeuvre` by default. A dict of estimators gives a dict of traces, from one pass.
         every: Record every this many steps, and the last.
@@ -55,36 +76,46 @@ def evaluate(  # type: ignore[misc]
     """
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
-    named = estimator if isinstance(estimator, Mapping) else {None: Oeuvre() if estimator is None else estimator}
-    estimators = _in_order(list(named.values()), stop)
-    recorder = Recorder(estimators, 0, whole_number("every", every))
-    scored_by = learner._metric if metric is None else as_metric(metric, learner._loss)
-
-    def result() -> Any:
-        found = dict(zip(map(id, estimators), recorder.traces(), strict=True))
-        traces = {name: found[id(one)] for name, one in named.items()}
-        return traces if isinstance(estimator, Mapping) else traces[None]
+    named = None if isinstance(estimator, Estimator) or not isinstance(estimator, Mapping) else estimator
+    given = [Oeuvre() if estimator is None else estimator] if named is None else list(named.values())
+    engine, every = learner._engine, whole_number("every", every)
+    scored_by = None if metric is None else as_metric(metric, engine.loss)
+    # Connecting estimators takes longer than a small batch, so the last call's recorder serves again. While it is
+    # in use the learner does not have it, in case a monitor's callback comes back here.
+    key, (old_key, recorder), engine.recorder = (given, stop, every), engine.recorder or (None, None), None
+    if recorder is None or key != old_key:
+        recorder = Recorder(in_order(given, stop), every)
 
     try:
         data = Data(X, y, sample_weight)
-        recorder.reserve(data.length // learner._batch + 1)
-        Training(learner, scored_by, data, recorder).run()
+        Training(learner, scored_by, data, recorder.start(data.length // engine.traits.batch + 1)).run()
     except (DataError, DivergenceError) as error:
-        error.trace = result()
+        error.trace = _as_given(recorder.traces(), given, named)
         raise
-    return result()
+    traces = recorder.traces()
+    engine.recorder = key, recorder
+    return traces[0] if named is None and stop is None else _as_given(traces, given, named)
 
 
-def _in_order(estimators: list[Estimator], stop: Estimator | None) -> list[Estimator]:
+def _as_given(
+    traces: list[Trace], given: Sequence[object], named: Mapping[Name, object] | None
+) -> Trace | dict[Name, Trace]:
+    found = {id(trace.estimator): trace for trace in traces}
+    return found[id(given[0])] if named is None else {name: found[id(one)] for name, one in named.items()}
+
+
+def in_order(given: Sequence[object], stop: object = None) -> list[Estimator]:
     """All the estimators, with any that halts first."""
-    if stop is not None and not (isinstance(stop, Estimator) and stop._halts):
-        raise TypeError(f"stop must be an EarlyStopping rule; got {stop!r}")
-    for one in estimators:
-        if not isinstance(one, Estimator):
-            raise TypeError(f"estimator must be one such as Oeuvre(), or a dict of them; got {one!r}")
+    estimators = [one for one in given if isinstance(one, Estimator)]
+    if wrong := [one for one in given if not isinstance(one, Estimator)]:
+        raise TypeError(f"estimator must be one such as Oeuvre(), or a dict of them; got {wrong[0]!r}")
     if len(set(map(id, estimators))) < len(estimators):
         raise ValueError("one estimator is given under two names, and would take each step twice")
-    everyone = estimators if stop is None or any(one is stop for one in estimators) else [stop, *estimators]
-    if sum(one._halts for one in everyone) > 1:
+    if isinstance(stop, Estimator) and not any(one is stop for one in estimators):
+        estimators.append(stop)
+    halting = [one for one in estimators if one._engine.halts]
+    if stop is not None and not any(one is stop for one in halting):
+        raise TypeError(f"stop must be an EarlyStopping rule; got {stop!r}")
+    if len(halting) > 1:
         raise ValueError("only one stopping rule can run in a pass")
-    return sorted(everyone, key=lambda one: not one._halts)
+    return halting + [one for one in estimators if not any(one is other for other in halting)]

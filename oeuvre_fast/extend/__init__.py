@@ -1,11 +1,12 @@
 """Write your own learner, loss or estimator, to run in the compiled loop. docs/extending.md shows how."""
 
+from oeuvre_fast._jit.rows import length
 from oeuvre_fast.extend._checking import ContractError, check
 from oeuvre_fast.extend._estimator import Estimator
 from oeuvre_fast.extend._learner import Learner, add_row, dot
-from oeuvre_fast.kernels._loop import Scores, predict, slope, value
-from oeuvre_fast.kernels._rows import length
-from oeuvre_fast.learners._layers import entry
+from oeuvre_fast.kernels._contracts import Scores, predict, slope
+from oeuvre_fast.kernels._rows import entry
+from oeuvre_fast.kernels._scoring import value
 from oeuvre_fast.losses import FunctionLoss as Loss
 
 __all__ = [

@@ -8,27 +8,29 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numba import typeof
 
 from oeuvre_fast import losses
+from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DependenceWarning
-from oeuvre_fast._inputs.columns import Column
-from oeuvre_fast._inputs.features import Features, read_only
+from oeuvre_fast._inputs.columns import Column, read_only
+from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._inputs.labels import ClassLabels
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import is_built_in
-from oeuvre_fast._jit.own_code import compile_own
+from oeuvre_fast._jit.own_code import with_bounds_checked
+from oeuvre_fast._jit.rows import SparseRow
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._fading import Prequential
 from oeuvre_fast.estimators._stability import as_rate
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.extend import _estimator as own
 from oeuvre_fast.extend._settings import OwnSettings
-from oeuvre_fast.kernels._loop import Scores, slope, value
-from oeuvre_fast.kernels._rows import SparseRow
+from oeuvre_fast.kernels._contracts import LearnerKernel, Scores, slope
+from oeuvre_fast.kernels._scoring import value
 from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.learners._state import arrays_of
+from oeuvre_fast.learners._rollback import arrays_of
 
 _ROWS, _WIDTH = 20_000, 5
 _CUTS = 0, 1, 2, 9, 300, 700
@@ -78,11 +80,6 @@ def _require_same(found: Any, expected: Any, otherwise: str) -> None:
     _require(np.array_equal(found, expected), otherwise)
 
 
-def _with_bounds_checked(function: Any, *args: Any) -> Any:
-    kinds = tuple(map(typeof, args))
-    return compile_own(function, *kinds, boundscheck=True)[0].compile(kinds)
-
-
 def _made_up(task: str, classes: list[Any] | None) -> tuple[np.ndarray, Any]:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(_ROWS, _WIDTH))
@@ -97,7 +94,8 @@ def _made_up(task: str, classes: list[Any] | None) -> tuple[np.ndarray, Any]:
 
 def _check_learner(part: Learner, X: Any, y: Any) -> None:
     with _rule("A learner must be rebuilt from the arguments of its __init__"):
-        learner, (X, y) = part._fresh(), _made_up(part._loss.task, part.classes) if X is None else (X, y)
+        learner, (X, y) = clone(part), _made_up(part._engine.loss.task, part.classes) if X is None else (X, y)
+    engine = learner._engine
     X, y = np.ascontiguousarray(X, np.float64), None if y is None else np.asarray(y)
 
     def run(learner: Learner, rows: Any, start: int, stop: int) -> np.ndarray:
@@ -105,14 +103,14 @@ def _check_learner(part: Learner, X: Any, y: Any) -> None:
         return np.array([trace.current, trace.previous])
 
     def new() -> Learner:
-        fresh = part._fresh()
-        if fresh._score_shape and not fresh.classes:  # as if the first call had held every class
-            fresh._labels = ClassLabels(learner._labels.known)
+        fresh = clone(part)
+        if isinstance(labels := engine.labels, ClassLabels):  # as if the first call had held every class
+            fresh._engine.labels = ClassLabels(labels.known)
         return fresh
 
     with _rule("A learner must build a kernel"):
-        learner._begin(Features(X), None if y is None else Column("y", y))
-    _check_kernel(learner, X, y)
+        model = learner._begin(Features(X), None if y is None else Column("y", y))
+    _check_kernel(learner._build(model.shape), engine, X, y)
     with _rule("A learner must get through the stream"):
         whole = run(learner, X, 0, len(X))
     end = min(len(X), _CUTS[-1])
@@ -126,39 +124,39 @@ def _check_learner(part: Learner, X: Any, y: Any) -> None:
             resumed.decision_function(X[:3])
             resumed = copy.deepcopy(resumed)
         _require_same(np.hstack(pieces), expected, "Keep all that is learnt in arrays whose names are not scratch...")
-    if part._takes_sparse and not isinstance(part, Wrapper):
+    if engine.traits.takes_sparse and not isinstance(part, Wrapper):
         with _rule("A learner that takes sparse rows must give the same losses for them"):
             from scipy.sparse import csr_array
 
             thinned = X[:end] * (np.random.default_rng(0).random(X[:end].shape) < 0.5)
             sparse, dense = run(new(), csr_array(thinned), 0, end), run(new(), thinned, 0, end)
             _require(np.allclose(sparse, dense, rtol=1e-6), "They differ from those of the same rows made dense")
-    if hasattr(learner._kernel, "coefficients"):
+    if hasattr(model.kernel, "coefficients"):
         with _rule("A kernel's coefficients must give its scores"):
             scores = X[:end] @ learner.coef_.T + learner.intercept_
             _require(np.allclose(scores, learner.decision_function(X[:end])), "X @ coef_ + intercept_ differs")
     _check_rate(learner, abs(whole[0] - whole[1]))
 
 
-def _check_kernel(learner: Learner, X: np.ndarray, y: Any) -> None:
+def _check_kernel(kernel: LearnerKernel, engine: LearnerEngine, X: np.ndarray, y: Any) -> None:
     """Call the kernel's own methods with every index checked, before the loop calls them with none."""
-    kernel, loss = learner._build(X.shape[1]), learner._loss._kernel
+    loss, classes = engine.loss.kernel, engine.shape_for(0).classes
     if is_built_in(type(kernel)):
         return
-    targets = np.zeros(len(X)) if y is None else y if learner._labels is None else learner._labels.encode(y, 0)[0]
+    targets = np.zeros(len(X)) if y is None else y if engine.labels is None else engine.labels.encode(y, 0)[0]
     formats: list[list[Any]] = [[read_only(x) for x in X[:300]]]
-    if learner._takes_sparse:
+    if engine.traits.takes_sparse:
         formats.append([SparseRow(np.arange(len(x), dtype=np.int32)[1:], x[1:]) for x in formats[0]])
     for rows in formats:
         with _rule("A kernel's methods must compile, and must not change the row"):
-            predict = _with_bounds_checked(type(kernel).predict, kernel, rows[0])
-            learn = _with_bounds_checked(type(kernel).learn, kernel, rows[0], 0.0, 1.0, loss)
+            predict = with_bounds_checked(type(kernel).predict, kernel, rows[0])
+            learn = with_bounds_checked(type(kernel).learn, kernel, rows[0], 0.0, 1.0, loss)
         for row, target in zip(rows, targets, strict=False):
             before = [array.tobytes() for array in arrays_of(kernel).values()]
             with _rule("predict must give a score, and change nothing"):
                 score = predict(kernel, row)
-                shape = np.shape(getattr(score, "values", score))
-                _require(score is not None and shape == learner._score_shape, f"It gave {score!r}")
+                shape = np.shape(score.values if isinstance(score, Scores) else score)
+                _require(score is not None and shape == ((classes,) if classes else ()), f"It gave {score!r}")
                 after = [array.tobytes() for array in arrays_of(kernel).values()]
                 _require(after == before, "It changed an array whose name is not scratch...")
             with _rule("learn must take any row"):
@@ -183,12 +181,13 @@ def _check_estimator(part: Estimator) -> None:
     trace = evaluate(OGD(), *_made_up(losses.REGRESSION, None), estimator=Prequential())
     current, previous = trace.current, trace.previous
     with _rule("An estimator must be rebuilt from the arguments of its __init__"):
-        whole, cut, probe = part._fresh(), part._fresh(), part._fresh()
+        whole, cut, probe = clone(part), clone(part), clone(part)
     with _rule("An estimator must take any losses, and stay within its memory"):
         if isinstance(probe, own.Estimator):
-            step = _with_bounds_checked(type(probe).step, probe._state[0], probe._memory, 0.0, 0.0)
+            state, memory, _ = probe._engine.arrays().values()
+            step = with_bounds_checked(type(probe).step, state[0], memory, 0.0, 0.0)
             for pair in zip(current.tolist(), previous.tolist(), strict=True):
-                step(probe._state[0], probe._memory, *pair)
+                step(state[0], memory, *pair)
         expected = whole.update_many(current, previous).estimate
     with _rule("Cutting the stream and copying must change nothing"):
         for start, stop in pairwise(_CUTS):
@@ -196,7 +195,7 @@ def _check_estimator(part: Estimator) -> None:
             _require_same(found, expected[start:stop], "Keep all that is learnt in the state or the memory")
             cut = copy.deepcopy(cut)
     with _rule("An estimator must find a loss that never changes"):
-        level = part._fresh().update_many(np.full(_ROWS, 0.25), np.full(_ROWS, 0.25)).estimate[-1]
+        level = clone(part).update_many(np.full(_ROWS, 0.25), np.full(_ROWS, 0.25)).estimate[-1]
         _require(abs(level - 0.25) < 0.01, f"After {_ROWS:,} losses of 0.25, its estimate was {level:.3g}")
 
 
@@ -211,13 +210,13 @@ def _check_loss(part: Any, y: Any) -> None:
     usual = {losses.BINARY: [-1, 1], losses.MULTICLASS: range(3)}.get(loss.task, rng.normal(size=200))
     targets = rng.choice(np.array(usual if y is None else y, float), 200)
     size = int(targets.max()) + 2 if several else 1
-    if not hasattr(loss._kernel, "slope"):
+    if not hasattr(loss.kernel, "slope"):
         return
-    call = specialise(_value_and_slope, loss._kernel, Scores(np.zeros(size)) if several else 0.0, 0.0)
+    call = specialise(_value_and_slope, loss.kernel, Scores(np.zeros(size)) if several else 0.0, 0.0)
 
     def at(scores: np.ndarray, target: float) -> tuple[float, np.ndarray]:
         scores = scores.copy()
-        found, gradient = call(loss._kernel, Scores(scores) if several else float(scores[0]), target)
+        found, gradient = call(loss.kernel, Scores(scores) if several else float(scores[0]), target)
         return found, scores if several else np.array([gradient])
 
     for scores, target in zip(rng.normal(size=(200, size)), targets.tolist(), strict=True):

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
 
-from oeuvre_fast._core.component import state_of, whole_number
-from oeuvre_fast._jit.compose import choose
-from oeuvre_fast._jit.own_code import compile_own, is_real, name_of
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.records import state_of
+from oeuvre_fast._jit.compose import choose, is_number
+from oeuvre_fast._jit.own_code import FLOAT, VECTOR, compile_own, is_pair_of_numbers, name_of, record_kind
 from oeuvre_fast.estimators import _base as base
 from oeuvre_fast.estimators import _intervals as intervals
+from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.extend._settings import OwnSettings
 
 
@@ -28,10 +29,9 @@ class Estimator(OwnSettings, base.Estimator):
 
     def __init__(self, *, state: Mapping[str, float], memory: int = 0) -> None:
         record = state_of(*state or ["unused"])
-        kernel, self._column_count = _kernel(type(self).step, record)
-        first = self._start(kernel, record, whole_number("memory", memory, least=0))
-        for name, number in state.items():
-            first[name] = number
+        kernel, columns = _kernel(type(self).step, record)
+        first = np.array([tuple(state.values()) or (0,)], record)
+        self._start(EstimatorEngine(kernel, first, np.zeros(whole_number("memory", memory, least=0)), columns))
 
     @staticmethod
     def step(state: Any, memory: np.ndarray, current: float, previous: float) -> Any:
@@ -39,7 +39,7 @@ class Estimator(OwnSettings, base.Estimator):
         raise NotImplementedError
 
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
-        if self._column_count == 1:
+        if self._engine.columns == 1:
             return super()._half_width(columns, alpha, anytime)
         if anytime:
             raise NotImplementedError(f"{type(self).__name__} has no interval for all steps at once; Oeuvre has")
@@ -47,14 +47,14 @@ class Estimator(OwnSettings, base.Estimator):
 
 
 def step_types(record: np.dtype) -> tuple[Any, ...]:
-    return from_dtype(record), types.float64[::1], types.float64, types.float64
+    return record_kind(record), VECTOR, FLOAT, FLOAT
 
 
 def _pair(result: Any) -> Any:
     return result, 0.0
 
 
-choose(_pair)(lambda result: _pair if is_real(result) else lambda result: result)
+choose(_pair)(lambda result: _pair if is_number(result) else lambda result: result)
 
 
 @functools.cache
@@ -63,8 +63,8 @@ def _kernel(step: Callable[..., Any], record: np.dtype) -> tuple[Callable[..., i
     if step is Estimator.step:
         raise TypeError("an estimator must define step(state, memory, current, previous), as a staticmethod")
     compiled, result = compile_own(step, *step_types(record))
-    has_variance = isinstance(result, types.BaseTuple) and len(result) == 2 and all(map(is_real, result))
-    if not has_variance and not is_real(result):
+    has_variance = is_pair_of_numbers(result)
+    if not has_variance and not is_number(result):
         raise TypeError(f"{name_of(step)} must return the estimate, or it and its variance, but it returns {result}")
 
     def update(s: Any, memory: Any, current: Any, previous: Any, weight: Any, out: Any) -> int:

@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.rows import length
 from oeuvre_fast.extend._settings import OwnSettings
 from oeuvre_fast.kernels import _rows as rows
+from oeuvre_fast.kernels._contracts import LearnerKernel
 from oeuvre_fast.learners import _base as base
-from oeuvre_fast.learners._layers import entry
-from oeuvre_fast.learners._state import arrays_of
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._rollback import arrays_of
 
 
 @inline
 def _check_length(vector: np.ndarray, row: Any) -> None:
-    size = rows.length(row)
-    if size and entry(row, size - 1)[0] >= len(vector):  # a row's features are in order
+    size = length(row)
+    if size and rows.entry(row, size - 1)[0] >= len(vector):  # a row's features are in order
         raise IndexError("the vector must have a value for each feature")
 
 
@@ -46,13 +49,10 @@ class Learner(OwnSettings, base.Learner):
     takes_sparse = False
     takes_classes = False
 
-    _can_be_averaged = False
-    _symmetric = False
-
     def __init__(self, *, loss: Any = "squared", metric: Any = None, classes: Any = None) -> None:
-        self._takes_sparse, self._takes_scores = bool(self.takes_sparse), bool(self.takes_classes)
-        self._is_vetted = False
-        super().__init__(loss=loss, metric=metric, classes=classes)
+        traits = Traits(bool(self.takes_sparse), bool(self.takes_classes), symmetric=False, is_users=True)
+        super().__init__(traits, loss=loss, metric=metric, classes=classes)
+        self._is_vetted, self._class_count = False, self._engine.shape_for(0).classes
 
     def build(self, width: int) -> Any:
         """Return a kernel that has learnt nothing, for rows of `width` features.
@@ -65,9 +65,10 @@ class Learner(OwnSettings, base.Learner):
     @property
     def class_count(self) -> int | None:
         """For `build`: the number of scores that a loss for several classes needs, or None under any other loss."""
-        return self._score_shape[0] if self._score_shape else None
+        return self._class_count
 
-    def _build(self, width: int) -> Any:
+    def _build(self, shape: Shape) -> LearnerKernel:
+        width, _, self._class_count = shape
         kernel = self.build(width)
         if not self._is_vetted:
             _vet(f"{type(self).__name__}.build", kernel, self.build(width))

@@ -1,38 +1,49 @@
-"""The estimator stage of the fused loop: check a tile of loss pairs, hand it to each estimator, and record.
+"""The estimator stage of the fused loop: check a tile of loss pairs, hand it to each estimator, and record."""
 
-An estimator's kernel is `update(state, memory, current, previous, weight, out) -> steps taken`. It gets at most
-TILE steps, writes step i's results to `out[:, i]` with the estimate first, and is reached through its address, so
-any mix of estimators runs without a new compile. Only the first may take fewer steps than it is given, which
-halts the stream.
-"""
-
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._jit.access import load_whole
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.binding import Bound, unbind
+from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, lanes, padded, total
-from oeuvre_fast._jit.pointers import call, floats_at, part, pointer, prefetch
+from oeuvre_fast._jit.lanes import WIDTH, lanes, padded
+from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, pointer, prefetch, signed, unsigned
 
 TILE = 256  # rows at a time, so that each stage finds the last one's results in the first-level cache
 MAX_COLUMNS = 8
-LARGEST = 1e100  # of a loss or a row's norm; their squares must not overflow
 
 # An estimator's ledger: its steps, their total weight, and then its last step as it would be recorded.
 STEPS, WEIGHT, CURRENT, PREVIOUS, ESTIMATE = range(5)
 LEDGER_SIZE = ESTIMATE + MAX_COLUMNS
 
-# One estimator as the loop sees it. `records` has rows of `capacity` values: current, previous, then the columns.
-_ADDRESSES = "kernel", "state", "memory", "ledger", "records"
-_NUMBERS = "memory_size", "columns", "takes_weights", "every", "capacity", "recorded"
-SINK = np.dtype([(name, np.int64) for name in _ADDRESSES + _NUMBERS], align=True)
+
+class Sink(Record):
+    """One estimator as the loop sees it. The first five fields are addresses."""
+
+    kernel: int
+    state: int
+    memory: int
+    ledger: int
+    records: int  # rows of `capacity` values: current, previous, then the estimator's columns
+    memory_size: int
+    columns: int
+    takes_weights: int
+    every: int
+    capacity: int
+    recorded: int
 
 
 class Sinks(NamedTuple):
     """The estimators that a stream feeds, the range that its losses must keep to, and room to work."""
 
-    table: np.ndarray
+    table: Records[Sink]
     low: float
     high: float
     out: np.ndarray
@@ -40,14 +51,34 @@ class Sinks(NamedTuple):
     tilted: np.ndarray
 
 
-def make_sinks(count: int, low: float, high: float) -> Sinks:
+class Outlet(NamedTuple):
+    """Where a loop sends its losses: the addresses of `feed` and of some bound `Sinks`."""
+
+    feed: int
+    sinks: int
+
+
+def make_sinks(count: int, low: float, high: float) -> Bound[Sinks]:
     out = padded(MAX_COLUMNS * TILE).reshape(MAX_COLUMNS, TILE)
-    return Sinks(np.zeros(count, SINK), float(low), float(high), out, np.ones(TILE), np.zeros(2))
+    return Bound(Sinks(Sink.new().repeat(count), float(low), float(high), out, np.ones(TILE), np.zeros(2)))  # type: ignore[arg-type]
 
 
-def feed(sinks: Sinks, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
+_NO_SINKS = make_sinks(0, -LARGEST, LARGEST)
+
+
+@functools.cache
+def feed_kernel() -> Compiled:
+    return compiled(feed, _NO_SINKS, NOTHING, NOTHING, NOTHING)
+
+
+def outlet_to(sinks: Bound[Sinks] = _NO_SINKS) -> Outlet:
+    """By default, one that drops the losses."""
+    return Outlet(feed_kernel().address, int(sinks))
+
+
+def feed(bound: Bound[Sinks], current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
     """Feed loss pairs up to the first out of range, or to a halt, and return how many. `weight` may be empty."""
-    first = 0
+    sinks, first = unbind(bound), signed(0)
     while first < len(current):
         size = min(TILE, len(current) - first)
         a, p = part(current, first, size), part(previous, first, size)
@@ -64,11 +95,11 @@ def feed(sinks: Sinks, current: np.ndarray, previous: np.ndarray, weight: np.nda
 
 @inline
 def _count_in_range(a: np.ndarray, p: np.ndarray, low: float, high: float) -> int:
-    inside, i = lanes(0.0), 0
+    inside, i = lanes(0.0), signed(0)
     while i + WIDTH <= len(a):
         prefetch(a, i + TILE)
         prefetch(p, i + TILE)
-        x, y = load(a, i), load(p, i)
+        x, y = load_whole(a, i), load_whole(p, i)
         inside += (x >= low) * (x <= high) * ((y >= low) * (y <= high))
         i += WIDTH
     if total(inside) < i:
@@ -79,7 +110,7 @@ def _count_in_range(a: np.ndarray, p: np.ndarray, low: float, high: float) -> in
 
 
 @inline
-def _advance(sinks: Sinks, sink: Any, a: np.ndarray, p: np.ndarray, w: np.ndarray, weighted: bool) -> int:
+def _advance(sinks: Sinks, sink: Sink, a: np.ndarray, p: np.ndarray, w: np.ndarray, weighted: bool) -> int:
     ledger, memory = floats_at(sink.ledger, LEDGER_SIZE), floats_at(sink.memory, sink.memory_size)
     tilt = weighted and not sink.takes_weights
     done = 0
@@ -87,7 +118,7 @@ def _advance(sinks: Sinks, sink: Any, a: np.ndarray, p: np.ndarray, w: np.ndarra
         size = 1 if tilt else len(a)
         current, previous, weight = part(a, done, size), part(p, done, size), part(w, done, size)
         if tilt:
-            # Stretch each loss about the estimate by its relative weight. The expected pull is then zero exactly
+            # Stretch each loss about the estimate by its relative weight. The expected change is then zero exactly
             # when the estimate is the weighted mean loss, and the estimator sees the extra noise for itself.
             mass = ledger[WEIGHT] + w[done]
             stretch = w[done] * (ledger[STEPS] + 1) / mass if mass > 0 and ledger[STEPS] > 0 else 1.0
@@ -110,19 +141,18 @@ def _advance(sinks: Sinks, sink: Any, a: np.ndarray, p: np.ndarray, w: np.ndarra
 
 
 @inline
-def _record(sink: Any, ledger: np.ndarray, a: np.ndarray, p: np.ndarray, out: np.ndarray) -> None:
+def _record(sink: Sink, ledger: np.ndarray, a: np.ndarray, p: np.ndarray, out: np.ndarray) -> None:
     every, size = sink.every, len(a)
-    first = every - 1 - np.int64(ledger[STEPS]) % every if every else size
+    first = every - 1 - signed(ledger[STEPS]) % every if every else size
     count = (size - 1 - first) // every + 1 if first < size else 0
     for c in range(2 + sink.columns):
         source = a if c == 0 else p if c == 1 else part(out, (c - 2) * TILE, size)
         ledger[CURRENT + c] = source[size - 1]
-        target = floats_at(sink.records + 8 * (c * sink.capacity + sink.recorded), count)
+        target = sink.records + source.itemsize * (c * sink.capacity + sink.recorded)
         if every == 1:
-            for k in range(0, count, WIDTH):
-                store(target, k, load(source, k))
+            copy_bytes(target, source.ctypes.data, source.itemsize * count)
         else:
             for k in range(count):
-                target[np.uint64(k)] = source[np.uint64(first + k * every)]
+                floats_at(target, count)[unsigned(k)] = source[unsigned(first + k * every)]
     sink.recorded += count
     ledger[STEPS] += size

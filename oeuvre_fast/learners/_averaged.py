@@ -1,39 +1,70 @@
-"""`Averaged`: the Polyak average of another learner's weights.
+"""`Averaged`: the Polyak average of another learner's weights."""
 
-A linear kernel can be averaged if it has `weights_at(row, k)`, which is `gather` on its weights, and `intercepts()`.
-With several classes, `row` is dense and k counts along the flat layer. It may add `shrinkage() -> (scale, folds)`, as
-in `learners._scale`, if the weights of features that are not in a row change by that scale alone.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from numba import types
 
-from oeuvre_fast._core.component import state_of, whole_number
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.compose import choose, inline, method
-from oeuvre_fast._jit.lanes import WIDTH, fma, padded
+from oeuvre_fast._jit.compose import Function, choose, field_of, inline, is_none, method, optional_method
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    padded,
+)
 from oeuvre_fast._jit.pointers import part, signed
+from oeuvre_fast._jit.rows import Row, gather, is_sparse, length, scatter
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.kernels._loop import Scores, learn, predict
-from oeuvre_fast.kernels._rows import add_row, dot, gather, is_sparse, length, scatter
+from oeuvre_fast.kernels._contracts import (
+    Averageable,
+    LearnerKernel,
+    LossKernel,
+    Score,
+    Scores,
+    Shrinks,
+    learn,
+    predict,
+)
+from oeuvre_fast.kernels._rows import add_row, dot, entry
 from oeuvre_fast.learners._base import Learner, Wrapper
-from oeuvre_fast.learners._layers import apply_layer, entry, make_layer
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._mlp import Network, Parameters, forward
-from oeuvre_fast.learners._scale import FOLD
+from oeuvre_fast.learners._weights import FOLD, is_constrained
 
-_weights_at = method("weights_at")
-_intercepts = method("intercepts")
-_shrinkage = method("shrinkage", lambda kernel: (1.0, 0.0))
-
-# Sparse rows leave the sums of other features behind. `clock` adds up the scale over the steps, and a feature's stamp
-# is the clock when its sum was last brought up to date, so the sum lacks weight / scale * (clock - stamp).
-_STATE = state_of("steps", "clock", "scale")
 _MOST_LAG = 1e6  # of the clock over a falling scale; that difference loses this factor of its precision
 
 
-def _settle(k: Any, row: Any) -> None:
+class AverageState(Record):
+    """Sparse rows leave the sums of other features behind.
+
+    `clock` adds up the scale over the steps, and a feature's stamp is the clock when its sum was last brought up to
+    date, so the sum lacks weight / scale * (clock - stamp).
+    """
+
+    steps: float
+    clock: float
+    scale: float = 1.0
+
+
+@method
+def _weights_at(learner: Averageable, row: Row, k: int) -> Lanes:
+    raise NotImplementedError
+
+
+@method
+def _intercepts(learner: Averageable) -> Score:
+    raise NotImplementedError
+
+
+@optional_method
+def _shrinkage(learner: Averageable) -> tuple[float, float]:
+    return 1.0, 0.0
+
+
+def _settle(k: "LinearAverage", row: Row) -> None:
     """Bring the sums of this row's features up to date."""
     s = k.state[0]
     for i in range(0, length(row), WIDTH):
@@ -42,7 +73,7 @@ def _settle(k: Any, row: Any) -> None:
         scatter(k.stamps, row, i, 0.0 * lag + s.clock)
 
 
-def _settle_layer(k: Any, row: Any) -> None:
+def _settle_layer(k: "LinearAverage", row: Row) -> None:
     s, stride = k.state[0], len(k.biases)
     for i in range(length(row)):
         feature = entry(row, i)[0]
@@ -50,27 +81,27 @@ def _settle_layer(k: Any, row: Any) -> None:
         k.stamps[feature] = s.clock
 
 
-def _score(k: Any, row: Any, share: float) -> Any:
+def _score(k: "LinearAverage", row: Row, share: float) -> Score:
     return share * (dot(k.sums, row) + k.biases[0])
 
 
-def _score_layer(k: Any, row: Any, share: float) -> Any:
+def _score_layer(k: "LinearAverage", row: Row, share: float) -> Score:
     apply_layer(k.sums, 1.0, k.biases, row, k.scratch)
-    for c in range(k.classes):
-        k.scratch[c] *= share
+    for c in range(0, len(k.scratch), WIDTH):
+        store_whole(k.scratch, c, share * load_whole(k.scratch, c))
     return Scores(part(k.scratch, 0, k.classes))
 
 
-def _add_intercepts(k: Any) -> None:
+def _add_intercepts(k: "LinearAverage") -> None:
     k.biases[0] += _intercepts(k.inner)
 
 
-def _add_layer_intercepts(k: Any) -> None:
+def _add_layer_intercepts(k: "LinearAverage") -> None:
     add_row(k.biases, _intercepts(k.inner).values, 1.0)
 
 
-def _by_classes(single: Any, several: Any) -> None:
-    choose(single)(lambda k, *_: single if k[k.fields.index("classes")] == types.none else several)
+def _by_classes(single: Function, several: Function) -> None:
+    choose(single)(lambda k, *_: single if is_none(field_of(k, "classes")) else several)
 
 
 _by_classes(_settle, _settle_layer)
@@ -79,13 +110,13 @@ _by_classes(_add_intercepts, _add_layer_intercepts)
 
 
 @inline
-def _add_weights(k: Any, start: int, size: int, times: float) -> None:
+def _add_weights(k: "LinearAverage", start: int, size: int, times: float) -> None:
     for i in range(start, start + size, WIDTH):
         store_whole(k.sums, i, fma(times, _weights_at(k.inner, k.stamps, i), load_whole(k.sums, i)))
 
 
 @inline
-def _restart_clock(k: Any) -> None:
+def _restart_clock(k: "LinearAverage") -> None:
     _settle(k, k.stamps)  # as a dense row, it stands for every feature
     k.state[0].clock = 0.0
     for j in range(len(k.stamps)):
@@ -93,18 +124,18 @@ def _restart_clock(k: Any) -> None:
 
 
 class LinearAverage(NamedTuple):
-    inner: Any
+    inner: Averageable
     start: int
     lazy: bool  # whether the inner kernel has `shrinkage`
     shrinks: bool  # whether its scale can change
     classes: int | None
-    state: np.ndarray
+    state: Records[AverageState]
     sums: np.ndarray  # of the weights after each step
     biases: np.ndarray
     stamps: np.ndarray
     scratch: np.ndarray
 
-    def predict(self, row: Any) -> Any:
+    def predict(self, row: Row) -> Score:
         count = self.state[0].steps - self.start
         if count <= 0:
             return predict(self.inner, row)
@@ -112,7 +143,7 @@ class LinearAverage(NamedTuple):
             _settle(self, row)
         return _score(self, row, 1 / count)
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
         s, lazy, old_folds = self.state[0], is_sparse(row) and self.lazy, _shrinkage(self.inner)[1]
         if lazy:
             _settle(self, row)
@@ -138,7 +169,7 @@ class LinearAverage(NamedTuple):
         """Restarting the clock changes every sum, and a sum may still be owed a weight that has since underflowed."""
         return self.shrinks
 
-    def coefficients(self) -> tuple[np.ndarray, Any]:
+    def coefficients(self) -> tuple[np.ndarray, np.ndarray | float]:
         s, width, (weights, intercepts) = self.state[0], len(self.stamps), self.inner.coefficients()
         if (count := s["steps"] - self.start) <= 0:
             return weights, intercepts
@@ -148,10 +179,9 @@ class LinearAverage(NamedTuple):
         return (sums + weights[..., :width] * (s["clock"] - self.stamps) / s["scale"]) / count, biases / count
 
 
-def _linear_average(inner: Any, start: int, width: int, classes: int | None) -> LinearAverage:
-    state, lazy = np.zeros(1, _STATE), hasattr(inner, "shrinkage")
-    state["scale"] = 1.0
-    shrinks = lazy and hasattr(inner, "radius") and (inner.l2 > 0 or inner.radius < np.inf)
+def _linear_average(inner: Averageable, start: int, width: int, classes: int | None) -> LinearAverage:
+    state, lazy = AverageState.new(), isinstance(inner, Shrinks)
+    shrinks = lazy and hasattr(inner, "weights") and is_constrained(inner.weights)
     sums, biases = make_layer(width, classes) if classes else padded(width), padded(classes or 1)
     return LinearAverage(inner, start, lazy, shrinks, classes, state, sums, biases, np.zeros(width), biases.copy())
 
@@ -164,14 +194,14 @@ def _move_towards(mean: np.ndarray, latest: np.ndarray, share: float) -> None:
 
 
 class NetworkAverage(NamedTuple):
-    inner: Any
+    inner: Network
     start: int
     mean: Parameters
 
-    def predict(self, row: Any) -> Any:
+    def predict(self, row: Row) -> Score:
         return forward(self.inner, self.mean, row)
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
         learn(self.inner, row, y, weight, loss)
         s = self.inner.state[0]
         if not s.waiting:
@@ -201,7 +231,7 @@ class Averaged(Wrapper):
 
     def __init__(self, learner: Learner, *, start: int = 0) -> None:
         super().__init__(learner)
-        if not learner._can_be_averaged:
+        if not learner._engine.traits.averageable:
             raise ValueError(
                 f"Averaged cannot read the weights of {type(learner).__name__}. It takes a plain built-in learner; "
                 "to scale the data too, use Standardised(Averaged(learner))"
@@ -213,9 +243,9 @@ class Averaged(Wrapper):
         """1/t, counted from `start`, so long as the learner's weights stay bounded."""
         return Stability(1.0, lag=self.start + 1)
 
-    def _build(self, width: int) -> Any:
-        inner = self._inner._build(width)
+    def _build(self, shape: Shape) -> LearnerKernel:
+        inner = self._build_inner(shape)
         if isinstance(inner, Network):
             first, rest, _ = inner.parameters
             return NetworkAverage(inner, self.start, Parameters(first.copy(), rest.copy(), all_change=True))
-        return _linear_average(inner, self.start, width, *self._score_shape or (None,))
+        return _linear_average(cast(Averageable, inner), self.start, shape.width, shape.classes)

@@ -1,29 +1,48 @@
 """`FTL`: follow the leader for the squared loss, which is recursive least squares."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of
-from oeuvre_fast._jit.access import load, load_whole, store_whole
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, padded, total, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lane_numbers,
+    lanes,
+    padded,
+    where,
+)
+from oeuvre_fast._jit.pointers import unsigned
+from oeuvre_fast._jit.rows import Row, entries, gather
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.kernels._rows import add_row, dot, gather
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
+from oeuvre_fast.kernels._rows import add_row, dot
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import make_layer
+from oeuvre_fast.losses import LossLike
 
 MAX_WIDTH = 4096  # the triangle then takes 135 MB, and a row some milliseconds
 
-_STATE = state_of("mass", "bias")
+
+class LeastSquaresState(Record):
+    mass: float
+    bias: float
 
 
 @inline
-def _rotate_in(k: Any, x: np.ndarray, weight: float) -> None:
+def _rotate_in(k: "LeastSquares", x: np.ndarray, weight: float) -> None:
     """Fold a centred row into the factors, one column at a time, by Gentleman's rotations. `x` is used up."""
     for j in range(len(k.diagonal)):
-        lead, old = x[np.uint64(j)], k.diagonal[np.uint64(j)]
-        k.diagonal[np.uint64(j)] = new = fma(weight * lead, lead, old)
+        lead, old = x[unsigned(j)], k.diagonal[unsigned(j)]
+        k.diagonal[unsigned(j)] = new = fma(weight * lead, lead, old)
         keep, gain = old / new, weight * lead / new
         weight *= keep
         for i in range((j + 1) // WIDTH * WIDTH, len(x), WIDTH):
@@ -35,13 +54,13 @@ def _rotate_in(k: Any, x: np.ndarray, weight: float) -> None:
 
 
 @inline
-def _solve(k: Any) -> None:
+def _solve(k: "LeastSquares") -> None:
     stride = len(k.weights)
     for j in range(len(k.diagonal) - 1, -1, -1):
         result = lanes(0.0)
         for i in range(stride - WIDTH, j + 1 - WIDTH, -WIDTH):
             result = fma(load_whole(k.triangle, j * stride + i), load_whole(k.weights, i), result)
-        k.weights[np.uint64(j)] = -total(result)
+        k.weights[unsigned(j)] = -total(result)
 
 
 class LeastSquares(NamedTuple):
@@ -52,22 +71,22 @@ class LeastSquares(NamedTuple):
     """
 
     fits_intercept: bool
-    state: np.ndarray
+    state: Records[LeastSquaresState]
     means: np.ndarray
     diagonal: np.ndarray
     triangle: np.ndarray
     weights: np.ndarray  # and then -1, for the target
     scratch: np.ndarray
 
-    def predict(self, row: Any) -> float:
+    def predict(self, row: Row) -> float:
         return dot(self.weights, row) + self.state[0].bias
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
         if weight == 0:
             return
         s, x, width = self.state[0], self.scratch, len(self.diagonal)
         for i in range(0, len(x), WIDTH):
-            gap = where(lane_numbers() + i == width, y, load(row, i)) - load_whole(self.means, i)
+            gap = where(lane_numbers() + i == width, y, entries(row, i)) - load_whole(self.means, i)
             store_whole(x, i, gap)
         if self.fits_intercept:
             add_row(self.means, x, weight / (s.mass + weight))
@@ -76,7 +95,7 @@ class LeastSquares(NamedTuple):
         _solve(self)
         s.bias = 0.0 - dot(self.weights, self.means)
 
-    def weights_at(self, row: Any, k: int) -> Any:
+    def weights_at(self, row: Row, k: int) -> Lanes:
         return gather(self.weights, row, k)
 
     def intercepts(self) -> float:
@@ -110,14 +129,17 @@ class FTL(Learner):
     See Gentleman (1973).
     """
 
-    _takes_sparse = False
-
     def __init__(
-        self, *, loss: Any = "squared", metric: Any = None, ridge: float = 1.0, fit_intercept: bool = True
+        self,
+        *,
+        loss: LossLike = "squared",
+        metric: LossLike | None = None,
+        ridge: float = 1.0,
+        fit_intercept: bool = True,
     ) -> None:
         if not isinstance(loss, str) or loss != "squared":
             raise ValueError(f'FTL is least squares, so its loss is "squared"; for {loss!r}, use OGD or FTRL')
-        super().__init__(loss=loss, metric=metric)
+        super().__init__(Traits(takes_sparse=False, averageable=True), loss=loss, metric=metric)
         self.ridge, self.fit_intercept = number("ridge", ridge, above=0), bool(fit_intercept)
 
     @property
@@ -125,10 +147,11 @@ class FTL(Learner):
         """1/t, once there are more rows than features."""
         return Stability(1.0, lag=1)
 
-    def _build(self, width: int) -> Any:
+    def _build(self, shape: Shape) -> LearnerKernel:
+        width = shape.width
         if width > MAX_WIDTH:
             raise ValueError(f"FTL takes at most {MAX_WIDTH} features, not {width}: its cost is their square. Use OGD")
         means, weights, scratch = (padded(width + 1) for _ in range(3))
         weights[width] = -1.0
         factors = np.full(width, self.ridge), make_layer(width, width + 1)
-        return LeastSquares(self.fit_intercept, np.zeros(1, _STATE), means, *factors, weights, scratch)
+        return LeastSquares(self.fit_intercept, LeastSquaresState.new(), means, *factors, weights, scratch)

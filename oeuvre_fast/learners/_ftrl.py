@@ -1,32 +1,114 @@
 """`FTRL`: follow the regularised leader, by default in its per-coordinate proximal form."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, positive_or_none, state_of
-from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, padded, sqrt, where
-from oeuvre_fast.kernels._loop import predict, slope
-from oeuvre_fast.kernels._maths import shrink
-from oeuvre_fast.kernels._rows import dot, entries, fetch_ahead, gather, length, scatter, squared_norm
-from oeuvre_fast.learners._rda import dual_averaging
-from oeuvre_fast.learners._schedule import GradientLearner, Schedule
+from oeuvre_fast._core.arguments import number, positive_or_none
+from oeuvre_fast._core.records import Records
+from oeuvre_fast._jit.access import load
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.compose import choose, inline
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    Real,
+    fma,
+    lanes,
+    padded,
+    sqrt,
+    where,
+    whole_lanes,
+)
+from oeuvre_fast._jit.rows import Row, entries, gather, is_sparse_kind, length, scatter
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
+from oeuvre_fast.kernels._maths import soft_threshold
+from oeuvre_fast.kernels._rows import dot, fetch_features, read_ahead, squared_norm
+from oeuvre_fast.learners._base import Classes
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._rda import DualAveraging, DualState
+from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule
+from oeuvre_fast.losses import LossLike
 
-_DEFAULT_RATE = 0.7  # over the root mean squared norm of a row
+_DEFAULT_RATE = 0.7  # over the root mean squared norm of a row; it suited simulated streams
 
-_STATE = state_of("steps", "size_sum", "bias", "bias_pull", "bias_root")
+
+class ProximalState(Progress):
+    bias: float
+    bias_z: float
+    bias_sqrt_n: float
+
+
+class Rates(NamedTuple):
+    """A coordinate's inverse step size is sqrt(n) * per_sqrt_n + base: in the paper, (beta + sqrt(n)) / alpha + l2."""
+
+    per_sqrt_n: float
+    base: float
+    l1: float
 
 
 @inline
-def _step(w: Any, pull: Any, root: Any, gradient: Any, rates: tuple[float, float, float]) -> tuple[Any, Any, Any]:
-    """One coordinate's update. `pull` is the paper's -z, and `root` the square root of its n."""
-    inverse_rate, base, l1 = rates
-    new_root = sqrt(fma(root, root, gradient * gradient))
-    pull = fma((new_root - root) * inverse_rate, w, pull - gradient)
-    curvature = fma(new_root, inverse_rate, base)
+def _update(w: Real, z: Real, sqrt_n: Real, gradient: Real, rates: Rates) -> tuple[Real, Real, Real]:
+    """One coordinate's step, in the paper's notation: n is the sum of its squared gradients."""
+    new_sqrt_n = sqrt(fma(sqrt_n, sqrt_n, gradient * gradient))
+    sigma = (new_sqrt_n - sqrt_n) * rates.per_sqrt_n
+    z = fma(-sigma, w, z + gradient)
+    new_w = soft_threshold(-z, rates.l1) / fma(new_sqrt_n, rates.per_sqrt_n, rates.base)
     # A feature that is zero in this row keeps its weight, as it would in a sparse row.
-    return where(gradient == 0.0, w, shrink(pull, l1) / curvature), pull, new_root
+    return where(gradient == 0.0, w, new_w), z, new_sqrt_n
+
+
+@inline
+def _begin_step(
+    k: "Proximal", score: float, norm: float, y: float, weight: float, loss: LossKernel
+) -> tuple[float, Rates]:
+    """Update the intercept. Return the weighted slope of the loss, and the features' rates."""
+    s, rate, gradient = k.state[0], k.schedule.rate, weight * slope(loss, score, y)
+    per_sqrt_n = base = 1 / rate
+    if k.schedule.adaptive:
+        s.steps += 1
+        s.squared_norms += weight * (norm + k.intercept)
+        mean_norm = s.squared_norms / s.steps
+        per_sqrt_n, base = sqrt(mean_norm) * (1 / _DEFAULT_RATE), mean_norm * base  # so as to start like OGD's default
+    if k.beta >= 0:
+        base = k.beta * per_sqrt_n
+    unpenalised = Rates(per_sqrt_n, base, 0.0)
+    s.bias, s.bias_z, s.bias_sqrt_n = _update(s.bias, s.bias_z, s.bias_sqrt_n, gradient * k.intercept, unpenalised)
+    return gradient, Rates(per_sqrt_n, base + k.l2, k.l1)
+
+
+@inline
+def _update_lanes(k: "Proximal", row: Row, j: int, gradient: float, rates: Rates) -> tuple[Lanes, Lanes]:
+    """Update the features of `entries(row, j)`, and return their weights before and after."""
+    old, z, sqrt_n = gather(k.scratch_w, row, j), gather(k.scratch_z, row, j), gather(k.scratch_sqrt_n, row, j)
+    new, z, sqrt_n = _update(old, z, sqrt_n, gradient * entries(row, j), rates)
+    scatter(k.scratch_w, row, j, new)
+    scatter(k.scratch_z, row, j, z)
+    scatter(k.scratch_sqrt_n, row, j, sqrt_n)
+    return old, new
+
+
+def _sweep(k: "Proximal", last: Row, gradient: float, rates: Rates, row: Row) -> tuple[float, float, float]:
+    """Update the last row's features. Return the next row's product with the weights before and after, and its norm."""
+    before = dot(k.scratch_w, row)
+    for j in range(0, length(last), WIDTH):
+        _update_lanes(k, last, j, gradient, rates)
+    return before, dot(k.scratch_w, row), squared_norm(row)
+
+
+def _sweep_dense(
+    k: "Proximal", last: np.ndarray, gradient: float, rates: Rates, row: np.ndarray
+) -> tuple[float, float, float]:
+    before = after = squares = lanes(0.0)
+    for j in range(0, len(row), WIDTH):
+        read_ahead(row, j)
+        (old, new), x = _update_lanes(k, last, j, gradient, rates), load(row, j)
+        before, after, squares = fma(old, x, before), fma(new, x, after), fma(x, x, squares)
+    return total(before), total(after), total(squares)
+
+
+choose(_sweep)(lambda k, last, gradient, rates, row: _sweep if is_sparse_kind(row) else _sweep_dense)
 
 
 class Proximal(NamedTuple):
@@ -35,43 +117,40 @@ class Proximal(NamedTuple):
     l1: float
     l2: float
     intercept: float
-    state: np.ndarray
+    state: Records[ProximalState]
     table: np.ndarray
-    scratch_weights: np.ndarray  # these three are views of the table
-    scratch_pull: np.ndarray
-    scratch_root: np.ndarray
+    scratch_w: np.ndarray  # these three are views of the table
+    scratch_z: np.ndarray
+    scratch_sqrt_n: np.ndarray
 
-    def expect(self, row: Any) -> None:
-        fetch_ahead(self.table, row)
+    def predict(self, row: Row) -> float:
+        return dot(self.scratch_w, row) + self.state[0].bias
 
-    def predict(self, row: Any) -> float:
-        return dot(self.scratch_weights, row) + self.state[0].bias
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
+        gradient, rates = _begin_step(self, predict(self, row), squared_norm(row), y, weight, loss)
+        for j in range(0, length(row), WIDTH):
+            _update_lanes(self, row, j, gradient, rates)
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
-        s, rate = self.state[0], self.schedule.rate
-        change = weight * slope(loss, predict(self, row), y)
-        inverse_rate = base = 1 / rate
-        if self.schedule.adaptive:
-            s.steps += 1
-            s.size_sum += weight * (squared_norm(row) + self.intercept)
-            # The first steps are then those of OGD's default.
-            inverse_rate, base = sqrt(s.size_sum / s.steps) / _DEFAULT_RATE, s.size_sum / s.steps / rate
-        if self.beta >= 0:
-            base = self.beta * inverse_rate
+    # The fast path
 
-        rates = inverse_rate, base + self.l2, self.l1
-        for k in range(0, length(row), WIDTH):
-            w = gather(self.scratch_weights, row, k)
-            pull, root = gather(self.scratch_pull, row, k), gather(self.scratch_root, row, k)
-            w, pull, root = _step(w, pull, root, change * entries(row, k), rates)
-            scatter(self.scratch_weights, row, k, w)
-            scatter(self.scratch_pull, row, k, pull)
-            scatter(self.scratch_root, row, k, root)
-        unpenalised = inverse_rate, base, 0.0
-        s.bias, s.bias_pull, s.bias_root = _step(s.bias, s.bias_pull, s.bias_root, change * self.intercept, unpenalised)
+    def expect(self, row: Row) -> None:
+        fetch_features(self.table, row)
 
-    def weights_at(self, row: Any, k: int) -> Any:
-        return gather(self.scratch_weights, row, k)
+    def learn_and_score(
+        self, last: Row, score: float, norm: float, y: float, weight: float, loss: LossKernel, row: Row
+    ) -> tuple[float, float, float]:
+        old_bias = self.state[0].bias
+        gradient, rates = _begin_step(self, score, norm, y, weight, loss)
+        before, after, norm = _sweep(self, last, gradient, rates, row)
+        return before + old_bias, after + self.state[0].bias, norm
+
+    def per_feature(self) -> tuple[str, ...]:
+        return ("table",)
+
+    # For `Averaged`, and `coef_`
+
+    def weights_at(self, row: Row, k: int) -> Lanes:
+        return gather(self.scratch_w, row, k)
 
     def intercepts(self) -> float:
         return self.state[0].bias
@@ -79,11 +158,8 @@ class Proximal(NamedTuple):
     def shrinkage(self) -> tuple[float, float]:
         return 1.0, 0.0
 
-    def per_feature(self) -> tuple[str, ...]:
-        return ("table",)
-
     def coefficients(self) -> tuple[np.ndarray, float]:
-        return self.scratch_weights, self.state["bias"][0]
+        return self.scratch_w, self.state["bias"][0]
 
 
 class FTRL(GradientLearner):
@@ -107,28 +183,31 @@ class FTRL(GradientLearner):
     def __init__(
         self,
         *,
-        loss: Any = "squared",
-        metric: Any = None,
+        loss: LossLike = "squared",
+        metric: LossLike | None = None,
         learning_rate: float | None = None,
         beta: float | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
         per_coordinate: bool = True,
         fit_intercept: bool = True,
-        classes: Any = None,
+        classes: Classes = None,
     ) -> None:
         learning_rate = positive_or_none("learning_rate", learning_rate)
-        super().__init__(learning_rate, 0.5, fit_intercept, loss=loss, metric=metric, classes=classes)
+        super().__init__(
+            Traits(averageable=True), learning_rate, 0.5, fit_intercept, loss=loss, metric=metric, classes=classes
+        )
         if beta is not None and not per_coordinate:
             raise ValueError("beta is for per_coordinate=True only")
         self.beta = None if beta is None else number("beta", beta)
         self.l1, self.l2, self.per_coordinate = number("l1", l1), number("l2", l2), bool(per_coordinate)
 
-    def _build(self, width: int) -> Any:
+    def _build(self, shape: Shape) -> LearnerKernel:
+        intercept, width = float(self.fit_intercept), shape.width
         if not self.per_coordinate:
-            return dual_averaging(self, width, per_step=False)
+            return DualAveraging(self._schedule, self.l1, self.l2, False, intercept, DualState.new(), padded(width))
         beta = self.beta if self.beta is not None else np.nan if self.learning_rate is None else 1.0
-        settings = self._schedule, beta, self.l1, self.l2, float(self.fit_intercept)
         # A sparse row finds all three of a feature's numbers in one cache line; a dense row reads each in a run.
-        table = padded(4 * width).reshape(-1, 4) if self._sparse else padded(3 * len(padded(width))).reshape(3, -1)
-        return Proximal(*settings, np.zeros(1, _STATE), table, *(table.T if self._sparse else table)[:3])
+        table = padded(4 * width).reshape(-1, 4) if shape.sparse else padded(3 * whole_lanes(width)).reshape(3, -1)
+        views = (table.T if shape.sparse else table)[:3]
+        return Proximal(self._schedule, beta, self.l1, self.l2, intercept, ProximalState.new(), table, *views)

@@ -1,35 +1,56 @@
 """`Hedge`: exponential weights over experts."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.lanes import WIDTH, lane_numbers, lanes, minimum, padded, smallest, total, where
+from oeuvre_fast._jit.across import smallest, total
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    lane_numbers,
+    lanes,
+    minimum,
+    padded,
+    where,
+)
 from oeuvre_fast._jit.pointers import prefetch
+from oeuvre_fast._jit.rows import Row, gather
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.kernels._loop import load_scores, value
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._maths import exp
-from oeuvre_fast.kernels._rows import dot, gather
-from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.learners._schedule import Schedule, step_size
+from oeuvre_fast.kernels._rows import dot
+from oeuvre_fast.kernels._scoring import load_scores, value
+from oeuvre_fast.learners._base import Classes, Learner
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._schedule import decay
+from oeuvre_fast.losses import LossLike
 
-_STATE = state_of("steps", "mass", "best")
 _LEAST_EXPONENT = -300.0  # a weight this small is nothing, and smaller ones would make slow subnormal products
 
 
+class HedgeState(Record):
+    steps: float
+    mass: float
+    best: float  # the least regret
+
+
 class ExponentialWeights(NamedTuple):
-    schedule: Schedule
-    state: np.ndarray
+    rate: float
+    power: float
+    state: Records[HedgeState]
     regret: np.ndarray  # each expert's summed loss, less that of the best expert a step ago
     weights: np.ndarray  # they sum to `mass`
 
-    def predict(self, row: Any) -> float:
+    def predict(self, row: Row) -> float:
         return dot(self.weights, row) / self.state[0].mass
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+    def learn(self, row: np.ndarray, y: float, weight: float, loss: LossKernel) -> None:
         s, least, mass = self.state[0], lanes(np.inf), lanes(0.0)
         for k in range(0, len(row), WIDTH):
             regret = load_whole(self.regret, k) - s.best + weight * value(loss, load_scores(loss, row, k), y)
@@ -37,7 +58,7 @@ class ExponentialWeights(NamedTuple):
             store_whole(self.regret, k, regret)
             least = minimum(least, regret)
         s.steps += 1
-        best, rate = smallest(least), step_size(self.schedule, s.steps, 0.0)
+        best, rate = smallest(least), self.rate / decay(s.steps, self.power)
         for k in range(0, len(row), WIDTH):
             prefetch(row, k + 2 * len(row))  # this row is a step old, so that is the next to be scored
             exponent = rate * (best - load_whole(self.regret, k))
@@ -46,7 +67,7 @@ class ExponentialWeights(NamedTuple):
             mass += weights
         s.best, s.mass = best, total(mass)
 
-    def weights_at(self, row: Any, k: int) -> Any:
+    def weights_at(self, row: Row, k: int) -> Lanes:
         return gather(self.weights, row, k) / self.state[0].mass
 
     def intercepts(self) -> float:
@@ -71,19 +92,17 @@ class Hedge(Learner):
     The other arguments are those of `OGD`. See Freund and Schapire (1997).
     """
 
-    _takes_sparse = False
-    _symmetric = False
-
     def __init__(
         self,
         *,
-        loss: Any = None,
-        metric: Any = None,
+        loss: LossLike | None = None,
+        metric: LossLike | None = None,
         learning_rate: float | None = None,
         power: float | None = None,
-        classes: Any = None,
+        classes: Classes = None,
     ) -> None:
-        super().__init__(loss="given" if loss is None else loss, metric=metric, classes=classes)
+        traits = Traits(takes_sparse=False, averageable=True, symmetric=False)
+        super().__init__(traits, loss="given" if loss is None else loss, metric=metric, classes=classes)
         self.loss = loss
         self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
         self.power = number("power", (0.5 if learning_rate is None else 0.0) if power is None else power, most=1)
@@ -93,8 +112,8 @@ class Hedge(Learner):
         """The rate at which |current - previous| falls: that of the learning rate."""
         return Stability(self.power, lag=1)
 
-    def _build(self, width: int) -> Any:
+    def _build(self, shape: Shape) -> LearnerKernel:
+        width = shape.width
         rate = math.sqrt(math.log(width)) if self.learning_rate is None else self.learning_rate
-        state = np.zeros(1, _STATE)
-        state["mass"] = width
-        return ExponentialWeights(Schedule(rate, self.power, False), state, padded(width), padded(width, 1.0))
+        state = HedgeState.new(mass=width)
+        return ExponentialWeights(rate, self.power, state, padded(width), padded(width, 1.0))

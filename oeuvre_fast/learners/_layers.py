@@ -4,51 +4,29 @@ A layer is a matrix, read as flat, with `stride` values for each input: its outp
 A sparse row then reads one short run of memory for each non-zero.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import register_jitable
 
 from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, choose, inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, padded
+from oeuvre_fast._jit.compose import choose, inline, is_none, outline
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded, whole_lanes
 from oeuvre_fast._jit.pointers import part, signed
-from oeuvre_fast.kernels._loop import Scores, slope
-from oeuvre_fast.kernels._rows import is_sparse_type, length
-
-# These loops are long enough to be called; a copy at each use would only slow the compile.
-shared = register_jitable(**OPTIONS, **NO_RUNTIME)
-
-
-def whole_lanes(size: int) -> int:
-    return -(-size // WIDTH) * WIDTH
+from oeuvre_fast._jit.rows import Row, length
+from oeuvre_fast.kernels._contracts import LossKernel, Score, Scores, slope
+from oeuvre_fast.kernels._rows import entry
 
 
 def make_layer(inputs: int, outputs: int) -> np.ndarray:
     return padded(inputs * whole_lanes(outputs)).reshape(inputs, -1)
 
 
-def entry(row: Any, i: int) -> tuple[int, float]:
-    """The feature and the value of the i-th entry that a row stores."""
-    return i, np.float64(row[np.uint64(i)])
-
-
-def _sparse_entry(row: Any, i: int) -> Any:
-    return np.int64(row.indices[np.uint64(i)]), np.float64(row.values[np.uint64(i)])
-
-
-choose(entry)(lambda row, i: _sparse_entry if is_sparse_type(row) else entry)
-
-
 @inline
-def _add_term(sums: Any, layer: np.ndarray, stride: int, k: int, row: Any, i: int) -> Any:
+def _add_term(sums: Lanes, layer: np.ndarray, stride: int, k: int, row: Row, i: int) -> Lanes:
     feature, x = entry(row, i)
     return fma(x, load_whole(layer, feature * stride + k), sums)
 
 
-@shared
-def apply_layer(layer: np.ndarray, scale: float, biases: np.ndarray, row: Any, out: np.ndarray) -> None:
+@outline
+def apply_layer(layer: np.ndarray, scale: float, biases: np.ndarray, row: Row, out: np.ndarray) -> None:
     """out = scale * row @ layer + biases. The length of `out` is the stride."""
     stride, size = len(out), length(row)
     for k in range(0, stride, WIDTH):
@@ -65,8 +43,8 @@ def apply_layer(layer: np.ndarray, scale: float, biases: np.ndarray, row: Any, o
         store_whole(out, k, fma(scale, (a + b) + (c + d), load_whole(biases, k)))
 
 
-@shared
-def add_outer(layer: np.ndarray, row: Any, factor: float, slopes: np.ndarray) -> None:
+@outline
+def add_outer(layer: np.ndarray, row: Row, factor: float, slopes: np.ndarray) -> None:
     """layer += factor * outer(row, slopes). The length of `slopes` is the stride."""
     stride = len(slopes)
     for k in range(0, stride, WIDTH):
@@ -77,23 +55,21 @@ def add_outer(layer: np.ndarray, row: Any, factor: float, slopes: np.ndarray) ->
             store_whole(layer, at, fma(x, move, load_whole(layer, at)))
 
 
-def as_score(outputs: np.ndarray, classes: int | None) -> Any:
+def as_score(outputs: np.ndarray, classes: int | None) -> Score:
     """A layer's outputs as a score: one number if `classes` is None, which is settled at compile time."""
     return Scores(part(outputs, 0, classes))
 
 
-choose(as_score)(lambda outputs, classes: (lambda outputs, classes: outputs[0]) if classes == types.none else as_score)
+choose(as_score)(lambda outputs, classes: (lambda outputs, classes: outputs[0]) if is_none(classes) else as_score)
 
 
-def replace_by_slopes(loss: Any, outputs: np.ndarray, classes: int | None, y: float) -> None:
+def replace_by_slopes(loss: LossKernel, outputs: np.ndarray, classes: int | None, y: float) -> None:
     """Overwrite a layer's outputs with the slope of the loss in each."""
     slope(loss, as_score(outputs, classes), y)
 
 
-def _replace_one(loss: Any, outputs: np.ndarray, classes: None, y: float) -> None:
+def _replace_one(loss: LossKernel, outputs: np.ndarray, classes: None, y: float) -> None:
     outputs[0] = slope(loss, outputs[0], y)
 
 
-choose(replace_by_slopes)(
-    lambda loss, outputs, classes, y: _replace_one if classes == types.none else replace_by_slopes
-)
+choose(replace_by_slopes)(lambda loss, outputs, classes, y: _replace_one if is_none(classes) else replace_by_slopes)

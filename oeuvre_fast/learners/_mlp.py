@@ -1,40 +1,58 @@
 """`MLP`: a small network, trained by mini-batch gradient descent."""
 
 import math
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of, whole_number
-from oeuvre_fast._inputs.features import read_only
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._inputs.columns import read_only
 from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, padded, total
-from oeuvre_fast._jit.pointers import part, signed
-from oeuvre_fast.kernels._maths import exp
-from oeuvre_fast.kernels._rows import add_row, is_sparse, length, squared_norm
-from oeuvre_fast.learners._layers import (
-    add_outer,
-    apply_layer,
-    as_score,
-    entry,
-    make_layer,
-    replace_by_slopes,
-    shared,
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.compose import inline, outline
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lanes,
+    maximum,
+    padded,
     whole_lanes,
 )
-from oeuvre_fast.learners._schedule import GradientLearner, Schedule, step_size
+from oeuvre_fast._jit.pointers import part, signed, unsigned
+from oeuvre_fast._jit.rows import Row, is_sparse, length
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score
+from oeuvre_fast.kernels._maths import exp
+from oeuvre_fast.kernels._rows import add_row, entry, squared_norm
+from oeuvre_fast.learners._base import Classes
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._layers import add_outer, apply_layer, as_score, make_layer, replace_by_slopes
+from oeuvre_fast.learners._schedule import GradientLearner, Schedule, decay
+from oeuvre_fast.losses import LossLike
 
 _ACTIVATIONS = "relu", "tanh"
 _PACE = 0.7  # the default step of each layer, as a share of the one that would suit it alone
 _PATIENCE = 1000.0  # rows before the default step starts to fall
+_LEAST_NORMS = 1e-200  # inputs so short count as none at all
+_LEAST_WEIGHT = 1e-100  # a dead unit's weights would otherwise turn subnormal, and slow
 
-_STATE = state_of("steps", "rows", waiting=np.int64, touched=np.int64)
 
-# Where a layer lies: its biases, and then but for the first layer its weights, start at `start` in `rest`; its
-# outputs start at `place` among the units.
-_LAYER = np.dtype([(name, np.int64) for name in ("outputs", "stride", "start", "place")], align=True)
+class NetworkState(Record):
+    steps: float
+    rows: float
+    waiting: int  # rows of the batch at hand
+    touched: int  # features of those rows, if they are sparse
+
+
+class Layer(Record):
+    outputs: int
+    stride: int
+    start: int  # in `rest`, of its biases, and then, but for the first layer, of its weights
+    place: int  # of its outputs, among the units
 
 
 class Parameters(NamedTuple):
@@ -60,14 +78,14 @@ class Scratch(NamedTuple):
 
 
 @inline
-def _activate(x: Any, tanh: bool) -> Any:
+def _activate(x: Lanes, tanh: bool) -> Lanes:
     if tanh:
         return 1.0 - 2.0 / (exp(x + x) + 1.0) + (x - x)
     return maximum(x, 0.0)
 
 
-@shared
-def forward(k: Any, parameters: Parameters, row: Any) -> Any:
+@outline
+def forward(k: "Network", parameters: Parameters, row: Row) -> Score:
     """The score of a row under these parameters. Every layer's outputs are left in the scratch."""
     units, rest, layer = k.scratch.units, parameters.rest, k.layers[0]
     apply_layer(parameters.first, 1.0, rest, row, part(units, 0, layer.stride))
@@ -82,7 +100,7 @@ def forward(k: Any, parameters: Parameters, row: Any) -> Any:
 
 
 @inline
-def _backward(k: Any) -> None:
+def _backward(k: "Network") -> None:
     """From the slope of the loss in each output, find its slope in each hidden unit's input."""
     units, slopes, rest = k.scratch.units, k.scratch.slopes, k.parameters.rest
     for n in range(len(k.layers) - 1, 0, -1):
@@ -91,37 +109,37 @@ def _backward(k: Any) -> None:
             result, at = lanes(0.0), layer.start + (j + 1) * layer.stride
             for i in range(0, layer.stride, WIDTH):
                 result = fma(load_whole(rest, at + i), load_whole(slopes, layer.place + i), result)
-            slopes[np.uint64(below.place + j)] = total(result)
+            slopes[unsigned(below.place + j)] = total(result)
         for i in range(below.place, layer.place, WIDTH):
             x = load_whole(units, i)
             store_whole(slopes, i, load_whole(slopes, i) * (1.0 - x * x if k.tanh else x > 0.0))
 
 
 @inline
-def _choose_steps(k: Any, row_size: float, weight: float) -> float:
+def _choose_steps(k: "Network", norm: float, weight: float) -> float:
     """Put each layer's step size in the scratch, and return the share of this row's gradient to use."""
     s, steps = k.state[0], k.scratch.steps
     s.rows += 1
     if not k.schedule.adaptive:
         for n in range(len(steps)):
-            steps[n] = step_size(k.schedule, s.steps + 1, 0.0)
+            steps[n] = k.schedule.rate / decay(s.steps + 1, k.schedule.power)
         return weight / k.batch
-    pace = step_size(Schedule(_PACE * k.schedule.rate, k.schedule.power, False), 1 + s.steps * k.batch / _PATIENCE, 0.0)
-    size, reach, energy = k.overlap * row_size + 1, 0.0, 0.0
+    pace = _PACE * k.schedule.rate / decay(1 + s.steps * k.batch / _PATIENCE, k.schedule.power)
+    inputs, reach, energy = k.overlap * norm + 1, 0.0, 0.0
     for n in range(len(steps)):
         layer = k.layers[n]
-        k.size_sums[n] += weight * size
-        steps[n] = pace * s.rows / k.size_sums[n] if k.size_sums[n] > 1e-200 else 0.0
+        k.squared_norms[n] += weight * inputs
+        steps[n] = pace * s.rows / k.squared_norms[n] if k.squared_norms[n] > _LEAST_NORMS else 0.0
         energy = squared_norm(part(k.scratch.slopes, layer.place, layer.stride))
-        reach += weight * steps[n] * size * energy
-        size = k.overlap * squared_norm(part(k.scratch.units, layer.place, layer.stride)) + 1
+        reach += weight * steps[n] * inputs * energy
+        inputs = k.overlap * squared_norm(part(k.scratch.units, layer.place, layer.stride)) + 1
     # reach / energy is how far a unit of slope moves this row's own score. Limit it, so that it cannot overshoot.
     most = 2 * k.schedule.rate * energy
     return weight / k.batch * (most / reach if reach > most else 1.0)
 
 
 @inline
-def _add_gradient(k: Any, target: Parameters, row: Any, share: float) -> None:
+def _add_gradient(k: "Network", target: Parameters, row: Row, share: float) -> None:
     for n in range(len(k.layers)):
         layer, move = k.layers[n], -share * k.scratch.steps[n]
         slopes = part(k.scratch.slopes, layer.place, layer.stride)
@@ -134,7 +152,7 @@ def _add_gradient(k: Any, target: Parameters, row: Any, share: float) -> None:
 
 
 @inline
-def _decay(k: Any) -> None:
+def _decay(k: "Network") -> None:
     for n in range(len(k.layers)):
         layer, weights = k.layers[n], part(k.parameters.first, 0, k.parameters.first.size)
         if n:
@@ -142,7 +160,7 @@ def _decay(k: Any) -> None:
         keep = max(1 - k.scratch.steps[n] * k.l2, 0.0)
         for i in range(0, len(weights), WIDTH):
             x = keep * load_whole(weights, i)
-            store_whole(weights, i, x * (abs(x) > 1e-100))  # a dead unit's weights would turn subnormal, and slow
+            store_whole(weights, i, x * (abs(x) > _LEAST_WEIGHT))
 
 
 @inline
@@ -153,7 +171,7 @@ def _move(weights: np.ndarray, change: np.ndarray, start: int, size: int) -> Non
 
 
 @inline
-def _note_features(k: Any, row: Any) -> None:
+def _note_features(k: "Network", row: Row) -> None:
     s = k.state[0]
     for i in range(length(row)):
         feature = entry(row, i)[0]
@@ -163,7 +181,7 @@ def _note_features(k: Any, row: Any) -> None:
 
 
 @inline
-def _apply_change(k: Any, sparse: bool) -> None:
+def _apply_change(k: "Network", sparse: bool) -> None:
     s, first, change = k.state[0], k.parameters.first, k.scratch.change.first
     for i in range(s.touched if sparse else 1):
         feature, size = (k.scratch.features[i], k.layers[0].stride) if sparse else (0, first.size)
@@ -180,16 +198,16 @@ class Network(NamedTuple):
     tanh: bool
     batch: int
     classes: int | None
-    layers: np.ndarray
-    state: np.ndarray
-    size_sums: np.ndarray  # of the squared norms of each layer's inputs
+    layers: Records[Layer]
+    state: Records[NetworkState]
+    squared_norms: np.ndarray  # of the squared norms of each layer's inputs
     parameters: Parameters
     scratch: Scratch
 
-    def predict(self, row: Any) -> Any:
+    def predict(self, row: Row) -> Score:
         return forward(self, self.parameters, row)
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
         s, top = self.state[0], self.layers[len(self.layers) - 1]
         forward(self, self.parameters, row)
         slopes = part(self.scratch.slopes, top.place, top.stride)
@@ -210,7 +228,7 @@ class Network(NamedTuple):
                 _apply_change(self, is_sparse(row))
             s.steps, s.waiting = s.steps + 1, 0
 
-    def undo(self, saved: dict[str, np.ndarray]) -> None:
+    def undo(self, saved: Mapping[str, np.ndarray]) -> None:
         if self.state["waiting"][0]:  # a user's loss has raised within a batch
             for array in *self.scratch.change[:2], self.scratch.marks:
                 array.fill(0)
@@ -225,14 +243,14 @@ class Network(NamedTuple):
         return views
 
 
-def _lay_out(sizes: list[int]) -> tuple[np.ndarray, int, int]:
+def _lay_out(sizes: list[int]) -> tuple[Records[Layer], int, int]:
     """The table of layers, and the lengths of `rest` and of the units."""
-    table, start, place = np.zeros(len(sizes), _LAYER), 0, 0
+    table, start, place = np.zeros(len(sizes), Layer.dtype), 0, 0
     for n, (inputs, outputs) in enumerate(pairwise([0, *sizes])):
         stride = whole_lanes(outputs)
         table[n] = outputs, stride, start, place
         start, place = start + (1 + inputs) * stride, place + stride
-    return read_only(table), start, place
+    return cast(Records[Layer], read_only(table)), start, place
 
 
 class MLP(GradientLearner):
@@ -262,23 +280,23 @@ class MLP(GradientLearner):
         array([ True, False])
     """
 
-    _takes_scores = True
-
     def __init__(
         self,
         *,
-        loss: Any = "squared",
-        metric: Any = None,
-        hidden: Any = (32,),
+        loss: LossLike = "squared",
+        metric: LossLike | None = None,
+        hidden: int | Sequence[int] = (32,),
         activation: str = "relu",
         batch_size: int = 1,
         learning_rate: float | None = None,
         power: float = 0.5,
         l2: float = 0.0,
         seed: int = 0,
-        classes: Any = None,
+        classes: Classes = None,
     ) -> None:
-        super().__init__(learning_rate, power, True, loss=loss, metric=metric, classes=classes)
+        self.batch_size = whole_number("batch_size", batch_size)
+        traits = Traits(takes_classes=True, averageable=True, batch=self.batch_size)
+        super().__init__(traits, learning_rate, power, True, loss=loss, metric=metric, classes=classes)
         widths = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
         self.hidden = tuple(whole_number("each width in hidden", width) for width in widths)
         if not self.hidden:
@@ -286,29 +304,29 @@ class MLP(GradientLearner):
         if activation not in _ACTIVATIONS:
             raise ValueError(f'activation must be "relu" or "tanh"; got {activation!r}')
         self.activation, self.l2, self.seed = activation, number("l2", l2), whole_number("seed", seed, least=0)
-        self.batch_size = self._batch = whole_number("batch_size", batch_size)
 
     @property
     def layers_(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each layer, its weights (inputs by outputs) and its biases."""
-        model = self._model()
+        model = self._model().caught_up(self._build)
+        assert isinstance(model, Network)
         *hidden, (weights, biases) = model.each_layer(model.parameters)
         return [*((w.copy(), b.copy()) for w, b in hidden), (weights * self._sign, biases * self._sign)]
 
-    def _build(self, width: int) -> Any:
-        (classes,) = self._score_shape or (None,)
+    def _build(self, shape: Shape) -> LearnerKernel:
+        width, _, classes = shape
         sizes = [*self.hidden, classes or 1]
         layers, parameters, units = _lay_out(sizes)
-        waiting = width if self._batch > 1 else 1
+        waiting = width if self.batch_size > 1 else 1
         change = Parameters(make_layer(waiting, sizes[0]), padded(parameters))
         marks, features = np.zeros(waiting, bool), np.zeros(waiting, np.int64)
         scratch = Scratch(change, marks, features, padded(units), padded(units), np.zeros(len(sizes)))
 
         # Rows point different ways, so a mean of more allows a longer step, until their common direction limits it.
-        overlap = max(self._batch**-0.6, 1 / 8)
-        settings = self._schedule, overlap, self.l2, self.activation == "tanh", self._batch, classes, layers
+        overlap = max(self.batch_size**-0.6, 1 / 8)
+        settings = self._schedule, overlap, self.l2, self.activation == "tanh", self.batch_size, classes, layers
         learnt = Parameters(make_layer(width, sizes[0]), padded(parameters), self.l2 > 0)
-        network = Network(*settings, np.zeros(1, _STATE), np.zeros(len(sizes)), learnt, scratch)
+        network = Network(*settings, NetworkState.new(), np.zeros(len(sizes)), learnt, scratch)
 
         rng = np.random.default_rng(self.seed)
         # The first layer starts small, since with many features its random weights take long to unlearn.

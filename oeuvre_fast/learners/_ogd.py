@@ -1,180 +1,113 @@
 """`OGD`: online gradient descent."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, positive_or_none, state_of
-from oeuvre_fast._jit.access import load, load_whole, store_whole
+from oeuvre_fast._core.arguments import number, positive_or_none
+from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, padded, sqrt, total
-from oeuvre_fast._jit.pointers import boolean, part, signed
-from oeuvre_fast.kernels._feed import LARGEST, TILE
-from oeuvre_fast.kernels._loop import Samples, Tile, is_sound, predict, slope, weight_at
-from oeuvre_fast.kernels._rows import add_row, dot, fetch_ahead, gather, length, row_at, squared_norm
+from oeuvre_fast._jit.lanes import (
+    Lanes,
+    fma,
+    padded,
+)
+from oeuvre_fast._jit.rows import Row, gather
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
+from oeuvre_fast.kernels._rows import add_row, dot, fetch_features, squared_norm
 from oeuvre_fast.kernels._sweep import sweep
-from oeuvre_fast.learners._scale import fold, unfold
-from oeuvre_fast.learners._schedule import GradientLearner, Schedule, damping, step_size
+from oeuvre_fast.learners._base import Classes
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.learners._softmax import softmax_descent
-
-_GROUP_VALUES = 1024  # rows are planned and then learnt in groups that stay in the first-level cache
-
-# The weights are scale * vector, so that L2 and the projection cost a sparse row nothing.
-_STATE = state_of("steps", "size_sum", "scale", "bias", "norm2", "folds", "held_score")
+from oeuvre_fast.learners._weights import ScaledWeights, constrain, fold, is_constrained, scaled_weights
+from oeuvre_fast.losses import LossLike
 
 
-@inline
-def _rates(k: Any, t: Any, size_sum: Any, size: Any, weight: Any) -> tuple[Any, Any]:
-    """The step size, and the multiple of the loss's slope to move by, for one row or for lanes of rows."""
-    step = step_size(k.schedule, t, size_sum)
-    return step, -step * weight * damping(k.schedule, step, weight * (size + k.intercept))
+class DescentState(Progress):
+    bias: float
+    held_score: float  # of the last row, as the one-pass path found it
 
 
 @inline
-def _constrain(k: Any, old_bias: float, bias: float, move: float, score: float, step: float, size: float) -> Any:
-    """Apply L2 and the projection to a move along a row. Return the bias, and the multiple of the row to add."""
-    s, decay = k.state[0], max(1 - step * k.l2, 1e-30)
-    s.scale *= decay
-    multiple = move * (1 / s.scale)
-    if k.radius < np.inf:
-        s.norm2 = max(0.0, decay * decay * s.norm2 + move * (2 * decay * (score - old_bias) + move * size))
-        whole = s.norm2 + bias * bias
-        if whole > k.radius * k.radius:
-            pull = k.radius / sqrt(whole)
-            s.scale, bias, s.norm2 = s.scale * pull, bias * pull, s.norm2 * pull * pull
-    return bias, multiple
+def descend(k: "GradientDescent", score: float, norm: float, y: float, weight: float, loss: LossKernel) -> float:
+    """w <- project((1 - step l2) w - step gradient), for a row with this score and squared norm.
 
-
-@inline
-def _fold(k: Any) -> None:
+    It does all but add the row to the weights' values, and returns the multiple of the row to add.
+    """
     s = k.state[0]
-    s.scale = fold(k.vector, s.scale, s)
+    step, row_step = next_step(k.schedule, s, norm + k.intercept, weight)
+    move = -row_step * weight * slope(loss, score, y)
+    bias = fma(move, k.intercept, s.bias)
+    if is_constrained(k.weights):
+        move, shrinkage = constrain(k.weights, step, move, score - s.bias, norm, bias * bias)
+        bias *= shrinkage
+    s.bias = bias
+    return move
 
 
 @inline
-def _plan(k: Any, samples: Samples, first: int, count: int) -> None:
-    """Work out the rates of `count` rows from `first` on, which do not depend on the weights."""
-    s, sizes, sums = k.state[0], k.scratch_sizes, k.scratch_steps
-    if k.schedule.adaptive or k.radius < np.inf:
-        size_sum = s.size_sum
-        for n in range(count):
-            size = squared_norm(row_at(samples.rows, first + n))
-            size_sum += weight_at(samples, first + n) * (size + k.intercept)
-            sizes[np.uint64(n)], sums[np.uint64(n)] = size, size_sum
-        s.size_sum = size_sum
-    for n in range(0, count, WIDTH):
-        weight = load(samples.weight, first + n) if len(samples.weight) else lanes(1.0)
-        t = lane_numbers() + (s.steps + n + 1)
-        step, rate = _rates(k, t, load_whole(sums, n), load_whole(sizes, n), weight)
-        store_whole(k.scratch_steps, n, step)
-        store_whole(k.scratch_rates, n, rate)
-    s.steps += count
-
-
-@inline
-def _run(k: Any, samples: Samples, first: int, loss: Any, current: Any, previous: Any, constrained: bool) -> Any:
-    """For each planned row, learn it and score the next. Return lanes that add up the scored rows' squares."""
-    s, y, squares = k.state[0], part(samples.y, first, len(current)), lanes(0.0)
-    score, bias, last = s.held_score, s.bias, row_at(samples.rows, first)
-    for n in range(np.uint64(len(current))):
-        row, old_bias = row_at(samples.rows, first + signed(n) + 1), bias
-        fetch_ahead(k.vector, row_at(samples.rows, min(first + signed(n) + 2, len(samples.y) - 1)))
-        move = k.scratch_rates[n] * slope(loss, score, y[n])
-        bias = fma(move, k.intercept, bias)
-        old_scale = scale = 1.0
-        if constrained:
-            old_scale = s.scale
-            bias, move = _constrain(k, old_bias, bias, move, score, k.scratch_steps[n], k.scratch_sizes[n])
-            scale = s.scale
-        before, after, squares = sweep(k.vector, last, move, row, squares)
-        previous[n], score, last = fma(old_scale, before, old_bias), fma(scale, after, bias), row
-        current[n] = score
-        if constrained:
-            _fold(k)
-    s.held_score, s.bias = score, bias
-    return squares
+def score_from(k: "GradientDescent", product: float) -> float:
+    """A row's score, from its product with the weights' values."""
+    return fma(k.weights.state[0].scale, product, k.state[0].bias)
 
 
 class GradientDescent(NamedTuple):
     schedule: Schedule
-    l2: float
-    radius: float
     intercept: float  # the intercept's feature: 1 or 0
-    state: np.ndarray
-    vector: np.ndarray
-    scratch_sizes: np.ndarray
-    scratch_steps: np.ndarray
-    scratch_rates: np.ndarray
+    state: Records[DescentState]
+    weights: ScaledWeights
 
-    def predict(self, row: Any) -> float:
-        s = self.state[0]
-        return fma(s.scale, dot(self.vector, row), s.bias)
+    def predict(self, row: Row) -> float:
+        return score_from(self, dot(self.weights.values, row))
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
-        s, score, size = self.state[0], predict(self, row), squared_norm(row)
-        s.steps += 1
-        s.size_sum += weight * (size + self.intercept)
-        step, rate = _rates(self, s.steps, s.size_sum, size, weight)
-        move = rate * slope(loss, score, y)
-        s.bias, move = _constrain(self, s.bias, fma(move, self.intercept, s.bias), move, score, step, size)
-        add_row(self.vector, row, move)
-        _fold(self)
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
+        add_row(self.weights.values, row, descend(self, predict(self, row), squared_norm(row), y, weight, loss))
+        fold(self.weights)
 
-    def score_tile(self, samples: Samples, first: int, size: int, loss: Any, metric: Any, tile: Tile) -> None:
-        """The same as predict, learn and predict again, in one pass over each row."""
-        squares, done = lanes(0.0), 0
-        if first == 0:  # the stream's first row, with nothing to learn before it
-            tile.current[0] = tile.previous[0] = self.state[0].held_score
-            squares, done = lanes(np.inf), 1
-        group = max(1, _GROUP_VALUES // max(1, length(row_at(samples.rows, first))))
-        while done < size:
-            count, learnt = min(group, size - done), first + done - 1
-            current, previous = part(tile.current, done, count), part(tile.previous, done, count)
-            _plan(self, samples, learnt, count)
-            # Two calls, so that the plain case is compiled free of the other's bookkeeping.
-            if self.l2 or self.radius < np.inf:
-                squares += _run(self, samples, learnt, loss, current, previous, boolean(True))
-            else:
-                squares += _run(self, samples, learnt, loss, current, previous, boolean(False))
-            done += count
-        if not total(squares) <= LARGEST**2:
-            for n in range(size):
-                if not is_sound(row_at(samples.rows, first + n)):
-                    tile.current[n] = np.nan
+    # The fast path
 
-    def weights_at(self, row: Any, k: int) -> Any:
-        return self.state[0].scale * gather(self.vector, row, k)
+    def expect(self, row: Row) -> None:
+        fetch_features(self.weights.values, row)
+
+    def resume(self, last: Row) -> float:
+        return self.state[0].held_score
+
+    def learn_and_score(
+        self, last: Row, score: float, norm: float, y: float, weight: float, loss: LossKernel, row: Row
+    ) -> tuple[float, float, float]:
+        s, scaling = self.state[0], self.weights.state[0]
+        old_scale, old_bias = scaling.scale, s.bias
+        multiple = descend(self, score, norm, y, weight, loss)
+        scale, bias = scaling.scale, s.bias
+        before, after, norm = sweep(self.weights.values, last, multiple, row)
+        s.held_score = score = fma(scale, after, bias)
+        fold(self.weights)
+        return fma(old_scale, before, old_bias), score, norm
+
+    # For `Averaged`, and `coef_`
+
+    def weights_at(self, row: Row, k: int) -> Lanes:
+        return self.weights.state[0].scale * gather(self.weights.values, row, k)
 
     def intercepts(self) -> float:
         return self.state[0].bias
 
     def shrinkage(self) -> tuple[float, float]:
-        return self.state[0].scale, self.state[0].folds
-
-    def per_feature(self) -> tuple[str, ...]:
-        return ("vector",)
-
-    def undo(self, saved: dict[str, np.ndarray]) -> None:
-        unfold(self.vector, self.state, saved["state"])
+        return self.weights.state[0].scale, self.weights.state[0].folds
 
     def coefficients(self) -> tuple[np.ndarray, float]:
-        return self.state["scale"][0] * self.vector, self.state["bias"][0]
+        return self.weights.array(), self.state["bias"][0]
 
 
-def gradient_descent(learner: Any, width: int, l2: float = 0.0) -> Any:
-    if learner._score_shape:
-        return softmax_descent(learner, width, l2)
-    state = np.zeros(1, _STATE)
-    state["scale"] = 1.0
-    radius = learner.radius or np.inf
+def gradient_descent(
+    shape: Shape, schedule: Schedule, l2: float, radius: float | None, intercept: bool
+) -> LearnerKernel:
+    if shape.classes:
+        return softmax_descent(shape, schedule, l2, radius, intercept)
     return GradientDescent(
-        learner._schedule,
-        l2,
-        radius,
-        float(learner.fit_intercept),
-        state,
-        padded(width),
-        *(padded(TILE) for _ in range(3)),
+        schedule, float(intercept), DescentState.new(), scaled_weights(padded(shape.width), l2, radius)
     )
 
 
@@ -205,23 +138,22 @@ class OGD(GradientLearner):
     See Zinkevich (2003).
     """
 
-    _takes_scores = True
-
     def __init__(
         self,
         *,
-        loss: Any = "squared",
-        metric: Any = None,
+        loss: LossLike = "squared",
+        metric: LossLike | None = None,
         learning_rate: float | None = None,
         power: float = 0.5,
         l2: float = 0.0,
         radius: float | None = None,
         fit_intercept: bool = True,
-        classes: Any = None,
+        classes: Classes = None,
     ) -> None:
-        super().__init__(learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
+        traits = Traits(takes_classes=True, averageable=True)
+        super().__init__(traits, learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
         self.l2 = number("l2", l2)
         self.radius = positive_or_none("radius", radius)
 
-    def _build(self, width: int) -> Any:
-        return gradient_descent(self, width, self.l2)
+    def _build(self, shape: Shape) -> LearnerKernel:
+        return gradient_descent(shape, self._schedule, self.l2, self.radius, self.fit_intercept)

@@ -1,24 +1,49 @@
 """`OMD`: online mirror descent, with the Euclidean or the entropic mirror map."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import positive_or_none, state_of
+from oeuvre_fast._core.arguments import positive_or_none
+from oeuvre_fast._core.records import Records
+from oeuvre_fast._jit.access import load, load_whole, store_whole
+from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, padded, total
-from oeuvre_fast.kernels._loop import predict, slope
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    Real,
+    fma,
+    lane_numbers,
+    lanes,
+    maximum,
+    padded,
+    where,
+)
+from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._maths import exp
-from oeuvre_fast.kernels._rows import entries, gather, length, scatter, squared_norm
+from oeuvre_fast.kernels._rows import read_ahead, squared_norm
+from oeuvre_fast.learners._base import Classes
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import gradient_descent
-from oeuvre_fast.learners._schedule import GradientLearner, Schedule, damping, step_size
+from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
+from oeuvre_fast.losses import LossLike
 
-# `mass` is the sum that normalises the weights, with each exponent less `shift`. A row updates only its own terms.
-_STATE = state_of("steps", "size_sum", "bias", "shift", "mass", "fresh_mass")
+_LEAST_RADIUS = 10  # by default, so that a model of few features can still have large weights
+_MASS_DRIFT = 16  # the factor by which the mass may change before rounding or overflow could matter
+
+
+class EntropicState(Progress):
+    bias: float
+    shift: float  # taken from each exponent
+    mass: float  # the sum that normalises the weights. A sparse row updates only its own terms
+    fresh_mass: float  # what that was when it was last summed afresh
 
 
 @inline
-def _terms(k: Any, theta: Any) -> tuple[Any, Any]:
+def _terms(k: "ExponentiatedGradient", theta: Real) -> tuple[Real, Real]:
     """A feature's weight before normalising, and its part of the mass."""
     shift = k.state[0].shift
     up, down = exp(theta - shift), k.signed * exp(-theta - shift)
@@ -26,14 +51,33 @@ def _terms(k: Any, theta: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _sum_afresh(k: Any) -> None:
+def _score_from(k: "ExponentiatedGradient", products: Lanes) -> float:
+    return fma(k.radius / k.state[0].mass, total(products), k.state[0].bias)
+
+
+@inline
+def _descend(k: "ExponentiatedGradient", score: float, norm: float, y: float, weight: float, loss: LossKernel) -> float:
+    """Update the intercept, and return the multiple of the row to add to theta."""
     s = k.state[0]
+    move = -next_step(k.schedule, s, norm + k.intercept, weight)[1] * weight * slope(loss, score, y)
+    s.bias += move * k.intercept
+    # By default the weights start out at the pace of gradient descent.
+    return move * (k.width / k.radius) if k.schedule.adaptive else move
+
+
+@inline
+def _renormalise(k: "ExponentiatedGradient") -> bool:
+    """If the mass has drifted, choose another shift and sum it afresh. Return whether it had."""
+    s = k.state[0]
+    if s.fresh_mass / _MASS_DRIFT < s.mass < _MASS_DRIFT * s.fresh_mass:
+        return False
     s.shift, s.mass = -np.inf, 0.0
     for j in range(k.width):
-        s.shift = max(s.shift, abs(k.theta[j]) if k.signed else k.theta[j])
+        s.shift = maximum(s.shift, abs(k.theta[j]) if k.signed else k.theta[j])
     for j in range(k.width):
         s.mass += _terms(k, k.theta[j])[1]
     s.fresh_mass = s.mass
+    return True
 
 
 class ExponentiatedGradient(NamedTuple):
@@ -42,36 +86,27 @@ class ExponentiatedGradient(NamedTuple):
     signed: float
     intercept: float
     width: int
-    state: np.ndarray
+    state: Records[EntropicState]
     theta: np.ndarray
+    scratch_terms: np.ndarray  # for the fast path
 
-    def predict(self, row: Any) -> float:
-        result = lanes(0.0)
+    def predict(self, row: Row) -> float:
+        products = lanes(0.0)
         for k in range(0, length(row), WIDTH):
-            result = fma(_terms(self, gather(self.theta, row, k))[0], entries(row, k), result)
-        return self.radius * total(result) / self.state[0].mass + self.state[0].bias
+            products = fma(_terms(self, gather(self.theta, row, k))[0], entries(row, k), products)
+        return _score_from(self, products)
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
-        s, size = self.state[0], weight * (squared_norm(row) + self.intercept)
-        s.steps += 1
-        s.size_sum += size
-        step = step_size(self.schedule, s.steps, s.size_sum)
-        move = -step * weight * damping(self.schedule, step, size) * slope(loss, predict(self, row), y)
-        s.bias += move * self.intercept
-        if self.schedule.adaptive:
-            move *= self.width / self.radius  # so that the weights start out at the pace of gradient descent
-        change = lanes(0.0)
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
+        move, change = _descend(self, predict(self, row), squared_norm(row), y, weight, loss), lanes(0.0)
         for k in range(0, length(row), WIDTH):
             old = gather(self.theta, row, k)
             new = fma(move, entries(row, k), old)
             scatter(self.theta, row, k, new)
             change += _terms(self, new)[1] - _terms(self, old)[1]
-        s.mass += total(change)
-        # Before rounding or overflow can matter, start the sum again.
-        if not s.fresh_mass / 16 < s.mass < 16 * s.fresh_mass:
-            _sum_afresh(self)
+        self.state[0].mass += total(change)
+        _renormalise(self)
 
-    def weights_at(self, row: Any, k: int) -> Any:
+    def weights_at(self, row: Row, k: int) -> Lanes:
         return self.radius / self.state[0].mass * _terms(self, gather(self.theta, row, k))[0]
 
     def intercepts(self) -> float:
@@ -84,6 +119,43 @@ class ExponentiatedGradient(NamedTuple):
         s, theta = self.state[0], self.theta[: self.width]
         terms = np.exp(theta - s["shift"]) - (np.exp(-theta - s["shift"]) if self.signed else 0)
         return self.radius * terms / s["mass"], s["bias"]
+
+
+@inline
+def _score_afresh(k: ExponentiatedGradient, row: np.ndarray) -> float:
+    """`predict`, which also keeps the weights that it works out."""
+    products = lanes(0.0)
+    for j in range(0, len(row), WIDTH):
+        terms = _terms(k, load_whole(k.theta, j))[0]
+        store_whole(k.scratch_terms, j, terms)
+        products = fma(terms, load(row, j), products)
+    return _score_from(k, products)
+
+
+class DenseExponentiatedGradient(ExponentiatedGradient):
+    """The fast path, for dense rows: each weight is worked out once a step, and not five times."""
+
+    def resume(self, last: np.ndarray) -> float:
+        return _score_afresh(self, last)
+
+    def learn_and_score(
+        self, last: np.ndarray, score: float, norm: float, y: float, weight: float, loss: LossKernel, row: np.ndarray
+    ) -> tuple[float, float, float]:
+        before = after = mass = squares = lanes(0.0)
+        for j in range(0, len(row), WIDTH):
+            read_ahead(row, j)
+            x = load(row, j)
+            before, squares = fma(load_whole(self.scratch_terms, j), x, before), fma(x, x, squares)
+        previous = _score_from(self, before)
+        move = _descend(self, score, norm, y, weight, loss)
+        for j in range(0, len(row), WIDTH):
+            theta = fma(move, load(last, j), load_whole(self.theta, j))
+            terms, masses = _terms(self, theta)
+            store_whole(self.theta, j, theta)
+            store_whole(self.scratch_terms, j, terms)
+            after, mass = fma(terms, load(row, j), after), mass + where(lane_numbers() < len(row) - j, masses, 0.0)
+        self.state[0].mass = total(mass)
+        return previous, _score_afresh(self, row) if _renormalise(self) else _score_from(self, after), total(squares)
 
 
 class OMD(GradientLearner):
@@ -106,29 +178,31 @@ class OMD(GradientLearner):
     def __init__(
         self,
         *,
-        loss: Any = "squared",
-        metric: Any = None,
+        loss: LossLike = "squared",
+        metric: LossLike | None = None,
         mirror: str = "euclidean",
         learning_rate: float | None = None,
         power: float = 0.5,
         radius: float | None = None,
         signed: bool = True,
         fit_intercept: bool = True,
-        classes: Any = None,
+        classes: Classes = None,
     ) -> None:
-        self._symmetric, self._takes_scores = bool(signed), mirror != "entropic"
-        super().__init__(learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
+        traits = Traits(takes_classes=mirror != "entropic", averageable=True, symmetric=bool(signed))
+        super().__init__(traits, learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
         if mirror not in ("euclidean", "entropic"):
             raise ValueError(f'mirror must be "euclidean" or "entropic"; got {mirror!r}')
         if mirror == "euclidean" and not signed:
             raise ValueError('signed=False needs mirror="entropic"')
         self.mirror, self.signed, self.radius = mirror, bool(signed), positive_or_none("radius", radius)
 
-    def _build(self, width: int) -> Any:
+    def _build(self, shape: Shape) -> LearnerKernel:
         if self.mirror == "euclidean":
-            return gradient_descent(self, width)
-        state = np.zeros(1, _STATE)
-        state["mass"] = state["fresh_mass"] = width * (1 + self.signed)
-        radius = self.radius or float(max(10, width) if self.signed else 1)
-        flags = float(self.signed), float(self.fit_intercept)
-        return ExponentiatedGradient(self._schedule, radius, *flags, width, state, padded(width))
+            return gradient_descent(shape, self._schedule, 0.0, self.radius, self.fit_intercept)
+        width, mass = shape.width, shape.width * (1 + self.signed)
+        radius = self.radius or float(max(_LEAST_RADIUS, width) if self.signed else 1)
+        settings = self._schedule, radius, float(self.signed), float(self.fit_intercept), width
+        state = EntropicState.new(mass=mass, fresh_mass=mass)
+        if shape.sparse:
+            return ExponentiatedGradient(*settings, state, padded(width), padded(0))
+        return DenseExponentiatedGradient(*settings, state, padded(width), padded(width))

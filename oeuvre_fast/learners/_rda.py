@@ -1,18 +1,37 @@
 """`RDA`: regularised dual averaging. Its kernel also serves `FTRL` with one rate for all features."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, padded, total
-from oeuvre_fast.kernels._loop import predict, slope
-from oeuvre_fast.kernels._maths import shrink
-from oeuvre_fast.kernels._rows import add_row, entries, gather, length, squared_norm
-from oeuvre_fast.learners._schedule import GradientLearner, Schedule, damping, step_size
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.records import Records
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lanes,
+    padded,
+)
+from oeuvre_fast._jit.rows import Row, entries, gather, length
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
+from oeuvre_fast.kernels._maths import soft_threshold
+from oeuvre_fast.kernels._rows import add_row, squared_norm
+from oeuvre_fast.learners._base import Classes
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._lagged import Shape
+from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
+from oeuvre_fast.losses import LossLike
 
-# The weights are factor * shrink(descent, threshold), worked out only for the features of the row at hand.
-_STATE = state_of("steps", "size_sum", "factor", "threshold", "bias_descent", "bias")
+
+class DualState(Progress):
+    """The weights are factor * soft_threshold(descent, threshold), worked out only for the row at hand."""
+
+    factor: float
+    threshold: float
+    bias_descent: float
+    bias: float
 
 
 class DualAveraging(NamedTuple):
@@ -21,28 +40,26 @@ class DualAveraging(NamedTuple):
     l2: float
     per_step: bool  # whether the penalties are paid at every step, or once
     intercept: float
-    state: np.ndarray
+    state: Records[DualState]
     descent: np.ndarray  # minus the sum of the gradients
 
-    def predict(self, row: Any) -> float:
+    def predict(self, row: Row) -> float:
         s, result = self.state[0], lanes(0.0)
         for k in range(0, length(row), WIDTH):
-            result = fma(shrink(gather(self.descent, row, k), s.threshold), entries(row, k), result)
+            result = fma(soft_threshold(gather(self.descent, row, k), s.threshold), entries(row, k), result)
         return fma(s.factor, total(result), s.bias)
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
-        s, size = self.state[0], weight * (squared_norm(row) + self.intercept)
-        s.steps += 1
-        s.size_sum += size
-        step = step_size(self.schedule, s.steps, s.size_sum)
-        move = -weight * damping(self.schedule, step, size) * slope(loss, predict(self, row), y)
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
+        s = self.state[0]
+        step, row_step = next_step(self.schedule, s, squared_norm(row) + self.intercept, weight)
+        move = -weight * (row_step / step if row_step < step else 1.0) * slope(loss, predict(self, row), y)
         add_row(self.descent, row, move)
         s.bias_descent += move * self.intercept
         times = s.steps if self.per_step else 1.0
         s.factor, s.threshold, s.bias = step / (1 + step * times * self.l2), times * self.l1, step * s.bias_descent
 
-    def weights_at(self, row: Any, k: int) -> Any:
-        return self.state[0].factor * shrink(gather(self.descent, row, k), self.state[0].threshold)
+    def weights_at(self, row: Row, k: int) -> Lanes:
+        return self.state[0].factor * soft_threshold(gather(self.descent, row, k), self.state[0].threshold)
 
     def intercepts(self) -> float:
         return self.state[0].bias
@@ -53,11 +70,6 @@ class DualAveraging(NamedTuple):
     def coefficients(self) -> tuple[np.ndarray, float]:
         s = self.state[0]
         return s["factor"] * (self.descent - self.descent.clip(-s["threshold"], s["threshold"])), s["bias"]
-
-
-def dual_averaging(learner: Any, width: int, per_step: bool) -> DualAveraging:
-    settings = learner._schedule, learner.l1, learner.l2, per_step, float(learner.fit_intercept)
-    return DualAveraging(*settings, np.zeros(1, _STATE), padded(width))
 
 
 class RDA(GradientLearner):
@@ -75,16 +87,19 @@ class RDA(GradientLearner):
     def __init__(
         self,
         *,
-        loss: Any = "squared",
-        metric: Any = None,
+        loss: LossLike = "squared",
+        metric: LossLike | None = None,
         learning_rate: float | None = None,
         l1: float = 0.0,
         l2: float = 0.0,
         fit_intercept: bool = True,
-        classes: Any = None,
+        classes: Classes = None,
     ) -> None:
-        super().__init__(learning_rate, 0.5, fit_intercept, loss=loss, metric=metric, classes=classes)
+        super().__init__(
+            Traits(averageable=True), learning_rate, 0.5, fit_intercept, loss=loss, metric=metric, classes=classes
+        )
         self.l1, self.l2 = number("l1", l1), number("l2", l2)
 
-    def _build(self, width: int) -> Any:
-        return dual_averaging(self, width, per_step=True)
+    def _build(self, shape: Shape) -> LearnerKernel:
+        intercept, sums = float(self.fit_intercept), padded(shape.width)
+        return DualAveraging(self._schedule, self.l1, self.l2, True, intercept, DualState.new(), sums)

@@ -1,12 +1,17 @@
 """Step sizes for the gradient learners."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from oeuvre_fast._core.component import number
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import fma, maximum, sqrt, to_the, where
+from oeuvre_fast._jit.lanes import fma, minimum, sqrt, to_the, where
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._base import Classes, Learner
+from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.losses import LossLike
+
+_LEAST_NORMS = 1e-150  # rows so short count as none at all, since the square of this sum would underflow
 
 
 class Schedule(NamedTuple):
@@ -21,39 +26,66 @@ class Schedule(NamedTuple):
     adaptive: bool
 
 
+class Progress(Record):
+    """What a schedule needs to know of the rows so far. A gradient learner's state extends it."""
+
+    steps: float
+    squared_norms: float  # their weighted sum, with 1 for the intercept in each
+
+
 @inline
-def step_size(schedule: Schedule, t: Any, size_sum: Any) -> Any:
-    """The step at time t, where `size_sum` adds up the squared norms of rows 1 to t, the intercept's 1 included."""
+def decay(t: float, power: float) -> float:
+    """t**power, without a call of the C library for the usual powers."""
+    return sqrt(t) if power == 0.5 else 1.0 if power == 0 else t if power == 1 else to_the(t, power)
+
+
+@inline
+def _adaptive_step(schedule: Schedule, t: float, squared_norms: float) -> float:
     rate, power = schedule.rate, schedule.power
-    if not schedule.adaptive:
-        if power == 0:
-            return 0.0 * t + rate
-        return rate / (sqrt(t) if power == 0.5 else t if power == 1 else to_the(t, power))
     if power == 0.5:
-        below = sqrt(size_sum * fma(t, t, size_sum))
+        below = sqrt(squared_norms * fma(t, t, squared_norms))
     else:
-        below = size_sum * to_the(1.0 + t * t / size_sum, power) if power else size_sum
-    return where(size_sum > 1e-150, rate * t / below, 0.0)
+        below = squared_norms * to_the(1.0 + t * t / squared_norms, power) if power else squared_norms
+    return where(squared_norms > _LEAST_NORMS, rate * t / below, 0.0)
 
 
 @inline
-def damping(schedule: Schedule, step: Any, size: Any) -> Any:
-    """What an adaptive schedule keeps of a gradient, so that an unusually long or heavy row does not overshoot."""
-    limit = 2 * schedule.rate
-    return limit / maximum(step * size, limit) if schedule.adaptive else 0.0 * step + 1.0
+def next_step(schedule: Schedule, progress: Progress, squared_norm: float, weight: float) -> tuple[float, float]:
+    """Count a row, whose squared norm takes in the intercept. Return the step size, and the step to take for this row.
+
+    An adaptive schedule shortens the step for an unusually long or heavy row, so that it does not overshoot.
+    """
+    progress.steps = t = progress.steps + 1
+    if not schedule.adaptive:
+        step = schedule.rate / decay(t, schedule.power)
+        return step, step
+    progress.squared_norms = squared_norms = progress.squared_norms + weight * squared_norm
+    step = _adaptive_step(schedule, t, squared_norms)
+    return step, minimum(step, 2 * schedule.rate / (weight * squared_norm))
 
 
 class GradientLearner(Learner):
     """A learner with `learning_rate`, `power` and `fit_intercept`."""
 
-    def __init__(self, learning_rate: float | None, power: float, fit_intercept: bool, **task: Any) -> None:
-        super().__init__(**task)
-        if not hasattr(self._loss._kernel, "slope"):
-            raise ValueError(f"{self._loss.name} has no gradient to train on; pass it as metric= beside another loss")
+    def __init__(
+        self,
+        traits: Traits,
+        learning_rate: float | None,
+        power: float,
+        fit_intercept: bool,
+        *,
+        loss: LossLike,
+        metric: LossLike | None,
+        classes: Classes,
+    ) -> None:
+        super().__init__(traits, loss=loss, metric=metric, classes=classes)
+        objective = self._engine.loss
+        if not hasattr(objective.kernel, "slope"):
+            raise ValueError(f"{objective.name} has no gradient to train on; pass it as metric= beside another loss")
         self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
         self.power = number("power", power, most=1)
         self.fit_intercept = bool(fit_intercept)
-        rate = self._loss._step if self.learning_rate is None else self.learning_rate
+        rate = objective.step if self.learning_rate is None else self.learning_rate
         self._schedule = Schedule(rate, self.power, self.learning_rate is None)
 
     @property

@@ -1,86 +1,142 @@
 """The kernel of `OGD` for several classes: a weight for each feature and class."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
-from oeuvre_fast._jit.access import load_whole
-from oeuvre_fast._jit.lanes import padded, sqrt
-from oeuvre_fast._jit.pointers import part
-from oeuvre_fast.kernels._loop import Scores, predict, slope
-from oeuvre_fast.kernels._rows import add_row, dot, squared_norm
+from oeuvre_fast._core.records import Records
+from oeuvre_fast._jit.access import load, load_whole, store_whole
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lanes,
+    padded,
+)
+from oeuvre_fast._jit.pointers import part, unsigned
+from oeuvre_fast._jit.rows import Row
+from oeuvre_fast.kernels._contracts import LossKernel, Scores, predict, slope
+from oeuvre_fast.kernels._rows import add_row, dot, read_ahead, squared_norm
+from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import add_outer, apply_layer, make_layer
-from oeuvre_fast.learners._scale import fold, unfold
-from oeuvre_fast.learners._schedule import Schedule, damping, step_size
+from oeuvre_fast.learners._schedule import Progress, Schedule, next_step
+from oeuvre_fast.learners._weights import ScaledWeights, constrain, fold, is_constrained, scaled_weights
 
-# The weights are scale * layer, and `norm2` is their squared norm.
-_STATE = state_of("steps", "size_sum", "scale", "norm2", "folds")
+
+@inline
+def _descend(k: "SoftmaxDescent", norm: float, y: float, weight: float, loss: LossKernel) -> float:
+    """W <- project((1 - step l2) W - step outer(row, slopes)), for the row whose scores are in the scratch.
+
+    The scores become the slopes. It does all but add to the weights' values, and returns the multiple to add.
+    """
+    slopes, products, in_ball = k.scratch_scores, k.scratch_previous, k.weights.radius < np.inf
+    if in_ball:
+        for c in range(0, len(slopes), WIDTH):
+            store_whole(products, c, load_whole(slopes, c) - load_whole(k.biases, c))
+    slope(loss, Scores(part(slopes, 0, k.classes)), y)
+    step, row_step = next_step(k.schedule, k.state[0], norm + k.intercept, weight)
+    move = -row_step * weight
+    add_row(k.biases, slopes, move * k.intercept)
+    if is_constrained(k.weights):
+        inner, size = (dot(products, slopes), norm * squared_norm(slopes)) if in_ball else (0.0, 0.0)
+        move, shrinkage = constrain(k.weights, step, move, inner, size, squared_norm(k.biases))
+        for c in range(0, len(slopes), WIDTH):
+            store_whole(k.biases, c, shrinkage * load_whole(k.biases, c))
+    return move
 
 
 class SoftmaxDescent(NamedTuple):
     schedule: Schedule
-    l2: float
-    radius: float
     intercept: float
     classes: int
-    state: np.ndarray
-    layer: np.ndarray
+    state: Records[Progress]
+    weights: ScaledWeights
     biases: np.ndarray
     scratch_scores: np.ndarray
-    scratch_products: np.ndarray
+    scratch_previous: np.ndarray
+    scratch_biases: np.ndarray
 
-    def predict(self, row: Any) -> Scores:
-        apply_layer(self.layer, self.state[0].scale, self.biases, row, self.scratch_scores)
+    def predict(self, row: Row) -> Scores:
+        apply_layer(self.weights.values, self.weights.state[0].scale, self.biases, row, self.scratch_scores)
         return Scores(part(self.scratch_scores, 0, self.classes))
 
-    def learn(self, row: Any, y: float, weight: float, loss: Any) -> None:
-        s, size, slopes = self.state[0], squared_norm(row), self.scratch_scores
-        scores = predict(self, row)
-        if self.radius < np.inf:
-            for c in range(self.classes):
-                self.scratch_products[c] = slopes[c] - self.biases[c]
-        slope(loss, scores, y)
+    def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
+        predict(self, row)
+        add_outer(self.weights.values, row, _descend(self, squared_norm(row), y, weight, loss), self.scratch_scores)
+        fold(self.weights)
 
-        s.steps += 1
-        s.size_sum += weight * (size + self.intercept)
-        step = step_size(self.schedule, s.steps, s.size_sum)
-        move = -step * weight * damping(self.schedule, step, weight * (size + self.intercept))
-        decay = max(1 - step * self.l2, 1e-30)
-        s.scale *= decay
-        add_outer(self.layer, row, move / s.scale, slopes)
-        add_row(self.biases, slopes, move * self.intercept)
-
-        if self.radius < np.inf:
-            change = 2 * decay * dot(self.scratch_products, slopes) + move * size * squared_norm(slopes)
-            s.norm2 = max(0.0, decay * decay * s.norm2 + move * change)
-            pull = min(1.0, self.radius / sqrt(s.norm2 + squared_norm(self.biases)))
-            s.scale, s.norm2 = s.scale * pull, s.norm2 * pull * pull
-            for c in range(self.classes):
-                self.biases[c] *= pull
-        s.scale = fold(part(self.layer, 0, self.layer.size), s.scale, s)
-
-    def weights_at(self, row: Any, k: int) -> Any:
-        return self.state[0].scale * load_whole(self.layer, k)
+    def weights_at(self, row: Row, k: int) -> Lanes:
+        return self.weights.state[0].scale * load_whole(self.weights.values, k)
 
     def intercepts(self) -> Scores:
         return Scores(self.biases)
 
     def shrinkage(self) -> tuple[float, float]:
-        return self.state[0].scale, self.state[0].folds
-
-    def per_feature(self) -> tuple[str, ...]:
-        return ("layer",)
-
-    def undo(self, saved: dict[str, np.ndarray]) -> None:
-        unfold(self.layer, self.state, saved["state"])
+        return self.weights.state[0].scale, self.weights.state[0].folds
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.state["scale"][0] * self.layer.T[: self.classes], self.biases[: self.classes]
+        return self.weights.array().T[: self.classes], self.biases[: self.classes]
 
 
-def softmax_descent(learner: Any, width: int, l2: float) -> SoftmaxDescent:
-    (classes,), state = learner._score_shape, np.zeros(1, _STATE)
-    state["scale"] = 1.0
-    settings = learner._schedule, l2, learner.radius or np.inf, float(learner.fit_intercept), classes
-    return SoftmaxDescent(*settings, state, make_layer(width, classes), *(padded(classes) for _ in range(3)))
+Pair = tuple[Lanes, Lanes]  # a row's products with the weights, before and after the update
+
+
+@inline
+def _sweep_feature(layer: np.ndarray, at: int, move: Lanes, last: float, x: float, sums: Pair) -> Pair:
+    old = load_whole(layer, at)
+    new = fma(last, move, old)
+    store_whole(layer, at, new)
+    return fma(x, old, sums[0]), fma(x, new, sums[1])
+
+
+@inline
+def _sweep(k: SoftmaxDescent, last: np.ndarray, multiple: float, old_scale: float, row: np.ndarray) -> None:
+    """Add multiple * outer(last, slopes) to the values, and leave the row's scores before and after in the scratch."""
+    layer, stride, scale = k.weights.values, len(k.biases), k.weights.state[0].scale
+    for c in range(0, stride, WIDTH):
+        move = multiple * load_whole(k.scratch_scores, c)
+        even = odd = lanes(0.0), lanes(0.0)  # two sums, so that each addition need not wait for the last
+        for j in range(0, len(row) - 1, 2):
+            even = _sweep_feature(layer, j * stride + c, move, last[unsigned(j)], row[unsigned(j)], even)
+            odd = _sweep_feature(layer, (j + 1) * stride + c, move, last[unsigned(j + 1)], row[unsigned(j + 1)], odd)
+        if len(row) % 2:
+            j = len(row) - 1
+            even = _sweep_feature(layer, j * stride + c, move, last[unsigned(j)], row[unsigned(j)], even)
+        store_whole(k.scratch_previous, c, fma(old_scale, even[0] + odd[0], load_whole(k.scratch_biases, c)))
+        store_whole(k.scratch_scores, c, fma(scale, even[1] + odd[1], load_whole(k.biases, c)))
+
+
+class DenseSoftmaxDescent(SoftmaxDescent):
+    """The fast path, for dense rows."""
+
+    def resume(self, last: np.ndarray) -> Scores:
+        for c in range(0, len(self.biases), WIDTH):
+            store_whole(self.scratch_scores, c, lanes(0.0))
+        _sweep(self, last, 0.0, 0.0, last)  # which rounds as it did when this row was new
+        return Scores(part(self.scratch_scores, 0, self.classes))
+
+    def learn_and_score(
+        self, last: np.ndarray, score: Scores, norm: float, y: float, weight: float, loss: LossKernel, row: np.ndarray
+    ) -> tuple[Scores, Scores, float]:
+        old_scale, squares = self.weights.state[0].scale, lanes(0.0)
+        for c in range(0, len(self.biases), WIDTH):
+            store_whole(self.scratch_biases, c, load_whole(self.biases, c))
+        multiple = _descend(self, norm, y, weight, loss)
+        for j in range(0, len(row), WIDTH):
+            read_ahead(row, j)
+            squares = fma(load(row, j), load(row, j), squares)
+        _sweep(self, last, multiple, old_scale, row)
+        fold(self.weights)
+        return Scores(part(self.scratch_previous, 0, self.classes)), score, total(squares)
+
+
+def softmax_descent(
+    shape: Shape, schedule: Schedule, l2: float, radius: float | None, intercept: bool
+) -> SoftmaxDescent:
+    width, sparse, classes = shape
+    assert classes
+    weights, vectors = scaled_weights(make_layer(width, classes), l2, radius), [padded(classes) for _ in range(4)]
+    kind = SoftmaxDescent if sparse else DenseSoftmaxDescent
+    return kind(schedule, float(intercept), classes, Progress.new(), weights, *vectors)

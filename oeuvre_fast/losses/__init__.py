@@ -1,16 +1,15 @@
 """Losses and metrics."""
 
-from oeuvre_fast.losses._losses import (
+from oeuvre_fast.losses._objective import (
     BINARY,
     MULTICLASS,
     NO_TARGET,
     REGRESSION,
     FunctionLoss,
     Huber,
-    Logistic,
     Loss,
-    NamedLoss,
-    Squared,
+    LossLike,
+    Objective,
     as_loss,
     as_metric,
 )
@@ -22,10 +21,9 @@ __all__ = [
     "REGRESSION",
     "FunctionLoss",
     "Huber",
-    "Logistic",
     "Loss",
-    "NamedLoss",
-    "Squared",
+    "LossLike",
+    "Objective",
     "as_loss",
     "as_metric",
 ]

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, lanes, maximum, minimum, total, where
+from oeuvre_fast._jit.lanes import WIDTH, lanes, maximum, minimum, where
 from oeuvre_fast.estimators._summaries import BLOCK, WINDOW, add_step, close_block, covering, drop_window, start_window
 
 BLOCK_STEPS = 32

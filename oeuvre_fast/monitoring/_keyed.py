@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component, copy_into
+from oeuvre_fast._core.component import Component
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.records import restore_array
 from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part, pointer
-from oeuvre_fast.estimators._base import CHUNK
-from oeuvre_fast.estimators._recorder import kernel_address
+from oeuvre_fast.estimators._recorder import CHUNK
 from oeuvre_fast.estimators._summaries import check_used
 from oeuvre_fast.kernels._feed import MAX_COLUMNS, TILE
 from oeuvre_fast.monitoring._alerts import Alert, AlertBook
@@ -78,10 +78,10 @@ class KeyedMonitor(Component):
         new = self._new = Monitor(limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
         self.limit, self.alpha, self.min_rise, self.warmup = new.limit, new.alpha, new.min_rise, new.warmup
         self.callback = callback
-        self._book = AlertBook()
+        self._engine, self._book = new._engine, AlertBook()
         self._slots: dict[Key, int] = {}
-        self._states = new._state[:0].copy()
-        self._latest = np.empty((0, new._column_count))
+        self._states = self._engine.state[:0].copy()
+        self._latest = np.empty((0, self._engine.columns))
         self._log, self._out = np.zeros(log_size(1)), np.empty((MAX_COLUMNS, TILE))
 
     def update(self, key: Key, current: float, previous: float | None = None) -> None:
@@ -164,14 +164,14 @@ class KeyedMonitor(Component):
     def _add(self, keys: list[Key]) -> None:
         used, size = len(self._slots), len(self._slots) + len(keys)
         if size > len(self._states):
-            states = np.repeat(self._new._state, max(size, 2 * used))
+            states = np.repeat(self._engine.state, max(size, 2 * used))
             latest = np.empty((len(states), self._latest.shape[1]))
             states[:used], latest[:used] = self._states[:used], self._latest[:used]
             self._states, self._latest = states, latest
         self._slots.update(zip(keys, itertools.count(used)))
 
     def _feed(self, slots: np.ndarray, current: np.ndarray, previous: np.ndarray) -> None:
-        kernel = kernel_address(self._new._kernel, self._states.dtype)
+        kernel = self._engine.address
         states = self._states.view(np.uint8).reshape(-1, self._states.itemsize)
         row, keys = 0, None
         while row < len(slots):
@@ -188,8 +188,8 @@ class KeyedMonitor(Component):
 
     def _set_state(self, state: dict[str, Any]) -> None:
         self._add(list(dict.fromkeys(state["keys"])))
-        copy_into("states", self._states, state["states"])
-        copy_into("latest", self._latest, state["latest"])
+        restore_array("states", self._states, state["states"])
+        restore_array("latest", self._latest, state["latest"])
         check_used(self._tests())
         self._book.set_state(state["alerts"])
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, state_of, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators import _blend_rule as blend_rule
 from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
-from oeuvre_fast.kernels._feed import LARGEST
 from oeuvre_fast.monitoring._alerts import Alert, AlertBook
 from oeuvre_fast.monitoring._detector import TEST, log_size, watch
 
@@ -44,7 +46,6 @@ class Monitor(BlendedOeuvre):
         [(1010, 0.6)]
     """
 
-    _needs_previous = False
     _buffer_size = 1
 
     def __init__(
@@ -67,7 +68,8 @@ class Monitor(BlendedOeuvre):
             raise TypeError(f"callback must be a function of one alert; got {callback!r}")
         self._book = AlertBook()
         self._log = np.zeros(log_size(1))
-        test = self._start(_update, _STATE)["test"]
+        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), columns=2, needs_previous=False))
+        test = self._engine.state[0]["test"]
         test["limit"] = math.nan if self.limit is None else self.limit
         test["goal"], test["scale"], test["warmup"] = 1 / self.alpha, self.min_rise, self.warmup
 
@@ -79,15 +81,15 @@ class Monitor(BlendedOeuvre):
     @property
     def alerting(self) -> bool:
         """Whether the last alert's episode is still going on."""
-        return bool(self._state["test"]["alerting"][0])
+        return bool(self._engine.state["test"]["alerting"][0])
 
-    def _before(self, steps: int) -> None:
+    def _before(self, steps: int, weighted: bool) -> None:
         if len(self._log) < log_size(steps):
             self._log = np.zeros(log_size(steps))
-        self._memory = self._log
+        self._engine.memory = self._log
 
     def _after(self) -> None:
-        self._memory = NOTHING
+        self._engine.memory = NOTHING
         if self._log[0]:
             self._book.collect(self._log)
         self._book.deliver(self.callback)
@@ -97,5 +99,5 @@ class Monitor(BlendedOeuvre):
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        check_used(self._state["test"])
+        check_used(self._engine.state["test"])
         self._book.set_state(state["alerts"])

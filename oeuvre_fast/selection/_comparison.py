@@ -11,22 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import smallest, total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    fma,
-    lane_numbers,
-    lanes,
-    maximum,
-    minimum,
-    smallest,
-    sqrt,
-    total,
-    where,
-    with_lane,
-)
+from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, maximum, minimum, sqrt, where, with_lane
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast.kernels._maths import exp
 

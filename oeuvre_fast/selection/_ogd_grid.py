@@ -4,25 +4,41 @@ Every sum is taken in the order of `kernels._sweep`, so a candidate ends with th
 That lets one leave the grid at any chunk, as it does to diverge.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from oeuvre_fast._inputs import samples as runs
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._inputs.rows import Samples, as_rows, copy_of, no_samples, to_state
 from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.compose import choose, inline, is_built_in
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, padded, totals, with_lane
+from oeuvre_fast._jit.across import totals
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.compose import choose, inline
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, padded, with_lane
 from oeuvre_fast._jit.pointers import part, prefetch
-from oeuvre_fast.kernels._feed import LARGEST, TILE
-from oeuvre_fast.kernels._loop import Samples, slope, value, weight_at
-from oeuvre_fast.kernels._rows import row_at
+from oeuvre_fast._jit.rows import row_at
+from oeuvre_fast.evaluation._training import Training
+from oeuvre_fast.kernels._contracts import slope
+from oeuvre_fast.kernels._feed import TILE
+from oeuvre_fast.kernels._rows import weight_at
+from oeuvre_fast.kernels._scoring import value
 from oeuvre_fast.learners._ogd import GradientDescent
-from oeuvre_fast.learners._schedule import Schedule, step_size
-from oeuvre_fast.losses import Logistic, Loss
+from oeuvre_fast.learners._schedule import decay
+from oeuvre_fast.learners._weights import is_constrained
+from oeuvre_fast.losses._one_score import Logistic
 from oeuvre_fast.selection._comparison import Losses
 
 _WIDEST, _TILE_VALUES = 4096, 1 << 14
+_FEWEST_MEMBERS = 3  # fewer are as quick one at a time
 _RATE, _BIAS, _SCORE, _SOUND, _VECTOR = range(5)  # a group's rows: the weight of feature j is in row _VECTOR + j
+
+
+class _Held(NamedTuple):
+    """The steps so far, and the target and weight of the last."""
+
+    steps: float
+    y: float
+    weight: float
 
 
 class _Models(NamedTuple):
@@ -82,24 +98,21 @@ def _choose_slopes(loss: Any, scores: Any, y: Any) -> Any:
     return _slopes if loss.instance_class is Logistic else lambda loss, scores, y: slope(loss, scores, y)
 
 
-def _train(models: _Models, samples: Samples, held: Any, loss: Any, metric: Any, losses: Losses) -> None:
-    """Score each row before and after learning the last. `held` is the steps so far, and the last target and weight."""
-    steps, size, tile = held[0], models.rows.shape[1], len(models.overlaps)
+def _train(models: _Models, samples: Samples, held: _Held, loss: Any, metric: Any, losses: Losses) -> None:
+    """Score each row before and after learning the last."""
+    steps, size, tile = held.steps, models.rows.shape[1], len(models.overlaps)
     for first in range(0, len(samples.y), tile):
         count = min(tile, len(samples.y) - first)
         rows_sound = _stage(models, samples, first, count)
         for group in range(len(models.groups)):
             own = part(models.values, group * (_VECTOR + size) * WIDTH, (_VECTOR + size) * WIDTH)
-            vector, schedule = (
-                part(own, _VECTOR * WIDTH, size * WIDTH),
-                Schedule(load_whole(own, 0), models.power, False),
-            )
+            vector, rates = part(own, _VECTOR * WIDTH, size * WIDTH), load_whole(own, _RATE * WIDTH)
             bias, score = load_whole(own, _BIAS * WIDTH), load_whole(own, _SCORE * WIDTH)
             sound, out = load_whole(own, _SOUND * WIDTH) * rows_sound, models.groups[group] * losses.current.shape[1]
             for n in range(count):
                 i = first + n
-                y, weight = (samples.y[np.uint64(i - 1)], weight_at(samples, i - 1)) if i else (held[1], held[2])
-                move = -step_size(schedule, max(1.0, steps + i), 0.0) * weight * _slopes(loss, score, y)
+                y, weight = (samples.y[np.uint64(i - 1)], weight_at(samples, i - 1)) if i else (held.y, held.weight)
+                move = -(rates / decay(maximum(1.0, steps + i), models.power)) * weight * _slopes(loss, score, y)
                 before = _sweep(
                     vector, part(models.rows, n * size, size), move, part(models.rows, (n + 1) * size, size)
                 )
@@ -116,68 +129,73 @@ def _train(models: _Models, samples: Samples, held: Any, loss: Any, metric: Any,
             store_whole(models.rows, k, load_whole(models.rows, count * size + k))
 
 
-def _family(learner: Any, metric: Loss) -> Any:
+def _family(training: Training) -> object:
     """What the members of a grid have in common, or None for a learner that cannot join one."""
-    k, parts = learner._kernel, (learner._loss._kernel, metric._kernel)
-    if type(k) is not GradientDescent or k.schedule.adaptive or k.l2 or k.radius < np.inf:
+    model, engine = training.model, training.engine
+    k, losses = model.kernel, (engine.loss, training.metric)
+    if type(k) is not GradientDescent or k.schedule.adaptive or is_constrained(k.weights):
         return None
-    if learner._sparse or learner._width > _WIDEST or not all(is_built_in(type(one)) for one in parts):
+    if model.shape.sparse or model.shape.width > _WIDEST or any(loss.function for loss in losses):
         return None
-    held = learner._held and tuple(array.tobytes() for array in runs.to_dict(learner._held).values())
-    labels = learner._labels and (learner.classes is None, *learner._labels.known)
-    return k.schedule.power, k.intercept, parts, *map(type, parts), learner._steps, held, labels
+    held = tuple(array.tobytes() for array in to_state(model.held).values())
+    kernels = [(loss.name, loss.kernel) for loss in losses]
+    return k.schedule.power, k.intercept, *kernels, model.steps, held, engine.labels and engine.labels.key()
+
+
+def _kernel_of(training: Training) -> GradientDescent:
+    return cast(GradientDescent, training.model.kernel)
 
 
 class Grid:
     """The largest family among the learners. Its members are out of date until `release` hands them back."""
 
-    def __init__(self, learners: dict[int, Any], metrics: list[Loss]) -> None:
-        families: dict[Any, list[int]] = {}
-        for k, learner in learners.items():
-            if family := _family(learner, metrics[k]):
+    def __init__(self, trainings: dict[int, Training]) -> None:
+        families: dict[object, list[int]] = {}
+        for k, training in trainings.items():
+            if family := _family(training):
                 families.setdefault(family, []).append(k)
         chosen = max(families.values(), key=len, default=[])
-        self.members = {k: learners[k] for k in chosen if len(chosen) > 2}
+        self.members = {k: trainings[k] for k in chosen if len(chosen) >= _FEWEST_MEMBERS}
         if not self.members:
             return
-        one, groups = learners[chosen[0]], sorted({k // WIDTH for k in chosen})
+        one, groups = trainings[chosen[0]], sorted({k // WIDTH for k in chosen})
         self._places = {k: (groups.index(k // WIDTH), slice(None), k % WIDTH) for k in chosen}
-        self._metric, self._steps, self._held = metrics[chosen[0]]._kernel, one._steps, one._held
-        size = len(one._kernel.vector)
+        self._steps, self._held, kernel = one.model.steps, one.model.held, _kernel_of(one)
+        size = len(kernel.weights.values)
         tile = min(TILE, _TILE_VALUES // size)
         values = padded(len(groups) * (_VECTOR + size) * WIDTH).reshape(len(groups), -1, WIDTH)
         rows = padded((tile + 1) * size).reshape(-1, size)
-        self._models = _Models(one.power, one._kernel.intercept, np.array(groups), values, rows, np.empty(tile))
-        if self._held:
-            rows[0, : one._width] = self._held.rows.values[0]
-        for k, learner in self.members.items():
-            own, state = values[self._places[k]], learner._kernel.state[0]
-            own[:_VECTOR] = learner.learning_rate, state["bias"], state["held_score"], 1.0
-            own[_VECTOR:] = learner._kernel.vector
+        self._models = _Models(kernel.schedule.power, kernel.intercept, np.array(groups), values, rows, np.empty(tile))
+        if self._steps:
+            rows[0, : one.model.shape.width] = as_rows(self._held.rows).values[0]
+        for k, training in self.members.items():
+            own, kernel = values[self._places[k]], _kernel_of(training)
+            own[:_VECTOR] = kernel.schedule.rate, kernel.state["bias"][0], kernel.state["held_score"][0], 1.0
+            own[_VECTOR:] = kernel.weights.values
 
-    def run(self, read: Any, losses: Losses) -> None:
-        """Train on `read(learner)`. A member whose loss leaves the range is released as it was before these rows."""
+    def run(self, start: int, stop: int, losses: Losses) -> None:
+        """Train on these rows. A member whose loss leaves the range is released as it was before them."""
         one = next(iter(self.members.values()))
-        known = one._labels and list(one._labels.known)
-        samples, before = read(one), self._models.values.copy()
-        y, weight = (self._held.y[0], [*self._held.weight, 1.0][0]) if self._held else (0.0, 0.0)
-        held = float(self._steps), float(y), float(weight)
-        args = self._models, samples, held, one._loss._kernel, self._metric, losses
-        one._call(_train, samples.rows, *args, key=type(self._metric))
-        if one._labels:  # new labels are only for those that stay
-            known, one._labels.known = one._labels.known, known
+        known = one.engine.known_labels()
+        samples, before = one.read(start, stop)[0], self._models.values.copy()
+        y, weight = (self._held.y[0], [*self._held.weight, 1.0][0]) if self._steps else (0.0, 0.0)
+        held, rest = _Held(float(self._steps), float(y), float(weight)), (one.engine.loss.kernel, one.metric.kernel)
+        example = no_samples(1, False, as_rows(samples.rows).values.dtype)
+        specialise(_train, self._models, example, held, *rest, losses)(self._models, samples, held, *rest, losses)
+        new_labels = one.engine.known_labels()
+        one.engine.set_labels(known)  # new labels are only for those that stay
         sound = self._models.values[:, _SOUND].tolist()
         for k in [k for k in self.members if not sound[self._places[k][0]][k % WIDTH]]:
             self.release(k, before)
-        if known != (one._labels and one._labels.known):
-            for learner in self.members.values():
-                learner._labels.known = list(known)
+        for training in self.members.values() if new_labels != known else ():
+            training.engine.set_labels(new_labels)
         count = len(samples.y)
-        self._steps, self._held = self._steps + count, runs.join(runs.cut(samples, count - 1, count))
+        self._steps, self._held = self._steps + count, copy_of(samples.cut(count - 1, count))
 
     def release(self, k: int, values: np.ndarray | None = None) -> None:
-        learner, own = self.members.pop(k), (self._models.values if values is None else values)[self._places[k]]
-        state = learner._kernel.state[0]
+        training, own = self.members.pop(k), (self._models.values if values is None else values)[self._places[k]]
+        kernel = _kernel_of(training)
+        state = kernel.state[0]
         state["steps"], state["bias"], state["held_score"] = max(0, self._steps - 1), own[_BIAS], own[_SCORE]
-        learner._kernel.vector[:] = own[_VECTOR:]
-        learner._steps, learner._held, learner._caught_up = self._steps, self._held, None
+        kernel.weights.values[:] = own[_VECTOR:]
+        training.model.move_to(self._steps, self._held)

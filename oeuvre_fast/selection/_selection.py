@@ -7,23 +7,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component, number, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import Component, rebuild
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._core.interrupts import uninterrupted
+from oeuvre_fast._core.interrupts import Uninterrupted
+from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
-from oeuvre_fast.evaluation._training import Data
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import as_metric
-from oeuvre_fast.selection._candidates import Failure, Field
+from oeuvre_fast.selection._candidates import Candidates, Failure
 from oeuvre_fast.selection._comparison import Losses
 from oeuvre_fast.selection._standings import Standings
 
 _logger = logging.getLogger("oeuvre_fast.select")
 
-Candidates = Iterable[Learner] | Mapping[Any, Learner]
+Learners = Iterable[Learner] | Mapping[Any, Learner]
 
 
 class Standing(NamedTuple):
@@ -50,11 +51,6 @@ class Standing(NamedTuple):
     gap_upper: float
 
 
-class _QuietRecorder(Recorder):
-    def notify(self) -> None:
-        """A warning may be raised as an error, so it waits until a chunk is finished."""
-
-
 class Selection(Component):
     """Candidates that learn side by side, and the choice among them. `select` makes one, and has the arguments.
 
@@ -65,7 +61,7 @@ class Selection(Component):
 
     def __init__(
         self,
-        learners: Candidates,
+        learners: Learners,
         *,
         metric: Any = None,
         drop: bool = False,
@@ -78,8 +74,11 @@ class Selection(Component):
         self.metric, self.drop, self.alpha = metric, bool(drop), number("alpha", alpha, least=1e-15, most=0.5)
         self.min_steps = whole_number("min_steps", min_steps, least=200)
         self._all = _checked(list(self.learners.values() if isinstance(self.learners, dict) else self.learners))
-        self._metrics = [one._metric if metric is None else as_metric(metric, one._loss) for one in self._all]
-        if len({(one.name, getattr(one, "delta", 1.0), getattr(one, "value", None)) for one in self._metrics}) > 1:
+        self._engines = [one._engine for one in self._all]
+        self._metrics = [one.metric if metric is None else as_metric(metric, one.loss) for one in self._engines]
+        if len(sizes := sorted({one.traits.batch for one in self._engines})) > 1:
+            raise ValueError(f"the candidates must take the same number of rows in a step, but they take {sizes}")
+        if len({(one.name, one.function or one.kernel) for one in self._metrics}) > 1:
             names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
             raise ValueError(f"the candidates are scored in different ways ({names}); choose one for all with metric=")
         self._standings = Standings(len(self._all), self._metrics[0].name == "error_rate")
@@ -98,18 +97,21 @@ class Selection(Component):
             DivergenceError: If the last candidates blow up. Both errors carry the `.row`, the `.trace` and this
                 `.selection`, which is as it was after the last good row.
         """
-        recorder = _QuietRecorder([self._served], 0, whole_number("every", every))
+        recorder = Recorder([self._served], whole_number("every", every))
         running = {k: self._all[k] for k in self._standings.alive}
         self._check_in_step(running)
+        failure = None
         try:
             data = Data(X, y, sample_weight)
-            recorder.reserve(data.length // self._all[0]._batch + 1)
-            self._run(Field(running, self._metrics, data), data.length, recorder)
+            recorder.start(data.length // self._engines[0].traits.batch + 1)
+            self._run(Candidates(running, self._metrics, data), data.length, recorder)
         except (DataError, DivergenceError) as error:
-            error.trace, error.selection = recorder.traces()[0], self  # type: ignore[union-attr]
+            failure = error
             raise
         finally:
             self.trace = recorder.traces()[0]
+            if failure:
+                vars(failure).update(trace=self.trace, selection=self)
         return self
 
     @property
@@ -175,7 +177,7 @@ class Selection(Component):
         for k, learner in running.items():
             if learner.steps != self._offsets[k] + self.steps:
                 raise ValueError(f"{self._name(k)} has been trained outside this selection; train a copy of it instead")
-        if len({len(one._held.y) % one._batch if one._held else 0 for one in running.values()}) > 1:
+        if len({model.waiting if (model := self._engines[k].model) else 0 for k in running}) > 1:
             raise ValueError("the candidates are at different places in a batch, so their steps cannot be paired")
 
     @property
@@ -183,39 +185,41 @@ class Selection(Component):
         # Spans double. The first look only ends the start-up, and a drop needs two more.
         return self.min_steps * 2**self._looks // 4 if self.drop else 2**62
 
-    def _run(self, field: Field, length: int, recorder: Recorder) -> None:
+    def _run(self, candidates: Candidates, length: int, recorder: Recorder) -> None:
         start = 0
         try:
             while start < length:
-                stop, error = field.next_chunk(start, self._next_look - self.steps)
+                stop, error = candidates.next_chunk(start, self._next_look - self.steps)
                 if start < stop:
-                    with uninterrupted():
-                        self._take(field, *field.run(start, stop), recorder)
-                    self._served._after()
+                    with Uninterrupted():
+                        self._take(candidates, *candidates.run(start, stop), recorder)
+                    recorder.notify()  # only now, since a warning may be raised as an error
                 if error:
                     raise error
                 start = stop
         finally:
-            with uninterrupted():
-                field.close()
+            with Uninterrupted():
+                candidates.close()
 
-    def _take(self, field: Field, losses: Losses, steps: int, failures: dict[int, Failure], recorder: Recorder) -> None:
+    def _take(
+        self, candidates: Candidates, losses: Losses, steps: int, failures: dict[int, Failure], recorder: Recorder
+    ) -> None:
         """Compare on a chunk, taking each candidate that failed out at its own step."""
         done, errors = 0, [error for _, error in failures.values() if not isinstance(error, DivergenceError)]
         for k, (taken, error) in sorted(failures.items(), key=lambda item: item[1][0]):
-            if taken == steps and len(failures.keys() & field.learners.keys()) == len(field.learners):
+            if taken == steps and len(failures.keys() & candidates.running.keys()) == len(candidates.running):
                 errors.append(error)  # the last ones stay, since the cause may be this one row
                 break
             self._compare(losses, done, taken, recorder)
             status, done = "diverged" if isinstance(error, DivergenceError) else "failed", taken
-            self._remove(field, k, (status, self.steps, math.nan, math.inf, math.nan, math.inf))
+            self._remove(candidates, k, (status, self.steps, math.nan, math.inf, math.nan, math.inf))
             _logger.warning("%s %s at step %d, and is out of the selection", self._name(k), status, self.steps + 1)
         self._compare(losses, done, steps, recorder)
         if self.steps == self._next_look:
             self._looks += 1
             spent = self._looks - 1  # the shares 1 / (n (n + 1)) add up to 1
             for k in self._standings.look(self.alpha / (spent * self._looks) if spent else 0.0):
-                self._remove(field, k, ("dropped", *self._figures()[k][1:]))
+                self._remove(candidates, k, ("dropped", *self._figures()[k][1:]))
         if errors:
             raise errors[0]
 
@@ -224,17 +228,17 @@ class Selection(Component):
         (current, previous), leaders = self._standings.take(losses, start, stop)
         changes = np.flatnonzero(np.diff(leaders, prepend=self._switches[-1][1]))
         self._switches += zip((first + changes).tolist(), leaders[changes].tolist(), strict=True)
-        recorder.feed(current, previous, losses.weight[start:stop])
+        recorder.feed_quietly(current, previous, losses.weight[start:stop])
 
-    def _remove(self, field: Field, k: int, figures: tuple[Any, ...]) -> None:
-        field.remove(k)
+    def _remove(self, candidates: Candidates, k: int, figures: tuple[Any, ...]) -> None:
+        candidates.remove(k)
         self._standings.remove(k)
         self._out[k] = figures
 
     def _get_state(self) -> dict[str, Any]:
         return {
             "standings": self._standings.get_state(),
-            "served": self._served._get_state(),
+            "served": self._served.__getstate__()["state"],
             "offsets": self._offsets,
             "looks": self._looks,
             "switches": np.array(self._switches, np.int64),
@@ -243,7 +247,8 @@ class Selection(Component):
 
     def _set_state(self, state: dict[str, Any]) -> None:
         self._standings.set_state(state["standings"])
-        self._served._set_state(state["served"])
+        self._served = rebuild(BlendedOeuvre, {}, state["served"])
+        self.trace = self._served.update_many([], [])
         self._offsets, self._out = list(state["offsets"]), dict(state["out"])
         self._looks = whole_number("looks", state["looks"], least=0)
         self._switches = [(int(step), int(leader)) for step, leader in state["switches"]]
@@ -255,7 +260,7 @@ class Selection(Component):
 
 
 def select(
-    learners: Candidates,
+    learners: Learners,
     X: Any,
     y: Any = None,
     *,
@@ -301,8 +306,6 @@ def _checked(learners: list[Any]) -> list[Learner]:
             raise TypeError(f"each candidate must be a learner such as OGD(); got {one!r}")
     if len(set(map(id, learners))) < len(learners):
         raise ValueError("one learner is given twice, and would take each step twice")
-    if len(sizes := sorted({one._batch for one in learners})) > 1:
-        raise ValueError(f"the candidates must take the same number of rows in a step, but they take {sizes}")
     return learners
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import copy_into
+from oeuvre_fast._core.records import restore_array
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.lanes import WIDTH, padded
 from oeuvre_fast.estimators import _intervals as intervals
@@ -108,7 +108,7 @@ class Standings:
 
     def set_state(self, state: dict[str, Any]) -> None:
         for name, array in self.get_state().items():
-            copy_into(name, array, state[name])
+            restore_array(name, array, state[name])
         s = self._state[0]
         in_block = s["steps"] >= 0 and s["block_end"] - s["steps"] in range(1, c.LONGEST_BLOCK + 1)
         unused = self._memory[:, c.ALIVE].flatten()[self._count :]

@@ -5,13 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, positive_or_none, state_of, whole_number
+from oeuvre_fast._core.arguments import number, positive_or_none, whole_number
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.estimators import _blend_rule as blend_rule
 from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
-from oeuvre_fast.kernels._feed import LARGEST
 from oeuvre_fast.stopping._criteria import FEWEST_STEPS, PLATEAU, RUNNING, TARGET, TEST, steps_to_take
 
 _STATE = state_of(blend=blend_rule.STATE, test=TEST)
@@ -44,8 +46,6 @@ class EarlyStopping(BlendedOeuvre):
         (True, 'target', 104)
     """
 
-    _halts = True
-
     def __init__(
         self,
         *,
@@ -64,7 +64,8 @@ class EarlyStopping(BlendedOeuvre):
             raise ValueError("give a target for the loss, a tolerance for its progress, or both")
         if relative and tolerance is None:
             raise ValueError("relative says how to read tolerance: give that too")
-        test = self._test = self._start(_update, _STATE)["test"]
+        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), columns=2, halts=True))
+        test = self._test = self._engine.state[0]["test"]
         test["target"] = math.nan if self.target is None else self.target
         test["tolerance"], test["relative"] = self.tolerance or math.nan, self.relative
         test["surprise"], test["min_steps"], test["next_look"] = -2 * math.log(self.alpha), self.min_steps, 8
@@ -98,11 +99,13 @@ class EarlyStopping(BlendedOeuvre):
         return f"not stopped after {steps:,} steps"
 
     def _after(self) -> None:
-        dependence.warn_once(self._state[0]["blend"]["order"], "EarlyStopping may then stop on a stretch of easy rows.")
+        dependence.warn_once(
+            self._engine.state[0]["blend"]["order"], "EarlyStopping may then stop on a stretch of easy rows."
+        )
 
     def _has_halted(self) -> bool:
         return self.stopped
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        check_used(self._state["test"])
+        check_used(self._engine.state["test"])

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._core.component import clone
+from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.rows import DenseRows
+from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
-from oeuvre_fast.estimators._recorder import Recorder, feed_address
-from oeuvre_fast.kernels._feed import LARGEST
-from oeuvre_fast.kernels._loop import Samples, make_tile
-from oeuvre_fast.kernels._rows import DenseRows
+from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.kernels._loop import Parts, make_tile
 from oeuvre_fast.studies._kernel import MEASURES, Runs, run_seeds, tally
 from oeuvre_fast.studies._plan import Cell, Plan
 from oeuvre_fast.studies.streams._base import NO_TRUTH
@@ -37,15 +39,14 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
     """Run these seeds of one cell. Once `cancelled` is set, it soon returns, with nothing of use."""
     cell, count = plan.cells[index], len(seeds)
     with _preparing:
-        learner, estimators = cell.learner._fresh(), [estimator._fresh() for estimator in cell.estimators]
+        learner, estimators = clone(cell.learner), [clone(estimator) for estimator in cell.estimators]
         stream = cell.stream._build(plan.steps, learner)
-        model = learner._build(cell.stream._width)
-        recorder = Recorder(estimators, count * plan.steps, plan.every)
+        engine = learner._engine
+        model, batch = learner._build(engine.shape_for(cell.stream._width)), engine.traits.batch
+        recorder = Recorder(estimators, plan.every, plan.max_loss).start(count * plan.steps)
         recorder.prepare(plan.steps, weighted=False)
-        sinks = recorder.sinks
-        sinks = sinks._replace(low=max(sinks.low, -plan.max_loss), high=min(sinks.high, plan.max_loss))
 
-        state = [*_arrays_in(model), *(a for e in estimators for a in (e._state, e._memory, e._ledger))]
+        state = [*_arrays_in(model), *(array for one in estimators for array in one._engine.arrays().values())]
         at_first = [array.copy(order="K") for array in state]
         runs = Runs(
             seeds=np.array(seeds, dtype=np.int64),
@@ -57,17 +58,18 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
             failed_at=np.zeros(count, np.int64),
             failed_losses=np.full((count, 3), np.nan),
         )
-        tile = make_tile(learner._batch)
-        size = learner._batch + len(tile.current)
-        samples = Samples(DenseRows(np.zeros((size, cell.stream._width))), np.zeros(size), NOTHING)
-        args = model, learner._loss._kernel, learner._metric._kernel, stream, runs, samples, tile, feed_address(), sinks
+        tile = make_tile(batch)
+        size = batch + len(tile.current)
+        room = DenseRows(np.zeros((size, cell.stream._width))), np.zeros(size)
+        parts = Bound(Parts(model, engine.loss.kernel, engine.metric.kernel, tile))
+        args = parts, stream, runs, *room, recorder.outlet, recorder.sinks.value
         run, add_up = specialise(run_seeds, *args), _tally()
     run(*args)
 
-    _check_failures(plan, cell, runs, recorder.sinks.low, recorder.sinks.high)
+    _check_failures(plan, cell, runs, recorder.low, recorder.high)
     sums = no_outcome(plan, cell).sums
     for i, estimator in enumerate(estimators):
-        columns = recorder._records[i][2:, : runs.truth.size]
+        columns = recorder.records()[i][2:, : runs.truth.size]
         add_up(sums[i], runs.truth, columns[0], _half_width(estimator, columns, plan.level), runs.failed_at)
     add_up(sums[-1], np.zeros_like(runs.truth), runs.truth.ravel(), NOTHING, runs.failed_at)
     return Outcome(sums, np.column_stack([runs.seeds, runs.failed_at])[runs.failed_at > 0])

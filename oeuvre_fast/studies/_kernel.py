@@ -3,26 +3,19 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._inputs.rows import DenseRows, Samples
 from oeuvre_fast._jit.access import load, store
-from oeuvre_fast._jit.compose import choose, inline
+from oeuvre_fast._jit.binding import Bound, unbind
+from oeuvre_fast._jit.compose import choose, inline, is_number
 from oeuvre_fast._jit.lanes import WIDTH
-from oeuvre_fast._jit.pointers import part, signed
-from oeuvre_fast.kernels._feed import LARGEST, Sinks
-from oeuvre_fast.kernels._loop import (
-    Samples,
-    Tile,
-    finish_losses,
-    fused_loop,
-    is_number_type,
-    keep_score,
-    load_scores,
-    predict,
-)
-from oeuvre_fast.kernels._rows import DenseRows, row_at
+from oeuvre_fast._jit.pointers import copy_bytes, part, signed
+from oeuvre_fast._jit.rows import row_at
+from oeuvre_fast.kernels._contracts import predict
+from oeuvre_fast.kernels._feed import Outlet, Sinks
+from oeuvre_fast.kernels._loop import Parts, fused_loop
+from oeuvre_fast.kernels._scoring import finish_losses, keep_score, load_scores
 from oeuvre_fast.studies.streams._base import begin, fill, set_probes, truth
 
 # What is added up. For each there is a count, a sum and a sum of squares: at each recorded step, and then of each
@@ -51,7 +44,7 @@ def _number(score: Any) -> Any:
     """The score, if it is one number."""
 
 
-choose(_number)(lambda score: (lambda score: score) if is_number_type(score) else lambda score: np.nan)
+choose(_number)(lambda score: (lambda score: score) if is_number(score) else lambda score: np.nan)
 
 
 @inline
@@ -65,15 +58,6 @@ def _true_loss(learner: Any, metric: Any, stream: Any, step: int, values: np.nda
     return truth(stream, step, values)
 
 
-@intrinsic
-def _copy_bytes(_: Any, target: Any, source: Any, size: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        places = (builder.inttoptr(address, cgutils.voidptr_t) for address in values[:2])
-        cgutils.raw_memcpy(builder, *places, values[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), build
-
-
 @inline
 def _copy(target: np.ndarray, source: np.ndarray) -> None:
     for i in range(len(source)):
@@ -81,14 +65,15 @@ def _copy(target: np.ndarray, source: np.ndarray) -> None:
 
 
 def run_seeds(
-    learner: Any, loss: Any, metric: Any, stream: Any, runs: Runs, samples: Samples, tile: Tile, feed: int, sinks: Sinks
+    parts: Bound[Parts], stream: Any, runs: Runs, rows: DenseRows, targets: np.ndarray, outlet: Outlet, sinks: Sinks
 ) -> None:
-    """`samples` has room for the last step's rows and a tile's. Each sink records every `runs.every` steps."""
-    X, y, batch, points = samples.rows.values, samples.y, tile.batch, runs.truth.shape[1]
-    width = X.shape[1]
+    """`rows` and `targets` have room for a step and a tile. Each sink records every `runs.every` steps."""
+    learner, _, metric, tile = unbind(parts)
+    X, y, batch, points = rows.values, targets, tile.batch, runs.truth.shape[1]
+    width, samples = X.shape[1], Samples(rows, y, part(y, 0, 0))
     for run in range(len(runs.seeds)):
         for k in range(len(runs.resets)):
-            _copy_bytes(runs.resets[k, 0], runs.resets[k, 1], runs.resets[k, 2])
+            copy_bytes(runs.resets[k, 0], runs.resets[k, 1], runs.resets[k, 2])
         for k in range(len(sinks.table)):
             sinks.table[k].recorded = run * points
         begin(stream, runs.seeds[run])
@@ -99,7 +84,7 @@ def run_seeds(
                 return
             size = min(len(tile.current), (runs.every - step % runs.every) * batch)
             fill(stream, step * batch, batch, part(X, held * width, size * width), part(y, held, size))
-            reached = fused_loop(learner, samples, held, held + size, loss, metric, tile, feed, sinks)
+            reached = fused_loop(parts, samples, held, held + size, outlet)
             step += (reached - held) // batch
             if reached < held + size:
                 runs.failed_at[run] = step + 1

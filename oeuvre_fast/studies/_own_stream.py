@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import state_of, whole_number
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.records import state_of
 from oeuvre_fast.estimators._window import SlidingWindow
 from oeuvre_fast.extend._checking import ContractError
 from oeuvre_fast.extend._settings import OwnSettings
@@ -103,7 +104,7 @@ class Stream(OwnSettings, base.Stream):
             base.require_classes(learner, len(self._labels))
         else:
             base.require_task(learner, REGRESSION if self._has_target else NO_TARGET)
-        if learner._loss.task == MULTICLASS and not len(self._targets):
+        if learner._engine.loss.task == MULTICLASS and not len(self._targets):
             raise ValueError("the model has a score for each class, so the stream's probes need targets")
 
     def _decode(self, y: np.ndarray) -> np.ndarray | None:

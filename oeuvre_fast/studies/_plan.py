@@ -76,7 +76,7 @@ class Plan:
                     yield index, seeds
 
     def _block_size(self, cell: Cell) -> int:
-        rows = self.steps * cell.learner._batch + self.points * cell.stream._probe_count
+        rows = self.steps * cell.learner._engine.traits.batch + self.points * cell.stream._probe_count
         by_time = _BLOCK_VALUES // (rows * (cell.stream._width + len(cell.estimators)))
         by_memory = _BLOCK_RECORDS // (self.points * len(cell.estimators))
         return max(1, min(by_time, by_memory, len(self.seeds) // _LEAST_BLOCKS))

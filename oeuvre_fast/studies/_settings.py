@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oeuvre_fast._core import component
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._jit.compose import is_built_in
 from oeuvre_fast.studies._plan import Plan
@@ -63,7 +64,7 @@ def _plain(value: Any, within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, list | tuple) and not hasattr(value, "_asdict"):
         return [_plain(item, within) for item in value]
     if isinstance(value, Component):
-        fields = value._settings()
+        fields = component.settings_of(value)
     elif hasattr(value, "_asdict"):
         fields = value._asdict()
     elif callable(value) and hasattr(value, "__dict__"):

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, whole_number
-from oeuvre_fast._core.interrupts import uninterrupted
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import clone
+from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.learners._base import Learner
@@ -74,7 +75,7 @@ class Study:
         for (stream_name, stream), (name, learner) in itertools.product(streams.items(), learners.items()):
             cells.append(Cell(stream_name, stream, name, learner, _entries(estimators, learner)))
             try:
-                stream._check(learner._fresh())
+                stream._check(clone(learner))
             except ValueError as error:
                 raise ValueError(f"{cells[-1].name}: {error}") from None
         self._plan = Plan(cells, seeds, steps, every, float(level), max_loss)
@@ -148,7 +149,7 @@ class _Totals:
         self._saved, self._due = self.blocks, time.monotonic() + _SAVE_SECONDS
 
     def add(self, index: int, seeds: range, outcome: Outcome) -> None:
-        with uninterrupted():
+        with Uninterrupted():
             sums, diverged = self.outcomes[index]
             self.outcomes[index] = Outcome(sums + outcome.sums, np.concatenate([diverged, outcome.diverged]))
             self.blocks, self.runs = self.blocks + 1, self.runs + len(seeds)
@@ -191,16 +192,16 @@ def _checked(one: Any, kind: type, example: str) -> Any:
 def _new(one: Any, kind: type, example: str) -> Any:
     if _checked(one, kind, example).steps:
         raise ValueError(f"{one!r} has already taken {one.steps:,} steps, and each run starts afresh; give a new one")
-    if getattr(one, "_halts", False):
+    if isinstance(one, Estimator) and one._engine.halts:
         raise ValueError(f"{one!r} would end a run early, so it cannot be in a study")
-    return one._fresh()
+    return clone(one)
 
 
 def _entries(estimators: Any, learner: Learner) -> list[Entry]:
     pairs = []
     for name, one in _listed(estimators):
         if callable(one) and not isinstance(one, type):
-            one = one(learner._fresh())
+            one = one(clone(learner))
         if isinstance(one, Tuned):
             name = f"{one.kind.__name__ if name is None else name}, tuned with hindsight"
         pairs.append((name, one))

@@ -105,8 +105,8 @@ def test_a_later_format_or_class_asks_for_a_later_release(path):
     rewrite(path, lambda content: content.update(part="Future"))
     with pytest.raises(of.CheckpointError, match="'Future', which needs a later release"):
         of.load(path)
-    path.write_bytes(b"oeuvre-fast checkpoint 2\n")
-    with pytest.raises(of.CheckpointError, match="version 2, which needs a later release"):
+    path.write_bytes(b"oeuvre-fast checkpoint 99\n")
+    with pytest.raises(of.CheckpointError, match="version 99, which needs a later release"):
         of.load(path)
 
 
@@ -121,7 +121,7 @@ def test_a_later_format_or_class_asks_for_a_later_release(path):
         (lambda c: entry(c[0]["state"], "memory").update(shape=[10**12]), "buffer"),
         (lambda c: entry(c[0]["state"], "memory").update(array="|O"), "has the type object"),
         (lambda c: entry(c[0]["state"], "state").update(offset=8), "outside the window"),
-        (lambda c: entry(c[1]["state"], "arrays", "vector").update(shape=[1]), "does not fit"),
+        (lambda c: entry(c[1]["state"], "arrays", "weights.values").update(shape=[1]), "does not fit"),
         (lambda c: entry(c[1]["state"], "held", "values").update(shape=[1, 1]), "do not fit"),
         (lambda c: c.append({"eval": "1"}), "unknown tags"),
     ],

@@ -136,7 +136,7 @@ def test_an_estimators_exception_leaves_everything_at_one_row():
     with pytest.raises(OverflowError):
         estimators["second"].update(1e5, 1e5)
     assert learner.steps == estimators["first"].steps == estimators["second"].steps == 500
-    assert estimators["second"]._memory[0] / 500 == pytest.approx(estimators["first"].estimate)
+    assert estimators["second"]._engine.memory[0] / 500 == pytest.approx(estimators["first"].estimate)
 
 
 def constant_learner(level):

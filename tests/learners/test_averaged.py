@@ -27,9 +27,9 @@ def test_lazy_sums_survive_shrinking_and_a_bad_row(l2):
 def test_a_sparse_row_touches_only_its_own_sums():
     learner = of.Averaged(of.OGD(loss="logistic"))
     of.evaluate(learner, sparse.csr_array(X), Y)
-    before = learner._kernel.sums.copy()
+    before = learner._engine.model.kernel.sums.copy()
     of.evaluate(learner, sparse.csr_array(X[:3]), Y[:3])
-    assert set(np.flatnonzero(learner._kernel.sums != before)) <= set(X[[-1, 0, 1, 2]].nonzero()[1])
+    assert set(np.flatnonzero(learner._engine.model.kernel.sums != before)) <= set(X[[-1, 0, 1, 2]].nonzero()[1])
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from oeuvre_fast._core.component import clone, settings_of
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.learners._standardised import Standardised
+from oeuvre_fast.learners.standardised._learner import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 
 _ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -22,15 +23,15 @@ _ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 def _settings(learner: Any, prefix: str = "learner__") -> dict[str, Any]:
     """A learner's settings under scikit-learn's names. A wrapper's own learner is `learner__learner`."""
     found: dict[str, Any] = {}
-    for name, value in learner._settings().items() if isinstance(learner, Learner) else ():
+    for name, value in settings_of(learner).items() if isinstance(learner, Learner) else ():
         found |= {prefix + name: value} | _settings(value, f"{prefix}{name}__")
     return found
 
 
 def _changed(learner: Learner, path: str, value: Any) -> Learner:
     name, _, rest = path.partition("__")
-    settings = learner._settings()
-    return type(learner)(**settings | {name: _changed(settings[name], rest, value) if rest else value})
+    settings = settings_of(learner)
+    return clone(learner, **{name: _changed(settings[name], rest, value) if rest else value})
 
 
 class _Online(BaseEstimator):
@@ -63,10 +64,10 @@ class _Online(BaseEstimator):
         return hasattr(self, "learner_")
 
     def _start(self, learner: Any, *tasks: str) -> None:
-        if not (isinstance(learner, Learner) and learner._loss.task in tasks):
+        if not (isinstance(learner, Learner) and learner._engine.loss.task in tasks):
             raise ValueError(f"{type(self).__name__} needs a learner with a {' or '.join(tasks)} loss; got {learner!r}")
-        self.learner_ = learner._fresh()
-        self.estimator_ = Oeuvre() if self.estimator is None else self.estimator._fresh()
+        self.learner_ = clone(learner)
+        self.estimator_ = Oeuvre() if self.estimator is None else clone(self.estimator)
 
     def _learn(self, X: Any, y: np.ndarray, sample_weight: Any = None, shuffle: bool = False) -> Any:
         if shuffle:
@@ -123,7 +124,9 @@ class OnlineClassifier(ClassifierMixin, _Online):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = not (isinstance(self.learner, Learner) and self.learner._loss.task == BINARY)
+        tags.classifier_tags.multi_class = not (
+            isinstance(self.learner, Learner) and self.learner._engine.loss.task == BINARY
+        )
         return tags
 
     def fit(self, X: Any, y: Any) -> Any:
@@ -143,7 +146,7 @@ class OnlineClassifier(ClassifierMixin, _Online):
         scores = self.decision_function(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
 
-    @available_if(lambda self: self.learner is None or self.learner._loss.name in ("logistic", "softmax"))
+    @available_if(lambda self: self.learner is None or self.learner._engine.loss.name in ("logistic", "softmax"))
     def predict_proba(self, X: Any) -> np.ndarray:
         X = self._rows(X)
         return self.learner_.predict_proba(X)
@@ -168,11 +171,11 @@ class OnlineClassifier(ClassifierMixin, _Online):
         learner = self.learner
         if learner is None:
             learner = Standardised(OGD(loss="logistic" if len(classes) == 2 else "softmax"))
-        if isinstance(learner, Learner) and learner._loss.task in (BINARY, MULTICLASS):
+        if isinstance(learner, Learner) and learner._engine.loss.task in (BINARY, MULTICLASS):
             path, inner = "classes", learner
             while isinstance(inner, Wrapper):
                 path, inner = f"learner__{path}", inner.learner
-            if "classes" in inner._settings():
+            if "classes" in settings_of(inner):
                 learner = _changed(learner, path, len(classes))
         self._start(learner, BINARY, MULTICLASS)
         self.classes_ = classes

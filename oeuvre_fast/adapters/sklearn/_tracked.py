@@ -11,7 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_consistent_length
 
-from oeuvre_fast._core.component import whole_number
+from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import Column, rows_of
 from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss

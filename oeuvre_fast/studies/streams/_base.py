@@ -10,30 +10,64 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component, number, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import Component
 from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.labels import ClassLabels
+from oeuvre_fast._jit.bits import child
 from oeuvre_fast._jit.cache import address_of, specialise
-from oeuvre_fast._jit.compose import inline, method
+from oeuvre_fast._jit.compose import inline, method, optional_method
 from oeuvre_fast._jit.lanes import padded
 from oeuvre_fast._jit.pointers import call, part, signed
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
-from oeuvre_fast.studies.streams._random import PAIR, child, fill_normal, pick
+from oeuvre_fast.studies.streams._random import PAIR, fill_normal, pick
 
 MOST_SEEDS = 2**32
 NO_TRUTH = -np.inf  # what a stream gives as the true loss of a model for which it knows none
 
-# What a study asks of a stream's kernel, beside its `probes` and `targets`.
-begin = method("begin")  # (seed)
-fill = method("fill")  # (first row, rows in a step, X, y), with X flat
-set_probes = method("set_probes")  # (step)
-truth = method("truth")  # (step, the probes' scores or losses) -> the true loss
 
-# What a subclass of `World` gives.
-_choose_concept = method("choose_concept", lambda world, key: None)
-_draw = method("draw")  # (key, share, the row's own normal numbers, x) -> y
-_probe = method("probe", lambda world, share: None)
-_true_loss = method("true_loss", lambda world, share, values: mean(values))  # (share, values)
+@method
+def begin(stream: Any, seed: int) -> None:
+    raise NotImplementedError
+
+
+@method
+def fill(stream: Any, first: int, batch: int, X: np.ndarray, y: np.ndarray) -> None:
+    """Draw rows from row `first` on, for steps of `batch` rows. X is flat."""
+
+
+@method
+def set_probes(stream: Any, step: int) -> None:
+    raise NotImplementedError
+
+
+@method
+def truth(stream: Any, step: int, values: np.ndarray) -> float:
+    """The true loss, from the probes' scores or losses."""
+    raise NotImplementedError
+
+
+@optional_method
+def _choose_concept(world: Any, key: int) -> None:
+    pass
+
+
+@method
+def _draw(world: Any, key: int, share: float, normals: np.ndarray, x: np.ndarray) -> float:
+    """Fill x, given the row's own normal numbers, and return y."""
+    raise NotImplementedError
+
+
+@optional_method
+def _probe(world: Any, share: float) -> None:
+    pass
+
+
+@optional_method
+def _true_loss(world: Any, share: float, values: np.ndarray) -> float:
+    return mean(values)
+
 
 _AT_ONCE = 1024  # normal numbers, which fit in the first-level cache
 _RUN = np.dtype([("rows", np.int64), ("members", np.int64), ("probed", np.float64), ("truth", np.float64)])
@@ -200,9 +234,9 @@ class Stream(Component):
 
 
 def require_task(learner: Learner, *tasks: str) -> None:
-    if learner._loss.task not in tasks:
+    if learner._engine.loss.task not in tasks:
         raise ValueError(
-            f"the stream gives {_ROWS_HOLD[tasks[0]]}, and the learner takes {_ROWS_HOLD[learner._loss.task]}"
+            f"the stream gives {_ROWS_HOLD[tasks[0]]}, and the learner takes {_ROWS_HOLD[learner._engine.loss.task]}"
         )
 
 
@@ -215,9 +249,11 @@ def class_codes(learner: Learner | None, labels: np.ndarray) -> np.ndarray:
     """What the learner's kernel takes for each label. With no learner, its position."""
     if learner is None:
         return np.arange(len(labels), dtype=np.float64)
-    if learner._loss.task == MULTICLASS:
-        learner._labels.settle(Column("y", labels))
-    codes, error = learner._labels.encode(labels, 0)
+    coder = learner._engine.labels
+    assert coder is not None
+    if isinstance(coder, ClassLabels):
+        coder.settle(Column("y", labels))
+    codes, error = coder.encode(labels, 0)
     if error:
         raise ValueError(error.cause)
     return np.array(codes, dtype=np.float64)

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.bits import child
 from oeuvre_fast._jit.lanes import WIDTH, sqrt
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.studies.streams._base import Drifting, World, checked_tails, class_codes, require_classes
-from oeuvre_fast.studies.streams._random import child, pick, scaled_normal, student
+from oeuvre_fast.studies.streams._random import pick, scaled_normal, student
 
 
 class Clusters(World):

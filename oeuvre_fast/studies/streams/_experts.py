@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.bits import child, uniform
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, padded
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import NO_TARGET
 from oeuvre_fast.studies.streams._base import Drifting, World, require_task
-from oeuvre_fast.studies.streams._random import beta, child, uniform
+from oeuvre_fast.studies.streams._random import beta
 
 
 @inline

@@ -7,15 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
 
-from oeuvre_fast._jit.own_code import compile_own, is_real, name_of
+from oeuvre_fast._jit.compose import is_none, is_number
+from oeuvre_fast._jit.own_code import INTEGER, VECTOR, compile_own, name_of, record_kind
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast.studies.streams._base import World, addresses_of
 
 Function = Callable[..., Any]
-
-_VECTOR = types.float64[::1]
 
 
 @functools.cache
@@ -24,14 +22,14 @@ def connect(start: Function, draw: Function, true_loss: Function, record: np.dty
 
     The world's concept holds the state and then the memory: in its first row as they are, in its second as they began.
     """
-    first, fields = (from_dtype(record), _VECTOR), record.itemsize // 8
+    first, fields = (record_kind(record), VECTOR), record.itemsize // 8
     own_start, _ = compile_own(start, *first, boundscheck=True)
-    own_draw, target = compile_own(draw, *first, types.int64, _VECTOR, boundscheck=True)
-    own_truth, result = compile_own(true_loss, *first, types.int64, _VECTOR, boundscheck=True)
-    has_target = target != types.none
-    if has_target and not is_real(target):
+    own_draw, target = compile_own(draw, *first, INTEGER, VECTOR, boundscheck=True)
+    own_truth, result = compile_own(true_loss, *first, INTEGER, VECTOR, boundscheck=True)
+    has_target = not is_none(target)
+    if has_target and not is_number(target):
         raise TypeError(f"{name_of(draw)} must fill x, and return a number or nothing, but it returns {target}")
-    if not is_real(result):
+    if not is_number(result):
         raise TypeError(f"{name_of(true_loss)} must return a number on every path, but it returns {result}")
 
     def begin(world: Any, seed: int) -> int:

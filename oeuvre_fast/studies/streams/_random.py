@@ -8,108 +8,18 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from oeuvre_fast._jit.access import load_whole, store, store_whole
+from oeuvre_fast._jit.across import smallest
+from oeuvre_fast._jit.bits import child, polynomial, radial_and_angular, uniform
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import (
-    LANES,
-    VECTOR,
-    WIDTH,
-    constant,
-    lanes,
-    maximum,
-    minimum,
-    smallest,
-    splat,
-    sqrt,
-    where,
-)
-from oeuvre_fast.kernels._maths import atanh_over_z, exp, polynomial
+from oeuvre_fast._jit.lanes import WIDTH, lanes, maximum, minimum, sqrt, where
+from oeuvre_fast.kernels._maths import exp, log
 
 PAIR = 2 * WIDTH  # normal numbers come this many at a time
 
-_I64 = ir.IntType(64)
-_INTEGERS = ir.VectorType(_I64, WIDTH)
-_STRIDE = 0x9E3779B97F4A7C15
-_ONE_BITS = 0x3FF << 52
-_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
-_LN2 = math.log(2)
-
 _sin_over_x = polynomial([(-1) ** n / math.factorial(2 * n + 1) for n in range(11)])
 _cos = polynomial([(-1) ** n / math.factorial(2 * n) for n in range(11)])
-
-
-def _counter(builder: Any, key: Any, position: Any) -> Any:
-    return builder.add(key, builder.mul(builder.add(position, _I64(1)), _I64(_STRIDE)))
-
-
-def _mix(builder: Any, z: Any) -> Any:
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        z = builder.mul(builder.xor(z, builder.lshr(z, constant(z, shift))), constant(z, factor))
-    return builder.xor(z, builder.lshr(z, constant(z, 31)))
-
-
-def _random_bits(builder: Any, key: Any, draw: Any) -> Any:
-    first = splat(builder, _counter(builder, key, builder.mul(draw, _I64(WIDTH))))
-    return _mix(builder, builder.add(first, _INTEGERS([lane * _STRIDE % 2**64 for lane in range(WIDTH)])))
-
-
-def _fraction(builder: Any, bits: Any, skip: int, take: int) -> Any:
-    """`take` bits, after the top `skip`, as the middle of one of 2**take equal parts of 0 to 1."""
-    taken = builder.lshr(builder.shl(bits, constant(bits, skip)), constant(bits, 64 - take))
-    one_to_two = builder.or_(builder.shl(taken, constant(bits, 52 - take)), constant(bits, _ONE_BITS))
-    return builder.fsub(builder.bitcast(one_to_two, VECTOR), constant(VECTOR, 1 - 2.0 ** -(take + 1)))
-
-
-@intrinsic
-def child(_: Any, key: Any, position: Any) -> Any:
-    """A new key, unrelated to this one and to its other children."""
-    signature = types.int64(types.int64, types.int64)
-    return signature, lambda context, builder, _, values: _mix(builder, _counter(builder, *values))
-
-
-@intrinsic
-def uniform(_: Any, key: Any, draw: Any) -> Any:
-    """The `draw`-th lanes of this key's uniform numbers, which lie strictly between 0 and 1."""
-    signature = LANES(types.int64, types.int64)
-    return signature, lambda context, builder, _, values: _fraction(builder, _random_bits(builder, *values), 0, 52)
-
-
-@intrinsic
-def _radial_and_angular(_: Any, key: Any, draw: Any) -> Any:
-    """Two lanes of uniform numbers from one draw. The radius has 44 of the bits, which reach 7.9 deviations."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = _random_bits(builder, *values)
-        pair = _fraction(builder, bits, 0, 44), _fraction(builder, bits, 44, 20)
-        return context.make_tuple(builder, signature.return_type, pair)
-
-    return types.UniTuple(LANES, 2)(types.int64, types.int64), build
-
-
-@intrinsic
-def _split(_: Any, x: Any) -> Any:
-    """m and k, where x = m 2**k and m lies between the roots of 1/2 and 2."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits, shift = builder.bitcast(values[0], _INTEGERS), constant(_INTEGERS, 52)
-        k = builder.ashr(builder.sub(bits, constant(bits, _ROOT_HALF_BITS)), shift)
-        m = builder.bitcast(builder.sub(bits, builder.shl(k, shift)), VECTOR)
-        small = builder.trunc(k, ir.VectorType(ir.IntType(32), WIDTH))  # few processors convert 64-bit lanes
-        return context.make_tuple(builder, signature.return_type, (m, builder.sitofp(small, VECTOR)))
-
-    return types.UniTuple(LANES, 2)(LANES), build
-
-
-@inline
-def log(x: Any) -> Any:
-    """Of lanes of positive, normal numbers."""
-    m, k = _split(x)
-    z = (m - 1.0) / (m + 1.0)
-    return 2.0 * z * atanh_over_z(z * z) + _LN2 * k
 
 
 @inline
@@ -129,7 +39,7 @@ def _on_circle(u: Any) -> Any:
 @inline
 def normal_pair(key: int, draw: int) -> Any:
     """Two lanes of standard normal numbers, by Box and Muller's method."""
-    u, v = _radial_and_angular(key, draw)
+    u, v = radial_and_angular(key, draw)
     radius = sqrt(-2.0 * log(u))
     cos, sin = _on_circle(v)
     return radius * cos, radius * sin
@@ -149,7 +59,7 @@ def fill_normal(keys: np.ndarray, pairs: int, out: np.ndarray) -> None:
     """
     for i in range(len(keys)):
         for draw in range(pairs):
-            u, v = _radial_and_angular(keys[i], draw)
+            u, v = radial_and_angular(keys[i], draw)
             store_whole(out, (i * pairs + draw) * PAIR, u)
             store_whole(out, (i * pairs + draw) * PAIR + WIDTH, v)
     size = len(keys) * pairs * PAIR
@@ -165,7 +75,7 @@ def fill_normal(keys: np.ndarray, pairs: int, out: np.ndarray) -> None:
 @inline
 def student(key: int, draw: int, freedom: float) -> Any:
     """Lanes of Student's t, scaled to variance 1, by Bailey's (1994) polar method."""
-    u, v = _radial_and_angular(key, draw)
+    u, v = radial_and_angular(key, draw)
     stretch = exp(-2.0 / freedom * log(u)) - 1.0
     return sqrt((freedom - 2.0) * maximum(stretch, 0.0)) * _on_circle(v)[0]
 

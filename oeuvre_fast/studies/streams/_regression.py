@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import number, whole_number
+from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._jit.access import load_whole, store
-from oeuvre_fast._jit.lanes import WIDTH, lanes, padded, sqrt, total
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.bits import child
+from oeuvre_fast._jit.lanes import WIDTH, lanes, padded, sqrt
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.losses import REGRESSION, Squared
+from oeuvre_fast.losses import REGRESSION
+from oeuvre_fast.losses._one_score import Squared
 from oeuvre_fast.studies.streams._base import NO_TRUTH, Drifting, World, checked_tails, mean, require_task
-from oeuvre_fast.studies.streams._random import child, scaled_normal, student
+from oeuvre_fast.studies.streams._random import scaled_normal, student
 
 _REMEDY = "give the stream a population, such as population=2000, which suits any learner and metric"
 
@@ -83,8 +86,10 @@ class LinearRegression(Drifting):
 
     def _check(self, learner: Learner) -> None:
         require_task(learner, REGRESSION)
-        if not self.population and not isinstance(learner._metric._kernel, Squared):
-            raise ValueError(f"the true loss has no closed form for the metric {learner._metric.name}; {_REMEDY}")
+        if not self.population and not isinstance(learner._engine.metric.kernel, Squared):
+            raise ValueError(
+                f"the true loss has no closed form for the metric {learner._engine.metric.name}; {_REMEDY}"
+            )
 
     def _why_no_truth(self) -> str:
         return f"the model is not linear, so its true loss has no closed form; {_REMEDY}"

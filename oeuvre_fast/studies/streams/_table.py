@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast._inputs.columns import Column
-from oeuvre_fast._inputs.features import Features
+from oeuvre_fast._inputs.data import features_of
 from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.bits import child, uniform
 from oeuvre_fast._jit.lanes import WIDTH
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import NO_TARGET
 from oeuvre_fast.studies.streams._base import Drifting, World, class_codes, mean, require_task
-from oeuvre_fast.studies.streams._random import child, pick, uniform
+from oeuvre_fast.studies.streams._random import pick
 
 _CLIP = 8.0
 _MOST_VALUES = 1 << 30
@@ -64,7 +65,7 @@ class Table(Drifting):
         drift_size: float = 1.0,
     ) -> None:
         super().__init__(drift, drift_at, drift_size)
-        features = Features(X)
+        features = features_of(X)
         self._probe_count, self._width = features.length, features.width
         if features.length < 2:
             raise ValueError(f"a Table needs two rows or more; got {features.length}")
@@ -115,14 +116,14 @@ class Table(Drifting):
     def _check(self, learner: Learner) -> None:
         if self.y is None:
             require_task(learner, NO_TARGET)
-        elif learner._loss.task == NO_TARGET:
+        elif learner._engine.loss.task == NO_TARGET:
             raise ValueError('the table has targets, so the learner needs a loss: Hedge(loss="squared"), say')
         self._targets(learner)
 
     def _targets(self, learner: Learner | None) -> np.ndarray:
         if learner is None or self.y is None:
             return np.arange(self._probe_count, dtype=np.float64)
-        if learner._labels is not None:
+        if learner._engine.labels is not None:
             return class_codes(learner, self.y)
         targets, error = Column("y", self.y).checked(0, len(self.y))
         if error:

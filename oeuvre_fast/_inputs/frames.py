@@ -1,0 +1,114 @@
+"""The features of a pandas or Polars frame, or of an Arrow table. Columns of plain numbers are read where they lie."""
+
+import bisect
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from oeuvre_fast._inputs.columns import UserData, as_floats
+from oeuvre_fast._inputs.features import COPIED_VALUES, VIEWED_VALUES, Features
+from oeuvre_fast._inputs.transposing import Columns, is_numeric
+
+
+class FrameFeatures(Features, ABC):
+    """A library may hold a column in several pieces. A chunk that lies within one piece of each is not copied."""
+
+    def __init__(self, X: UserData, names: Sequence[object], columns: Sequence[UserData]) -> None:
+        super().__init__(X)
+        self.names = [str(name) for name in names] if all(isinstance(name, str) for name in names) else None
+        self._columns = columns
+
+    @abstractmethod
+    def _is_viewed(self, column: UserData) -> bool:
+        """Whether NumPy sees a piece of this column without a copy."""
+
+    @abstractmethod
+    def _piece_lengths(self, column: UserData) -> Sequence[int]: ...
+
+    @abstractmethod
+    def _values(self, column: UserData, start: int, stop: int) -> np.ndarray: ...
+
+    def chunk_end(self, start: int, sparse: bool, copied: bool = False) -> int:
+        least = super().chunk_end(start, sparse)
+        if sparse or copied or least == self.length:
+            return least
+        ends, most_rows = self._plan
+        return max(least, min(ends[bisect.bisect(ends, start)], self._end(start, most_rows)))
+
+    @functools.cached_property
+    def _plan(self) -> tuple[list[int], int]:
+        """The rows at which any column's piece ends, and the most rows in a chunk that crosses none."""
+        ends = sorted({end for column in self._columns for end in accumulate(self._piece_lengths(column))})
+        copied = sum(not self._is_viewed(column) for column in self._columns)
+        return ends, min(VIEWED_VALUES // self.width, COPIED_VALUES // max(1, copied))
+
+    def _dense(self, start: int, stop: int) -> Columns:
+        return Columns([_numeric(self._values(column, start, stop)) for column in self._columns], 0, stop - start)
+
+
+def _numeric(values: np.ndarray) -> np.ndarray:
+    """A vector that the kernel can read, with NaN for whatever is not a number."""
+    if values.ndim != 1:
+        return np.full(len(values), np.nan)
+    return values if is_numeric(values.dtype) and values.flags.aligned else as_floats(values)
+
+
+class PandasFeatures(FrameFeatures):
+    def __init__(self, X: UserData) -> None:
+        columns = [series.to_numpy() if _is_plain(series.dtype) else series for _, series in X.items()]
+        super().__init__(X, list(X.columns), columns)
+
+    def _is_viewed(self, column: UserData) -> bool:
+        return isinstance(column, np.ndarray)
+
+    def _piece_lengths(self, column: UserData) -> Sequence[int]:
+        return [len(column)]
+
+    def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
+        if isinstance(column, np.ndarray):
+            return column[start:stop]
+        part = column.iloc[start:stop]
+        # Left to itself, pandas makes Python objects of nullable booleans.
+        return part.to_numpy(np.float64, na_value=np.nan) if part.dtype.kind in "biuf" else part.to_numpy()
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and is_numeric(dtype)
+
+
+class PolarsFeatures(FrameFeatures):
+    def __init__(self, X: UserData) -> None:
+        super().__init__(X, X.columns, X.get_columns())
+
+    def _is_viewed(self, column: UserData) -> bool:
+        return (column.dtype.is_integer() or column.dtype.is_float()) and not column.null_count()
+
+    def _piece_lengths(self, column: UserData) -> Sequence[int]:
+        return column.chunk_lengths()
+
+    def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
+        return column.slice(start, stop - start).to_numpy()
+
+
+class ArrowFeatures(FrameFeatures):
+    """A table or a record batch."""
+
+    def __init__(self, X: UserData) -> None:
+        super().__init__(X, X.column_names, X.columns)
+
+    def _is_viewed(self, column: UserData) -> bool:
+        from pyarrow import types
+
+        return (types.is_integer(column.type) or types.is_floating(column.type)) and not column.null_count
+
+    def _piece_lengths(self, column: UserData) -> Sequence[int]:
+        return [len(piece) for piece in getattr(column, "chunks", [column])]
+
+    def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
+        return column.slice(start, stop - start).to_numpy(zero_copy_only=False)
+
+    def _cell(self, row: int, column: int) -> object:
+        return self._columns[column][row].as_py()

@@ -1,0 +1,126 @@
+"""Runs of rows as kernels read them, dense or sparse, and `Samples`: rows with their targets and weights."""
+
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast._inputs.columns import NOTHING, as_floats, read_only
+from oeuvre_fast._inputs.transposing import Columns
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+
+
+class DenseRows(NamedTuple):
+    """`values` is rows by features, contiguous, and float64 or float32."""
+
+    values: np.ndarray
+
+    def cut(self, start: int, stop: int) -> "DenseRows":
+        return DenseRows(self.values[start:stop])
+
+
+class SparseRows(NamedTuple):
+    """Compressed sparse rows. `starts` begins at 0, and each row's indices increase."""
+
+    starts: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+
+    def cut(self, start: int, stop: int) -> "SparseRows":
+        starts = self.starts[start : stop + 1]
+        span = slice(starts[0], starts[-1])
+        return SparseRows(starts - starts[0], self.indices[span], self.values[span])
+
+    def matrix(self, width: int) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.starts), shape=(len(self.starts) - 1, width))
+
+
+Rows: TypeAlias = DenseRows | SparseRows
+
+
+def is_ready(values: np.ndarray) -> bool:
+    """Whether a kernel can read these dense rows where they lie."""
+    flags = values.flags
+    return values.dtype in _FLOATS and flags.c_contiguous and flags.aligned
+
+
+def dense_rows(values: np.ndarray) -> DenseRows:
+    return DenseRows(values if is_ready(values) else as_floats(values))
+
+
+def sparse_rows(starts: np.ndarray, indices: np.ndarray, values: np.ndarray) -> SparseRows:
+    return SparseRows(
+        np.require(starts, np.int64, ["C", "A"]), np.require(indices, np.int32, ["C", "A"]), as_floats(values)
+    )
+
+
+def as_rows(rows: Rows | Columns) -> Rows:
+    return DenseRows(rows.to_rows()) if isinstance(rows, Columns) else rows
+
+
+class Samples(NamedTuple):
+    """Rows with their targets, and their weights unless `weight` is empty. No kernel takes rows that are `Columns`."""
+
+    rows: Rows | Columns
+    y: np.ndarray
+    weight: np.ndarray = NOTHING
+
+    def cut(self, start: int, stop: int) -> "Samples":
+        rows, y, weight = self
+        return Samples(rows.cut(start, stop), y[start:stop], weight[start:stop] if len(weight) else weight)
+
+
+def join(first: Samples, second: Samples) -> Samples:
+    """A copy of two runs of one format, end to end."""
+    a, b = as_rows(first.rows), as_rows(second.rows)
+    values, weight = np.concatenate((a.values, b.values)), NOTHING
+    if isinstance(a, SparseRows) and isinstance(b, SparseRows):
+        starts = np.concatenate((a.starts, b.starts[1:] + a.starts[-1]))
+        rows: Rows = SparseRows(starts, np.concatenate((a.indices, b.indices)), values)
+    else:
+        rows = DenseRows(values)
+    if len(first.weight) or len(second.weight):
+        weight = np.concatenate([run.weight if len(run.weight) else np.ones(len(run.y)) for run in (first, second)])
+    return Samples(rows, np.concatenate((first.y, second.y)), weight)
+
+
+def copy_of(samples: Samples) -> Samples:
+    return join(samples, samples.cut(0, 0))
+
+
+def no_samples(width: int, sparse: bool, dtype: np.dtype | type = np.float32) -> Samples:
+    """An empty run, which is read-only so as to serve as the example that a kernel is compiled for.
+
+    By default dense rows are float32, which leaves the type of any rows that are joined to them as it is.
+    """
+    if sparse:
+        rows: Rows = SparseRows(read_only(np.zeros(1, np.int64)), read_only(np.empty(0, np.int32)), read_only(NOTHING))
+    else:
+        rows = DenseRows(read_only(np.empty((0, width), dtype)))
+    return Samples(rows, read_only(NOTHING), read_only(NOTHING))
+
+
+def to_state(samples: Samples) -> State:
+    return {**as_rows(samples.rows)._asdict(), "y": samples.y, "weight": samples.weight}
+
+
+def from_state(saved: State, width: int) -> Samples:
+    """Copy saved samples, having checked that a kernel can read them."""
+    y, weight, values = np.array(saved["y"], float), np.array(saved["weight"], float), np.array(saved["values"])
+    if "starts" in saved:
+        rows: Rows = sparse_rows(np.array(saved["starts"]), np.array(saved["indices"]), values)
+        starts, indices = saved["starts"], saved["indices"]
+        sound = starts.shape == (y.size + 1,) and starts[0] == 0 and indices.shape == values.shape == (starts[-1],)
+        sound = sound and all(0 <= size <= width for size in np.diff(starts))
+        sound = sound and bool(((indices >= 0) & (indices < width)).all())
+    else:
+        rows, sound = dense_rows(values), values.shape == (y.size, width)
+    if not sound or y.ndim != 1 or weight.shape not in ((0,), y.shape):
+        raise ValueError("the saved state is damaged: its last rows do not fit the learner")
+    return Samples(rows, y, weight)

@@ -1,0 +1,60 @@
+"""From scores to losses. Scores that are numbers wait in the tile, and become losses eight at a time."""
+
+import numpy as np
+
+from oeuvre_fast._jit.access import load
+from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, is_built_in, is_lanes, is_number, method
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, where, with_lane
+from oeuvre_fast.kernels._contracts import LossKernel, Score
+
+
+@method
+def _value(loss: LossKernel, score: Score, y: Score) -> Score:
+    """The kernel's own `value`."""
+
+
+def value(loss: LossKernel, score: Score, y: Lanes | float) -> Score:
+    """The loss of a score, or of lanes of scores."""
+    return _value(loss, score, y)
+
+
+def _value_of_each_lane(loss: LossKernel, score: Lanes, y: Lanes | float) -> Lanes:
+    targets = lanes(0.0) + y
+    for i in range(WIDTH):
+        score = with_lane(score, i, _value(loss, score[i], targets[i]) if np.isfinite(score[i]) else np.nan)
+    return score
+
+
+@choose(value)
+def _choose_value(loss: Kind, score: Kind, y: Kind) -> Function:
+    if not is_built_in(class_of(loss)):
+        return _value_of_each_lane if is_lanes(score) else value
+    return class_of(loss).value  # type: ignore[attr-defined]
+
+
+def load_scores(loss: LossKernel, scores: np.ndarray, start: int) -> Lanes:
+    """Lanes of scores for `value`. A user's loss may raise, so those past the end are NaN, which it is never given."""
+    return where(lane_numbers() < len(scores) - start, load(scores, start), np.nan)
+
+
+@choose(load_scores)
+def _choose_load_scores(loss: Kind, scores: Kind, start: Kind) -> Function:
+    return (lambda loss, scores, start: load(scores, start)) if is_built_in(class_of(loss)) else load_scores
+
+
+def keep_score(metric: LossKernel, score: Score, y: float) -> float:
+    """What the tile keeps of a score: a number as it is, for `finish_losses`; of `Scores`, their loss."""
+    return _value(metric, score, y)
+
+
+choose(keep_score)(lambda metric, score, y: (lambda metric, score, y: score) if is_number(score) else keep_score)
+
+
+def finish_losses(metric: LossKernel, kept: Lanes, y: Lanes) -> Lanes:
+    """Lanes of losses from what `keep_score` gave. A score that is not finite gives NaN, whatever the metric."""
+    return value(metric, kept, y) + (kept - kept)
+
+
+@choose(finish_losses)
+def _choose_finish(metric: Kind, kept: Kind, y: Kind) -> Function:
+    return (lambda metric, kept, y: kept) if hasattr(class_of(metric), "takes_scores") else finish_losses

@@ -1,0 +1,207 @@
+"""`LaggedModel`: a learner's kernel, kept one step behind its stream."""
+
+import threading
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.records import misfit, restore_arrays
+from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.rows import (
+    Rows,
+    Samples,
+    SparseRows,
+    copy_of,
+    from_state,
+    join,
+    no_samples,
+    to_state,
+)
+from oeuvre_fast._inputs.transposing import Columns
+from oeuvre_fast._jit.binding import Bound
+from oeuvre_fast._jit.cache import Compiled, compiled, specialise
+from oeuvre_fast._jit.compose import Function
+from oeuvre_fast.kernels._by_columns import loop_by_columns, prepare_columns
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
+from oeuvre_fast.kernels._feed import Outlet, outlet_to
+from oeuvre_fast.kernels._loop import Parts, fused_loop, make_tile
+from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
+from oeuvre_fast.learners._rollback import Rollback, arrays_of
+
+_SMALL = 1 << 13  # values; copying this many costs less than a second call of the loop
+
+
+class Shape(NamedTuple):
+    """What the first rows settle, and a kernel is built for."""
+
+    width: int
+    sparse: bool = False
+    classes: int | None = None  # how many scores a row has, if it has one for each class
+
+
+Build = Callable[[Shape], LearnerKernel]
+
+
+def _dtype_and_size(rows: Rows | Columns) -> tuple[np.dtype, int]:
+    """The type in which the loop will see the values, and how many there are."""
+    if isinstance(rows, Columns):
+        return NOTHING.dtype, rows.width * (rows.stop - rows.start)
+    return rows.values.dtype, rows.values.size
+
+
+class LaggedModel:
+    """The kernel learns a step's rows only once it has scored the next step's, so it is also the previous model.
+
+    This object owns all that follows from that: the rows that are held back, the copy of the kernel that has caught
+    up, which is what predicts, and the way back from rows that the loop refuses.
+
+    Attributes:
+        held: The last step's rows, and then any of a step that is not yet whole.
+        refused: The current and the previous loss at which the loop last stopped short.
+    """
+
+    def __init__(self, build: Build, shape: Shape, loss: LossKernel, batch: int) -> None:
+        self.kernel, self.shape, self.batch = build(shape), shape, batch
+        self.steps = 0
+        self.held = no_samples(shape.width, shape.sparse)
+        self.refused: tuple[float, ...] = ()
+        self._loss, self._tile, self._rollback = loss, make_tile(batch), Rollback(self.kernel)
+        self._caught_up: LearnerKernel | None = None
+        self._metric: LossKernel | None = None  # the one in `_parts`
+        self._readers: dict[object, Function] = {}
+        self._predicting = threading.Lock()  # threads would otherwise share the copy's scratch arrays
+
+    @property
+    def waiting(self) -> int:
+        """How many rows wait for their step to fill."""
+        return len(self.held.y) % self.batch
+
+    @property
+    def rows_taken(self) -> int:
+        return self.steps * self.batch + self.waiting
+
+    def prepare(self, rows: Rows | Columns, metric: LossKernel) -> None:
+        """Get ready to `advance` over such rows. The first time, this compiles."""
+        if metric is not self._metric:
+            self._parts, self._metric = Bound(Parts(self.kernel, self._loss, metric, self._tile)), metric
+            self._loops: dict[np.dtype, Compiled] = {}
+        dtype, size = _dtype_and_size(rows)
+        if dtype not in self._loops:
+            self._compile_loop(dtype)
+        if size > _SMALL and isinstance(rows, Columns):
+            prepare_columns()
+
+    def advance(self, new: Samples, outlet: Outlet) -> int:
+        """Take rows until the outlet refuses a step, and return how many. If anything raises, none is taken."""
+        count, batch, held = len(new.y), self.batch, len(self.held.y)
+        if not count:
+            return 0
+        waiting = held % batch
+        # The loop wants the held rows just before the new ones. Copy only enough of those to get it started.
+        head = count if _dtype_and_size(new.rows)[1] <= _SMALL else min(count, 2 * batch - waiting)
+        joined = join(self.held, new if head == count else new.cut(0, head))
+        due = (waiting + count) // batch * batch  # the rows of whole steps, counted from the first that waits
+
+        if isinstance(joined.rows, SparseRows) and isinstance(new.rows, SparseRows):
+            snapshot = self._rollback.save_features(
+                [joined.rows.indices, new.rows.indices[: None if head < count else 0]]
+            )
+        else:
+            snapshot = self._rollback.save()
+        try:
+            done = self._run(joined, new, due, outlet)
+            if done < due:
+                self.refused = self._tile.current[0], self._tile.previous[0]
+                self._rollback.restore(snapshot)
+                self._run(joined, new, done, outlet_to())
+        except BaseException:  # a user's part has raised
+            self._rollback.restore(snapshot)
+            raise
+
+        taken = count if done == due else max(0, done - waiting)
+        steps = self.steps + done // batch
+        kept = (batch if steps else 0) + (waiting + taken) % batch
+        if taken <= head:
+            self.move_to(steps, joined.cut(held + taken - kept, held + taken))
+        else:
+            self.move_to(steps, copy_of(new.cut(taken - kept, taken)))
+        return taken
+
+    def move_to(self, steps: int, held: Samples) -> None:
+        """Record that the kernel has been trained up to the step before `steps`, whose rows are `held`."""
+        self.steps, self.held, self._caught_up = steps, held, None
+
+    def _run(self, joined: Samples, new: Samples, due: int, outlet: Outlet) -> int:
+        """Run `due` rows from the first that waits, first in `joined` and then in `new`. Return how many were taken."""
+        start, held = self.batch if self.steps else 0, len(self.held.y)
+        stop = min(start + due, len(joined.y))
+        reached = self._loop(joined).run(self._parts, joined, start, stop, outlet)
+        if stop <= reached < start + due:
+            loop, rest = self._loop(new), (new, reached - held, start + due - held, outlet)
+            if isinstance(new.rows, Columns):
+                return loop_by_columns(loop.address, int(self._parts), *rest) + held - start
+            return loop.run(self._parts, *rest) + held - start
+        return reached - start
+
+    def _loop(self, samples: Samples) -> Compiled:
+        dtype = _dtype_and_size(samples.rows)[0]
+        return self._loops.get(dtype) or self._compile_loop(dtype)
+
+    def _compile_loop(self, dtype: np.dtype) -> Compiled:
+        example = no_samples(1, self.shape.sparse, dtype)
+        self._loops[dtype] = compiled(fused_loop, self._parts, example, 0, 0, Outlet(0, 0))
+        return self._loops[dtype]
+
+    def _call(self, function: Function, kernel: LearnerKernel, samples: Samples, *rest: object) -> None:
+        dtype = _dtype_and_size(samples.rows)[0]
+        key = function, dtype, *map(type, rest)
+        if key not in self._readers:
+            self._readers[key] = specialise(function, kernel, no_samples(1, self.shape.sparse, dtype), *rest)
+        self._readers[key](kernel, samples, *rest)
+
+    def caught_up(self, build: Build) -> LearnerKernel:
+        """A copy of the kernel that has learnt from every whole step."""
+        if self._caught_up is None:
+            copy = build(self.shape)
+            restore_arrays(arrays_of(copy), arrays_of(self.kernel))
+            if self.steps:
+                self._call(catch_up, copy, self.held, self.batch, self._loss)
+            self._caught_up = copy
+        return self._caught_up
+
+    def score(self, build: Build, rows: Rows, out: np.ndarray) -> None:
+        """Write each row's score under the model that has caught up."""
+        with self._predicting:
+            self._call(score_rows, self.caught_up(build), Samples(rows, NOTHING), out)
+
+    def losses_in_step(self, build: Build, new: Samples, metric: LossKernel) -> np.ndarray:
+        """The current and the previous loss of each row of the step that the first of `new` would finish."""
+        held = len(self.held.y)
+        step = join(self.held.cut(held - self.waiting, held), new.cut(0, self.batch - self.waiting))
+        losses = np.empty((2, self.batch))
+        for kernel, out in zip((self.caught_up(build), self.kernel), losses, strict=True):
+            self._call(losses_of, kernel, step, metric, out)
+        return losses
+
+    def drop_waiting(self, places: np.ndarray) -> None:
+        """Forget some of the rows that wait, by their places among those."""
+        old, held = self.held, self.held.cut(0, 0)
+        for after, stop in pairwise([-1, *(places + len(old.y) - self.waiting), len(old.y)]):
+            held = join(held, old.cut(after + 1, stop))
+        self.held = held
+
+    def get_state(self) -> State:
+        return {"steps": self.steps, "held": to_state(self.held), "arrays": arrays_of(self.kernel)}
+
+    def set_state(self, state: State) -> None:
+        self.move_to(whole_number("steps", state["steps"], least=0), from_state(state["held"], self.shape.width))
+        if (
+            len(self.held.y) // self.batch != min(1, self.steps)
+            or isinstance(self.held.rows, SparseRows) != self.shape.sparse
+        ):
+            raise misfit("its last rows are not one step")
+        restore_arrays(arrays_of(self.kernel), state["arrays"])

@@ -1,0 +1,1 @@
+"""`Standardised`, its equations, and their fast path."""
