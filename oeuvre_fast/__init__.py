@@ -21,7 +21,7 @@ from oeuvre_fast.learners._mlp import MLP
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.learners._omd import OMD
 from oeuvre_fast.learners._rda import RDA
-from oeuvre_fast.learners.standardised._learner import Standardised
+from oeuvre_fast.learners.standardised import Standardised
 from oeuvre_fast.losses import Huber
 from oeuvre_fast.monitoring._alerts import Alert
 from oeuvre_fast.monitoring._keyed import KeyedMonitor

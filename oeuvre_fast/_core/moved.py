@@ -14,7 +14,7 @@ _PACKAGE = __name__.partition(".")[0]
 _REFERENCES = "baselines blended dependence linear losses model monitoring network oeuvre selection stopping"
 
 # Each old module, and one that has its names now. Both are within this package, and "" is the package itself.
-# `checkpoint`, `evaluation` and `losses` need no line: each became a package, which exports what the module had.
+# A module that became a package of the same name, as `losses` did, needs no line: the package exports its names.
 MOVED = {
     "applications.alerts": "",
     "applications.keyed": "",
@@ -43,7 +43,6 @@ MOVED = {
     "learners.ogd": "",
     "learners.omd": "",
     "learners.rda": "",
-    "learners.standardised": "",
     "stability": "estimators._stability",
     "studies.catalogue": "studies",
     "studies.own_stream": "studies",

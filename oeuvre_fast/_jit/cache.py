@@ -17,6 +17,7 @@ from numba.core.compiler import CompileResult
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, Function, classes_in, is_built_in
 from oeuvre_fast._jit.llvm import Context, Kind
+from oeuvre_fast._jit.pipeline import KernelCompiler
 from oeuvre_fast._jit.sources import Sources, digest
 
 _SOURCES = Sources(Path(__file__).parent.parent)
@@ -96,6 +97,8 @@ def _compile(function: FunctionType, signature: tuple[Kind, ...], from_python: b
     keep = all(map(is_built_in, parts))
     options = OPTIONS | {"nogil": from_python, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
     options |= NO_RUNTIME if is_built_in(function) else {"_nrt": True}
+    if keep:
+        options |= {"pipeline_class": KernelCompiler}
 
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     stem = f"{function.__name__}_{digest(str((signature, from_python, modules)).encode())}"

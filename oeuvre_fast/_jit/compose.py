@@ -13,7 +13,7 @@ from numba.extending import overload, register_jitable
 from oeuvre_fast._jit.binding import BoundType
 from oeuvre_fast._jit.lanes import LANES
 from oeuvre_fast._jit.llvm import Kind as Kind
-from oeuvre_fast._jit.pipeline import InlineOnly
+from oeuvre_fast._jit.pipeline import InlinedCompiler
 
 PACKAGE = __name__.partition(".")[0]
 
@@ -29,7 +29,7 @@ F = TypeVar("F", bound=Function)
 
 def choose(stub: Function) -> Callable[[F], F]:
     """Decorate a function that picks the body of `stub` from the kinds of its arguments."""
-    return overload(stub, jit_options=INLINED | NO_RUNTIME | {"pipeline_class": InlineOnly}, strict=False)
+    return overload(stub, jit_options=INLINED | NO_RUNTIME | {"pipeline_class": InlinedCompiler}, strict=False)
 
 
 def inline(function: F) -> F:

@@ -1,27 +1,66 @@
-"""A quicker way through Numba's compiler for functions that are only ever inlined.
+"""Quicker ways through Numba's compiler, for the library's own kernels.
 
-Numba optimises each function and generates its machine code, and then does both again in every caller. Here both
-wait for the outermost kernel, which takes a third off a first compile. Should a later Numba stop calling these
-hooks, it only goes the long way again.
+These override private hooks of Numba's. If a later Numba stops calling one, it only goes the long way again, and a
+test in `tests/jit` fails.
 """
 
-from typing import Any
-
 from llvmlite import binding
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import PassManager
+
+from oeuvre_fast._jit.llvm import Context
+
+# They serve array expressions, closures and `literally`, which no built-in kernel has.
+_NEEDLESS_PASSES = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    typed_passes.NopythonRewrites,
+)
 
 
-class _Unoptimised(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
+class KernelLibrary(JITCodeLibrary):
+    """Optimises a kernel once, when all that it calls has been linked in. Numba does so three times."""
+
+    def _optimize_functions(self, module: binding.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        options = binding.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization = True
+        options.loop_unrolling = False  # most loops run a few times, and would spend longer in finding their way in
+        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class InlinedLibrary(KernelLibrary):
+    """A function that is only ever inlined is neither optimised nor turned into machine code of its own."""
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage == binding.Linkage.external:
-                function.linkage = "available_externally"  # a body to inline, with no machine code of its own
+                function.linkage = "available_externally"
 
 
-class InlineOnly(Compiler):
-    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, library or _Unoptimised(target.codegen(), "inlined"), *rest)
+class KernelCompiler(Compiler):
+    library: type[KernelLibrary] = KernelLibrary
+
+    def __init__(self, typing: object, target: Context, library: JITCodeLibrary | None, *rest: object) -> None:
+        own = self.library(target.codegen(), "kernel")
+        own.enable_object_caching()
+        super().__init__(typing, target, library or own, *rest)
+
+    def define_pipelines(self) -> list[PassManager]:
+        (manager,) = super().define_pipelines()
+        manager.passes = [entry for entry in manager.passes if entry[0] not in _NEEDLESS_PASSES]
+        return [manager]
+
+
+class InlinedCompiler(KernelCompiler):
+    library = InlinedLibrary

@@ -75,6 +75,14 @@ def copy_bytes(_: object, target: Kind, source: Kind, size: Kind) -> Intrinsic:
     return types.void(types.int64, types.int64, types.int64), build
 
 
+@intrinsic
+def rarely(_: object, condition: Kind) -> Intrinsic:
+    """The condition itself, with a hint that it is seldom true, so that the usual path gets the registers."""
+    return types.boolean(types.boolean), lambda context, builder, _, values: call_llvm(
+        builder, "expect.i1", values[0].type, [values[0], cgutils.false_bit]
+    )
+
+
 def _flat(array: Kind) -> Kind:
     return types.Array(array.dtype, 1, "C", readonly=not array.mutable)
 

@@ -15,8 +15,8 @@ from oeuvre_fast._jit.across import largest, total
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum, sqrt, where
 from oeuvre_fast._jit.pointers import signed
-from oeuvre_fast.estimators._dependence import ORDER, watch
-from oeuvre_fast.estimators._noise import NOISE, close_block, open_block, rescale
+from oeuvre_fast.estimators._dependence import Order, watch
+from oeuvre_fast.estimators._noise import Noise, close_block, open_block, rescale
 from oeuvre_fast.kernels._maths import exp
 
 # The filters' settings, fitted to simulated streams. `reference._blended` is the same method in matrix form.
@@ -68,8 +68,8 @@ STATE = state_of(
     "x_sum",
     "d2_sum",
     filters=(np.float64, 6 * WIDTH),
-    noise=NOISE,
-    order=ORDER,
+    noise=Noise.dtype,
+    order=Order.dtype,
 )
 
 

@@ -16,8 +16,8 @@ from oeuvre_fast._jit.across import discounted_sums, first_true, lagged, total, 
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, lanes, minimum, where
 from oeuvre_fast._jit.pointers import signed
-from oeuvre_fast.estimators._dependence import ORDER, watch
-from oeuvre_fast.estimators._noise import NOISE, close_block, open_block, rescale
+from oeuvre_fast.estimators._dependence import Order, watch
+from oeuvre_fast.estimators._noise import Noise, close_block, open_block, rescale
 
 MAX_GAIN = 0.99  # keeps the product of (1 - gain) above zero, which the all-steps interval needs
 ANYTIME_FROM = 100
@@ -40,7 +40,7 @@ STATE = state_of(
     "unknown",  # infinite while the data cannot support an interval, then 0
     "block_start",
     "block_end",
-    noise=NOISE,
+    noise=Noise.dtype,
     held=np.int64,  # steps of an unfinished group, which none of the fields above has taken in yet
     held_current=(np.float64, WIDTH),
     held_previous=(np.float64, WIDTH),
@@ -187,7 +187,7 @@ def check_saved(s: Any) -> None:
 
 
 # `Oeuvre` also tests its assumption. Kernels that expect the data to change nest the rule without the test.
-WATCHED_STATE = state_of(rule=STATE, order=ORDER)
+WATCHED_STATE = state_of(rule=STATE, order=Order.dtype)
 
 
 def update_watched(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: Any, out: np.ndarray) -> int:

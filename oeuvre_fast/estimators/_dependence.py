@@ -9,12 +9,12 @@ a wild loss or a rare error raises both alike. Each lane takes spans of another 
 import math
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DependenceWarning
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import largest, total
 from oeuvre_fast._jit.compose import PACKAGE, inline
@@ -28,17 +28,17 @@ THRESHOLD, GROWTH = 22.0, 3.5  # the bar rises with log(steps), which bounds the
 
 _X, _MOMENT, _X2, _D2 = range(0, 4 * WIDTH, WIDTH)  # the sums of x, of x times its position, of x**2 and of d**2
 
-ORDER = state_of(
-    "steps",
-    "last_current",
-    "found",  # the step at which the test failed, or 0; negative once the user has been told
-    pending=(np.float64, 4 * WIDTH),  # the sums of the unfinished shortest span; step i goes to lane i % WIDTH
-    sums=(np.float64, 4 * WIDTH),  # the sums of each lane's unfinished span
-    filled=(np.float64, WIDTH),
-    rise=(np.float64, WIDTH),  # the last span's half of the triangle
-    rise_variance=(np.float64, WIDTH),
-    evidence=(np.float64, WIDTH),
-)
+
+class Order(Record):
+    steps: float
+    last_current: float
+    found: float  # the step at which the test failed, or 0; negative once the user has been told
+    pending: Annotated[np.ndarray, float, 4 * WIDTH]  # the unfinished shortest span's sums; step i is in lane i % WIDTH
+    sums: Annotated[np.ndarray, float, 4 * WIDTH]  # the sums of each lane's unfinished span
+    filled: Annotated[np.ndarray, float, WIDTH]
+    rise: Annotated[np.ndarray, float, WIDTH]  # the last span's half of the triangle
+    rise_variance: Annotated[np.ndarray, float, WIDTH]
+    evidence: Annotated[np.ndarray, float, WIDTH]
 
 
 @inline
@@ -68,7 +68,7 @@ def _prefixed(first: float, rest: np.ndarray) -> Any:
 
 
 @inline
-def _weigh(s: Any) -> None:
+def _weigh(s: Order) -> None:
     """Hand a finished shortest span to every lane, and score the lanes whose own span it finishes."""
     new, old, filled, span = _load(s.pending), _load(s.sums), load_whole(s.filled, 0), load_whole(SPANS, 0)
     added = total(new[0])
@@ -95,7 +95,7 @@ def _weigh(s: Any) -> None:
 
 
 @inline
-def watch(s: Any, current: np.ndarray, previous: np.ndarray) -> None:
+def watch(s: Order, current: np.ndarray, previous: np.ndarray) -> None:
     """Test these steps, of which there is at least one. All zeros is the starting state."""
     if s.steps == 0:
         s.last_current = previous[0]
@@ -123,8 +123,8 @@ def watch(s: Any, current: np.ndarray, previous: np.ndarray) -> None:
             _weigh(s)
 
 
-def warn_once(order: Any, consequence: str) -> None:
-    """Raise the warning if the test has failed since the last call. `order` is an ORDER record."""
+def warn_once(order: Order, consequence: str) -> None:
+    """Raise the warning if the test has failed since the last call."""
     if (step := order["found"]) > 0:
         order["found"] = -step
         frame, depth = sys._getframe(), 1

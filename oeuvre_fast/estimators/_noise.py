@@ -4,29 +4,27 @@ b2 is the variance of a loss, seen in x = (previous - last current)**2 / 2: that
 samples, so an error in the estimate cannot feed back into it. s2 is the mean square of current - previous.
 """
 
-from typing import Any
-
 import numpy as np
 
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 
-NOISE = state_of(
-    "b2",
-    "s2",
-    "jump",  # the recent mean of the x that are not zero
-    "jumps",  # how many there have been
-    "rate",  # how far each step of this block moves b2 and s2
-    "x_cap",
-    "d2_cap",
-    "x_sum",  # the block's sums so far
-    "d2_sum",
-    "block_jumps",
-)
+
+class Noise(Record):
+    b2: float
+    s2: float
+    jump: float  # the recent mean of the x that are not zero
+    jumps: float  # how many there have been
+    rate: float  # how far each step of this block moves b2 and s2
+    x_cap: float
+    d2_cap: float
+    x_sum: float  # the block's sums so far
+    d2_sum: float
+    block_jumps: float
 
 
 @inline
-def open_block(noise: Any, t: float) -> float:
+def open_block(noise: Noise, t: float) -> float:
     """Start a block at step t, and return the loss variance to use in it."""
     # Among rare errors or equal losses b2 is mostly too low, so allow for a few jumps not yet seen.
     b2 = noise.b2 + 16 * noise.jump / t
@@ -39,7 +37,7 @@ def open_block(noise: Any, t: float) -> float:
 
 
 @inline
-def close_block(noise: Any, steps: float) -> None:
+def close_block(noise: Noise, steps: float) -> None:
     noise.b2 += noise.rate * (noise.x_sum - steps * noise.b2)
     noise.s2 += noise.rate * (noise.d2_sum - steps * noise.s2)
     seen = noise.block_jumps
@@ -51,7 +49,7 @@ def close_block(noise: Any, steps: float) -> None:
 
 
 @inline
-def rescale(noise: Any, factor: float) -> None:
+def rescale(noise: Noise, factor: float) -> None:
     noise.b2 *= factor
     noise.s2 *= factor
     noise.jump *= factor

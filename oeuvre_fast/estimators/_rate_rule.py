@@ -12,7 +12,7 @@ import numpy as np
 from oeuvre_fast._core.records import state_of
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast.estimators._default_rule import ANYTIME_FROM, LEVEL, LOG_FLOOR, MAX_GAIN, PREDICTED, REALISED
-from oeuvre_fast.estimators._dependence import ORDER, watch
+from oeuvre_fast.estimators._dependence import Order, watch
 
 BURN_IN = 30
 
@@ -38,7 +38,7 @@ STATE = state_of(
     "jumps",
     "last_current",
     "first_breach",  # the first step at which |current - previous| passed c r
-    order=ORDER,
+    order=Order.dtype,
 )
 
 

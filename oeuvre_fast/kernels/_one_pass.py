@@ -4,7 +4,7 @@ import numpy as np
 
 from oeuvre_fast._inputs.rows import Samples
 from oeuvre_fast._jit.compose import method, optional_method
-from oeuvre_fast._jit.pointers import unsigned
+from oeuvre_fast._jit.pointers import rarely, unsigned
 from oeuvre_fast._jit.rows import Row, row_at
 from oeuvre_fast.kernels._contracts import LearnsAndScores, LossKernel, Score, Tile, expect, predict
 from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM, squared_norm, weight_at
@@ -39,7 +39,7 @@ def score_tile_in_one_pass(
             previous, current, norm = _learn_and_score(
                 learner, last, current, norm, y[unsigned(i - 1)], weight, loss, row
             )
-        if not norm <= LARGEST_SQUARED_NORM:
+        if rarely(not norm <= LARGEST_SQUARED_NORM):
             tile.current[n] = np.nan
             return
         tile.previous[n] = keep_score(metric, previous, y[unsigned(i)])

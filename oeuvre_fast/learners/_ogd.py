@@ -12,6 +12,7 @@ from oeuvre_fast._jit.lanes import (
     fma,
     padded,
 )
+from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast._jit.rows import Row, gather
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._rows import add_row, dot, fetch_features, squared_norm
@@ -40,7 +41,7 @@ def descend(k: "GradientDescent", score: float, norm: float, y: float, weight: f
     step, row_step = next_step(k.schedule, s, norm + k.intercept, weight)
     move = -row_step * weight * slope(loss, score, y)
     bias = fma(move, k.intercept, s.bias)
-    if is_constrained(k.weights):
+    if rarely(is_constrained(k.weights)):
         move, shrinkage = constrain(k.weights, step, move, score - s.bias, norm, bias * bias)
         bias *= shrinkage
     s.bias = bias

@@ -6,6 +6,7 @@ from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import fma, minimum, sqrt, to_the, where
+from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.learners._base import Classes, Learner
 from oeuvre_fast.learners._engine import Traits
@@ -36,16 +37,18 @@ class Progress(Record):
 @inline
 def decay(t: float, power: float) -> float:
     """t**power, without a call of the C library for the usual powers."""
-    return sqrt(t) if power == 0.5 else 1.0 if power == 0 else t if power == 1 else to_the(t, power)
+    if rarely(power != 0.5):
+        return 1.0 if power == 0 else t if power == 1 else to_the(t, power)
+    return sqrt(t)
 
 
 @inline
 def _adaptive_step(schedule: Schedule, t: float, squared_norms: float) -> float:
     rate, power = schedule.rate, schedule.power
-    if power == 0.5:
-        below = sqrt(squared_norms * fma(t, t, squared_norms))
-    else:
+    if rarely(power != 0.5):
         below = squared_norms * to_the(1.0 + t * t / squared_norms, power) if power else squared_norms
+    else:
+        below = sqrt(squared_norms * fma(t, t, squared_norms))
     return where(squared_norms > _LEAST_NORMS, rate * t / below, 0.0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, sqrt
-from oeuvre_fast._jit.pointers import part
+from oeuvre_fast._jit.pointers import part, rarely
 
 FOLD = 200  # once the scale is under 2**-FOLD, that factor moves into the array
 _FOLDED = 2.0**-FOLD
@@ -76,7 +76,7 @@ def constrain(
 def fold(weights: ScaledWeights) -> None:
     """Keep the scale from underflowing. Call this once the values are up to date."""
     s, values = weights.state[0], part(weights.values, 0, weights.values.size)
-    while 0 < s.scale < _FOLDED:
+    while rarely(s.scale < _FOLDED) and s.scale > 0:
         for j in range(len(values)):
             values[j] *= _FOLDED
         s.scale /= _FOLDED

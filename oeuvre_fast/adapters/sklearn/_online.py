@@ -14,7 +14,7 @@ from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.learners.standardised._learner import Standardised
+from oeuvre_fast.learners.standardised import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 
 _ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}

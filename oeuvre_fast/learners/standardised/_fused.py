@@ -4,8 +4,6 @@ One model meets two rows. It is the current model for the last row, which it the
 the new one. So each pass gives the last row's current score and the new row's previous score.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from oeuvre_fast._inputs.rows import Samples
@@ -19,10 +17,13 @@ from oeuvre_fast._jit.lanes import (
     fma,
     lanes,
     minimum,
+    sqrt,
+    where,
 )
-from oeuvre_fast._jit.pointers import part, unsigned
+from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._contracts import LossKernel, Tile, learn, predict
+from oeuvre_fast.kernels._feed import TILE
 from oeuvre_fast.kernels._rows import (
     LARGEST_SQUARED_NORM,
     is_sound,
@@ -32,7 +33,7 @@ from oeuvre_fast.kernels._rows import (
 from oeuvre_fast.kernels._scoring import keep_score
 from oeuvre_fast.learners._ogd import GradientDescent, descend, score_from
 from oeuvre_fast.learners._weights import fold
-from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inverse_spread, observe_target, welford
+from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inverse_spread, welford
 
 # Once there are many rows, each changes a variance by little. Within this share, a few terms of the series of
 # 1 / sqrt(1 - e) correct the last factor to 3e-13, with no division or square root. The error does not build up,
@@ -40,58 +41,78 @@ from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inver
 _SMALL_CHANGE = 1e-3
 _SERIES = 1 / 2, 3 / 8, 5 / 16
 
-
-class Observation(NamedTuple):
-    """How the scaler takes in the last row."""
-
-    rows: float  # so far, with this one, or 0 if it is not to count
-    share: float
-    most_growth: float  # of a sum of squares, within which the series serves and the row needs no clipping
+Observation = tuple[bool, float, float, float]  # whether the last row counts, and the first three entries of the plan
 
 
-class Turn(NamedTuple):
-    """One pass: two rows, their targets as given, and what the last is to be learnt with."""
-
-    last: np.ndarray
-    row: np.ndarray
-    last_y: float
-    y: float
-    learns: bool
-    scaled_y: float
-    weight: float
-    observation: Observation
+# The rows of a tile's plan, which has an entry for each pass.
+_PASSES = TILE + WIDTH
+_COUNT, _SHARE = 0, _PASSES  # the rows so far, with the last, or 0 if that is not to count; and the inverse of that
+_MOST_GROWTH = 2 * _PASSES  # of a sum of squares, within which the series serves and the last row needs no clipping
+_TARGET = 3 * _PASSES  # the last row's, scaled
+_Y_MEAN, _Y_SPREAD = 4 * _PASSES, 5 * _PASSES + WIDTH  # before the pass, so they have one entry more
+_CURRENT, _PREVIOUS = 6 * _PASSES + 2 * WIDTH, 7 * _PASSES + 2 * WIDTH  # what the pass finds
+PLAN_SIZE = 8 * _PASSES + 2 * WIDTH
 
 
 @inline
-def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, seen: Observation) -> tuple[Lanes, Lanes, Lanes]:
+def _plan_passes(k: Scaling, samples: Samples, first: int, size: int) -> None:
+    """Do all that depends only on the targets and weights, most of it eight rows at a time."""
+    s, plan = k.state[0], k.scratch_plan
+    rows, mean, squares = s.rows, s.y_mean, s.y_squares
+    plan[_Y_MEAN], plan[_Y_SPREAD] = mean, s.y_spread
+    for n in range(unsigned(size + 1)):
+        i = first + signed(n)
+        counts = 0 < i < first + size and weight_at(samples, i - 1) > 0
+        y = samples.y[unsigned(i - (i > 0))]
+        rows += counts
+        share = 1 / rows if rows else 0.0
+        if counts and k.scales_target:
+            mean, squares = welford(mean, squares, y, share)
+        entry = part(plan, n, 0)
+        entry[_COUNT], entry[_SHARE], entry[_TARGET] = rows if counts else 0.0, share, y
+        entry[_Y_MEAN + 1], entry[_Y_SPREAD + 1] = mean, squares
+    for n in range(0, size + 1, WIDTH):
+        # A sum of squares grows by the share z**2 / count, where z is the scaled value.
+        shares = load_whole(plan, _SHARE + n)
+        growth = 1.0 + minimum(k.scaler.clip * k.scaler.clip * shares, _SMALL_CHANGE)
+        store_whole(plan, _MOST_GROWTH + n, where(shares < _SMALL_CHANGE, growth, 0.0))
+        spreads = sqrt(load_whole(plan, _Y_SPREAD + 1 + n) * shares) if k.scales_target else lanes(1.0)
+        store_whole(plan, _Y_SPREAD + 1 + n, spreads)
+        if k.scales_target:
+            scaled = (load_whole(plan, _TARGET + n) - load_whole(plan, _Y_MEAN + 1 + n)) / spreads
+            store_whole(plan, _TARGET + n, where((spreads > 0.0) * load_whole(plan, _COUNT + n), scaled, 0.0))
+    s.rows, s.y_mean, s.y_squares, s.y_spread = rows, mean, squares, plan[_Y_SPREAD + size]
+
+
+@inline
+def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, observation: Observation) -> tuple[Lanes, Lanes, Lanes]:
     """Scale both rows, and take in the last. Return the last and the new row as scored, and the last as learnt."""
-    mean, old_squares, factor = (
-        load_whole(scaler.means, j),
-        load_whole(scaler.squares, j),
-        load_whole(scaler.factors, j),
-    )
+    counts, count, share, most_growth = observation
+    mean, factor = load_whole(scaler.means, j), load_whole(scaler.factors, j)
     scored, new = (last - mean) * factor, clip((x - mean) * factor, scaler.clip)
-    if not seen.rows:
+    if rarely(not counts):
         return clip(scored, scaler.clip), new, clip(scored, scaler.clip)
-    mean, squares = welford(mean, old_squares, last, seen.share)
-    if first_true(squares > old_squares * seen.most_growth) < WIDTH:
-        factor = inverse_spread(squares, seen.rows)
-        scored, learnt = clip(scored, scaler.clip), clip((last - mean) * factor, scaler.clip)
-    else:
-        e = fma(-seen.share * squares, factor * factor, 1.0)
-        factor = fma(factor * e, fma(fma(e, _SERIES[2], _SERIES[1]), e, _SERIES[0]), factor)
-        learnt = (last - mean) * factor
+    old_squares = load_whole(scaler.squares, j)
+    mean, squares = welford(mean, old_squares, last, share)
     store_whole(scaler.means, j, mean)
     store_whole(scaler.squares, j, squares)
+    if rarely(first_true(squares > old_squares * most_growth) < WIDTH):
+        factor = inverse_spread(squares, count)
+        scored, learnt = clip(scored, scaler.clip), clip((last - mean) * factor, scaler.clip)
+    else:
+        e = fma(-share * squares, factor * factor, 1.0)
+        factor = fma(factor * e, fma(fma(e, _SERIES[2], _SERIES[1]), e, _SERIES[0]), factor)
+        learnt = (last - mean) * factor
     store_whole(scaler.factors, j, factor)
     return scored, new, learnt
 
 
 @method
-def _take_turn(
-    k: Scaling, turn: Turn, owed: float, loss: LossKernel, metric: LossKernel
-) -> tuple[float, float, float, bool]:
-    """Return what the tile keeps of the two scores, what is owed to the next turn, and whether the new row is sound."""
+def _run_passes(k: Scaling, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel) -> bool:
+    """Make the planned passes, and leave what the tile keeps of each score in the plan.
+
+    There is one more pass than rows, and it only scores the last. Return whether all the rows are surely sound.
+    """
     raise NotImplementedError
 
 
@@ -103,45 +124,43 @@ class FusedScaling(Scaling):
     def score_tile(
         self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel, tile: Tile
     ) -> None:
-        s, rows, y, stop, owed = self.state[0], samples.rows, samples.y, first + size, 0.0
-        for j in range(0, len(self.scratch), WIDTH):
-            store_whole(self.scratch, j, lanes(0.0))  # a row that was rolled back may have left NaN
-        for i in range(first, stop + 1):  # the last turn only scores the last row
-            last, new, learns = unsigned(i - (i > 0)), unsigned(i - (i == stop)), 0 < i < stop
-            weight, y_mean, y_spread = weight_at(samples, last) if learns else 0.0, s.y_mean, s.y_spread
-            scaled_y = observe_target(self, y[last], weight)
-            # A sum of squares grows by z**2 / count, where z is the scaled value.
-            share, most_squared = 1 / s.rows, self.scaler.clip * self.scaler.clip
-            most_growth = 1 + minimum(most_squared * share, _SMALL_CHANGE) if share < _SMALL_CHANGE else 0.0
-            observation = Observation(s.rows if weight > 0 else 0.0, share, most_growth)
-            turn = Turn(row_at(rows, last), row_at(rows, new), y[last], y[new], learns, scaled_y, weight, observation)
-            current, previous, owed, sound = _take_turn(self, turn, owed, loss, metric)
-            if i > first:
-                tile.current[unsigned(i - first - 1)] = fma(current, y_spread, y_mean)
-            if i < stop:
-                tile.previous[unsigned(i - first)] = fma(previous, y_spread, y_mean)
-            if not sound:
-                tile.current[unsigned(i - first)] = np.nan
-                return
+        _plan_passes(self, samples, first, size)
+        sound, plan = _run_passes(self, samples, first, size, loss, metric), self.scratch_plan
+        for n in range(0, size, WIDTH):  # a tile is whole lanes
+            means, spreads = load_whole(plan, _Y_MEAN + n), load_whole(plan, _Y_SPREAD + n)
+            store_whole(tile.previous, n, fma(load_whole(plan, _PREVIOUS + n), spreads, means))
+            means, spreads = load_whole(plan, _Y_MEAN + n + 1), load_whole(plan, _Y_SPREAD + n + 1)
+            store_whole(tile.current, n, fma(load_whole(plan, _CURRENT + n + 1), spreads, means))
+        for n in range(0 if sound else size):
+            if not is_sound(row_at(samples.rows, first + n)):
+                tile.current[n] = np.nan
 
-    def take_turn(
-        self, turn: Turn, owed: float, loss: LossKernel, metric: LossKernel
-    ) -> tuple[float, float, float, bool]:
-        width, stride = len(turn.row), len(self.scaler.means)
-        for j in range(0, width, WIDTH):
-            read_ahead(turn.row, j)
-            scored, new, learnt = _scale(self.scaler, j, load(turn.last, j), load(turn.row, j), turn.observation)
-            store_whole(self.scratch, j, scored)
-            store_whole(self.scratch, stride + j, new)
-            store_whole(self.scratch, 2 * stride + j, learnt)
-        sound, current, previous = is_sound(turn.row), np.nan, np.nan
-        if sound or turn.learns:  # a user's kernel is never given a row that is not sound
-            current = keep_score(metric, predict(self.inner, part(self.scratch, 0, width)), turn.last_y)
-        if sound:
-            previous = keep_score(metric, predict(self.inner, part(self.scratch, stride, width)), turn.y)
-        if sound and turn.learns:
-            learn(self.inner, part(self.scratch, 2 * stride, width), turn.scaled_y, turn.weight, loss)
-        return current, previous, 0.0, sound
+    def run_passes(self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel) -> bool:
+        stride, stop = len(self.scaler.means), first + size
+        for i in range(first, stop + 1):
+            old, new, entry = i - (i > 0), i - (i == stop), part(self.scratch_plan, i - first, 0)
+            last, row = row_at(samples.rows, old), row_at(samples.rows, new)
+            observation = entry[_COUNT] > 0, entry[_COUNT], entry[_SHARE], entry[_MOST_GROWTH]
+            for j in range(0, len(row), WIDTH):
+                read_ahead(row, j)
+                scored, scaled, learnt = _scale(self.scaler, j, load(last, j), load(row, j), observation)
+                store_whole(self.scratch, j, scored)
+                store_whole(self.scratch, stride + j, scaled)
+                store_whole(self.scratch, 2 * stride + j, learnt)
+            if i > first:
+                entry[_CURRENT] = keep_score(
+                    metric, predict(self.inner, part(self.scratch, 0, len(row))), samples.y[old]
+                )
+            if not is_sound(row):  # a user's kernel is never given such a row
+                return False
+            entry[_PREVIOUS] = keep_score(
+                metric, predict(self.inner, part(self.scratch, stride, len(row))), samples.y[new]
+            )
+            if 0 < i < stop:
+                learn(
+                    self.inner, part(self.scratch, 2 * stride, len(row)), entry[_TARGET], weight_at(samples, old), loss
+                )
+        return True
 
 
 class FusedDescent(FusedScaling):
@@ -149,22 +168,34 @@ class FusedDescent(FusedScaling):
 
     inner: GradientDescent
 
-    def take_turn(
-        self, turn: Turn, owed: float, loss: LossKernel, metric: LossKernel
-    ) -> tuple[float, float, float, bool]:
-        inner, values = self.inner, self.inner.weights.values
-        currents = previouses = scores = norms = squares = lanes(0.0)
-        for j in range(0, len(turn.row), WIDTH):
-            read_ahead(turn.row, j)
-            x = load(turn.row, j)
-            scored, new, learnt = _scale(self.scaler, j, load(turn.last, j), x, turn.observation)
-            w = fma(owed, load_whole(self.scratch, j), load_whole(values, j))
-            store_whole(values, j, w)
-            store_whole(self.scratch, j, learnt)
-            currents, previouses, scores = fma(w, scored, currents), fma(w, new, previouses), fma(w, learnt, scores)
-            norms, squares = fma(learnt, learnt, norms), fma(x, x, squares)
-        (current, previous), (score, norm) = totals(currents, previouses), totals(scores, norms)
-        current, previous, score = score_from(inner, current), score_from(inner, previous), score_from(inner, score)
-        fold(inner.weights)
-        owed = descend(inner, score, norm, turn.scaled_y, turn.weight, loss) if turn.learns else 0.0
-        return current, previous, owed, total(squares) <= LARGEST_SQUARED_NORM
+    def run_passes(self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel) -> bool:
+        inner, values, stop = self.inner, self.inner.weights.values, first + size
+        multiple, squares = 0.0, lanes(0.0)
+        for j in range(0, len(values), WIDTH):
+            store_whole(self.scratch, j, lanes(0.0))  # a row that was rolled back may have left NaN
+        for i in range(first, stop + 1):
+            old, entry = i - (i > 0), part(self.scratch_plan, i - first, 0)
+            last, row = row_at(samples.rows, old), row_at(samples.rows, i - (i == stop))
+            observation = entry[_COUNT] > 0, entry[_COUNT], entry[_SHARE], entry[_MOST_GROWTH]
+            currents = previouses = scores = norms = lanes(0.0)
+            j = signed(0)
+            while j < len(row):
+                read_ahead(row, j)
+                x = load(row, j)
+                scored, scaled, learnt = _scale(self.scaler, j, load(last, j), x, observation)
+                w = fma(multiple, load_whole(self.scratch, j), load_whole(values, j))
+                store_whole(values, j, w)
+                store_whole(self.scratch, j, learnt)
+                currents, previouses, scores = (
+                    fma(w, scored, currents),
+                    fma(w, scaled, previouses),
+                    fma(w, learnt, scores),
+                )
+                norms, squares, j = fma(learnt, learnt, norms), fma(x, x, squares), j + WIDTH
+            (current, previous), (score, norm) = totals(currents, previouses), totals(scores, norms)
+            current, previous, score = score_from(inner, current), score_from(inner, previous), score_from(inner, score)
+            entry[_CURRENT], entry[_PREVIOUS] = current, previous
+            fold(inner.weights)
+            if 0 < i < stop:
+                multiple = descend(inner, score, norm, entry[_TARGET], weight_at(samples, old), loss)
+        return total(squares) <= LARGEST_SQUARED_NORM

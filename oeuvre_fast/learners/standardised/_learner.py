@@ -13,7 +13,7 @@ from oeuvre_fast.kernels._contracts import LearnerKernel
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import GradientDescent
-from oeuvre_fast.learners.standardised._fused import FusedDescent, FusedScaling
+from oeuvre_fast.learners.standardised._fused import PLAN_SIZE, FusedDescent, FusedScaling
 from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, SparseScaler, TargetScale
 from oeuvre_fast.losses import NO_TARGET, REGRESSION
 
@@ -52,6 +52,5 @@ class Standardised(Wrapper):
         if not shape.sparse and self._engine.traits.batch == 1:
             kind = FusedDescent if type(inner) is GradientDescent else FusedScaling
         state = TargetScale.new(y_spread=not scales_target)
-        return kind(
-            inner, scaler, scales_target, state, padded(whole_lanes(width) * (3 if kind is FusedScaling else 1))
-        )
+        scratch = padded(whole_lanes(width) * (3 if kind is FusedScaling else 1)), padded(PLAN_SIZE)
+        return kind(inner, scaler, scales_target, state, *scratch)

@@ -103,7 +103,7 @@ class TargetScale(Record):
 
 
 @inline
-def observe_target(k: "Scaling", y: float, weight: float) -> float:
+def _observe_target(k: "Scaling", y: float, weight: float) -> float:
     """Count a row, and return its target as the inner learner is to see it."""
     s = k.state[0]
     s.rows += weight > 0
@@ -135,6 +135,7 @@ class Scaling(NamedTuple):
     scales_target: bool
     state: Records[TargetScale]
     scratch: np.ndarray
+    scratch_plan: np.ndarray  # for the fast path
 
     def predict(self, row: Row) -> Score:
         _scale_into_scratch(self, row)
@@ -142,7 +143,7 @@ class Scaling(NamedTuple):
         return _in_target_units(score, self.state[0])
 
     def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
-        y = observe_target(self, y, weight)
+        y = _observe_target(self, y, weight)
         if weight > 0:
             _observe(self.scaler, row, self.state[0].rows)
         _scale_into_scratch(self, row)
