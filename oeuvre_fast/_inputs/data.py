@@ -1,21 +1,22 @@
 """`Data`: X, y and sample weights of one length, checked and converted a chunk at a time."""
 
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.features import Features
-from oeuvre_fast._inputs.frames import ArrowFeatures, PandasFeatures, PolarsFeatures
+from oeuvre_fast._inputs.frames import ArrowFeatures, PolarsFeatures, pandas_features
 from oeuvre_fast._inputs.labels import Labels
 from oeuvre_fast._inputs.rows import Rows, Samples
 from oeuvre_fast._inputs.sparse import SparseFeatures
 from oeuvre_fast._inputs.transposing import Columns
 
 # A library that the user has not imported cannot have made X, so none is imported here.
-_CONTAINERS = [
-    ("pandas", "DataFrame", PandasFeatures),
+_CONTAINERS: list[tuple[str, str, Callable[[UserData], Features]]] = [
+    ("pandas", "DataFrame", pandas_features),
     ("polars", "DataFrame", PolarsFeatures),
     ("pyarrow", "Table", ArrowFeatures),
     ("pyarrow", "RecordBatch", ArrowFeatures),

@@ -1,5 +1,7 @@
 """`Features`: the user's X, whatever holds it, as rows for the kernels, a chunk at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
@@ -20,11 +22,13 @@ class Features:
     is_sparse = False
     names: list[str] | None = None
 
-    def __init__(self, X: UserData) -> None:
+    def __init__(self, X: UserData, names: Sequence[object] | None = None) -> None:
         shape = X.shape
         if len(shape) != 2 or not 0 < shape[1] <= MAX_WIDTH:
             raise DataError(f"X must be a table of rows by one or more features, but its shape is {shape}", 0)
         self.data, self.length, self.width = X, int(shape[0]), int(shape[1])
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.names = list(map(str, names))
         self._as_rows = type(X) is np.ndarray and is_ready(X)
         self._as_columns = not self._as_rows and type(X) is np.ndarray and _lies_in_columns(X)
 
@@ -73,7 +77,7 @@ class Features:
         if self._as_rows:
             return DenseRows(self.data[start:stop])
         if self._as_columns:
-            return Columns(self.data.T, start, stop)
+            return Columns(self.data[start:stop].T)
         values = to_numpy(rows_of(self.data, start, stop))
         return DenseRows(
             np.require(values, requirements=["C", "A"]) if values.dtype == np.float32 else as_floats(values)

@@ -10,6 +10,7 @@ import numpy as np
 
 from oeuvre_fast._inputs.columns import UserData, as_floats
 from oeuvre_fast._inputs.features import COPIED_VALUES, VIEWED_VALUES, Features
+from oeuvre_fast._inputs.rows import DenseRows
 from oeuvre_fast._inputs.transposing import Columns, is_numeric
 
 
@@ -17,9 +18,9 @@ class FrameFeatures(Features, ABC):
     """A library may hold a column in several pieces. A chunk that lies within one piece of each is not copied."""
 
     def __init__(self, X: UserData, names: Sequence[object], columns: Sequence[UserData]) -> None:
-        super().__init__(X)
-        self.names = [str(name) for name in names] if all(isinstance(name, str) for name in names) else None
+        super().__init__(X, names)
         self._columns = columns
+        self._latest: tuple[int, int, Columns | None] = 0, 0, None
 
     @abstractmethod
     def _is_viewed(self, column: UserData) -> bool:
@@ -35,18 +36,31 @@ class FrameFeatures(Features, ABC):
         least = super().chunk_end(start, sparse)
         if sparse or copied or least == self.length:
             return least
-        ends, most_rows = self._plan
-        return max(least, min(ends[bisect.bisect(ends, start)], self._end(start, most_rows)))
+        most_rows = min(VIEWED_VALUES // self.width, COPIED_VALUES // max(1, self._copied_columns))
+        return max(least, min(self._piece_end(start), self._end(start, most_rows)))
 
     @functools.cached_property
-    def _plan(self) -> tuple[list[int], int]:
-        """The rows at which any column's piece ends, and the most rows in a chunk that crosses none."""
-        ends = sorted({end for column in self._columns for end in accumulate(self._piece_lengths(column))})
-        copied = sum(not self._is_viewed(column) for column in self._columns)
-        return ends, min(VIEWED_VALUES // self.width, COPIED_VALUES // max(1, copied))
+    def _copied_columns(self) -> int:
+        return sum(not self._is_viewed(column) for column in self._columns)
 
-    def _dense(self, start: int, stop: int) -> Columns:
-        return Columns([_numeric(self._values(column, start, stop)) for column in self._columns], 0, stop - start)
+    @functools.cached_property
+    def _ends(self) -> list[int]:
+        return sorted({end for column in self._columns for end in accumulate(self._piece_lengths(column))})
+
+    def _piece_end(self, row: int) -> int:
+        """The first row after this one at which any column starts a new piece."""
+        return self._ends[bisect.bisect(self._ends, row)]
+
+    def _dense(self, start: int, stop: int) -> DenseRows | Columns:
+        first, end, columns = self._latest
+        if columns is None or not first <= start <= stop <= end:
+            # Asking the library for each column is slow, so take the rest of the piece too, if that costs no copy.
+            first, end = start, stop
+            if stop < self.length and not self._copied_columns:
+                end = max(stop, self._piece_end(start))
+            columns = Columns([_numeric(self._values(column, first, end)) for column in self._columns])
+            self._latest = first, end, columns
+        return columns.cut(start - first, stop - first)
 
 
 def _numeric(values: np.ndarray) -> np.ndarray:
@@ -59,7 +73,7 @@ def _numeric(values: np.ndarray) -> np.ndarray:
 class PandasFeatures(FrameFeatures):
     def __init__(self, X: UserData) -> None:
         columns = [series.to_numpy() if _is_plain(series.dtype) else series for _, series in X.items()]
-        super().__init__(X, list(X.columns), columns)
+        super().__init__(X, X.columns.tolist(), columns)
 
     def _is_viewed(self, column: UserData) -> bool:
         return isinstance(column, np.ndarray)
@@ -73,6 +87,15 @@ class PandasFeatures(FrameFeatures):
         part = column.iloc[start:stop]
         # Left to itself, pandas makes Python objects of nullable booleans.
         return part.to_numpy(np.float64, na_value=np.nan) if part.dtype.kind in "biuf" else part.to_numpy()
+
+
+def pandas_features(X: UserData) -> Features:
+    """A frame of one type is often one array within, which is far quicker to get than each of its columns."""
+    head = X.iloc[:1]
+    first = head.to_numpy()
+    if _is_plain(first.dtype) and np.may_share_memory(first, head.to_numpy()):
+        return Features(X.to_numpy(), X.columns.tolist())
+    return PandasFeatures(X)
 
 
 def _is_plain(dtype: object) -> bool:

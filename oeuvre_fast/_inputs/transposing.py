@@ -1,5 +1,6 @@
 """`Columns`: a table that is stored column by column, and the kernel that turns a stretch of it into rows."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from oeuvre_fast._jit.across import transpose
 from oeuvre_fast._jit.cache import Compiled, PointerTo, address_of, compiled
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, padded
-from oeuvre_fast._jit.pointers import call, floats_at, part, pointer, prefetch_far, signed, unsigned
+from oeuvre_fast._jit.pointers import call, floats_at, part, pointer, signed, unsigned
 
 _TILE_VALUES = 1 << 15  # a tile of rows stays in the second-level cache
 _MOST_TILE_ROWS, _FEWEST_TILE_ROWS = 1024, 16
@@ -39,13 +40,17 @@ def tile_rows(width: int) -> int:
 
 
 class Columns:
-    """Rows `start` to `stop` of some aligned vectors of `is_numeric` types, or of the rows of one such matrix."""
+    """Some aligned vectors of `is_numeric` types and of one length, or the rows of one such matrix."""
 
-    def __init__(self, columns: Sequence[np.ndarray] | np.ndarray, start: int, stop: int) -> None:
-        self._columns, self.start, self.stop, self.width = columns, start, stop, len(columns)
+    def __init__(self, columns: Sequence[np.ndarray] | np.ndarray) -> None:
+        self._columns, self.width = columns, len(columns)
+        self.start, self.stop = 0, len(columns[0])
+        self.transposer = functools.cache(functools.partial(_transposer, columns))  # one for all its cuts
 
     def cut(self, start: int, stop: int) -> "Columns":
-        return Columns(self._columns, self.start + start, min(self.stop, self.start + stop))
+        cut = copy.copy(self)
+        cut.start, cut.stop = self.start + start, min(self.stop, self.start + stop)
+        return cut
 
     def to_rows(self) -> np.ndarray:
         """As a new contiguous float64 array."""
@@ -58,15 +63,15 @@ class Columns:
             return np.array(columns[:, self.start : self.stop].T, np.float64, order="C")
         return np.array([column[self.start : self.stop] for column in columns], np.float64).T.copy()
 
-    def transposer(self) -> Transposer:
-        """It holds addresses, so keep these columns for as long as it is used."""
-        columns, layout = self._columns, np.empty((4, self.width), np.int64)
-        if isinstance(columns, np.ndarray):
-            layout.T[:] = _describe(columns[0])
-            layout[_ADDRESS] += columns.strides[0] * np.arange(self.width)
-        else:
-            layout.T[:] = [_describe(column) for column in columns]
-        return Transposer(layout, np.empty(WIDTH, np.int64), padded(WIDTH * tile_rows(self.width)).reshape(WIDTH, -1))
+
+def _transposer(columns: Sequence[np.ndarray] | np.ndarray) -> Transposer:
+    layout = np.empty((4, len(columns)), np.int64)
+    if isinstance(columns, np.ndarray):
+        layout.T[:] = _describe(columns[0])
+        layout[_ADDRESS] += columns.strides[0] * np.arange(len(columns))
+    else:
+        layout.T[:] = [_describe(column) for column in columns]
+    return Transposer(layout, np.empty(WIDTH, np.int64), padded(WIDTH * tile_rows(len(columns))).reshape(WIDTH, -1))
 
 
 def _describe(column: np.ndarray) -> tuple[int, ...]:
@@ -104,10 +109,7 @@ def _fill_group(t: Transposer, group: int, first: int, count: int, out: np.ndarr
             t.sources[k] = widened.ctypes.data
     whole = count - count % WIDTH if columns == WIDTH else 0
     for i in range(0, whole, WIDTH):
-        # A processor follows only a few columns by itself, so ask for the group that comes next.
-        for j in range(group + WIDTH, min(group + 2 * WIDTH, width)):
-            prefetch_far(floats_at(layout[_ADDRESS, unsigned(j)] + (first + i) * layout[_STRIDE, unsigned(j)], 0), 0)
-        transpose(t.sources, i, part(out, i * width, 0), width)
+        transpose(t.sources, i, count, part(out, i * width, 0), width)
     for k in range(columns):
         column = floats_at(t.sources[k], count)
         for i in range(whole, count):
@@ -126,4 +128,4 @@ def fill_rows(t: Transposer, first: int, out: np.ndarray, count: int) -> int:
 
 @functools.cache
 def fill_rows_kernel() -> Compiled:
-    return compiled(fill_rows, Columns(np.empty((1, 1)), 0, 1).transposer(), 0, np.empty(0), 0)
+    return compiled(fill_rows, Columns(np.empty((1, 1))).transposer(), 0, np.empty(0), 0)

@@ -25,6 +25,7 @@ from oeuvre_fast._jit.llvm import (
     shuffle,
     splat,
 )
+from oeuvre_fast._jit.pointers import FAR, emit_prefetch
 
 
 def _reduction(combine: Callable[[Builder, Value, Value], Value]) -> Callable[[Lanes], float]:
@@ -96,16 +97,21 @@ def first_true(_: object, condition: Kind) -> Intrinsic:
 
 
 @intrinsic
-def transpose(_: object, columns: Kind, first: Kind, target: Kind, stride: Kind) -> Intrinsic:
+def transpose(_: object, columns: Kind, first: Kind, ahead: Kind, target: Kind, stride: Kind) -> Intrinsic:
     """Write eight rows of eight columns to `target`, with each row `stride` values after the last.
 
-    `columns` holds the address of each column's float64 values, which are read from position `first`.
+    `columns` holds the address of each column's float64 values, which are read from position `first`. A processor
+    follows only a few columns by itself, so each is also prefetched, `ahead` values further on.
     """
 
     def build(context: Context, builder: Builder, signature: Signature, values: Values) -> None:
-        addresses, out = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 2))
+        addresses, out = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 3))
         offset = builder.mul(values[1], I64(8))
-        places = (builder.add(builder.load(builder.gep(addresses, [I64(j)])), offset) for j in range(WIDTH))
+        places = [builder.add(builder.load(builder.gep(addresses, [I64(j)])), offset) for j in range(WIDTH)]
+        for place in places:
+            emit_prefetch(
+                builder, builder.inttoptr(builder.add(place, builder.mul(values[2], I64(8))), cgutils.voidptr_t), FAR
+            )
         x = [builder.load(builder.inttoptr(place, VECTOR.as_pointer()), align=1) for place in places]
         for gap in 1, 2, 4:  # swap the corners of ever larger squares
             order = [WIDTH + lane - gap if lane & gap else lane for lane in range(WIDTH)]
@@ -113,7 +119,7 @@ def transpose(_: object, columns: Kind, first: Kind, target: Kind, stride: Kind)
                 pair = x[j], x[j + gap]
                 x[j], x[j + gap] = shuffle(builder, *pair, order), shuffle(builder, *pair, [k + gap for k in order])
         for i, row in enumerate(x):
-            place = builder.gep(out, [builder.mul(values[3], I64(i))])
+            place = builder.gep(out, [builder.mul(values[4], I64(i))])
             builder.store(row, builder.bitcast(place, VECTOR.as_pointer()), align=1)
 
-    return types.void(columns, types.intp, target, types.intp), build
+    return types.void(columns, types.intp, types.intp, target, types.intp), build

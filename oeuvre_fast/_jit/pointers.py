@@ -22,6 +22,8 @@ from oeuvre_fast._jit.llvm import (
     call_llvm,
 )
 
+NEAR, FAR = 3, 2  # LLVM's names for the first two levels of cache
+
 # In a kernel, signed(0) is a plain int64. A bare 0 has a type of its own, for which a callee would compile twice.
 signed = cast(Callable[[SupportsInt], int], np.int64)
 boolean = cast(Callable[[bool], bool], np.bool_)
@@ -100,15 +102,18 @@ def part(_: object, array: Kind, start: Kind, size: Kind) -> Intrinsic:
     )
 
 
+def emit_prefetch(builder: Builder, place: Value, locality: int) -> None:
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), [place, I32(0), I32(locality), I32(1)])
+
+
 def _prefetcher(locality: int) -> Callable[[np.ndarray, int], None]:
     def build(context: Context, builder: Builder, signature: Signature, values: Values) -> None:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        place = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        call_llvm(builder, "prefetch.p0", ir.VoidType(), [place, I32(0), I32(locality), I32(1)])
+        emit_prefetch(builder, builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t), locality)
 
     return intrinsic(lambda _, array, index: (types.void(array, types.intp), build))
 
 
 # Each asks for the memory at `array[index]`. It is a hint, safe past the end, and nothing where a processor lacks it.
-prefetch = _prefetcher(3)  # into the first-level cache, for what is needed soon
-prefetch_far = _prefetcher(2)  # into the second, which can have many more requests under way
+prefetch = _prefetcher(NEAR)  # into the first-level cache, for what is needed soon
+prefetch_far = _prefetcher(FAR)  # into the second, which can have many more requests under way

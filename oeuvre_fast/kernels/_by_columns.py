@@ -56,5 +56,5 @@ def _run(
 
 @functools.cache
 def _kernel() -> Function:
-    transposer, vector = Columns(np.empty((1, 1)), 0, 1).transposer(), np.empty(0)
+    transposer, vector = Columns(np.empty((1, 1))).transposer(), np.empty(0)
     return specialise(_run, 0, 0, 0, transposer, 0, DenseRows(np.empty((2, 2))), vector, vector, 0, 0, Outlet(0, 0))

@@ -54,6 +54,14 @@ class Differentiable(LossKernel, Protocol):
         """The derivative in the score. `Scores` are overwritten with their derivatives."""
 
 
+class FinishesInLanes(LossKernel, Protocol):
+    """Fast path, for a loss of `Scores`: `value` in two halves, of which the second takes eight rows at a time."""
+
+    def keep(self, scores: Scores, y: float) -> float: ...
+
+    def finish(self, kept: Lanes) -> Lanes: ...
+
+
 @method
 def slope(loss: LossKernel, score: Score, y: float) -> Score:
     """The derivative of the loss in the score. `Scores` are overwritten with their derivatives."""

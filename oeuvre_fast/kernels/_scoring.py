@@ -3,7 +3,17 @@
 import numpy as np
 
 from oeuvre_fast._jit.access import load
-from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, is_built_in, is_lanes, is_number, method
+from oeuvre_fast._jit.compose import (
+    Function,
+    Kind,
+    choose,
+    class_of,
+    is_built_in,
+    is_lanes,
+    is_number,
+    method,
+    optional_method,
+)
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, where, with_lane
 from oeuvre_fast.kernels._contracts import LossKernel, Score
 
@@ -43,11 +53,18 @@ def _choose_load_scores(loss: Kind, scores: Kind, start: Kind) -> Function:
 
 
 def keep_score(metric: LossKernel, score: Score, y: float) -> float:
-    """What the tile keeps of a score: a number as it is, for `finish_losses`; of `Scores`, their loss."""
+    """What the tile keeps of a score, for `finish_losses`: a number as it is, and of `Scores`, about their loss."""
     return _value(metric, score, y)
 
 
-choose(keep_score)(lambda metric, score, y: (lambda metric, score, y: score) if is_number(score) else keep_score)
+@choose(keep_score)
+def _choose_keep(metric: Kind, score: Kind, y: Kind) -> Function:
+    return (lambda metric, score, y: score) if is_number(score) else getattr(class_of(metric), "keep", keep_score)
+
+
+@optional_method
+def _finish(metric: LossKernel, kept: Lanes) -> Lanes:
+    return kept
 
 
 def finish_losses(metric: LossKernel, kept: Lanes, y: Lanes) -> Lanes:
@@ -57,4 +74,6 @@ def finish_losses(metric: LossKernel, kept: Lanes, y: Lanes) -> Lanes:
 
 @choose(finish_losses)
 def _choose_finish(metric: Kind, kept: Kind, y: Kind) -> Function:
-    return (lambda metric, kept, y: kept) if hasattr(class_of(metric), "takes_scores") else finish_losses
+    return (
+        (lambda metric, kept, y: _finish(metric, kept)) if hasattr(class_of(metric), "takes_scores") else finish_losses
+    )

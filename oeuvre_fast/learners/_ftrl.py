@@ -6,13 +6,14 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.records import Records
-from oeuvre_fast._jit.access import load
+from oeuvre_fast._jit.access import load, load_whole, store_whole
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import choose, inline
 from oeuvre_fast._jit.lanes import (
     WIDTH,
     Lanes,
     Real,
+    clip,
     fma,
     lanes,
     padded,
@@ -22,7 +23,6 @@ from oeuvre_fast._jit.lanes import (
 )
 from oeuvre_fast._jit.rows import Row, entries, gather, is_sparse_kind, length, scatter
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
-from oeuvre_fast.kernels._maths import soft_threshold
 from oeuvre_fast.kernels._rows import dot, fetch_features, read_ahead, squared_norm
 from oeuvre_fast.learners._base import Classes
 from oeuvre_fast.learners._engine import Traits
@@ -54,7 +54,7 @@ def _update(w: Real, z: Real, sqrt_n: Real, gradient: Real, rates: Rates) -> tup
     new_sqrt_n = sqrt(fma(sqrt_n, sqrt_n, gradient * gradient))
     sigma = (new_sqrt_n - sqrt_n) * rates.per_sqrt_n
     z = fma(-sigma, w, z + gradient)
-    new_w = soft_threshold(-z, rates.l1) / fma(new_sqrt_n, rates.per_sqrt_n, rates.base)
+    new_w = (clip(z, rates.l1) - z) / fma(new_sqrt_n, rates.per_sqrt_n, rates.base)  # exactly 0 while |z| <= l1
     # A feature that is zero in this row keeps its weight, as it would in a sparse row.
     return where(gradient == 0.0, w, new_w), z, new_sqrt_n
 
@@ -79,21 +79,19 @@ def _begin_step(
 
 
 @inline
-def _update_lanes(k: "Proximal", row: Row, j: int, gradient: float, rates: Rates) -> tuple[Lanes, Lanes]:
-    """Update the features of `entries(row, j)`, and return their weights before and after."""
-    old, z, sqrt_n = gather(k.scratch_w, row, j), gather(k.scratch_z, row, j), gather(k.scratch_sqrt_n, row, j)
-    new, z, sqrt_n = _update(old, z, sqrt_n, gradient * entries(row, j), rates)
-    scatter(k.scratch_w, row, j, new)
-    scatter(k.scratch_z, row, j, z)
-    scatter(k.scratch_sqrt_n, row, j, sqrt_n)
-    return old, new
+def _update_features(k: "Proximal", row: Row, gradient: float, rates: Rates) -> None:
+    for j in range(0, length(row), WIDTH):
+        w, z, sqrt_n = gather(k.scratch_w, row, j), gather(k.scratch_z, row, j), gather(k.scratch_sqrt_n, row, j)
+        w, z, sqrt_n = _update(w, z, sqrt_n, gradient * entries(row, j), rates)
+        scatter(k.scratch_w, row, j, w)
+        scatter(k.scratch_z, row, j, z)
+        scatter(k.scratch_sqrt_n, row, j, sqrt_n)
 
 
 def _sweep(k: "Proximal", last: Row, gradient: float, rates: Rates, row: Row) -> tuple[float, float, float]:
     """Update the last row's features. Return the next row's product with the weights before and after, and its norm."""
     before = dot(k.scratch_w, row)
-    for j in range(0, length(last), WIDTH):
-        _update_lanes(k, last, j, gradient, rates)
+    _update_features(k, last, gradient, rates)
     return before, dot(k.scratch_w, row), squared_norm(row)
 
 
@@ -103,7 +101,16 @@ def _sweep_dense(
     before = after = squares = lanes(0.0)
     for j in range(0, len(row), WIDTH):
         read_ahead(row, j)
-        (old, new), x = _update_lanes(k, last, j, gradient, rates), load(row, j)
+        old, z, sqrt_n, x = (
+            load_whole(k.scratch_w, j),
+            load_whole(k.scratch_z, j),
+            load_whole(k.scratch_sqrt_n, j),
+            load(row, j),
+        )
+        new, z, sqrt_n = _update(old, z, sqrt_n, gradient * load(last, j), rates)
+        store_whole(k.scratch_w, j, new)
+        store_whole(k.scratch_z, j, z)
+        store_whole(k.scratch_sqrt_n, j, sqrt_n)
         before, after, squares = fma(old, x, before), fma(new, x, after), fma(x, x, squares)
     return total(before), total(after), total(squares)
 
@@ -128,8 +135,7 @@ class Proximal(NamedTuple):
 
     def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
         gradient, rates = _begin_step(self, predict(self, row), squared_norm(row), y, weight, loss)
-        for j in range(0, length(row), WIDTH):
-            _update_lanes(self, row, j, gradient, rates)
+        _update_features(self, row, gradient, rates)
 
     # The fast path
 

@@ -22,7 +22,7 @@ from oeuvre_fast._jit.lanes import (
 )
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
-from oeuvre_fast.kernels._maths import exp
+from oeuvre_fast.kernels._maths import MOST_EXPONENT, exp
 from oeuvre_fast.kernels._rows import read_ahead, squared_norm
 from oeuvre_fast.learners._base import Classes
 from oeuvre_fast.learners._engine import Traits
@@ -122,11 +122,27 @@ class ExponentiatedGradient(NamedTuple):
 
 
 @inline
+def _product_of_terms(k: ExponentiatedGradient) -> float:
+    """The product of a feature's two exponentials, or 0 where the lesser could not count beside the mass."""
+    shift = k.state[0].shift
+    return exp(-2 * shift) if k.signed and 2 * shift < MOST_EXPONENT else 0.0
+
+
+@inline
+def _quick_terms(k: ExponentiatedGradient, theta: Lanes, product: float) -> tuple[Lanes, Lanes]:
+    """`_terms`, with a division in place of the lesser exponential."""
+    positive = theta > (0.0 if k.signed else -np.inf)
+    greater = exp(where(positive, theta, -theta) - k.state[0].shift)
+    lesser = product / greater
+    return where(positive, greater - lesser, lesser - greater), greater + lesser
+
+
+@inline
 def _score_afresh(k: ExponentiatedGradient, row: np.ndarray) -> float:
     """`predict`, which also keeps the weights that it works out."""
-    products = lanes(0.0)
+    products, product = lanes(0.0), _product_of_terms(k)
     for j in range(0, len(row), WIDTH):
-        terms = _terms(k, load_whole(k.theta, j))[0]
+        terms = _quick_terms(k, load_whole(k.theta, j), product)[0]
         store_whole(k.scratch_terms, j, terms)
         products = fma(terms, load(row, j), products)
     return _score_from(k, products)
@@ -147,10 +163,10 @@ class DenseExponentiatedGradient(ExponentiatedGradient):
             x = load(row, j)
             before, squares = fma(load_whole(self.scratch_terms, j), x, before), fma(x, x, squares)
         previous = _score_from(self, before)
-        move = _descend(self, score, norm, y, weight, loss)
+        move, product = _descend(self, score, norm, y, weight, loss), _product_of_terms(self)
         for j in range(0, len(row), WIDTH):
             theta = fma(move, load(last, j), load_whole(self.theta, j))
-            terms, masses = _terms(self, theta)
+            terms, masses = _quick_terms(self, theta, product)
             store_whole(self.theta, j, theta)
             store_whole(self.scratch_terms, j, terms)
             after, mass = fma(terms, load(row, j), after), mass + where(lane_numbers() < len(row) - j, masses, 0.0)

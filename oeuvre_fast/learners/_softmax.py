@@ -15,10 +15,10 @@ from oeuvre_fast._jit.lanes import (
     lanes,
     padded,
 )
-from oeuvre_fast._jit.pointers import part, unsigned
+from oeuvre_fast._jit.pointers import part, rarely, signed
 from oeuvre_fast._jit.rows import Row
 from oeuvre_fast.kernels._contracts import LossKernel, Scores, predict, slope
-from oeuvre_fast.kernels._rows import add_row, dot, read_ahead, squared_norm
+from oeuvre_fast.kernels._rows import dot, read_ahead, squared_norm
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import add_outer, apply_layer, make_layer
 from oeuvre_fast.learners._schedule import Progress, Schedule, next_step
@@ -32,14 +32,15 @@ def _descend(k: "SoftmaxDescent", norm: float, y: float, weight: float, loss: Lo
     The scores become the slopes. It does all but add to the weights' values, and returns the multiple to add.
     """
     slopes, products, in_ball = k.scratch_scores, k.scratch_previous, k.weights.radius < np.inf
-    if in_ball:
+    if rarely(in_ball):
         for c in range(0, len(slopes), WIDTH):
             store_whole(products, c, load_whole(slopes, c) - load_whole(k.biases, c))
     slope(loss, Scores(part(slopes, 0, k.classes)), y)
     step, row_step = next_step(k.schedule, k.state[0], norm + k.intercept, weight)
     move = -row_step * weight
-    add_row(k.biases, slopes, move * k.intercept)
-    if is_constrained(k.weights):
+    for c in range(0, len(slopes), WIDTH):
+        store_whole(k.biases, c, fma(move * k.intercept, load_whole(slopes, c), load_whole(k.biases, c)))
+    if rarely(is_constrained(k.weights)):
         inner, size = (dot(products, slopes), norm * squared_norm(slopes)) if in_ball else (0.0, 0.0)
         move, shrinkage = constrain(k.weights, step, move, inner, size, squared_norm(k.biases))
         for c in range(0, len(slopes), WIDTH):
@@ -84,26 +85,30 @@ Pair = tuple[Lanes, Lanes]  # a row's products with the weights, before and afte
 
 
 @inline
-def _sweep_feature(layer: np.ndarray, at: int, move: Lanes, last: float, x: float, sums: Pair) -> Pair:
-    old = load_whole(layer, at)
+def _sweep_feature(weights: np.ndarray, at: int, move: Lanes, last: float, x: float, sums: Pair) -> Pair:
+    old = load_whole(weights, at)
     new = fma(last, move, old)
-    store_whole(layer, at, new)
+    store_whole(weights, at, new)
     return fma(x, old, sums[0]), fma(x, new, sums[1])
 
 
 @inline
 def _sweep(k: SoftmaxDescent, last: np.ndarray, multiple: float, old_scale: float, row: np.ndarray) -> None:
     """Add multiple * outer(last, slopes) to the values, and leave the row's scores before and after in the scratch."""
-    layer, stride, scale = k.weights.values, len(k.biases), k.weights.state[0].scale
+    stride, scale = len(k.biases), k.weights.state[0].scale
     for c in range(0, stride, WIDTH):
-        move = multiple * load_whole(k.scratch_scores, c)
+        move, j = multiple * load_whole(k.scratch_scores, c), signed(0)
         even = odd = lanes(0.0), lanes(0.0)  # two sums, so that each addition need not wait for the last
-        for j in range(0, len(row) - 1, 2):
-            even = _sweep_feature(layer, j * stride + c, move, last[unsigned(j)], row[unsigned(j)], even)
-            odd = _sweep_feature(layer, (j + 1) * stride + c, move, last[unsigned(j + 1)], row[unsigned(j + 1)], odd)
-        if len(row) % 2:
-            j = len(row) - 1
-            even = _sweep_feature(layer, j * stride + c, move, last[unsigned(j)], row[unsigned(j)], even)
+        while j + 4 <= len(row):
+            weights, old, x = part(k.weights.values, j * stride + c, 0), part(last, j, 4), part(row, j, 4)
+            even = _sweep_feature(weights, signed(0), move, old[0], x[0], even)
+            odd = _sweep_feature(weights, stride, move, old[1], x[1], odd)
+            even = _sweep_feature(weights, 2 * stride, move, old[2], x[2], even)
+            odd = _sweep_feature(weights, 3 * stride, move, old[3], x[3], odd)
+            j += 4
+        while j < len(row):
+            even = _sweep_feature(part(k.weights.values, c, 0), j * stride, move, last[j], row[j], even)
+            j += 1
         store_whole(k.scratch_previous, c, fma(old_scale, even[0] + odd[0], load_whole(k.scratch_biases, c)))
         store_whole(k.scratch_scores, c, fma(scale, even[1] + odd[1], load_whole(k.biases, c)))
 

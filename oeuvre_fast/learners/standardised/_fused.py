@@ -15,6 +15,7 @@ from oeuvre_fast._jit.lanes import (
     Lanes,
     clip,
     fma,
+    lane_numbers,
     lanes,
     minimum,
     sqrt,
@@ -41,9 +42,6 @@ from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inver
 _SMALL_CHANGE = 1e-3
 _SERIES = 1 / 2, 3 / 8, 5 / 16
 
-Observation = tuple[bool, float, float, float]  # whether the last row counts, and the first three entries of the plan
-
-
 # The rows of a tile's plan, which has an entry for each pass.
 _PASSES = TILE + WIDTH
 _COUNT, _SHARE = 0, _PASSES  # the rows so far, with the last, or 0 if that is not to count; and the inverse of that
@@ -53,56 +51,73 @@ _Y_MEAN, _Y_SPREAD = 4 * _PASSES, 5 * _PASSES + WIDTH  # before the pass, so the
 _CURRENT, _PREVIOUS = 6 * _PASSES + 2 * WIDTH, 7 * _PASSES + 2 * WIDTH  # what the pass finds
 PLAN_SIZE = 8 * _PASSES + 2 * WIDTH
 
+Entry = tuple[float, float, float]  # a pass's count, share and most growth
+
 
 @inline
-def _plan_passes(k: Scaling, samples: Samples, first: int, size: int) -> None:
-    """Do all that depends only on the targets and weights, most of it eight rows at a time."""
+def _plan_counts(k: Scaling, weights: np.ndarray, first: int, size: int) -> None:
     s, plan = k.state[0], k.scratch_plan
-    rows, mean, squares = s.rows, s.y_mean, s.y_squares
-    plan[_Y_MEAN], plan[_Y_SPREAD] = mean, s.y_spread
-    for n in range(unsigned(size + 1)):
-        i = first + signed(n)
-        counts = 0 < i < first + size and weight_at(samples, i - 1) > 0
-        y = samples.y[unsigned(i - (i > 0))]
-        rows += counts
-        share = 1 / rows if rows else 0.0
-        if counts and k.scales_target:
-            mean, squares = welford(mean, squares, y, share)
-        entry = part(plan, n, 0)
-        entry[_COUNT], entry[_SHARE], entry[_TARGET] = rows if counts else 0.0, share, y
-        entry[_Y_MEAN + 1], entry[_Y_SPREAD + 1] = mean, squares
+    if len(weights):
+        for n in range(size):
+            counts = first + n > 0 and weights[unsigned(first + n - 1)] > 0
+            s.rows += counts
+            plan[unsigned(_COUNT + n)] = s.rows if counts else 0.0
+    else:
+        for n in range(0, size, WIDTH):
+            store_whole(plan, _COUNT + n, lane_numbers() + (s.rows + n + (first > 0)))
+        s.rows += size - (first == 0)
+    plan[_COUNT + size] = 0.0
     for n in range(0, size + 1, WIDTH):
         # A sum of squares grows by the share z**2 / count, where z is the scaled value.
-        shares = load_whole(plan, _SHARE + n)
+        shares = where(load_whole(plan, _COUNT + n), 1.0 / load_whole(plan, _COUNT + n), 0.0)
         growth = 1.0 + minimum(k.scaler.clip * k.scaler.clip * shares, _SMALL_CHANGE)
-        store_whole(plan, _MOST_GROWTH + n, where(shares < _SMALL_CHANGE, growth, 0.0))
-        spreads = sqrt(load_whole(plan, _Y_SPREAD + 1 + n) * shares) if k.scales_target else lanes(1.0)
-        store_whole(plan, _Y_SPREAD + 1 + n, spreads)
-        if k.scales_target:
-            scaled = (load_whole(plan, _TARGET + n) - load_whole(plan, _Y_MEAN + 1 + n)) / spreads
-            store_whole(plan, _TARGET + n, where((spreads > 0.0) * load_whole(plan, _COUNT + n), scaled, 0.0))
-    s.rows, s.y_mean, s.y_squares, s.y_spread = rows, mean, squares, plan[_Y_SPREAD + size]
+        store_whole(plan, _SHARE + n, shares)
+        store_whole(plan, _MOST_GROWTH + n, where((shares > 0.0) * (shares < _SMALL_CHANGE), growth, 0.0))
 
 
 @inline
-def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, observation: Observation) -> tuple[Lanes, Lanes, Lanes]:
+def _plan_targets(k: Scaling, y: np.ndarray, first: int, size: int) -> None:
+    s, plan = k.state[0], k.scratch_plan
+    mean, squares, variance = s.y_mean, s.y_squares, s.y_spread * s.y_spread
+    plan[_Y_MEAN], plan[_Y_SPREAD] = mean, s.y_spread
+    for n in range(size):
+        entry, target = part(plan, n, 0), y[unsigned(first + n - (first + n > 0))]
+        if k.scales_target and entry[_SHARE] > 0:
+            mean, squares = welford(mean, squares, target, entry[_SHARE])
+            variance = squares * entry[_SHARE]
+        entry[_TARGET], entry[_Y_MEAN + 1], entry[_Y_SPREAD + 1] = target - mean, mean, variance
+    for n in range(0, size, WIDTH):
+        spreads = sqrt(load_whole(plan, _Y_SPREAD + 1 + n))
+        store_whole(plan, _Y_SPREAD + 1 + n, spreads)
+        if k.scales_target:
+            counted = (spreads > 0.0) * load_whole(plan, _COUNT + n)
+            store_whole(plan, _TARGET + n, where(counted, load_whole(plan, _TARGET + n) / spreads, 0.0))
+    s.y_mean, s.y_squares, s.y_spread = mean, squares, plan[_Y_SPREAD + size]
+
+
+@inline
+def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, entry: Entry) -> tuple[Lanes, Lanes, Lanes]:
     """Scale both rows, and take in the last. Return the last and the new row as scored, and the last as learnt."""
-    counts, count, share, most_growth = observation
-    mean, factor = load_whole(scaler.means, j), load_whole(scaler.factors, j)
+    count, share, most_growth = entry
+    mean, old_squares, factor = (
+        load_whole(scaler.means, j),
+        load_whole(scaler.squares, j),
+        load_whole(scaler.factors, j),
+    )
     scored, new = (last - mean) * factor, clip((x - mean) * factor, scaler.clip)
-    if rarely(not counts):
-        return clip(scored, scaler.clip), new, clip(scored, scaler.clip)
-    old_squares = load_whole(scaler.squares, j)
     mean, squares = welford(mean, old_squares, last, share)
-    store_whole(scaler.means, j, mean)
-    store_whole(scaler.squares, j, squares)
     if rarely(first_true(squares > old_squares * most_growth) < WIDTH):
+        scored = clip(scored, scaler.clip)
+        if not count:
+            return scored, new, scored
         factor = inverse_spread(squares, count)
-        scored, learnt = clip(scored, scaler.clip), clip((last - mean) * factor, scaler.clip)
+        learnt = clip((last - mean) * factor, scaler.clip)
     else:
         e = fma(-share * squares, factor * factor, 1.0)
         factor = fma(factor * e, fma(fma(e, _SERIES[2], _SERIES[1]), e, _SERIES[0]), factor)
         learnt = (last - mean) * factor
+    store_whole(scaler.means, j, mean)
+    store_whole(scaler.squares, j, squares)
     store_whole(scaler.factors, j, factor)
     return scored, new, learnt
 
@@ -124,7 +139,9 @@ class FusedScaling(Scaling):
     def score_tile(
         self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel, tile: Tile
     ) -> None:
-        _plan_passes(self, samples, first, size)
+        # All that depends only on the targets and weights is done first, most of it eight rows at a time.
+        _plan_counts(self, samples.weight, first, size)
+        _plan_targets(self, samples.y, first, size)
         sound, plan = _run_passes(self, samples, first, size, loss, metric), self.scratch_plan
         for n in range(0, size, WIDTH):  # a tile is whole lanes
             means, spreads = load_whole(plan, _Y_MEAN + n), load_whole(plan, _Y_SPREAD + n)
@@ -140,10 +157,10 @@ class FusedScaling(Scaling):
         for i in range(first, stop + 1):
             old, new, entry = i - (i > 0), i - (i == stop), part(self.scratch_plan, i - first, 0)
             last, row = row_at(samples.rows, old), row_at(samples.rows, new)
-            observation = entry[_COUNT] > 0, entry[_COUNT], entry[_SHARE], entry[_MOST_GROWTH]
+            planned = entry[_COUNT], entry[_SHARE], entry[_MOST_GROWTH]
             for j in range(0, len(row), WIDTH):
                 read_ahead(row, j)
-                scored, scaled, learnt = _scale(self.scaler, j, load(last, j), load(row, j), observation)
+                scored, scaled, learnt = _scale(self.scaler, j, load(last, j), load(row, j), planned)
                 store_whole(self.scratch, j, scored)
                 store_whole(self.scratch, stride + j, scaled)
                 store_whole(self.scratch, 2 * stride + j, learnt)
@@ -176,13 +193,13 @@ class FusedDescent(FusedScaling):
         for i in range(first, stop + 1):
             old, entry = i - (i > 0), part(self.scratch_plan, i - first, 0)
             last, row = row_at(samples.rows, old), row_at(samples.rows, i - (i == stop))
-            observation = entry[_COUNT] > 0, entry[_COUNT], entry[_SHARE], entry[_MOST_GROWTH]
+            planned = entry[_COUNT], entry[_SHARE], entry[_MOST_GROWTH]
             currents = previouses = scores = norms = lanes(0.0)
             j = signed(0)
             while j < len(row):
                 read_ahead(row, j)
                 x = load(row, j)
-                scored, scaled, learnt = _scale(self.scaler, j, load(last, j), x, observation)
+                scored, scaled, learnt = _scale(self.scaler, j, load(last, j), x, planned)
                 w = fma(multiple, load_whole(self.scratch, j), load_whole(values, j))
                 store_whole(values, j, w)
                 store_whole(self.scratch, j, learnt)
