@@ -17,7 +17,7 @@ from numba.core.compiler import CompileResult
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, Function, classes_in, is_built_in
 from oeuvre_fast._jit.llvm import Context, Kind
-from oeuvre_fast._jit.pipeline import KernelCompiler
+from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler
 from oeuvre_fast._jit.sources import Sources, digest
 
 _SOURCES = Sources(Path(__file__).parent.parent)
@@ -49,9 +49,9 @@ def specialise(function: Function, *examples: object) -> Function:
     return _compile(function, _signature(examples), True).entry_point
 
 
-def address_of(function: Callable[..., int], *examples: object) -> int:
-    """Like `compiled`, for a kernel that only other kernels call."""
-    return _address(_compile(function, _signature(examples), False))
+def address_of(function: Callable[..., int], *examples: object, distinct: bool = False) -> int:
+    """Like `compiled`, for a kernel that only other kernels call. Set `distinct` if no two arguments overlap."""
+    return _address(_compile(function, _signature(examples), False, distinct))
 
 
 def _address(result: CompileResult) -> int:
@@ -90,7 +90,9 @@ class QuickCache(FunctionCache):
 
 
 @functools.cache
-def _compile(function: FunctionType, signature: tuple[Kind, ...], from_python: bool) -> CompileResult:
+def _compile(
+    function: FunctionType, signature: tuple[Kind, ...], from_python: bool, distinct: bool = False
+) -> CompileResult:
     parts = [function, *(cls for member in signature for cls in classes_in(member))]
     modules = [part.__module__ for part in parts]
     # A user's class in the cache's index would break later processes that lack it.
@@ -98,10 +100,10 @@ def _compile(function: FunctionType, signature: tuple[Kind, ...], from_python: b
     options = OPTIONS | {"nogil": from_python, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
     options |= NO_RUNTIME if is_built_in(function) else {"_nrt": True}
     if keep:
-        options |= {"pipeline_class": KernelCompiler}
+        options |= {"pipeline_class": DistinctCompiler if distinct else KernelCompiler}
 
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    stem = f"{function.__name__}_{digest(str((signature, from_python, modules)).encode())}"
+    stem = f"{function.__name__}_{digest(str((signature, from_python, distinct, modules)).encode())}"
     clone.__qualname__ = f"{stem}_{_sources_digest(frozenset(modules)) if keep else ''}"
     dispatcher = njit(clone, **options)
     if keep:

@@ -62,5 +62,13 @@ class KernelCompiler(Compiler):
         return [manager]
 
 
+class DistinctCompiler(KernelCompiler):
+    """For a kernel that writes to no argument that overlaps another. It can then keep its state in registers."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
 class InlinedCompiler(KernelCompiler):
     library = InlinedLibrary

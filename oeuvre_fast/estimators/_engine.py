@@ -48,4 +48,6 @@ class EstimatorEngine:
 
 @functools.cache
 def _address(kernel: Function, state: np.dtype) -> int:
-    return address_of(kernel, np.zeros(1, state)[0], NOTHING, NOTHING, NOTHING, NOTHING, np.empty((2, 2)))
+    return address_of(
+        kernel, np.zeros(1, state)[0], NOTHING, NOTHING, NOTHING, NOTHING, np.empty((2, 2)), distinct=True
+    )

@@ -1,13 +1,21 @@
-"""The local noise levels that the default rule steers by, tracked a block of steps at a time.
+"""The local noise levels that the default rule and the blend steer by, tracked a block of steps at a time.
 
 b2 is the variance of a loss, seen in x = (previous - last current)**2 / 2: that compares one model on two fresh
-samples, so an error in the estimate cannot feed back into it. s2 is the mean square of current - previous.
+samples, so an error in the estimate cannot feed back into it. s2 is the mean square of d = current - previous.
 """
 
 import numpy as np
 
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import maximum, minimum
+
+# These were chosen on simulated streams. `reference.oeuvre` has the same.
+UNSEEN_JUMPS = 16.0  # among rare errors or equal losses b2 is mostly too low, so allow for this many more jumps
+_MEMORY_SHARE, _MEMORY_OFFSET = 1 / 8, 32.0  # a level is a mean over about an eighth of the stream so far
+_CAPPED_FROM = 30  # steps; from then on one wild loss may raise a level by at most
+_MOST_RISE = 4.0  # times that level
+_LEAST_D2_CAP = 1 / 4  # of b2, so that a model that has been still can be seen to move
 
 
 class Noise(Record):
@@ -24,15 +32,19 @@ class Noise(Record):
 
 
 @inline
+def _memory(count: float) -> float:
+    """How many of `count` values a mean is taken over: all at first, and then a share."""
+    return minimum(count, (count + _MEMORY_OFFSET) * _MEMORY_SHARE)
+
+
+@inline
 def open_block(noise: Noise, t: float) -> float:
     """Start a block at step t, and return the loss variance to use in it."""
-    # Among rare errors or equal losses b2 is mostly too low, so allow for a few jumps not yet seen.
-    b2 = noise.b2 + 16 * noise.jump / t
-    noise.rate = 1 / (t - 1) if t < 6 else 8 / (t + 31)
-    # One wild loss may raise a level only so far.
-    capped = t > 30 and b2 > 0
-    noise.x_cap = 4 * b2 / noise.rate if capped else np.inf
-    noise.d2_cap = 4 * max(noise.s2 / noise.rate, b2 / 16) if capped else np.inf
+    b2, memory = noise.b2 + noise.jump * (UNSEEN_JUMPS / t), _memory(t - 1)
+    noise.rate = 1 / memory
+    capped = t > _CAPPED_FROM and b2 > 0
+    noise.x_cap = _MOST_RISE * memory * b2 if capped else np.inf
+    noise.d2_cap = maximum(_MOST_RISE * memory * noise.s2, _LEAST_D2_CAP * b2) if capped else np.inf
     return b2
 
 
@@ -41,10 +53,9 @@ def close_block(noise: Noise, steps: float) -> None:
     noise.b2 += noise.rate * (noise.x_sum - steps * noise.b2)
     noise.s2 += noise.rate * (noise.d2_sum - steps * noise.s2)
     seen = noise.block_jumps
-    if seen:
+    if seen > 0:
         noise.jumps += seen
-        rate = min(1 / seen, max(1 / noise.jumps, 8 / (noise.jumps + 32)))
-        noise.jump += rate * (noise.x_sum - seen * noise.jump)
+        noise.jump += (1 / maximum(seen, _memory(noise.jumps))) * (noise.x_sum - seen * noise.jump)
     noise.x_sum = noise.d2_sum = noise.block_jumps = 0.0
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast.estimators import _default_rule as default_rule
+from oeuvre_fast.estimators import _default_blocks as default_blocks
 from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators import _rate_rule as rate_rule
@@ -68,9 +68,7 @@ class Oeuvre(Estimator):
         elif stability_constant is not None or loss_std is not None:
             raise ValueError("stability_constant and loss_std need a rate: give stability too")
         else:
-            self._start(
-                EstimatorEngine(default_rule.update_watched, np.zeros(1, default_rule.WATCHED_STATE), columns=4)
-            )
+            self._start(EstimatorEngine(default_blocks.update, default_blocks.WatchedRule.new(), columns=4))
         self._order = self._engine.state[0]["order"]
         if self.loss_range:
             self._engine.low, self._engine.high = self.loss_range
@@ -112,7 +110,7 @@ class Oeuvre(Estimator):
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
         if self._rate is None:
-            default_rule.check_saved(self._engine.state[0]["rule"])
+            default_blocks.check_saved(self._engine.state[0]["rule"])
 
     def _check_weights(self) -> None:
         if self.stability_constant is not None or self.loss_std is not None:
