@@ -15,7 +15,7 @@ from oeuvre_fast._jit.pointers import call, floats_at, part, pointer, signed, un
 
 _TILE_VALUES = 1 << 15  # a tile of rows stays in the second-level cache
 _MOST_TILE_ROWS, _FEWEST_TILE_ROWS = 1024, 16
-_FEW_VALUES = 1 << 14  # NumPy transposes this many in less time than it takes to describe them to the kernel
+_FEW_VALUES = 1 << 17  # NumPy transposes this many in under a millisecond, so a small table compiles nothing
 
 # The rows of a layout, which has an entry for each column.
 _ADDRESS, _STRIDE, _ITEM_SIZE = range(3)  # of its first value; the others in bytes

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_DOUBLE = pa.float64()
+_DOUBLE, _STRING, _INDEX = pa.float64(), pa.string(), pa.int32()
+CATEGORIES = pa.dictionary(_INDEX, _STRING)
 
 
 def count_lines(text: bytes) -> int:
@@ -41,20 +42,31 @@ def keep_lines(text: bytes, keep: np.ndarray) -> bytes:
     return np.frombuffer(text, np.uint8)[np.repeat(keep, np.diff(line_ends(text), prepend=0))].tobytes()
 
 
-def floats(array: pa.Array) -> np.ndarray:
-    """A new float64 array, with NaN for null."""
+def floats(array: pa.Array, out: np.ndarray | None = None) -> np.ndarray:
+    """As float64, with NaN for null, in `out` or else in a new array."""
     if array.type != _DOUBLE:
         array = array.cast(_DOUBLE, safe=False)
-    if array.null_count or not len(array):
-        return matrix(pa.RecordBatch.from_arrays([array], [""]))[:, 0]
-    return np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset).copy()
+    out = np.empty(len(array)) if out is None else out
+    if array.null_count:
+        out[:] = np.asarray(pa.RecordBatch.from_arrays([array], [""]).to_tensor(null_to_nan=True))[:, 0]
+    elif len(array):
+        out[:] = np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset)
+    return out
 
 
-def matrix(table: pa.RecordBatch) -> np.ndarray:
-    """Columns of float64 as a new C-contiguous array, with NaN for null."""
-    if not table.num_rows or not table.num_columns:
-        return np.empty((table.num_rows, table.num_columns))
-    return np.array(table.to_tensor(null_to_nan=True, row_major=False), order="C")
+def is_text(array: pa.Array) -> bool:
+    """Whether it holds strings, plain or as a dictionary and indices into that."""
+    return array.type == _STRING or isinstance(array, pa.DictionaryArray)
+
+
+def distinct(array: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """A text column's distinct strings, and each row's index among them. A null has the index after the last."""
+    if not isinstance(array, pa.DictionaryArray):
+        array = array.dictionary_encode()
+    indices = array.indices
+    if indices.type != _INDEX or indices.null_count or not len(indices):
+        return array.dictionary, np.nan_to_num(floats(indices), nan=len(array.dictionary)).astype(np.int32)
+    return array.dictionary, np.frombuffer(indices.buffers()[1], np.int32, len(indices), 4 * indices.offset)
 
 
 def matches(array: pa.Array, pattern: str) -> np.ndarray:
@@ -68,9 +80,9 @@ def select(array: pa.Array, keep: np.ndarray) -> pa.Array:
 
 def map_distinct(array: pa.Array, function: Callable[[str], float]) -> np.ndarray:
     """Apply `function` once to each distinct text. Null is the empty text."""
-    encoded = array.dictionary_encode(null_encoding="encode")
-    results = np.array([function(text or "") for text in encoded.dictionary.to_pylist()], np.float64)
-    return results[floats(encoded.indices).astype(np.intp)]
+    texts, indices = distinct(array)
+    results = [function(text or "") for text in [*texts.to_pylist(), *[None] * bool(array.null_count)]]
+    return np.array(results, np.float64).take(indices)
 
 
 def one_batch(table: pa.Table) -> pa.RecordBatch:

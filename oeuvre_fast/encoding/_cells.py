@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.encoding._arrow import floats, map_distinct, matches, select
+from oeuvre_fast.encoding._arrow import floats, is_text, map_distinct, matches, select
 
 _ABSENT = {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "#n/a", "#na", "(null)"}
 # These are gaps among numbers or dates, but could be the name of a class.
 _GAPS = _ABSENT | {"none", "nil", "missing", "undefined", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 _GAPS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 COMMON_GAPS = ["", "?", "NA", "N/A", "n/a", "null", "NULL", "None"]
+
+_FIRST_TRIED = 16  # cells
 
 # A cell that cannot be read, among cells that were. Infinity is free for this because no row may hold it.
 UNREADABLE = math.inf
@@ -80,6 +82,8 @@ def plain_numbers(array: pa.Array, decimal: str = ".") -> np.ndarray:
 def cast(array: pa.Array) -> np.ndarray | None:
     """The column as numbers, if Arrow can read all of it."""
     try:
+        if is_text(array) and len(array) > _FIRST_TRIED:
+            floats(array[:_FIRST_TRIED])  # Arrow words an error for every cell that it cannot read, which is slow
         return floats(array)
     except pa.ArrowInvalid:
         return None
@@ -123,7 +127,7 @@ class Cells:
 
     def codes(self, array: pa.Array, decimal: str | None) -> np.ndarray:
         """One value for each category: the number that it spells, so that 1 is 1.0, or else a hash of its text."""
-        if array.type != pa.string():
+        if not is_text(array):
             return self.blank_out(floats(array))
         return self.blank_out(map_distinct(array, lambda text: self.code(text, decimal)))
 

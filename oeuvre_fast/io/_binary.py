@@ -3,20 +3,30 @@
 import os
 import zlib
 from collections.abc import Iterator
-from functools import partial
+from contextlib import closing
+from functools import lru_cache, partial
+from itertools import repeat, takewhile
 from tokenize import TokenError
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.encoding._arrow import doubles
+from oeuvre_fast.encoding._arrow import CATEGORIES, doubles
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names
+from oeuvre_fast.io._ahead import one_ahead
+from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names, fold_name
 from oeuvre_fast.io._source import BLOCK_BYTES, Source
 
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData
+
 _CELLS = 1 << 18
+_FEWEST_ROWS, _MOST_CELLS = 8192, 1 << 21  # of a wide table's piece, where the work for each column would count
+_SMALL_DICTIONARY = 1 << 14  # bytes
+_DOUBLE = pa.float64()
+_tidy_name = lru_cache(1 << 14)(tidy)
 
 
 def _rows_per_piece(columns: int) -> int:
@@ -27,20 +37,50 @@ def parquet_pieces(source: Source, path: str) -> Iterator[Piece]:
     import pyarrow.parquet as pq
 
     try:
-        with open(path, "rb") as raw, pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) as file:
-            metadata, done = file.metadata, 0
-            check_width(metadata.num_columns, source)
-            size = _rows_per_piece(metadata.num_columns)
+        metadata, done = pq.read_metadata(path), 0
+        check_width(metadata.num_columns, source)
+        options = {"metadata": metadata, "read_dictionary": _few_valued(metadata), "buffer_size": 1 << 16}
+        with open(path, "rb") as raw, pq.ParquetFile(path, pre_buffer=False, **options) as file:
+            # Saved runs count a group's checksum once for each `unit` of its rows, so that stays as it is.
+            unit, flat = _rows_per_piece(metadata.num_columns), not _is_ragged(file.schema_arrow)
+            size = max(unit, min(_FEWEST_ROWS, _MOST_CELLS // max(metadata.num_columns, 1))) if flat else unit
             for group in range(metadata.num_row_groups):
                 chunks = [metadata.row_group(group).column(j) for j in range(metadata.num_columns)]
                 stored = _checksum(raw, sum(chunk.total_compressed_size for chunk in chunks) + 4 * (group == 0))
-                stored += repr(file.schema_arrow.names).encode()
-                for batch in file.iter_batches(size, row_groups=[group], use_threads=False):
-                    first, done = done + 1, done + batch.num_rows
-                    _show_progress(source, done / max(metadata.num_rows, 1))
-                    yield Piece(first, done, stored, partial(_from_arrow, source, batch, first), text=False)
+                stored, start = stored + repr(file.schema_arrow.names).encode(), done + 1
+                batches = file.iter_batches(size, row_groups=[group], use_threads=False)
+                with closing(one_ahead(partial(next, batches), repeat(None))) as read:
+                    for batch in takewhile(lambda batch: batch is not None, read):
+                        first, done = done + 1, done + batch.num_rows
+                        _show_progress(source, done / max(metadata.num_rows, 1))
+                        parse, repeats = (
+                            partial(_from_arrow, source, batch, first),
+                            range(first + (start - first) % unit, done + 1, unit),
+                        )
+                        yield Piece(first, done, stored, parse, text=False, repeats=repeats)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise source.error(f"the Parquet file is truncated or damaged ({tidy(str(error))})") from None
+
+
+def _few_valued(metadata: "FileMetaData") -> list[int]:
+    """The columns of strings that are stored with a small dictionary, and are quickest read as one."""
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+
+    def is_few_valued(j: int) -> bool:
+        column = metadata.schema.column(j)
+        if column.logical_type.type != "STRING" or column.path != column.name:
+            return False
+        chunks = (group.column(j) for group in groups)
+        return all(
+            c.has_dictionary_page and c.data_page_offset - c.dictionary_page_offset < _SMALL_DICTIONARY for c in chunks
+        )
+
+    return list(filter(is_few_valued, range(metadata.num_columns)))
+
+
+def _is_ragged(schema: pa.Schema) -> bool:
+    """A list may be longer in a later row."""
+    return any(pa.types.is_nested(kind) for kind in schema.types)
 
 
 def _checksum(file: BinaryIO, size: int) -> bytes:
@@ -56,11 +96,14 @@ def _show_progress(source: Source, share: float) -> None:
 
 
 def _from_arrow(source: Source, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
-    pairs = zip(batch.schema.names, batch.columns, strict=True)
-    flat = [column for name, array in pairs for column in _flatten(source, tidy(name), array, 1)]
+    flat = []
+    for name, array in zip(map(_tidy_name, batch.schema.names), batch.columns, strict=True):
+        is_ready = array.type == _DOUBLE or (
+            array.type == CATEGORIES and fold_name(name) in hints.categories and len(array.dictionary) < len(array)
+        )
+        flat += [(name, array)] if is_ready else _flatten(source, name, array, 1)
     table = pa.RecordBatch.from_arrays([array for _, array in flat], distinct_names([n for n, _ in flat], source))
-    ragged = any(pa.types.is_nested(kind) for kind in batch.schema.types)  # a list may be longer in a later row
-    return Block(table, np.arange(first, first + batch.num_rows), keyed=ragged)
+    return Block(table, np.arange(first, first + batch.num_rows), keyed=_is_ragged(batch.schema))
 
 
 def _flatten(source: Source, name: str, array: pa.Array, depth: int) -> Iterator[tuple[str, pa.Array]]:
@@ -104,7 +147,7 @@ def npy_pieces(source: Source, path: str) -> Iterator[Piece]:
         part = np.array(_map(source, path)[start : start + size])  # a new map each time leaves no pages resident
         _show_progress(source, (start + len(part)) / rows)
         parse = partial(_from_numpy, part, names, start + 1)
-        yield Piece(start + 1, start + len(part), part.tobytes(), parse, text=False)
+        yield Piece(start + 1, start + len(part), part.tobytes(), parse, text=False, repeats=[start + 1])
 
 
 def _map(source: Source, path: str) -> np.ndarray:

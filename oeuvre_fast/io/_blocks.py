@@ -1,5 +1,6 @@
 """What every format is read into: pieces of input, each of which parses to a block of raw columns."""
 
+import bisect
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from oeuvre_fast.encoding._cells import fold
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._source import Source
 
-_fold_name = lru_cache(1 << 14)(fold)
+fold_name = lru_cache(1 << 14)(fold)
 
 
 class Hints(NamedTuple):
@@ -22,6 +23,7 @@ class Hints(NamedTuple):
 
     numeric: frozenset[str] = frozenset()
     decimal: str = "."
+    categories: frozenset[str] = frozenset()  # these alone may come as a dictionary of strings
 
 
 @dataclass
@@ -46,13 +48,17 @@ class Piece:
     parse: Callable[[Hints], Block]
     notes: list[tuple[int, str]] = field(default_factory=list)  # warnings, by line
     text: bool = True
+    repeats: Sequence[int] = ()  # if not text, the lines at each of which `data` counts once more in the checksum
     file: int = 0
     crc: int = 0  # of all the input before this piece
 
     def fingerprint(self, line: int) -> int:
         """A checksum of the input up to the end of `line`, however it was cut into pieces."""
-        whole = line >= self.last or not self.text
-        return zlib.crc32(self.data if whole else self.data[: line_ends(self.data)[line - self.first]], self.crc)
+        if not self.text:
+            return zlib.crc32(self.data * bisect.bisect(self.repeats, line), self.crc)
+        return zlib.crc32(
+            self.data if line >= self.last else self.data[: line_ends(self.data)[line - self.first]], self.crc
+        )
 
 
 def unnamed(index: int) -> str:
@@ -76,8 +82,8 @@ def align(names: Sequence[str], known: Collection[str]) -> list[str]:
     if all(name in known for name in names):
         return list(names)
     present = set(names)
-    free = {_fold_name(name): name for name in known if name not in present}
-    return [name if name in known else free.pop(_fold_name(name), name) for name in names]
+    free = {fold_name(name): name for name in known if name not in present}
+    return [name if name in known else free.pop(fold_name(name), name) for name in names]
 
 
 def check_width(columns: int, source: Source, rows: int = 0) -> None:

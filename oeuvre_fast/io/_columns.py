@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.encoding._arrow import select
+from oeuvre_fast.encoding._arrow import distinct, select
 from oeuvre_fast.encoding._cells import Cells, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.encoding._dates import days, find_order, time_of_day
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width, unnamed
@@ -113,14 +113,19 @@ class Sample:
         for part in _in_steps(self._arrays[name]):
             values = cast(part)
             rows += len(part)
+            if part.type != pa.string() or (values is not None and not np.isnan(values).any()):
+                assert values is not None
+                numbers += int(np.count_nonzero(~np.isnan(values)))
+            else:
+                texts, indices = distinct(part)
+                texts = pc.ascii_trim_whitespace(texts)
+                plain, counts = np.append(plain_numbers(texts), False), np.bincount(indices, minlength=len(texts) + 1)
+                for text, count in zip(select(texts, ~plain[:-1]).to_pylist(), counts[~plain].tolist(), strict=False):
+                    words[text] += count
+                numbers += int(counts[plain].sum())
+                part = pc.ascii_trim_whitespace(select(part, plain[indices])) if plain.any() else part[:0]
             if part.type == pa.string():
-                if values is None or np.isnan(values).any():
-                    part = pc.ascii_trim_whitespace(part)
-                    plain = plain_numbers(part)
-                    words.update(select(part, ~plain).drop_null().to_pylist())
-                    part, values = select(part, plain), None
                 examples += part.slice(0, _EXAMPLES - len(examples)).to_pylist()
-            numbers += len(part) if values is None else int(np.count_nonzero(~np.isnan(values)))
             if rows % _LOOKED_AT == 0 and 2 * max(numbers, len(words)) >= _LOOKED_AT:
                 break
         return examples, numbers, Counter({text: n for text, n in words.items() if not self._cells.is_missing(text)})

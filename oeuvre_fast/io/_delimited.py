@@ -9,7 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from oeuvre_fast.encoding._arrow import floats, keep_lines, line_ends, matches, one_batch, split_lines, texts
+from oeuvre_fast.encoding._arrow import (
+    CATEGORIES,
+    floats,
+    keep_lines,
+    line_ends,
+    matches,
+    one_batch,
+    split_lines,
+    texts,
+)
 from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._blocks import Block, Hints, Piece, distinct_names
@@ -214,7 +223,8 @@ class _Parser:
         return None
 
     def _conversion(self, hints: Hints) -> csv.ConvertOptions:
-        types = {name: pa.float64() if fold(name) in hints.numeric else pa.string() for name in self._names}
+        kinds = dict.fromkeys(hints.numeric, pa.float64()) | dict.fromkeys(hints.categories, CATEGORIES)
+        types = {name: kinds.get(fold(name), pa.string()) for name in self._names}
         return csv.ConvertOptions(
             column_types=types, null_values=COMMON_GAPS, decimal_point=hints.decimal, check_utf8=False
         )

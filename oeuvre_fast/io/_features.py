@@ -1,23 +1,26 @@
 """Rows as features of one fixed width. What is learnt here is learnt from earlier rows only."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from oeuvre_fast._core.component import State
+from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast.encoding._cells import TEXT_CODES
+from oeuvre_fast.encoding._gaps import GapFiller
+from oeuvre_fast.encoding._slots import NO_CATEGORY, Slots, hashed
 from oeuvre_fast.io._columns import Column, Field
 from oeuvre_fast.io._errors import option, quote
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._rows import Rows
 
-_MEAN_OF = 1_000  # a gap is filled with the mean of the column's values so far, up to this many
 _MOST_SLOTS = 256
 _DENSE_SLOTS = 1_024  # with more than this in all, X is sparse
 _SPARSE_WIDTH = 1 << 22
 _FEW_ROWS = 200
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
-_NO_CATEGORY = -TEXT_CODES
 
 Notes = list[tuple[int, str]]
 
@@ -63,7 +66,7 @@ def _choose(spec: Field, values: np.ndarray, complete: bool, options: Options) -
         if spec.kind == "time" or (spec.kind == "date" and np.any(values[~gaps] % 1)):
             cycles.append("day")
         return Encoding(spec.name, spec.kind, cycles, bool(gaps.any()), 0, 0)
-    values = np.where(gaps, _NO_CATEGORY, values)
+    values = np.where(gaps, NO_CATEGORY, values)
     counts = np.unique(values, return_counts=True)[1]
     # Categories seen once foretell others. So does a sample that is short, or sorted by this column.
     spare = 2 + len(counts) // 8 + 2 * int(np.sum(counts == 1))
@@ -74,7 +77,7 @@ def _choose(spec: Field, values: np.ndarray, complete: bool, options: Options) -
 
 
 class TableEncoder:
-    def __init__(self, encodings: list[Encoding]):
+    def __init__(self, encodings: list[Encoding], categories: Sequence[np.ndarray] = ()):
         self._encodings = encodings
         self._starts = np.cumsum([0] + [encoding.width for encoding in encodings])
         self.width = int(self._starts[-1])
@@ -82,8 +85,12 @@ class TableEncoder:
         self._valued = np.flatnonzero([encoding.has_value for encoding in encodings])
         self._mixed = np.flatnonzero([encodings[j].kind == "mixed" for j in self._valued])
         self._plain = self.width == len(self._valued)
-        self._slots: dict[int, dict[float, int]] = {j: {} for j, encoding in enumerate(encodings) if encoding.slots}
-        self._filler = _GapFiller(len(self._valued), shift=self.sparse)
+        slotted = [j for j, encoding in enumerate(encodings) if encoding.slots]
+        self._slots = {
+            j: Slots(encodings[j].slots, encodings[j].has_value, codes)
+            for j, codes in zip(slotted, categories or [np.empty(0)] * len(slotted), strict=True)
+        }
+        self._filler = GapFiller(len(self._valued), shift=self.sparse)
 
     @classmethod
     def fit(cls, fields: list[Field], sample: Rows, complete: bool, options: Options) -> "TableEncoder":
@@ -110,13 +117,14 @@ class TableEncoder:
             values = values.copy()
             values[:, self._mixed] = np.where(values[:, self._mixed] >= TEXT_CODES, np.nan, values[:, self._mixed])
         gaps = np.isnan(values) if rows.gaps or len(self._mixed) else None
+        gaps = gaps if gaps is not None and gaps.any() else None
         filled = self._filler.fill(values, gaps)
         for k in np.flatnonzero(gaps.any(axis=0)).tolist() if gaps is not None else ():
             if not (encoding := self._encodings[self._valued[k]]).flag:
                 note = f"{quote(encoding.name)} has a gap; its gaps are filled with the mean of its first values"
                 notes.append((int(rows.places[np.isnan(values[:, k]).argmax()]), note))
         if self._plain:
-            return np.ascontiguousarray(filled), notes
+            return filled if filled.flags.c_contiguous else Columns(filled.T).to_rows(), notes
 
         parts, at = [filled], [self._starts[self._valued]]
         for k, j in enumerate(self._valued.tolist()):
@@ -130,31 +138,17 @@ class TableEncoder:
                 parts.append(np.column_stack(extra))
                 at.append(self._starts[j] + 1 + np.arange(len(extra)))
         hot = [self._hot(j, rows, notes) for j in self._slots]
-        return self._assemble(np.hstack(parts), np.concatenate(at), hot), notes
+        return self._assemble(np.hstack(parts) if len(parts) > 1 else filled, np.concatenate(at), hot), notes
 
     def _hot(self, j: int, rows: Rows, notes: Notes) -> np.ndarray:
-        """Each row's feature for column j, or -1. Categories take slots as they come, and then share by hashing."""
-        encoding, slots, codes = self._encodings[j], self._slots[j], rows.features[:, j]
-        codes = np.where(np.isnan(codes), _NO_CATEGORY, codes + 0.0)
-        counted = np.flatnonzero(codes >= TEXT_CODES) if encoding.has_value else np.arange(len(codes))
-        distinct = np.unique(codes[counted])
-        inverse = np.searchsorted(distinct, codes[counted])
-        found = np.array([slots.get(code, -1) for code in distinct.tolist()], np.int64)
-        if (found < 0).any():
-            first = np.unique(inverse, return_index=True)[1]
-            new = np.flatnonzero(found < 0)
-            new = new[np.argsort(first[new])]
-            room = encoding.slots - len(slots)
-            for k in new[:room]:
-                found[k] = slots[float(distinct[k])] = len(slots)
-            if len(new) > room:
-                found[new[room:]] = _scatter(distinct[new[room:]].view(np.uint64), encoding.slots)
-                note = f"{quote(encoding.name)} has more categories than its {encoding.slots:,} slots, so some share"
-                at = int(rows.places[counted[first[new[room]]]])
-                notes.append((at, f"{note}; {option('category_slots', ...)} gives more"))
-        hot = np.full(len(codes), -1)
-        hot[counted] = self._starts[j + 1] - encoding.slots + found[inverse]
-        return hot
+        """Each row's feature for column j, or -1."""
+        encoding = self._encodings[j]
+        slots, shared = self._slots[j].find(rows.features[:, j])
+        if shared is not None:
+            note = f"{quote(encoding.name)} has more categories than its {encoding.slots:,} slots, so some share"
+            notes.append((int(rows.places[shared]), f"{note}; {option('category_slots', ...)} gives more"))
+        features = slots + (self._starts[j + 1] - encoding.slots)
+        return np.where(slots < 0, -1, features) if encoding.has_value else features
 
     def _assemble(self, values: np.ndarray, at: np.ndarray, hot: list[np.ndarray]) -> Any:
         n = len(values)
@@ -166,78 +160,26 @@ class TableEncoder:
             keep = (indices >= 0) & (data != 0)
             indptr = np.concatenate([[0], np.cumsum(keep.sum(axis=1))])
             return csr_array((data[keep], indices[keep], indptr), (n, self.width)).sorted_indices()
-        X = np.zeros((n, self.width))
+        X, starts = np.zeros((n, self.width)), np.arange(0, n * self.width, self.width)
         X[:, at] = values
         for features in hot:
-            counted = np.flatnonzero(features >= 0)
-            X[counted, features[counted]] = 1.0
+            places = starts + features
+            X.reshape(-1)[places[features >= 0] if len(self._mixed) else places] = 1.0
         return X
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {
             "encodings": [asdict(encoding) for encoding in self._encodings],
-            "categories": [np.array(list(slots), np.float64) for slots in self._slots.values()],
-            "filler": {name: array.copy() for name, array in vars(self._filler).items()},
+            "categories": [slots.codes for slots in self._slots.values()],
+            "filler": {name: array.copy() for name, array in self._filler.arrays().items()},
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "TableEncoder":
-        encoder = cls([Encoding(**encoding) for encoding in state["encodings"]])
-        for slots, codes in zip(encoder._slots.values(), state["categories"], strict=True):
-            slots.update((float(code), slot) for slot, code in enumerate(codes))
-        for name, array in vars(encoder._filler).items():
+    def restore(cls, state: State) -> "TableEncoder":
+        encoder = cls([Encoding(**encoding) for encoding in state["encodings"]], list(state["categories"]))
+        for name, array in encoder._filler.arrays().items():
             array[:] = state["filler"][name]
         return encoder
-
-
-class _GapFiller:
-    """Fills a gap with the mean of its column's earlier values.
-
-    Before any value there is no mean, and 0 could be so far from the values to come that it would spoil their
-    scaling. So a column that starts with a gap is `shifted`: measured from its first value, which 0 then stands for.
-    Sparse rows are never centred by the learner, so there every column is shifted.
-    """
-
-    def __init__(self, columns: int, shift: bool):
-        self.first = np.zeros(columns)
-        self.total = np.zeros(columns)  # of the values less the first, so that a large offset costs no precision
-        self.count = np.zeros(columns, np.int64)
-        self.shifted = np.full(columns, shift)
-
-    def fill(self, values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
-        if gaps is None and not self.shifted.any():
-            self._learn(values[:_MEAN_OF], np.flatnonzero(self.count < _MEAN_OF))
-            return values
-        touched = np.flatnonzero(self.shifted if gaps is None else self.shifted | gaps.any(axis=0))
-        self._learn(values[:_MEAN_OF], np.setdiff1d(np.flatnonzero(self.count < _MEAN_OF), touched))
-        part = values[:, touched]
-        means = np.tile(self.total[touched] / np.maximum(self.count[touched], 1), (len(values), 1))
-        learning = self.count[touched] < _MEAN_OF
-        means[:, learning] = self._learn(values, touched[learning])
-        first, shifted = self.first[touched], self.shifted[touched]
-        with np.errstate(over="ignore", invalid="ignore"):
-            part = np.where(np.isnan(part), means + first * ~shifted, part - first * shifted)
-        values = values.copy()
-        values[:, touched] = np.nan_to_num(part)
-        return values
-
-    def _learn(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Take in these rows, and return the mean (less the first value) before each."""
-        values = values[:, columns]
-        if not len(columns):
-            return values
-        present = ~np.isnan(values)
-        fresh = self.count[columns] == 0
-        self.shifted[columns] |= fresh & ~present[0]
-        firsts = np.nan_to_num(values[present.argmax(axis=0), np.arange(len(columns))])
-        self.first[columns[fresh]] = firsts[fresh]
-        counts = np.cumsum(np.vstack([self.count[columns], present]), axis=0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            terms = np.where(present & (counts[1:] <= _MEAN_OF), values - self.first[columns], 0.0)
-            totals = np.cumsum(np.vstack([self.total[columns], terms]), axis=0)  # in order, however rows are batched
-        counts = np.minimum(counts, _MEAN_OF)
-        self.total[columns], self.count[columns] = totals[-1], counts[-1]
-        return totals[:-1] / np.maximum(counts[:-1], 1)
 
 
 class SparseEncoder:
@@ -263,7 +205,7 @@ class SparseEncoder:
         if given.indices.max(initial=0) < self.width:
             return type(given)(arrays, (len(rows), self.width)), []
         beyond = np.flatnonzero(given.indices >= self.width)
-        arrays[1][beyond] = _scatter(given.indices[beyond].astype(np.uint64), self.width)
+        arrays[1][beyond] = hashed(given.indices[beyond].astype(np.uint64), self.width)
         X = type(given)(arrays, (len(rows), self.width), copy=True)
         X.sum_duplicates()
         at = int(rows.places[np.searchsorted(given.indptr, beyond[0], side="right") - 1])
@@ -271,15 +213,9 @@ class SparseEncoder:
             (at, f"indices from {self.width:,} up share features with others; {option('n_features', ...)} gives more")
         ]
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"width": self.width}
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> "SparseEncoder":
+    def restore(cls, state: State) -> "SparseEncoder":
         return cls(state["width"])
-
-
-def _scatter(keys: np.ndarray, size: int) -> np.ndarray:
-    """Multiplicative hashing. A float's low bits are often all zero, so the high half is folded in first."""
-    mixed = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    return ((mixed >> np.uint64(32)) % np.uint64(size)).astype(np.int64)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tempfile
-import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -89,7 +88,7 @@ class Inputs:
                         self.progress(self.bytes_done, self.bytes_total)
                     if piece:
                         piece.file, piece.crc, empty = index, crc, False
-                        crc = zlib.crc32(piece.data, crc)
+                        crc = piece.fingerprint(piece.last)
                         self.files[index] = source.name, "line" if piece.text else "row"
                     yield piece
             self.empty += [source.name] if empty else []

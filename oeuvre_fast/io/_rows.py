@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.encoding._arrow import matrix
+from oeuvre_fast.encoding._arrow import distinct, floats, is_text
 from oeuvre_fast.encoding._cells import Cells, fold, is_number, number, text_code, tidy
 from oeuvre_fast.encoding._dates import days, read_dates
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width
@@ -18,6 +18,7 @@ from oeuvre_fast.io._places import Problem, place
 from oeuvre_fast.io._source import Source
 
 _TOTALS = [text_code(word) for word in ("total", "totals", "total:", "grand total", "subtotal", "sum")]
+_CODED = "category", "label"
 
 
 @dataclass
@@ -49,10 +50,10 @@ class Rows:
             self.problems.setdefault(at, problem)
 
 
-def concatenate(parts: list[Rows]) -> Rows:
+def concatenate(parts: list[Rows], order: Literal["C", "F"] = "F") -> Rows:
     features = [part.features for part in parts]
     if isinstance(features[0], np.ndarray):
-        joined = np.concatenate(features)
+        joined = np.concatenate(features, out=np.empty((sum(map(len, features)), features[0].shape[1]), order=order))
     else:
         from scipy.sparse import vstack
 
@@ -77,14 +78,13 @@ class Converter:
         self._others = [
             (j, field) for j, field in enumerate(fields) if field.role != "feature" or field.kind == "empty"
         ]
-        self._all_numbers = None
-        if all(field.kind == "number" for field in self.features):
-            self._all_numbers = pa.schema([(field.name, pa.float64()) for field in self.features])
         numeric = [field for field in fields if field.kind == "number"]
         decimal = "," if 2 * sum(field.decimal == "," for field in numeric) > len(numeric) else "."
         direct = frozenset(fold(field.name) for field in numeric if (field.decimal or ".") == decimal)
         others = {fold(field.name) for field in fields if field.kind != "number"}
-        self.hints = Hints(direct - others, decimal)
+        coded = frozenset(fold(field.name) for field in fields if field.kind in _CODED)
+        coded -= {fold(field.name) for field in fields if field.kind not in _CODED}
+        self.hints = Hints(direct - others, decimal, coded)
 
     def convert(self, block: Block, file: int, source: Source) -> Rows:
         if self.sparse != (block.sparse is not None):
@@ -99,8 +99,8 @@ class Converter:
             if spec.role != "feature":
                 rows.roles[spec.role] = self._values(spec, array)
                 self._refuse_unreadable(rows, spec, rows.roles[spec.role], array)
-                if spec.kind == "label" and array.type == pa.string():
-                    for text in filter(None, array.unique().to_pylist()):
+                if spec.kind == "label" and is_text(array):
+                    for text in filter(None, distinct(array)[0].to_pylist()):
                         rows.spellings.setdefault(self.cells.code(text, spec.decimal), tidy(text))
             else:
                 filled = ~np.isnan(self.cells.numbers(array, None))
@@ -127,12 +127,12 @@ class Converter:
     def _features(self, table: pa.RecordBatch, rows: Rows) -> np.ndarray:
         if not self.features:
             return np.empty((len(rows), 0))
-        if self._all_numbers is not None and table.schema.equals(self._all_numbers):
-            features = self.cells.blank_out(matrix(table))
-        else:
-            features = np.array(
-                [self._values(*pair) for pair in zip(self.features, table.columns, strict=True)]
-            ).T.copy()
+        features = np.empty((len(self.features), len(rows))).T  # column by column, as Arrow has them
+        for spec, array, out in zip(self.features, table.columns, features.T, strict=True):
+            if spec.kind == "number" and not is_text(array):
+                self.cells.blank_out(floats(array, out))
+            else:
+                out[:] = self._values(spec, array)
         rows.gaps = not np.isfinite(features).all()
         if rows.gaps:
             for j in np.flatnonzero(np.isinf(features).any(axis=0)):

@@ -4,12 +4,12 @@ import copy
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from oeuvre_fast.io._ahead import one_ahead
 from oeuvre_fast.io._blocks import Block, Piece
 from oeuvre_fast.io._columns import Field, Sample
 from oeuvre_fast.io._errors import ReadError, ResumeError, StoppedError, option, quote
@@ -26,26 +26,6 @@ _MOST_WARNINGS = 50
 _SKIPS_NAMED = 5
 
 B = TypeVar("B")
-
-
-def _one_ahead(parse: Callable[[Piece], B], pieces: Iterator[Piece]) -> Iterator[B]:
-    """Map on a second thread, so that the next piece is parsed while the caller learns from this one."""
-    with ThreadPoolExecutor(1, "oeuvre-parse") as pool:
-        ahead: deque[Future[B]] = deque()
-        failure = None
-        while True:
-            try:
-                ahead.append(pool.submit(parse, next(pieces)))
-            except StopIteration:
-                break
-            except ReadError as error:
-                failure = error  # the rows before it come first
-                break
-            if len(ahead) > 1:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
-        if failure:
-            raise failure
 
 
 class Stream(ABC, Generic[B]):
@@ -187,7 +167,7 @@ class Stream(ABC, Generic[B]):
 
     def _shuffle(self, saved: dict[str, Any] | None) -> None:
         self._ready = deque(list(self._converted()))
-        everything = concatenate([rows.good() for _, rows in self._ready])
+        everything = concatenate([rows.good() for _, rows in self._ready], "C")  # to be taken row by row
         self._fit(everything, True)
         kept = [rows.places for rows in self._good_rows(1 << 62)]
         self._shuffled = everything
@@ -250,7 +230,7 @@ class Stream(ABC, Generic[B]):
         if self._failure:
             raise self._failure
         pieces = filter(None, self._pieces)
-        yield from map(self._parsed, pieces) if self._inputs.live else _one_ahead(self._parsed, pieces)
+        yield from map(self._parsed, pieces) if self._inputs.live else one_ahead(self._parsed, pieces)
 
     def _parsed(self, piece: Piece) -> tuple[Piece, Rows]:
         return piece, self._convert(piece, piece.parse(self._converter.hints))
