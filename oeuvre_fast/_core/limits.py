@@ -1,3 +1,4 @@
 """Limits that every layer keeps to."""
 
 LARGEST = 1e100  # of a loss, a target, a weight or a row's norm; their squares must not overflow
+SMALLEST_SQUARE = 1e-290  # a sum of squares below this has lost its digits to underflow, and counts as zero

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeV
 
 import numpy as np
 
-_NUMBERS = {float: np.float64, int: np.int64}
+_NUMBERS = {float: np.float64, int: np.int64, bool: np.bool_}
 
 
 class Record:
     """Declare a state's fields as a dataclass would. No instance is ever made: a kernel gets a NumPy record.
 
-    A field is a `float`, an `int`, another `Record`, or an array, as in `Annotated[np.ndarray, float, 8]`. It starts
-    at its default, or else at zero. Kernels read `state.steps`; Python reads `state["steps"]`.
+    A field is a `float`, an `int`, a `bool`, another `Record`, or an array, as in `Annotated[np.ndarray, float, 8]`.
+    It starts at its default, or else at zero. Kernels read `state.steps`; Python reads `state["steps"]`.
     """
 
     dtype: ClassVar[np.dtype] = np.dtype([])

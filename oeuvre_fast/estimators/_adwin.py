@@ -1,49 +1,86 @@
 """`ADWIN`: the mean of a window that shrinks when the losses change."""
 
 import math
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 
 _LEVELS = 62  # a bucket at level k sums 2**k losses
+# These three give the same numbers as River's defaults.
 _SLOTS = 6  # a level that fills up passes its two oldest buckets on as one
 _SHORTEST = 5  # of either side of a cut
 _GRACE = 10  # a window no longer than this is not tested
 
-# Each level's buckets are oldest first. `scatter` is the sum of squares about the bucket's mean.
-_STATE = state_of(
-    "delta",
-    "width",
-    "total",
-    clock=np.int64,
-    wait=np.int64,
-    levels=np.int64,
-    restart=np.bool_,
-    changed=np.bool_,
-    count=(np.int64, (_LEVELS,)),
-    sums=(np.float64, (_LEVELS, _SLOTS)),
-    scatter=(np.float64, (_LEVELS, _SLOTS)),
-)
+
+class Histogram(Record):
+    """The window, as an exponential histogram. Each level's buckets are oldest first."""
+
+    delta: float
+    width: float
+    total: float
+    clock: int
+    wait: int  # steps since the last test
+    levels: int  # in use
+    restart: bool
+    changed: bool
+    count: Annotated[np.ndarray, int, _LEVELS]  # of each level's buckets
+    sums: Annotated[np.ndarray, float, _LEVELS, _SLOTS]
+    scatter: Annotated[np.ndarray, float, _LEVELS, _SLOTS]  # the sum of squares about the bucket's mean
 
 
 @inline
-def _remove_oldest(s: Any, level: int, buckets: int) -> None:
+def _cut_threshold(old: float, new: float, variance: float, log_term: float) -> float:
+    """How far apart the means of `old` and of `new` losses may be: Bifet and Gavaldà's bound, in River's form."""
+    scaled = log_term * (1 / (old - _SHORTEST + 1) + 1 / (new - _SHORTEST + 1))
+    return math.sqrt(2 * variance * scaled) + scaled * 2 / 3
+
+
+@inline
+def _has_cut(s: Histogram) -> bool:
+    """Whether some older part of the window has a mean too far from that of the rest."""
+    variance, log_term = _variance(s), math.log(2 * math.log(s.width) / s.delta)
+    old, old_total = 0.0, 0.0
+    for level in range(s.levels - 1, -1, -1):
+        for k in range(s.count[level]):
+            old, old_total = old + (1 << level), old_total + s.sums[level, k]
+            new = s.width - old
+            if old >= _SHORTEST and new >= _SHORTEST:
+                gap = old_total / old - (s.total - old_total) / new
+                if abs(gap) > _cut_threshold(old, new, variance, log_term):
+                    return True
+    return False
+
+
+@inline
+def _variance(s: Histogram) -> float:
+    mean, scatter = s.total / s.width, 0.0
+    for level in range(s.levels):
+        losses = float(1 << level)
+        for k in range(s.count[level]):
+            gap = s.sums[level, k] - losses * mean
+            scatter += s.scatter[level, k] + gap * gap * (1 / losses)
+    return scatter / s.width
+
+
+@inline
+def _remove_oldest(s: Histogram, level: int, buckets: int) -> None:
     s.count[level] -= buckets
     for k in range(s.count[level]):
         s.sums[level, k], s.scatter[level, k] = s.sums[level, k + buckets], s.scatter[level, k + buckets]
 
 
 @inline
-def _insert(s: Any, loss: float) -> None:
+def _insert(s: Histogram, loss: float) -> None:
     s.width += 1
     s.total += loss
-    total, scatter, half = loss, 0.0, 0.5
+    total, scatter, per_loss = loss, 0.0, 0.5  # 1 / 2**(level + 1), for the bucket that a merge makes
     for level in range(_LEVELS):
         k = s.count[level]
         s.sums[level, k], s.scatter[level, k], s.count[level] = total, scatter, k + 1
@@ -52,36 +89,13 @@ def _insert(s: Any, loss: float) -> None:
             return
         gap = s.sums[level, 0] - s.sums[level, 1]
         total = s.sums[level, 0] + s.sums[level, 1]
-        scatter = s.scatter[level, 0] + s.scatter[level, 1] + half * gap * gap
+        scatter = s.scatter[level, 0] + s.scatter[level, 1] + per_loss * gap * gap
         _remove_oldest(s, level, 2)
-        half *= 0.5
+        per_loss *= 0.5
 
 
 @inline
-def _has_cut(s: Any) -> bool:
-    """Whether some older part of the window has a mean too far from that of the rest."""
-    mean, scatter = s.total / s.width, 0.0
-    for level in range(s.levels):
-        size = float(1 << level)
-        for k in range(s.count[level]):
-            gap = s.sums[level, k] - size * mean
-            scatter += s.scatter[level, k] + gap * gap * (1 / size)
-    variance, confidence = scatter / s.width, math.log(2 * math.log(s.width) / s.delta)
-
-    old, old_total = 0.0, 0.0
-    for level in range(s.levels - 1, -1, -1):
-        for k in range(s.count[level]):
-            old, old_total = old + (1 << level), old_total + s.sums[level, k]
-            new = s.width - old
-            if old >= _SHORTEST and new >= _SHORTEST:
-                slack = confidence * (1 / (old - _SHORTEST + 1) + 1 / (new - _SHORTEST + 1))
-                if abs(old_total / old - (s.total - old_total) / new) > math.sqrt(2 * variance * slack) + slack * 2 / 3:
-                    return True
-    return False
-
-
-@inline
-def _drop_oldest(s: Any) -> None:
+def _drop_oldest(s: Histogram) -> None:
     top = s.levels - 1
     _remove_oldest(s, top, 1)
     s.width -= 1 << top
@@ -92,7 +106,9 @@ def _drop_oldest(s: Any) -> None:
             s.total += s.sums[level, k]
 
 
-def _update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+def _update(
+    s: Histogram, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
     for i in range(len(current)):
         if s.changed and s.restart:
             for level in range(s.levels):
@@ -129,9 +145,8 @@ class ADWIN(Estimator):
     def __init__(self, delta: float = 0.002, *, clock: int = 32, restart: bool = True) -> None:
         self.delta = number("delta", delta, above=0, most=1)
         self.clock, self.restart = whole_number("clock", clock), bool(restart)
-        s = np.zeros(1, _STATE)
+        s = Histogram.new(delta=self.delta, clock=self.clock, restart=self.restart)
         self._start(EstimatorEngine(_update, s, needs_previous=False))
-        s["delta"], s["clock"], s["restart"] = self.delta, self.clock, self.restart
 
     @property
     def width(self) -> int:
@@ -139,7 +154,7 @@ class ADWIN(Estimator):
         self._flush()
         return int(self._engine.state["width"][0])
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         super()._set_state(state)
         count, levels = self._engine.state["count"][0], self._engine.state["levels"][0]
         sound = levels in range(_LEVELS) and ((count > 0) == (np.arange(_LEVELS) < levels)).all()

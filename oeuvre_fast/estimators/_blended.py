@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from oeuvre_fast.estimators import _blend_rule as blend_rule
+from oeuvre_fast.estimators import _blend_loop as blend
 from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._blend_rule import BlendState
 from oeuvre_fast.estimators._engine import EstimatorEngine
 
 
@@ -25,7 +26,7 @@ class BlendedOeuvre(Estimator):
     """
 
     def __init__(self) -> None:
-        self._start(EstimatorEngine(blend_rule.update, np.zeros(1, blend_rule.STATE), columns=2))
+        self._start(EstimatorEngine(blend.update, BlendState.new(), columns=2))
         self._order = self._engine.state[0]["order"]
 
     def _after(self) -> None:
@@ -38,4 +39,4 @@ class BlendedOeuvre(Estimator):
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
         if anytime:
             raise NotImplementedError("BlendedOeuvre has no interval for all steps at once; Oeuvre has")
-        return intervals.normal(columns[blend_rule.VARIANCE], alpha)
+        return intervals.normal(columns[blend.VARIANCE], alpha)

@@ -1,23 +1,27 @@
 """`EMA`: an exponential moving average."""
 
-from typing import Any
-
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 
-_STATE = state_of("alpha", "total", "mass")
+
+class EMAState(Record):
+    alpha: float
+    total: float  # the moving average of weight * loss
+    mass: float  # and that of the weights
 
 
-def _update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+def _update(
+    s: EMAState, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
     total, mass = s.total, s.mass
     for i in range(len(current)):
-        share = s.alpha if mass > 0 else 1.0
-        total = (1 - share) * total + share * weight[i] * current[i]
-        mass = (1 - share) * mass + share * weight[i]
+        gain = s.alpha if mass > 0 else 1.0
+        total = (1 - gain) * total + gain * weight[i] * current[i]
+        mass = (1 - gain) * mass + gain * weight[i]
         out[0, i] = total / mass if mass > 0 else current[i]
     s.total, s.mass = total, mass
     return len(current)
@@ -28,5 +32,4 @@ class EMA(Estimator):
 
     def __init__(self, alpha: float = 0.01) -> None:
         self.alpha = number("alpha", alpha, above=0, most=1)
-        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), needs_previous=False, takes_weights=True))
-        self._engine.state["alpha"] = self.alpha
+        self._start(EstimatorEngine(_update, EMAState.new(alpha=self.alpha), needs_previous=False, takes_weights=True))

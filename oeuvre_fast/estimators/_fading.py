@@ -1,18 +1,22 @@
 """`FadingFactor` and `Prequential`: means of all past losses, with and without forgetting."""
 
-from typing import Any
-
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 
-_STATE = state_of("factor", "total", "mass")
+
+class FadingState(Record):
+    factor: float
+    total: float  # the faded sum of weight * loss
+    mass: float  # and that of the weights
 
 
-def _update(s: Any, _: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+def _update(
+    s: FadingState, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
     factor, total, mass = s.factor, s.total, s.mass
     for i in range(len(current)):
         total = factor * total + weight[i] * current[i]
@@ -27,8 +31,9 @@ class FadingFactor(Estimator):
 
     def __init__(self, factor: float = 0.999) -> None:
         self.factor = number("factor", factor, above=0, most=1)
-        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), needs_previous=False, takes_weights=True))
-        self._engine.state["factor"] = self.factor
+        self._start(
+            EstimatorEngine(_update, FadingState.new(factor=self.factor), needs_previous=False, takes_weights=True)
+        )
 
 
 class Prequential(FadingFactor):

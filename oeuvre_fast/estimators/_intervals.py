@@ -7,6 +7,11 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import number
 
+# From the closed form of the stitched boundary in Howard, Ramdas, McAuliffe and Sekhon (2021):
+# SCALE sqrt(v (log log 2v + ALPHA_WEIGHT log(ALPHA_SCALE / alpha))).
+_SCALE, _ALPHA_WEIGHT = 1.7, 0.72
+_ALPHA_SCALE = 10.4  # twice their 5.2, since the interval has two sides
+
 
 def error_rate(level: float) -> float:
     if number("level", level, above=0, most=1) == 1:
@@ -33,5 +38,5 @@ def stitched(variance: np.ndarray, log_floor: np.ndarray, alpha: float) -> np.nd
     with np.errstate(divide="ignore", invalid="ignore"):
         log_variance = np.maximum(np.log(variance), log_floor)
         epochs = np.log(math.log(2) + log_variance - log_floor)
-        half = 1.7 * np.exp(log_variance / 2) * np.sqrt(epochs + 0.72 * math.log(10.4 / alpha))
+        half = _SCALE * np.exp(log_variance / 2) * np.sqrt(epochs + _ALPHA_WEIGHT * math.log(_ALPHA_SCALE / alpha))
     return np.where(np.isfinite(log_variance), half, np.inf)

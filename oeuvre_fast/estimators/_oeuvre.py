@@ -76,7 +76,7 @@ class Oeuvre(Estimator):
             self._engine.low, self._engine.high = self.loss_range
 
     def _start_rate_rule(self) -> None:
-        s = np.zeros(1, rate_rule.STATE)
+        s = rate_rule.RateState.new()
         self._start(EstimatorEngine(rate_rule.update, s, columns=4))
         if isinstance(self._rate, Stability):
             s["power"], s["lag"] = self._rate.power, self._rate.lag

@@ -1,11 +1,9 @@
 """Drawing an estimate with its interval. Importing this module needs the `plot` extra."""
 
-from typing import Any
-
 import numpy as np
 
 try:
-    import matplotlib  # noqa: F401
+    from matplotlib.axes import Axes
 except ImportError as error:
     raise ImportError("plots need Matplotlib: install the plot extra, or pip install matplotlib") from error
 
@@ -18,7 +16,7 @@ def as_text(text: str) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def plot_trace(table: dict[str, np.ndarray], ax: Any, label: str, level: float = 0.95) -> Any:
+def plot_trace(table: dict[str, np.ndarray], ax: Axes | None, label: str, level: float = 0.95) -> Axes:
     """Draw columns step and estimate, with lower and upper if present, and widen the view to take them in."""
     if ax is None:
         from matplotlib import pyplot
@@ -40,7 +38,7 @@ def plot_trace(table: dict[str, np.ndarray], ax: Any, label: str, level: float =
     return ax
 
 
-def _frame(columns: list[np.ndarray], ax: Any, earlier: tuple[float, float] | None) -> None:
+def _frame(columns: list[np.ndarray], ax: Axes, earlier: tuple[float, float] | None) -> None:
     # The first steps are far noisier than the rest, and would flatten it.
     values = np.concatenate([column[len(column) // 50 :] for column in columns])
     values = values[np.isfinite(values)]

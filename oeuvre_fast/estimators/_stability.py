@@ -1,7 +1,7 @@
 """Stability rates: how fast the change that one update makes to any sample's loss falls."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -21,7 +21,11 @@ class Stability(Component):
         self.power = number("power", power)
         self.lag = whole_number("lag", lag, least=0)
 
-    def __call__(self, t: Any) -> Any:
+    @overload
+    def __call__(self, t: float) -> float: ...
+    @overload
+    def __call__(self, t: np.ndarray) -> np.ndarray: ...
+    def __call__(self, t: float | np.ndarray) -> float | np.ndarray:
         return np.maximum(1.0, np.subtract(t, self.lag)) ** -self.power
 
     def __eq__(self, other: object) -> bool:

@@ -3,45 +3,58 @@
 Steps gather in a block. When it closes, it joins every window and starts a new one. Windows are kept longest first.
 """
 
-from typing import Any
-
 import numpy as np
 
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
 
-# A change is current - previous. `change`, `change2` and `jitter` sum it, its square and its size.
-_SHARED = "count", "low", "high", "change", "change2", "jitter"
-WINDOW = state_of(*_SHARED, "mean", "variance")
-BLOCK = state_of(*_SHARED, "origin", "total", "squares")  # sums about the first loss, so that an offset costs no digits
+
+class Summary(Record):
+    count: float
+    low: float
+    high: float
+    change: float  # the sum of current - previous
+    change2: float  # of its square
+    abs_change: float  # and of its absolute value
+
+
+class Window(Summary):
+    mean: float
+    variance: float
+
+
+class Block(Summary):
+    origin: float  # the first loss; the sums are about it, so that an offset costs no digits
+    total: float
+    squares: float
 
 
 @inline
-def add_step(block: Any, loss: float, change: float) -> None:
+def add_step(block: Block, loss: float, change: float) -> None:
     if block.count == 0:
         block.origin = block.low = block.high = loss
-        block.total = block.squares = block.change = block.change2 = block.jitter = 0.0
+        block.total = block.squares = block.change = block.change2 = block.abs_change = 0.0
     block.count += 1
     block.low, block.high = minimum(block.low, loss), maximum(block.high, loss)
     block.total += loss - block.origin
     block.squares += (loss - block.origin) * (loss - block.origin)
     block.change += change
     block.change2 += change * change
-    block.jitter += abs(change)
+    block.abs_change += abs(change)
 
 
 @inline
-def start_window(window: Any, count: float, mean: float, variance: float, low: float) -> None:
+def start_window(window: Window, count: float, mean: float, variance: float, low: float) -> None:
     window.count, window.mean, window.variance, window.low, window.high = count, mean, variance, low, mean
-    window.change = window.change2 = window.jitter = 0.0
+    window.change = window.change2 = window.abs_change = 0.0
 
 
 @inline
-def close_block(block: Any, windows: np.ndarray, used: int) -> None:
+def close_block(block: Block, windows: Records[Window], used: int) -> None:
     """Add the block to the first `used` windows, make it the next one, and empty it."""
     offset = block.total / block.count
-    mean, variance = block.origin + offset, max(0.0, block.squares / block.count - offset * offset)
+    mean, variance = block.origin + offset, maximum(0.0, block.squares / block.count - offset * offset)
     start_window(windows[used], 0.0, mean, 0.0, mean)
     for i in range(used + 1):
         w = windows[i]
@@ -52,18 +65,18 @@ def close_block(block: Any, windows: np.ndarray, used: int) -> None:
         w.low, w.high = minimum(w.low, block.low), maximum(w.high, block.high)
         w.change += block.change
         w.change2 += block.change2
-        w.jitter += block.jitter
+        w.abs_change += block.abs_change
     block.count = 0.0
 
 
 @inline
-def drop_window(windows: np.ndarray, used: int, index: int) -> None:
+def drop_window(windows: Records[Window], used: int, index: int) -> None:
     for i in range(index, used - 1):
         windows[i] = windows[i + 1]
 
 
 @inline
-def covering(windows: np.ndarray, used: int, count: float) -> int:
+def covering(windows: Records[Window], used: int, count: float) -> int:
     """The shortest of the first `used` windows that has this many steps and unequal losses, or else the longest."""
     i = used - 1
     while i > 0 and (windows[i].count < count or windows[i].variance == 0):

@@ -1,9 +1,15 @@
 """`Trace`: an estimator's results along a stream."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from oeuvre_fast.estimators._base import Estimator
 
 
 class Trace:
@@ -17,7 +23,7 @@ class Trace:
         estimator: The estimator itself. Pass it to the next call to continue the stream.
     """
 
-    def __init__(self, estimator: Any, records: np.ndarray, first: int, last: int, every: int) -> None:
+    def __init__(self, estimator: "Estimator", records: np.ndarray, first: int, last: int, every: int) -> None:
         self.estimator = estimator
         self.current, self.previous, self.estimate = records[0], records[1], records[2]
         self._columns = records[2:]
@@ -35,7 +41,7 @@ class Trace:
         """The lower and upper bounds at each recorded step. See `Oeuvre.interval`."""
         return self.estimator._bounds(self._columns, level, anytime)
 
-    def to_frame(self, level: float = 0.95, *, anytime: bool = False) -> Any:
+    def to_frame(self, level: float = 0.95, *, anytime: bool = False) -> "pd.DataFrame":
         """A pandas frame of step, current, previous and estimate, with lower and upper if there is an interval."""
         try:
             import pandas as pd
@@ -43,7 +49,9 @@ class Trace:
             raise ImportError("Trace.to_frame needs pandas: pip install pandas") from error
         return pd.DataFrame(self._table(level, anytime))
 
-    def plot(self, ax: Any = None, *, level: float = 0.95, anytime: bool = False, label: str | None = None) -> Any:
+    def plot(
+        self, ax: "Axes | None" = None, *, level: float = 0.95, anytime: bool = False, label: str | None = None
+    ) -> "Axes":
         """Draw the estimate and its interval on Matplotlib axes (new ones by default), and return them."""
         from oeuvre_fast.estimators._plotting import plot_trace
 

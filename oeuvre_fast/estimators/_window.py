@@ -1,18 +1,23 @@
 """`SlidingWindow`: the mean of the latest losses."""
 
-from typing import Any
-
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.records import Record
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 
-_STATE = state_of("total", "mass", position=np.int64)
+
+class RingState(Record):
+    total: float  # this lap's sum of weight * loss
+    mass: float  # and that of the weights
+    position: int
 
 
-def _update(s: Any, ring: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+def _update(
+    s: RingState, ring: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
     # Nothing is ever subtracted, so a huge loss leaves no rounding error behind. The ring holds this lap's weighted
     # losses and weights in turn up to `position`, and past it the sums from there to the end of the last lap.
     total, mass, at, end = s.total, s.mass, s.position, len(ring) - 2
@@ -35,9 +40,9 @@ class SlidingWindow(Estimator):
     def __init__(self, size: int = 1000) -> None:
         self.size = whole_number("size", size)
         ring = np.zeros(2 * self.size + 2)
-        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), ring, needs_previous=False, takes_weights=True))
+        self._start(EstimatorEngine(_update, RingState.new(), ring, needs_previous=False, takes_weights=True))
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         super()._set_state(state)
         if self._engine.state["position"][0] not in range(0, 2 * self.size, 2):
             raise ValueError("the saved state is damaged: its position lies outside the window")

@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast.monitoring._detector import ALERT_SIZE
+from oeuvre_fast._core.component import State
+from oeuvre_fast.monitoring._episodes import ALERT_SIZE
+
+Key = str | int
 
 _LOGGER = logging.getLogger("oeuvre_fast.monitor")
 
@@ -29,7 +32,7 @@ class Alert(NamedTuple):
     estimate: float
     interval: tuple[float, float]
     threshold: float
-    key: Any = None
+    key: Key | None = None
 
     def __str__(self) -> str:
         whose = "" if self.key is None else f" of {self.key!r}"
@@ -46,7 +49,7 @@ class AlertBook:
         self.alerts: list[Alert] = []
         self._delivered = 0
 
-    def collect(self, log: np.ndarray, key: Any = None) -> None:
+    def collect(self, log: np.ndarray, key: Key | None = None) -> None:
         """Take the alerts out of a kernel's log."""
         for step, mean, error, threshold in log[1 : 1 + ALERT_SIZE * int(log[0])].reshape(-1, ALERT_SIZE).tolist():
             half = _STANDARD_ERRORS * error
@@ -63,10 +66,10 @@ class AlertBook:
             if callback is not None:
                 callback(alert)
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         rows = [[a.step, a.estimate, *a.interval, a.threshold, a.key] for a in self.alerts]
         return {"rows": rows, "delivered": self._delivered}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         self.alerts = [Alert(step, mean, (low, high), *rest) for step, mean, low, high, *rest in state["rows"]]
         self._delivered = state["delivered"]

@@ -3,24 +3,22 @@
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component
+from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.records import restore_array
-from oeuvre_fast._inputs.columns import NOTHING, Column
+from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part, pointer
 from oeuvre_fast.estimators._recorder import CHUNK
 from oeuvre_fast.estimators._summaries import check_used
 from oeuvre_fast.kernels._feed import MAX_COLUMNS, TILE
-from oeuvre_fast.monitoring._alerts import Alert, AlertBook
-from oeuvre_fast.monitoring._detector import log_size
+from oeuvre_fast.monitoring._alerts import Alert, AlertBook, Key
+from oeuvre_fast.monitoring._episodes import log_size
 from oeuvre_fast.monitoring._monitor import Monitor
-
-Key = str | int
+from oeuvre_fast.monitoring._state import to_version_2
 
 
 def _run(
@@ -66,6 +64,8 @@ class KeyedMonitor(Component):
         ['south']
     """
 
+    _migrations = (to_version_2,)
+
     def __init__(
         self,
         *,
@@ -88,7 +88,7 @@ class KeyedMonitor(Component):
         """Take one step for one key. `update_many` is far quicker."""
         self.update_many([key], [current], None if previous is None else [previous])
 
-    def update_many(self, keys: Any, current: Any, previous: Any = None) -> list[Alert]:
+    def update_many(self, keys: UserData, current: UserData, previous: UserData = None) -> list[Alert]:
         """Give each row's losses to its key's monitor, in order, and return the alerts that this raises.
 
         Raises:
@@ -143,7 +143,7 @@ class KeyedMonitor(Component):
     def _tests(self) -> np.ndarray:
         return self._states["test"][: len(self._slots)]
 
-    def _slots_of(self, keys: list[Any], start: int) -> tuple[np.ndarray, DataError | None]:
+    def _slots_of(self, keys: list[UserData], start: int) -> tuple[np.ndarray, DataError | None]:
         """The slot of each key up to the first bad one, and the error for that one."""
         try:
             return np.fromiter(map(self._slots.__getitem__, keys), np.int64, len(keys)), None
@@ -181,12 +181,12 @@ class KeyedMonitor(Component):
                 keys = keys or self.keys
                 self._book.collect(self._log, keys[slots[row - 1]])
 
-    def _get_state(self) -> dict[str, Any]:
+    def _get_state(self) -> State:
         used = len(self._slots)
         arrays = {"states": self._states[:used], "latest": self._latest[:used]}
         return arrays | {"keys": self.keys, "alerts": self._book.get_state()}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         self._add(list(dict.fromkeys(state["keys"])))
         restore_array("states", self._states, state["states"])
         restore_array("latest", self._latest, state["latest"])
@@ -194,7 +194,7 @@ class KeyedMonitor(Component):
         self._book.set_state(state["alerts"])
 
 
-def _as_key(cell: Any) -> Key | None:
+def _as_key(cell: object) -> Key | None:
     """A plain string or integer. Whole floats count, since a table often holds identifiers as such."""
     cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
     if isinstance(cell, str):

@@ -2,27 +2,35 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast.estimators import _blend_rule as blend_rule
+from oeuvre_fast.estimators import _blend_loop as blend
+from oeuvre_fast.estimators._blend_rule import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
 from oeuvre_fast.monitoring._alerts import Alert, AlertBook
-from oeuvre_fast.monitoring._detector import TEST, log_size, watch
+from oeuvre_fast.monitoring._detector import watch
+from oeuvre_fast.monitoring._episodes import log_size
+from oeuvre_fast.monitoring._state import Detector, to_version_2
 
-_STATE = state_of(blend=blend_rule.STATE, test=TEST)
+
+class MonitorState(Record):
+    blend: BlendState
+    test: Detector
 
 
-def _update(s: Any, log: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+def _update(
+    s: MonitorState, log: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
     watch(s.test, log, current, previous)
-    return blend_rule.update(s.blend, log, current, previous, weight, out)
+    return blend.update(s.blend, log, current, previous, weight, out)
 
 
 class Monitor(BlendedOeuvre):
@@ -47,6 +55,7 @@ class Monitor(BlendedOeuvre):
     """
 
     _buffer_size = 1
+    _migrations = (to_version_2,)
 
     def __init__(
         self,
@@ -68,10 +77,13 @@ class Monitor(BlendedOeuvre):
             raise TypeError(f"callback must be a function of one alert; got {callback!r}")
         self._book = AlertBook()
         self._log = np.zeros(log_size(1))
-        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), columns=2, needs_previous=False))
-        test = self._engine.state[0]["test"]
-        test["limit"] = math.nan if self.limit is None else self.limit
-        test["goal"], test["scale"], test["warmup"] = 1 / self.alpha, self.min_rise, self.warmup
+        test = Detector.new(
+            limit=math.nan if self.limit is None else self.limit,
+            min_rise=self.min_rise,
+            critical_wealth=1 / self.alpha,
+            warmup=self.warmup,
+        )
+        self._start(EstimatorEngine(_update, MonitorState.new(test=test), columns=2, needs_previous=False))
 
     @property
     def alerts(self) -> list[Alert]:
@@ -94,10 +106,10 @@ class Monitor(BlendedOeuvre):
             self._book.collect(self._log)
         self._book.deliver(self.callback)
 
-    def _get_state(self) -> dict[str, Any]:
+    def _get_state(self) -> State:
         return super()._get_state() | {"alerts": self._book.get_state()}
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         super()._set_state(state)
         check_used(self._engine.state["test"])
         self._book.set_state(state["alerts"])

@@ -20,7 +20,7 @@ from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import as_metric
 from oeuvre_fast.selection._candidates import Candidates, Failure
 from oeuvre_fast.selection._comparison import Losses
-from oeuvre_fast.selection._standings import Standings
+from oeuvre_fast.selection._standings import Standings, to_version_2
 
 _logger = logging.getLogger("oeuvre_fast.select")
 
@@ -58,6 +58,8 @@ class Selection(Component):
         learners: The candidates, as a list or a dict. They are the objects given, and are trained in place.
         trace: The loss of the served model, whichever candidate led at each step, over the last call.
     """
+
+    _migrations = (to_version_2,)
 
     def __init__(
         self,

@@ -1,28 +1,37 @@
 """`EarlyStopping`: end a single pass with no validation set."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, positive_or_none, whole_number
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._core.records import state_of
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.pointers import part
-from oeuvre_fast.estimators import _blend_rule as blend_rule
+from oeuvre_fast.estimators import _blend_loop as blend
 from oeuvre_fast.estimators import _dependence as dependence
+from oeuvre_fast.estimators._blend_rule import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
-from oeuvre_fast.stopping._criteria import FEWEST_STEPS, PLATEAU, RUNNING, TARGET, TEST, steps_to_take
+from oeuvre_fast.stopping._bounds import FEWEST_STEPS
+from oeuvre_fast.stopping._criteria import steps_to_take
+from oeuvre_fast.stopping._state import PLATEAU, RUNNING, TARGET, Criteria, to_version_2
 
-_STATE = state_of(blend=blend_rule.STATE, test=TEST)
+
+class StoppingState(Record):
+    blend: BlendState
+    test: Criteria
 
 
-def _update(s: Any, memory: Any, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray) -> int:
+def _update(
+    s: StoppingState, memory: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
     taken = steps_to_take(s.test, current, previous)
     if taken:
-        blend_rule.update(s.blend, memory, part(current, 0, taken), part(previous, 0, taken), weight, out)
+        blend.update(s.blend, memory, part(current, 0, taken), part(previous, 0, taken), weight, out)
     return taken
 
 
@@ -46,6 +55,8 @@ class EarlyStopping(BlendedOeuvre):
         (True, 'target', 104)
     """
 
+    _migrations = (to_version_2,)
+
     def __init__(
         self,
         *,
@@ -64,11 +75,15 @@ class EarlyStopping(BlendedOeuvre):
             raise ValueError("give a target for the loss, a tolerance for its progress, or both")
         if relative and tolerance is None:
             raise ValueError("relative says how to read tolerance: give that too")
-        self._start(EstimatorEngine(_update, np.zeros(1, _STATE), columns=2, halts=True))
-        test = self._test = self._engine.state[0]["test"]
-        test["target"] = math.nan if self.target is None else self.target
-        test["tolerance"], test["relative"] = self.tolerance or math.nan, self.relative
-        test["surprise"], test["min_steps"], test["next_look"] = -2 * math.log(self.alpha), self.min_steps, 8
+        test = Criteria.new(
+            target=math.nan if self.target is None else self.target,
+            tolerance=self.tolerance or math.nan,
+            relative=self.relative,
+            z_squared=-2 * math.log(self.alpha),
+            min_steps=self.min_steps,
+        )
+        self._start(EstimatorEngine(_update, StoppingState.new(test=test), columns=2, halts=True))
+        self._test = self._engine.state[0]["test"]
 
     @property
     def stopped(self) -> bool:
@@ -106,6 +121,6 @@ class EarlyStopping(BlendedOeuvre):
     def _has_halted(self) -> bool:
         return self.stopped
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         super()._set_state(state)
         check_used(self._engine.state["test"])

@@ -1,0 +1,83 @@
+"""The kernel of `BlendedOeuvre`: it cuts the stream into blocks, and gathers each one's sums for `_blend_rule`.
+
+Within a block the estimate follows one scalar filter with the mixture's settings:
+
+    L <- gain current + (1 - gain) (L + trust d + trend)
+"""
+
+import numpy as np
+
+from oeuvre_fast._jit.access import load_whole
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import fma, lanes, maximum, minimum
+from oeuvre_fast._jit.pointers import signed, unsigned
+from oeuvre_fast.estimators._blend_constants import PRIOR
+from oeuvre_fast.estimators._blend_rule import BlendState, block_length, store_filters, take_block
+from oeuvre_fast.estimators._dependence import watch
+from oeuvre_fast.estimators._kalman import Belief
+from oeuvre_fast.estimators._noise import open_block
+
+ESTIMATE, VARIANCE = range(2)  # the rows of `out`
+
+
+@inline
+def update(
+    s: BlendState, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
+    """Other kernels may call this on a nested state. All zeros is the starting state."""
+    watch(s.order, current, previous)
+    i = signed(0)
+    if s.steps == 0:
+        # Every filter starts at the first loss, with the variance of one loss. The second loss then counts for half.
+        s.centre = s.last_current = out[ESTIMATE, 0] = current[0]
+        s.variance = out[VARIANCE, 0] = np.inf
+        s.steps, s.floor, s.gain, s.trust = 1.0, minimum(0.0, current[0]), 0.5, 1.0
+        zero = lanes(0.0)
+        store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(PRIOR, 0))
+        open_block(s.noise, 2.0)
+        _start_block(s)
+        i += 1
+    while i < len(current):
+        i = _run_block(s, current, previous, i, out)
+        if s.steps == s.block_end:
+            take_block(s)
+            _start_block(s)
+            out[ESTIMATE, i - 1], out[VARIANCE, i - 1] = maximum(s.centre, s.floor), s.variance
+    return len(current)
+
+
+@inline
+def _start_block(s: BlendState) -> None:
+    s.offset = s.loss_sum = s.d_sum = s.d_sum_sum = s.x_sum = s.d2_sum = 0.0
+    s.block_start = s.steps
+    s.block_end = s.steps + block_length(s.steps)
+
+
+@inline
+def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: int, out: np.ndarray) -> int:
+    """Run from `start` to the end of the block or of the losses, and return the index reached."""
+    # The loop works on copies of the state's fields, which can stay in registers.
+    noise, centre, variance, offset, last, floor = s.noise, s.centre, s.variance, s.offset, s.last_current, s.floor
+    gain, keep, x_cap, d2_cap = s.gain, 1 - s.gain, noise.x_cap, noise.d2_cap
+    trust, trend = keep * s.trust, keep * s.trend
+    loss_sum, d_sum, d_sum_sum, x_sum, d2_sum = s.loss_sum, s.d_sum, s.d_sum_sum, s.x_sum, s.d2_sum
+    x_capped, d2_capped, jumps = noise.x_sum, noise.d2_sum, noise.block_jumps
+    i, stop = unsigned(start), unsigned(min(len(current), start + int(s.block_end - s.steps)))
+    limit = s.limit
+    while i < stop and abs(loss_sum) <= limit:
+        a, p = current[i], previous[i]
+        centred, d, x = a - centre, a - p, 0.5 * (p - last) * (p - last)
+        last, floor, loss_sum, d_sum = a, minimum(floor, a), loss_sum + centred, d_sum + d
+        d_sum_sum, x_sum, d2_sum = d_sum_sum + d_sum, x_sum + x, d2_sum + d * d
+        x_capped, d2_capped, jumps = x_capped + minimum(x, x_cap), d2_capped + minimum(d * d, d2_cap), jumps + (x > 0)
+
+        offset = fma(keep, offset, fma(gain, centred, fma(trust, d, trend)))
+        out[ESTIMATE, i], out[VARIANCE, i] = maximum(centre + offset, floor), variance
+        i += unsigned(1)
+    s.offset, s.last_current, s.floor = offset, last, floor
+    s.loss_sum, s.d_sum, s.d_sum_sum, s.x_sum, s.d2_sum = loss_sum, d_sum, d_sum_sum, x_sum, d2_sum
+    noise.x_sum, noise.d2_sum, noise.block_jumps = x_capped, d2_capped, jumps
+    s.steps += signed(i) - start
+    if abs(loss_sum) > limit:
+        s.block_end = s.steps
+    return signed(i)

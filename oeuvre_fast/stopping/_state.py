@@ -1,0 +1,40 @@
+"""The state of the stopping tests, and how a saved one is brought up to date."""
+
+from typing import Annotated
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.records import Record, Records, with_fields_renamed
+from oeuvre_fast.estimators._summaries import Block, Window
+
+WINDOWS = 48  # the longest is about 17/18 of the stream
+SHORTEST_BLOCK = 8.0  # of the steps between two looks
+RUNNING, TARGET, PLATEAU = range(3)  # the verdicts
+
+
+class Criteria(Record):
+    target: float  # NaN for none, as is the tolerance
+    tolerance: float
+    relative: float
+    z_squared: float  # 2 log(1 / alpha)
+    min_steps: float
+    steps: float
+    next_look: float = SHORTEST_BLOCK
+    peak: float  # how high the loss has surely been
+    verdict: float
+    bound: float  # what the verdict rests on: the most that the loss, or the gain to come, can be
+    used: int  # windows
+    block: Block
+    windows: Annotated[Records[Window], Window, WINDOWS]
+
+
+_NAMES_IN_VERSION_2 = {
+    "test.surprise": "z_squared",
+    "test.top": "peak",
+    "test.block.jitter": "abs_change",
+    "test.windows.jitter": "abs_change",
+}
+
+
+def to_version_2(state: State) -> State:
+    """Some fields take the literature's names."""
+    return state | {"state": with_fields_renamed(state["state"], _NAMES_IN_VERSION_2)}
