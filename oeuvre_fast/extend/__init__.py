@@ -1,9 +1,10 @@
 """Write your own learner, loss or estimator, to run in the compiled loop. docs/extending.md shows how."""
 
 from oeuvre_fast._jit.rows import length
-from oeuvre_fast.extend._checking import ContractError, check
+from oeuvre_fast.extend._checking import check
 from oeuvre_fast.extend._estimator import Estimator
 from oeuvre_fast.extend._learner import Learner, add_row, dot
+from oeuvre_fast.extend._rules import ContractError
 from oeuvre_fast.kernels._contracts import Scores, predict, slope
 from oeuvre_fast.kernels._rows import entry
 from oeuvre_fast.kernels._scoring import value

@@ -2,19 +2,23 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
-from oeuvre_fast._core.records import state_of
-from oeuvre_fast._jit.compose import choose, is_number
+from oeuvre_fast._core.records import Record
+from oeuvre_fast._jit.compose import Function, choose, is_number
 from oeuvre_fast._jit.own_code import FLOAT, VECTOR, compile_own, is_pair_of_numbers, name_of, record_kind
 from oeuvre_fast.estimators import _base as base
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast.extend._state import first_state
+from oeuvre_fast.kernels._contracts import EstimatorKernel
+
+StepResult: TypeAlias = float | tuple[float, float]  # the estimate, or it and its variance
 
 
 class Estimator(OwnSettings, base.Estimator):
@@ -28,13 +32,12 @@ class Estimator(OwnSettings, base.Estimator):
     _buffer_size = 1  # so that an exception comes from the `update` that caused it
 
     def __init__(self, *, state: Mapping[str, float], memory: int = 0) -> None:
-        record = state_of(*state or ["unused"])
-        kernel, columns = _kernel(type(self).step, record)
-        first = np.array([tuple(state.values()) or (0,)], record)
+        first = first_state(state)
+        kernel, columns = _kernel(type(self).step, first.dtype)
         self._start(EstimatorEngine(kernel, first, np.zeros(whole_number("memory", memory, least=0)), columns))
 
     @staticmethod
-    def step(state: Any, memory: np.ndarray, current: float, previous: float) -> Any:
+    def step(state: np.record, memory: np.ndarray, current: float, previous: float) -> StepResult:
         """Take one pair of losses. Return the estimate, or the estimate and its variance, which gives an interval."""
         raise NotImplementedError
 
@@ -46,11 +49,8 @@ class Estimator(OwnSettings, base.Estimator):
         return intervals.normal(columns[1], alpha)
 
 
-def step_types(record: np.dtype) -> tuple[Any, ...]:
-    return record_kind(record), VECTOR, FLOAT, FLOAT
-
-
-def _pair(result: Any) -> Any:
+def _pair(result: float) -> tuple[float, float]:
+    """The estimate and its variance. In a kernel, a result that is already a pair passes through."""
     return result, 0.0
 
 
@@ -58,18 +58,25 @@ choose(_pair)(lambda result: _pair if is_number(result) else lambda result: resu
 
 
 @functools.cache
-def _kernel(step: Callable[..., Any], record: np.dtype) -> tuple[Callable[..., int], int]:
-    """The kernel that `kernels._feed` asks for, and how many columns it writes."""
+def _kernel(step: Function, record: np.dtype) -> tuple[EstimatorKernel, int]:
+    """The kernel that takes these steps, and how many columns it writes."""
     if step is Estimator.step:
         raise TypeError("an estimator must define step(state, memory, current, previous), as a staticmethod")
-    compiled, result = compile_own(step, *step_types(record))
+    compiled, result = compile_own(step, record_kind(record), VECTOR, FLOAT, FLOAT)
     has_variance = is_pair_of_numbers(result)
     if not has_variance and not is_number(result):
         raise TypeError(f"{name_of(step)} must return the estimate, or it and its variance, but it returns {result}")
 
-    def update(s: Any, memory: Any, current: Any, previous: Any, weight: Any, out: Any) -> int:
+    def update(
+        state: Record,
+        memory: np.ndarray,
+        current: np.ndarray,
+        previous: np.ndarray,
+        weight: np.ndarray,
+        out: np.ndarray,
+    ) -> int:
         for i in range(len(current)):
-            estimate, variance = _pair(compiled(s, memory, current[i], previous[i]))
+            estimate, variance = _pair(compiled(state, memory, current[i], previous[i]))
             out[0, i], out[1, i] = estimate, variance
             if not (math.isfinite(out[0, i]) and out[1, i] >= 0):
                 raise ArithmeticError("an estimator's step must return a finite estimate, and no variance under 0")

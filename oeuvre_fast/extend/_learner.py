@@ -1,11 +1,9 @@
 """The base class for users' learners, and what their kernels may call."""
 
-from typing import Any
-
 import numpy as np
 
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.rows import length
+from oeuvre_fast._jit.rows import Row, length
 from oeuvre_fast.extend._settings import OwnSettings
 from oeuvre_fast.kernels import _rows as rows
 from oeuvre_fast.kernels._contracts import LearnerKernel
@@ -13,24 +11,25 @@ from oeuvre_fast.learners import _base as base
 from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._rollback import arrays_of
+from oeuvre_fast.losses import LossLike
 
 
 @inline
-def _check_length(vector: np.ndarray, row: Any) -> None:
-    size = length(row)
-    if size and rows.entry(row, size - 1)[0] >= len(vector):  # a row's features are in order
+def _check_length(vector: np.ndarray, row: Row) -> None:
+    count = length(row)
+    if count and rows.entry(row, count - 1)[0] >= len(vector):  # a row's features are in order
         raise IndexError("the vector must have a value for each feature")
 
 
 @inline
-def dot(vector: np.ndarray, row: Any) -> float:
+def dot(vector: np.ndarray, row: Row) -> float:
     """vector . row, for a dense or a sparse row. The vector is contiguous float64."""
     _check_length(vector, row)
     return rows.dot(vector, row)
 
 
 @inline
-def add_row(vector: np.ndarray, row: Any, factor: float) -> None:
+def add_row(vector: np.ndarray, row: Row, factor: float) -> None:
     """vector += factor * row, for a dense or a sparse row. The vector is contiguous float64."""
     _check_length(vector, row)
     rows.add_row(vector, row, factor)
@@ -49,12 +48,14 @@ class Learner(OwnSettings, base.Learner):
     takes_sparse = False
     takes_classes = False
 
-    def __init__(self, *, loss: Any = "squared", metric: Any = None, classes: Any = None) -> None:
+    def __init__(
+        self, *, loss: LossLike = "squared", metric: LossLike | None = None, classes: base.Classes = None
+    ) -> None:
         traits = Traits(bool(self.takes_sparse), bool(self.takes_classes), symmetric=False, is_users=True)
         super().__init__(traits, loss=loss, metric=metric, classes=classes)
         self._is_vetted, self._class_count = False, self._engine.shape_for(0).classes
 
-    def build(self, width: int) -> Any:
+    def build(self, width: int) -> LearnerKernel:
         """Return a kernel that has learnt nothing, for rows of `width` features.
 
         A kernel is a NamedTuple of numbers and new arrays, with `predict(self, row)`, which returns the row's score,
@@ -76,22 +77,22 @@ class Learner(OwnSettings, base.Learner):
         return kernel
 
 
-def _vet(source: str, kernel: Any, twin: Any) -> None:
+def _vet(source: str, kernel: LearnerKernel, twin: LearnerKernel) -> None:
     """Refuse a kernel that could not be copied or rolled back, which would give wrong numbers and no error."""
     if not all(hasattr(kernel, name) for name in ("_fields", "predict", "learn")):
         raise TypeError(f"{source} must return a NamedTuple with the methods predict and learn; got {kernel!r}")
     if type(twin) is not type(kernel):
         raise TypeError(f"{source} makes a new class at each call; define {type(kernel).__name__} outside it")
-    _vet_fields(source, kernel)
+    _vet_field(source, kernel)
     others = arrays_of(twin)
     for path, array in arrays_of(kernel).items():
         if np.may_share_memory(array, others[path]):
             raise TypeError(f"{source} must make a new array for {path} at each call; copy it, or make it read-only")
 
 
-def _vet_fields(source: str, part: Any) -> None:
-    for field in part:
-        if isinstance(field, tuple):
-            _vet_fields(source, field)
-        elif not isinstance(field, np.ndarray | np.number | np.bool_ | int | float | None):
-            raise TypeError(f"the kernel from {source} may hold only numbers, arrays and tuples of them; got {field!r}")
+def _vet_field(source: str, field: object) -> None:
+    if isinstance(field, tuple):
+        for member in field:
+            _vet_field(source, member)
+    elif not isinstance(field, np.ndarray | np.number | np.bool_ | int | float | None):
+        raise TypeError(f"the kernel from {source} may hold only numbers, arrays and tuples of them; got {field!r}")

@@ -2,8 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.kernels._loop import Parts, make_tile
-from oeuvre_fast.studies._kernel import MEASURES, Runs, run_seeds, tally
 from oeuvre_fast.studies._plan import Cell, Plan
-from oeuvre_fast.studies.streams._base import NO_TRUTH
+from oeuvre_fast.studies._runs import TRUE_LOSS, Runs, run_seeds
+from oeuvre_fast.studies._tally import no_sums, tally
+from oeuvre_fast.studies.streams._contracts import NO_TRUTH
 
 _preparing = threading.Lock()  # or each thread would compile the same kernels
 
@@ -32,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 def no_outcome(plan: Plan, cell: Cell) -> Outcome:
-    return Outcome(np.zeros((len(cell.estimators) + 1, plan.points + 2, MEASURES, 3)), np.empty((0, 2), np.int64))
+    return Outcome(no_sums(len(cell.estimators) + 1, plan.points), np.empty((0, 2), np.int64))
 
 
 def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None = None) -> Outcome:
@@ -40,9 +41,9 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
     cell, count = plan.cells[index], len(seeds)
     with _preparing:
         learner, estimators = clone(cell.learner), [clone(estimator) for estimator in cell.estimators]
-        stream = cell.stream._build(plan.steps, learner)
-        engine = learner._engine
-        model, batch = learner._build(engine.shape_for(cell.stream._width)), engine.traits.batch
+        stream, engine = cell.stream._engine, learner._engine
+        stream_kernel = stream.build(plan.steps, engine)  # this settles the classes, which the model's shape needs
+        model, batch = learner._build(engine.shape_for(stream.width)), engine.traits.batch
         recorder = Recorder(estimators, plan.every, plan.max_loss).start(count * plan.steps)
         recorder.prepare(plan.steps, weighted=False)
 
@@ -53,20 +54,20 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
             every=plan.every,
             resets=np.array([(a.ctypes.data, b.ctypes.data, a.nbytes) for a, b in zip(state, at_first, strict=True)]),
             cancelled=np.zeros(1) if cancelled is None else cancelled,
-            values=np.empty(len(stream.probes)),
+            probe_values=np.empty(stream.probe_count),
             truth=np.zeros((count, plan.points)),
             failed_at=np.zeros(count, np.int64),
             failed_losses=np.full((count, 3), np.nan),
         )
         tile = make_tile(batch)
-        size = batch + len(tile.current)
-        room = DenseRows(np.zeros((size, cell.stream._width))), np.zeros(size)
+        capacity = batch + len(tile.current)
+        rows, targets = DenseRows(np.zeros((capacity, stream.width))), np.zeros(capacity)
         parts = Bound(Parts(model, engine.loss.kernel, engine.metric.kernel, tile))
-        args = parts, stream, runs, *room, recorder.outlet, recorder.sinks.value
+        args = parts, stream_kernel, runs, rows, targets, recorder.outlet, recorder.sinks.value
         run, add_up = specialise(run_seeds, *args), _tally()
     run(*args)
 
-    _check_failures(plan, cell, runs, recorder.low, recorder.high)
+    _check_failures(plan, cell, runs, recorder, stream.why_no_truth)
     sums = no_outcome(plan, cell).sums
     for i, estimator in enumerate(estimators):
         columns = recorder.records()[i][2:, : runs.truth.size]
@@ -75,15 +76,15 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
     return Outcome(sums, np.column_stack([runs.seeds, runs.failed_at])[runs.failed_at > 0])
 
 
-def _arrays_in(part: Any) -> Iterator[np.ndarray]:
+def _arrays_in(kernel: object) -> Iterator[np.ndarray]:
     """All that a run can change. That takes in scratch arrays, which one that diverges may leave full of NaN."""
-    if isinstance(part, tuple):
-        for member in part:
+    if isinstance(kernel, tuple):
+        for member in kernel:
             yield from _arrays_in(member)
-    elif isinstance(part, np.ndarray) and part.flags.writeable:
-        if not part.flags.forc:
+    elif isinstance(kernel, np.ndarray) and kernel.flags.writeable:
+        if not kernel.flags.forc:
             raise ValueError("a study resets a learner by copying its arrays, so each must be contiguous")
-        yield part
+        yield kernel
 
 
 @functools.cache
@@ -100,13 +101,14 @@ def _half_width(estimator: Estimator, columns: np.ndarray, level: float) -> np.n
     return np.array(np.broadcast_to(half, columns[0].shape), dtype=np.float64)
 
 
-def _check_failures(plan: Plan, cell: Cell, runs: Runs, low: float, high: float) -> None:
+def _check_failures(plan: Plan, cell: Cell, runs: Runs, recorder: Recorder, why_no_truth: str) -> None:
     """Raise if a run was given up for any cause but divergence."""
+    low, high = recorder.low, recorder.high
     for run in np.flatnonzero(runs.failed_at):
-        losses: Sequence[Any] = runs.failed_losses[run]
+        losses = runs.failed_losses[run]
         place = f"{cell.name}, seed {runs.seeds[run]}, step {runs.failed_at[run]}"
-        if losses[2] == NO_TRUTH:
-            raise ValueError(f"{place}: {cell.stream._why_no_truth()}")
+        if losses[TRUE_LOSS] == NO_TRUTH:
+            raise ValueError(f"{place}: {why_no_truth}")
         for loss in losses:
             if abs(loss) <= min(plan.max_loss, LARGEST) and not low <= loss <= high:
                 raise ValueError(f"{place}: the loss is {loss:g}, outside loss_range ({low:g}, {high:g})")

@@ -1,11 +1,10 @@
 """The three experiments of Pardeshi, Wilder and Singh (arXiv:2510.22744), with this project's own settings."""
 
-from typing import Any
-
 import oeuvre_fast as of
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._study import EstimatorChoice, OneOrMore, Study
 from oeuvre_fast.studies._tuned import Tuned
+from oeuvre_fast.studies.streams._base import Stream
 from oeuvre_fast.studies.streams._classification import Classification
 from oeuvre_fast.studies.streams._experts import Experts
 from oeuvre_fast.studies.streams._regression import LinearRegression
@@ -21,7 +20,7 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
         table: Adds the study "network-on-table". Targets that are floats make it a regression.
         seeds: In place of each study's own number.
     """
-    estimators = {
+    estimators: dict[str, EstimatorChoice] = {
         "OEUVRE": of.Oeuvre(),
         "OEUVRE, rate known": lambda learner: of.Oeuvre(stability=learner.stability),
         "Blended OEUVRE": of.BlendedOeuvre(),
@@ -32,8 +31,11 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
         "ADWIN": Tuned(of.ADWIN),
     }
 
-    def study(usual_seeds: int, **settings: Any) -> Study:
-        return Study(estimators=estimators, seeds=usual_seeds if seeds is None else seeds, **settings)
+    def study(
+        usual_seeds: int, streams: OneOrMore[Stream], learners: OneOrMore[Learner], steps: int, every: int | None = None
+    ) -> Study:
+        count = usual_seeds if seeds is None else seeds
+        return Study(streams=streams, learners=learners, estimators=estimators, seeds=count, steps=steps, every=every)
 
     studies = {
         "linear-regression": study(

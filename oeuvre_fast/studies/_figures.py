@@ -4,21 +4,27 @@ import math
 import os
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.estimators._plotting import as_text
+from oeuvre_fast.studies._tables import TableRow
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 _LABELS = {"rmse": "RMSE", "mae": "MAE", "bias": "bias", "coverage": "coverage", "width": "interval width"}
-_Z = 1.96
+_Z = 1.96  # standard errors on each side of a normal 95% interval
 
-Rows = list[dict[str, Any]]
+Rows = list[TableRow]
 Path = str | os.PathLike[str] | None
 
 
-def draw_over_time(table: pa.Table, measure: str, path: Path) -> Any:
+def draw_over_time(table: pa.Table, measure: str, path: Path) -> "Figure":
     if measure not in _LABELS:
         raise ValueError(f"measure must be one of {', '.join(_LABELS)}; got {measure!r}")
     rows = table.to_pylist()
@@ -47,7 +53,7 @@ def draw_over_time(table: pa.Table, measure: str, path: Path) -> Any:
     return _saved(figure, path)
 
 
-def draw_summary(summary: pa.Table, second_half: pa.Table, path: Path) -> Any:
+def draw_summary(summary: pa.Table, second_half: pa.Table, path: Path) -> "Figure":
     rows, late = summary.to_pylist(), _grouped(second_half.to_pylist(), "stream", "learner")
     names = [name for (name,) in _grouped(rows, "estimator")]
     figure = _figure(rows, 0.9 + 0.22 * len(names), 0.7, path, margin=0.075 * max(map(len, names)))
@@ -69,8 +75,8 @@ def draw_summary(summary: pa.Table, second_half: pa.Table, path: Path) -> Any:
     return _saved(figure, path)
 
 
-def _grouped(rows: Rows, *columns: str) -> dict[tuple[Any, ...], Rows]:
-    groups: dict[tuple[Any, ...], Rows] = {}
+def _grouped(rows: Rows, *columns: str) -> dict[tuple[str, ...], Rows]:
+    groups: dict[tuple[str, ...], Rows] = {}
     for row in rows:
         groups.setdefault(tuple(row[column] for column in columns), []).append(row)
     return groups
@@ -81,7 +87,7 @@ def _with_margin(rows: Rows, measure: str) -> tuple[np.ndarray, np.ndarray]:
     return mean, _Z * np.nan_to_num(error)
 
 
-def _figure(rows: Rows, panel_height: float, legend_height: float, path: Path, margin: float = 0.5) -> Any:
+def _figure(rows: Rows, panel_height: float, legend_height: float, path: Path, margin: float = 0.5) -> "Figure":
     """A figure with a row of panels for each stream where that fits. One for a file is kept from pyplot's windows."""
     from matplotlib import figure, pyplot
 
@@ -95,7 +101,7 @@ def _figure(rows: Rows, panel_height: float, legend_height: float, path: Path, m
     return result
 
 
-def _panels(figure: Any, rows: Rows) -> Iterator[tuple[Any, Rows]]:
+def _panels(figure: "Figure", rows: Rows) -> Iterator[tuple["Axes", Rows]]:
     for ax, (names, cell) in zip(figure.axes, _grouped(rows, "stream", "learner").items(), strict=True):
         ax.set_title("\n".join(as_text(textwrap.fill(name, 44)) for name in names), fontsize="small")
         ax.tick_params(which="both", labelsize="small")
@@ -106,7 +112,7 @@ def _panels(figure: Any, rows: Rows) -> Iterator[tuple[Any, Rows]]:
         yield ax, cell
 
 
-def _plain_ticks(axis: Any) -> None:
+def _plain_ticks(axis: "Axis") -> None:
     """A log axis that spans few decades would have one label, or crowded ones."""
     from matplotlib import ticker
 
@@ -120,7 +126,7 @@ def _plain_ticks(axis: Any) -> None:
         axis.set_minor_locator(ticker.NullLocator())
 
 
-def _saved(figure: Any, path: Path) -> Any:
+def _saved(figure: "Figure", path: Path) -> "Figure":
     if path is not None:
         figure.savefig(path, dpi=110)
     return figure

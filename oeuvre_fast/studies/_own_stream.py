@@ -1,25 +1,24 @@
-"""`Stream`: the base class for users' streams, with a check of their contract."""
+"""`Stream`: the base class for users' streams."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
-from oeuvre_fast._core.records import state_of
-from oeuvre_fast.estimators._window import SlidingWindow
-from oeuvre_fast.extend._checking import ContractError
+from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast.extend._state import first_state
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.losses import MULTICLASS, NO_TARGET, REGRESSION
-from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._check_stream import check_true_loss
 from oeuvre_fast.studies.streams import _base as base
-from oeuvre_fast.studies.streams import _own as own
-
-_CHECKED_SEEDS, _CHECKED_STEPS = 1000, 200
-_MOST_ERRORS = 5.0  # standard errors
+from oeuvre_fast.studies.streams._contracts import StreamKernel
+from oeuvre_fast.studies.streams._kernel import StreamByAddress, blank_distribution
+from oeuvre_fast.studies.streams._own_kernels import compile_own_stream
+from oeuvre_fast.studies.streams._tasks import class_codes, require_classes, require_task
 
 
 class Stream(OwnSettings, base.Stream):
@@ -38,8 +37,8 @@ class Stream(OwnSettings, base.Stream):
     def __init__(
         self,
         *,
-        probes: Any,
-        targets: Any = None,
+        probes: UserData,
+        targets: UserData = None,
         state: Mapping[str, float] | None = None,
         memory: int = 0,
         classes: int | None = None,
@@ -54,24 +53,24 @@ class Stream(OwnSettings, base.Stream):
             fits = np.isin(self._targets, self._labels) if classes else np.isfinite(self._targets)
             if fits.shape != (self._probe_count,) or not fits.all():
                 raise ValueError(f"targets must have a {'label' if classes else 'finite number'} for each probe")
-        state, kind = state or {"unused": 0.0}, type(self)
-        self._first = np.append(np.array(list(state.values()), float), np.zeros(whole_number("memory", memory, 0)))
+        record, kind = first_state(state), type(self)
+        self._state_and_memory = np.append(record.view(np.float64), np.zeros(whole_number("memory", memory, 0)))
         for name in "draw", "true_loss":
             if getattr(kind, name) is getattr(Stream, name):
                 raise TypeError(f"{kind.__name__} must define {name}, as a staticmethod")
-        self._addresses, self._has_target = own.connect(kind.start, kind.draw, kind.true_loss, state_of(*state))
+        self._addresses, self._has_target = compile_own_stream(kind.start, kind.draw, kind.true_loss, record.dtype)
 
     @staticmethod
-    def start(state: Any, memory: np.ndarray) -> None:
+    def start(state: np.record, memory: np.ndarray) -> None:
         """Begin a run: draw its concept, say. By default it does nothing."""
 
     @staticmethod
-    def draw(state: Any, memory: np.ndarray, step: int, x: np.ndarray) -> Any:
+    def draw(state: np.record, memory: np.ndarray, step: int, x: np.ndarray) -> float | None:
         """Fill x, which is zeros, for this step (from 1), and return its target. For experts' losses, return none."""
         raise NotImplementedError
 
     @staticmethod
-    def true_loss(state: Any, memory: np.ndarray, step: int, scores: np.ndarray) -> float:
+    def true_loss(state: np.record, memory: np.ndarray, step: int, scores: np.ndarray) -> float:
         """The expected loss, on this step's samples, of a model with these scores (or losses) on the probes."""
         raise NotImplementedError
 
@@ -83,35 +82,21 @@ class Stream(OwnSettings, base.Stream):
         if learner is None:
             loss = {0: "squared", 2: "logistic"}.get(len(self._labels), "softmax")
             learner = OGD(loss=loss) if self._has_target else Hedge()
-        # A window of one is the step's own loss, whose expectation is the true loss.
-        sizes: dict[str, Any] = {"seeds": _CHECKED_SEEDS, "steps": _CHECKED_STEPS, "every": 1}
-        try:
-            results = Study(streams=self, learners=learner, estimators=SlidingWindow(1), **sizes).run()
-        except (ValueError, ArithmeticError, LookupError) as error:
-            raise ContractError(f"A stream must get through a run. {type(error).__name__}: {error}") from error
-        if failed := results.diverged.num_rows:
-            cause = f"In {failed} of {_CHECKED_SEEDS} runs it was not, or {learner!r} diverged"
-            raise ContractError(f"A stream's true loss must be finite. {cause}")
-        for row in results.summary.to_pylist() + results.second_half.to_pylist():
-            if abs(row["bias"]) > _MOST_ERRORS * row["bias_se"] + 1e-9 * max(
-                results.over_time["true_loss"].to_pylist()
-            ):
-                cause = f"The losses of {learner!r} were out by {row['bias']:+.3g} ± {row['bias_se']:.1g} on average"
-                raise ContractError(f"A stream's true loss must be the mean of the losses that it gives. {cause}")
+        check_true_loss(self, learner)
 
-    def _check(self, learner: Learner) -> None:
+    def _check(self, learner: LearnerEngine) -> None:
         if len(self._labels):
-            base.require_classes(learner, len(self._labels))
+            require_classes(learner, len(self._labels))
         else:
-            base.require_task(learner, REGRESSION if self._has_target else NO_TARGET)
-        if learner._engine.loss.task == MULTICLASS and not len(self._targets):
+            require_task(learner, REGRESSION if self._has_target else NO_TARGET)
+        if learner.loss.task == MULTICLASS and not len(self._targets):
             raise ValueError("the model has a score for each class, so the stream's probes need targets")
 
     def _decode(self, y: np.ndarray) -> np.ndarray | None:
         return y.astype(np.int64) if len(self._labels) else y if self._has_target else None
 
-    def _build(self, steps: int, learner: Learner | None) -> Any:
-        codes = base.class_codes(learner, self._labels) if len(self._labels) else np.empty(0)
+    def _build(self, steps: int, learner: LearnerEngine | None) -> StreamKernel:
+        codes = class_codes(learner, self._labels) if len(self._labels) else np.empty(0)
         targets = codes[self._targets.astype(np.intp)] if len(codes) else self._targets
-        world = base.blank_world()._replace(concept=np.tile(self._first, (2, 1)), codes=codes, probes=self._probes)
-        return base.Connection(self._addresses, world, self._probes, targets)
+        source = blank_distribution(concept=np.tile(self._state_and_memory, (2, 1)), codes=codes, probes=self._probes)
+        return StreamByAddress(self._addresses, source, self._probes, targets)

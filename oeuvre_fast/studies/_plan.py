@@ -8,7 +8,7 @@ from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.studies.streams._base import Stream
 
 _BLOCK_VALUES = 1 << 25  # features read in a block, which makes it a fraction of a second for a linear model
-_BLOCK_RECORDS = 1 << 18
+_BLOCK_RECORDS = 1 << 18  # estimates recorded in a block, which bounds its memory
 _LEAST_BLOCKS = 16  # so that a study of few seeds still spreads over workers
 
 
@@ -76,7 +76,8 @@ class Plan:
                     yield index, seeds
 
     def _block_size(self, cell: Cell) -> int:
-        rows = self.steps * cell.learner._engine.traits.batch + self.points * cell.stream._probe_count
-        by_time = _BLOCK_VALUES // (rows * (cell.stream._width + len(cell.estimators)))
+        stream, learner = cell.stream._engine, cell.learner._engine
+        rows = self.steps * learner.traits.batch + self.points * stream.probe_count
+        by_time = _BLOCK_VALUES // (rows * (stream.width + len(cell.estimators)))
         by_memory = _BLOCK_RECORDS // (self.points * len(cell.estimators))
         return max(1, min(by_time, by_memory, len(self.seeds) // _LEAST_BLOCKS))

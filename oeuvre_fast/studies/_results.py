@@ -4,12 +4,15 @@ import itertools
 import math
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from oeuvre_fast.studies._storage import Folder, checked_format
-from oeuvre_fast.studies._tables import SCHEMAS
+from oeuvre_fast.studies._storage import Folder, Settings, checked_format
+from oeuvre_fast.studies._tables import SCHEMAS, TableRow
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Path = str | os.PathLike[str]
 
@@ -34,7 +37,7 @@ class Results:
     over_time: pa.Table
     tuning: pa.Table
     diverged: pa.Table
-    settings: dict[str, Any]
+    settings: Settings
     versions: dict[str, str]
 
     @classmethod
@@ -53,13 +56,13 @@ class Results:
         place.claim(self.settings)
         place.write_results(self.settings, self.versions, {name: getattr(self, name) for name in SCHEMAS}, format)
 
-    def plot(self, path: Path | None = None, *, measure: str = "rmse") -> Any:
+    def plot(self, path: Path | None = None, *, measure: str = "rmse") -> "Figure":
         """Draw "rmse", "mae", "bias", "coverage" or "width" over time. Return the figure, saved if a path is given."""
         from oeuvre_fast.studies._figures import draw_over_time
 
         return draw_over_time(self.over_time, measure, path)
 
-    def plot_summary(self, path: Path | None = None) -> Any:
+    def plot_summary(self, path: Path | None = None) -> "Figure":
         """Draw each RMSE, over the whole run and its second half. Return the figure, saved if a path is given."""
         from oeuvre_fast.studies._figures import draw_summary
 
@@ -77,7 +80,7 @@ class Results:
         return "\n\n".join([*cells, notes])
 
 
-def _describe_cell(stream: str, learner: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]]) -> str:
+def _describe_cell(stream: str, learner: str, pairs: list[tuple[TableRow, TableRow]]) -> str:
     runs, diverged = pairs[0][0]["runs"], pairs[0][0]["diverged"]
     title = f"{learner} on {stream}: {runs:,} run{'s' * (runs != 1)}"
     if diverged:
@@ -93,13 +96,13 @@ def _describe_cell(stream: str, learner: str, pairs: list[tuple[dict[str, Any], 
     return "\n".join([title, *("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)])
 
 
-def plus_minus(row: dict[str, Any], measure: str) -> str:
+def plus_minus(row: TableRow, measure: str) -> str:
     """A measure and its standard error, to three figures or as far as the error's first."""
     value, error = row[measure], row[f"{measure}_se"]
     if value is None:
         return "NaN"
     if not error or not 1e-5 < max(abs(value), error) < 1e6:
         return f"{value:.3g}" if error is None else f"{value:.3g} ± {error:.1g}"
-    size = math.floor(math.log10(max(abs(value), error)))
-    decimals = max(0, min(3 - size, max(1 - size, -math.floor(math.log10(error)))))
+    exponent = math.floor(math.log10(max(abs(value), error)))
+    decimals = max(0, min(3 - exponent, max(1 - exponent, -math.floor(math.log10(error)))))
     return f"{value:.{decimals}f} ± {max(error, 10.0**-decimals):.{decimals}f}"

@@ -6,7 +6,7 @@ import platform
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,17 @@ FORMAT_VERSION = 1
 TABLE_FORMATS = "parquet", "csv"
 
 _RECORD, _PROGRESS = "study.json", "progress.npz"
+
+Settings: TypeAlias = dict[str, Any]  # a study's, as JSON holds them
+
+
+class StudyRecord(TypedDict):
+    """What study.json holds."""
+
+    format: int
+    tables: str | None  # their format, or None until all are written
+    versions: dict[str, str]
+    settings: Settings
 
 
 def current_versions() -> dict[str, str]:
@@ -41,7 +52,7 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> StudyRecord:
         path = self.path / _RECORD
         try:
             record = json.loads(path.read_bytes())
@@ -56,7 +67,7 @@ class Folder:
             raise ValueError(f"{path} has format version {record['format']}, which needs a later oeuvre-fast")
         return record
 
-    def claim(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def claim(self, settings: Settings) -> StudyRecord:
         """Make the folder this study's, unless it holds another's results, and return its record."""
         ours = [_PROGRESS, *(f"{name}.{format}" for name in SCHEMAS for format in TABLE_FORMATS)]
         if not (self.path / _RECORD).exists():
@@ -78,14 +89,12 @@ class Folder:
             remove_partials(self.path / name)
         return record
 
-    def write_progress(self, settings: dict[str, Any], blocks: int, outcomes: list[Outcome]) -> None:
-        arrays: Any = {
-            f"{k}_{i}": array for i, outcome in enumerate(outcomes) for k, array in outcome._asdict().items()
-        }
+    def write_progress(self, settings: Settings, blocks: int, outcomes: list[Outcome]) -> None:
+        arrays = {f"{k}_{i}": array for i, outcome in enumerate(outcomes) for k, array in outcome._asdict().items()}
         with replacing(self.path / _PROGRESS) as file:
             np.savez(file, settings=json.dumps(settings), blocks=blocks, **arrays)
 
-    def read_progress(self, settings: dict[str, Any], empty: list[Outcome]) -> tuple[int, list[Outcome]]:
+    def read_progress(self, settings: Settings, empty: list[Outcome]) -> tuple[int, list[Outcome]]:
         """How many blocks are done, and what they gave."""
         path = self.path / _PROGRESS
         if not path.exists():
@@ -100,7 +109,7 @@ class Folder:
         raise ValueError(f"{path} is damaged, or is from other settings; delete it to run the study afresh")
 
     def write_results(
-        self, settings: dict[str, Any], versions: dict[str, str], tables: dict[str, pa.Table], format: str
+        self, settings: Settings, versions: dict[str, str], tables: dict[str, pa.Table], format: str
     ) -> None:
         for name, table in tables.items():
             with replacing(self.path / f"{name}.{format}") as file:
@@ -125,8 +134,8 @@ class Folder:
         except (pa.ArrowException, KeyError, OSError) as error:
             raise ValueError(f"{path} is damaged: {error}") from None
 
-    def _write_record(self, settings: dict[str, Any], versions: dict[str, str], tables: str | None) -> None:
-        record = {"format": FORMAT_VERSION, "tables": tables, "versions": versions, "settings": settings}
+    def _write_record(self, settings: Settings, versions: dict[str, str], tables: str | None) -> None:
+        record = StudyRecord(format=FORMAT_VERSION, tables=tables, versions=versions, settings=settings)
         with replacing(self.path / _RECORD) as file:
             file.write(json.dumps(record, indent=1).encode() + b"\n")
 

@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import os
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,14 +19,22 @@ from oeuvre_fast.studies._block import Outcome, no_outcome
 from oeuvre_fast.studies._plan import Cell, Entry, Plan
 from oeuvre_fast.studies._results import Results
 from oeuvre_fast.studies._settings import settings_of
-from oeuvre_fast.studies._storage import Folder, checked_format, current_versions
+from oeuvre_fast.studies._storage import Folder, Settings, checked_format, current_versions
 from oeuvre_fast.studies._tables import make_tables
 from oeuvre_fast.studies._tuned import Tuned
 from oeuvre_fast.studies._workers import on_dask, on_threads
 from oeuvre_fast.studies.streams._base import Stream, checked_seed
 
-_POINTS = 100
+if TYPE_CHECKING:
+    from distributed import Client
+
+_POINTS = 100  # steps of a run that are scored, by default
 _SAVE_SECONDS = 2.0
+
+T = TypeVar("T")
+Runnable = TypeVar("Runnable", bound=Learner | Estimator)
+OneOrMore: TypeAlias = T | Sequence[T] | Mapping[str, T]
+EstimatorChoice: TypeAlias = Estimator | Tuned | Callable[[Learner], Estimator | Tuned]
 
 
 class Study:
@@ -49,9 +57,9 @@ class Study:
     def __init__(
         self,
         *,
-        streams: Any,
-        learners: Any,
-        estimators: Any,
+        streams: OneOrMore[Stream],
+        learners: OneOrMore[Learner],
+        estimators: OneOrMore[EstimatorChoice],
         seeds: int | range = 100,
         steps: int = 10_000,
         every: int | None = None,
@@ -69,13 +77,13 @@ class Study:
         error_rate(level)
         max_loss = number("max_loss", max_loss, above=0, most=1e60)  # its fourth power is added up
 
-        streams = _named("streams", [(n, _checked(s, Stream, "LinearRegression()")) for n, s in _listed(streams)])
-        learners = _named("learners", [(n, _new(one, Learner, "OGD()")) for n, one in _listed(learners)])
+        named_streams = _named("streams", [(n, _checked(s, Stream, "LinearRegression()")) for n, s in _listed(streams)])
+        named_learners = _named("learners", [(n, _new(one, Learner, "OGD()")) for n, one in _listed(learners)])
         cells = []
-        for (stream_name, stream), (name, learner) in itertools.product(streams.items(), learners.items()):
+        for (stream_name, stream), (name, learner) in itertools.product(named_streams.items(), named_learners.items()):
             cells.append(Cell(stream_name, stream, name, learner, _entries(estimators, learner)))
             try:
-                stream._check(clone(learner))
+                stream._engine.check(clone(learner)._engine)
             except ValueError as error:
                 raise ValueError(f"{cells[-1].name}: {error}") from None
         self._plan = Plan(cells, seeds, steps, every, float(level), max_loss)
@@ -93,7 +101,7 @@ class Study:
         *,
         format: str = "parquet",
         threads: int | None = None,
-        scheduler: Any = None,
+        scheduler: "str | Client | None" = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Results:
         """Run the study. The numbers are the same wherever it runs, and however often it is interrupted.
@@ -141,7 +149,7 @@ class Study:
 class _Totals:
     """What the first blocks of a plan add up to. With a folder, it starts from there, and is kept there."""
 
-    def __init__(self, plan: Plan, settings: dict[str, Any], folder: Folder | None) -> None:
+    def __init__(self, plan: Plan, settings: Settings, folder: Folder | None) -> None:
         self._settings, self._folder = settings, folder
         empty = [no_outcome(plan, cell) for cell in plan.cells]
         self.blocks, self.outcomes = folder.read_progress(settings, empty) if folder else (0, empty)
@@ -162,15 +170,15 @@ class _Totals:
         self._saved, self._due = self.blocks, time.monotonic() + _SAVE_SECONDS
 
 
-def _listed(given: Any) -> list[tuple[Any, Any]]:
+def _listed(given: object) -> list[tuple[object, object]]:
     """Each object, with its name or None."""
     if isinstance(given, Mapping):
         return list(given.items())
     return [(None, one) for one in (given if isinstance(given, list | tuple) else [given])]
 
 
-def _named(what: str, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
+def _named(what: str, pairs: list[tuple[object, T]]) -> dict[str, T]:
+    named: dict[str, T] = {}
     for name, one in pairs:
         name = " ".join(repr(one).split()) if name is None else str(name)
         if not name.strip() or not name.isprintable():
@@ -183,22 +191,23 @@ def _named(what: str, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
     return named
 
 
-def _checked(one: Any, kind: type, example: str) -> Any:
+def _checked(one: object, kind: type[T], example: str) -> T:
     if not isinstance(one, kind):
         raise TypeError(f"each {kind.__name__.lower()} must be one such as {example}; got {one!r}")
     return one
 
 
-def _new(one: Any, kind: type, example: str) -> Any:
-    if _checked(one, kind, example).steps:
+def _new(given: object, kind: type[Runnable], example: str) -> Runnable:
+    one = _checked(given, kind, example)
+    if one.steps:
         raise ValueError(f"{one!r} has already taken {one.steps:,} steps, and each run starts afresh; give a new one")
     if isinstance(one, Estimator) and one._engine.halts:
         raise ValueError(f"{one!r} would end a run early, so it cannot be in a study")
     return clone(one)
 
 
-def _entries(estimators: Any, learner: Learner) -> list[Entry]:
-    pairs = []
+def _entries(estimators: OneOrMore[EstimatorChoice], learner: Learner) -> list[Entry]:
+    pairs: list[tuple[object, object]] = []
     for name, one in _listed(estimators):
         if callable(one) and not isinstance(one, type):
             one = one(clone(learner))
@@ -207,6 +216,6 @@ def _entries(estimators: Any, learner: Learner) -> list[Entry]:
         pairs.append((name, one))
     entries = []
     for name, one in _named("estimators", pairs).items():
-        candidates, tuned = (one._candidates(), tuple(one.grid)) if isinstance(one, Tuned) else ([one], ())
+        candidates, tuned = (one.candidates(), tuple(one.grid)) if isinstance(one, Tuned) else ([one], ())
         entries.append(Entry(name, [_new(candidate, Estimator, "Oeuvre()") for candidate in candidates], tuned))
     return entries

@@ -1,19 +1,22 @@
 """From sums over runs to tidy tables."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.studies._block import Outcome
-from oeuvre_fast.studies._kernel import ABSOLUTE, COVERED, ERROR, SECOND_HALF, SPAN, SQUARED, WHOLE_RUN
 from oeuvre_fast.studies._plan import Cell, Entry, Plan
+from oeuvre_fast.studies._tally import ABSOLUTE, COVERED, ERROR, INTERVAL_WIDTH, SECOND_HALF, SQUARED, WHOLE_RUN
 
-_MEASURES = {"rmse": SQUARED, "mae": ABSOLUTE, "bias": ERROR, "coverage": COVERED, "width": SPAN}
+TableRow: TypeAlias = dict[str, Any]  # as `to_pylist` gives it; `SCHEMAS` has the types
+Columns: TypeAlias = dict[str, np.ndarray | str | float]  # a single value fills its column
+
+_MEASURES = {"rmse": SQUARED, "mae": ABSOLUTE, "bias": ERROR, "coverage": COVERED, "width": INTERVAL_WIDTH}
 
 
-def _with_errors(*names: str) -> dict[str, Any]:
+def _with_errors(*names: str) -> dict[str, pa.DataType]:
     return {name + suffix: pa.float64() for name in names for suffix in ("", "_se")}
 
 
@@ -34,29 +37,28 @@ SCHEMAS = {
 def make_tables(plan: Plan, outcomes: list[Outcome]) -> dict[str, pa.Table]:
     pieces = {name: [schema.empty_table()] for name, schema in SCHEMAS.items()}
     for cell, outcome in zip(plan.cells, outcomes, strict=True):
-        for name, size, columns in _rows(plan, cell, outcome):
+        for name, length, columns in _rows(plan, cell, outcome):
             columns |= {"stream": cell.stream_name, "learner": cell.learner_name}
-            arrays = [_array(columns[field.name], field.type, size) for field in SCHEMAS[name]]
+            arrays = [_array(columns[field.name], field.type, length) for field in SCHEMAS[name]]
             pieces[name].append(pa.table(arrays, schema=SCHEMAS[name]))
     return {name: pa.concat_tables(tables).combine_chunks() for name, tables in pieces.items()}
 
 
-def _array(values: Any, kind: pa.DataType, size: int) -> pa.Array:
-    if not np.ndim(values):
-        values = [values] * size
-    return pa.array(values, kind, from_pandas=True)  # NaN, which here means "none", becomes null
+def _array(values: np.ndarray | str | float, kind: pa.DataType, length: int) -> pa.Array:
+    cells = values if np.ndim(values) else [values] * length
+    return pa.array(cells, kind, from_pandas=True)  # NaN, which here means "none", becomes null
 
 
-def _rows(plan: Plan, cell: Cell, outcome: Outcome) -> Iterator[tuple[str, int, dict[str, Any]]]:
+def _rows(plan: Plan, cell: Cell, outcome: Outcome) -> Iterator[tuple[str, int, Columns]]:
     """For each run of rows: its table, its length, and its columns."""
     measures, diverged = _measures(outcome.sums), outcome.diverged
     counts = {"runs": len(plan.seeds) - len(diverged), "diverged": len(diverged)}
     owners = [(entry, estimator) for entry in cell.entries for estimator in entry.candidates]
     rmse = measures["rmse"]
 
-    def row(i: int, place: Any) -> dict[str, Any]:
+    def row(i: int, place: int | slice) -> Columns:
         entry, estimator = owners[i]
-        labels = {"estimator": entry.name, "hindsight": entry.tuned, "setting": entry.setting(estimator)}
+        labels: Columns = {"estimator": entry.name, "hindsight": entry.tuned, "setting": entry.setting(estimator)}
         return labels | counts | {name: values[i, place] for name, values in measures.items()}
 
     def best(entry: Entry, place: int) -> int:
@@ -69,7 +71,11 @@ def _rows(plan: Plan, cell: Cell, outcome: Outcome) -> Iterator[tuple[str, int, 
         for i in chosen:
             yield name, 1, row(i, place) | {"rmse_ratio": rmse[i, place] / to_beat if to_beat > 0 else np.nan}
     steps = plan.every * np.arange(1, plan.points + 1)
-    truth = {"step": steps, "true_loss": measures["bias"][-1, :-2], "true_loss_se": measures["bias_se"][-1, :-2]}
+    truth: Columns = {
+        "step": steps,
+        "true_loss": measures["bias"][-1, : plan.points],
+        "true_loss_se": measures["bias_se"][-1, : plan.points],
+    }
     for entry in cell.entries:
         yield "over_time", plan.points, row(best(entry, WHOLE_RUN), slice(plan.points)) | truth
     for i, (entry, _) in enumerate(owners):

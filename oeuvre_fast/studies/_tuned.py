@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
 
 from oeuvre_fast.estimators._adwin import ADWIN
 from oeuvre_fast.estimators._base import Estimator
@@ -11,7 +10,7 @@ from oeuvre_fast.estimators._fading import FadingFactor
 from oeuvre_fast.estimators._window import SlidingWindow
 
 _MEMORIES = 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000  # in steps
-_GRIDS: dict[type, dict[str, Any]] = {
+_GRIDS: dict[type, dict[str, Iterable[float]]] = {
     SlidingWindow: {"size": _MEMORIES},
     EMA: {"alpha": [1 / steps for steps in _MEMORIES]},
     FadingFactor: {"factor": [1 - 1 / steps for steps in _MEMORIES]},
@@ -33,7 +32,7 @@ class Tuned:
         Tuned(SlidingWindow, size=[100, 1000])
     """
 
-    def __init__(self, kind: type[Estimator], /, **grid: Iterable[Any]) -> None:
+    def __init__(self, kind: type[Estimator], /, **grid: Iterable[object]) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Estimator)):
             raise TypeError(f"Tuned takes an estimator's class, such as SlidingWindow; got {kind!r}")
         if not grid and kind not in _GRIDS:
@@ -44,9 +43,10 @@ class Tuned:
             if not listed:
                 raise ValueError(f"{name} must be a list of one or more values to try; got {values!r}")
             self.grid[name] = listed
-        self._candidates()
+        self.candidates()  # so that a bad value is refused now
 
-    def _candidates(self) -> list[Estimator]:
+    def candidates(self) -> list[Estimator]:
+        """A new estimator for each combination of the values."""
         grid = self.grid
         return [self.kind(**dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
 

@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,16 +14,25 @@ from oeuvre_fast._version import __version__
 from oeuvre_fast.studies._block import Outcome, run_block
 from oeuvre_fast.studies._plan import Plan
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _AHEAD = 4  # blocks in hand for each thread: enough to keep it busy, and a bound on memory
 _CONNECT_SECONDS = 10
 
 
+class Future(Protocol):
+    """A thread pool's, or Dask's."""
+
+    def result(self) -> Outcome: ...
+
+
 class Workers(NamedTuple):
-    submit: Callable[[int, range], Any]  # gives a future
+    submit: Callable[[int, range], Future]
     threads: Callable[[], int]
 
     def outcomes(self, blocks: Iterable[tuple[int, range]]) -> Iterator[tuple[int, range, Outcome]]:
-        waiting: deque[tuple[int, range, Any]] = deque()
+        waiting: deque[tuple[int, range, Future]] = deque()
 
         def oldest() -> tuple[int, range, Outcome]:
             index, seeds, future = waiting.popleft()
@@ -49,8 +58,8 @@ def on_threads(plan: Plan, threads: int | None) -> Iterator[Workers]:
 
 
 @contextlib.contextmanager
-def on_dask(plan: Plan, scheduler: Any) -> Iterator[Workers]:
-    """`scheduler` is an address or a client. Dask runs again whatever a dead worker had."""
+def on_dask(plan: Plan, scheduler: "str | Client") -> Iterator[Workers]:
+    """Dask runs again whatever a dead worker had."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -58,7 +67,7 @@ def on_dask(plan: Plan, scheduler: Any) -> Iterator[Workers]:
     if not isinstance(scheduler, str | Client):
         raise TypeError(f"scheduler must be a Dask scheduler's address or a Client; got {scheduler!r}")
     with contextlib.ExitStack() as stack:
-        client: Any = scheduler
+        client: Client = scheduler
         if isinstance(scheduler, str):
             try:
                 client = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
@@ -69,7 +78,7 @@ def on_dask(plan: Plan, scheduler: Any) -> Iterator[Workers]:
         # A task, unlike scattered data, can be had again if the only worker that holds it dies.
         shared = client.submit(_checked, plan, __version__, pure=False)
 
-        def submit(index: int, seeds: range) -> Any:
+        def submit(index: int, seeds: range) -> Future:
             return client.submit(_run_remotely, shared, __version__, index, seeds, pure=False)
 
         try:

@@ -1,7 +1,5 @@
 """`Classification`: classes made of overlapping clusters."""
 
-from typing import Any
-
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
@@ -9,24 +7,27 @@ from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.bits import child
 from oeuvre_fast._jit.lanes import WIDTH, sqrt
 from oeuvre_fast._jit.pointers import part
-from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.studies.streams._base import Drifting, World, checked_tails, class_codes, require_classes
+from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.studies.streams._contracts import StreamKernel
+from oeuvre_fast.studies.streams._drifting import Drifting, checked_tails
+from oeuvre_fast.studies.streams._kernel import Distribution
 from oeuvre_fast.studies.streams._random import pick, scaled_normal, student
+from oeuvre_fast.studies.streams._tasks import class_codes, require_classes
 
 
-class Clusters(World):
-    """`codes` has each cluster's class, and `noise` is the mean distance between two centres."""
+class ClusterMixture(Distribution):
+    """`codes` has each cluster's class, and `scale` is the root-mean-square distance between two centres."""
 
     def choose_concept(self, key: int) -> None:
-        scaled_normal(key, self.noise / sqrt(2 * self.probes.shape[1]), part(self.concept, 0, self.concept.size))
+        scaled_normal(key, self.scale / sqrt(2 * self.probes.shape[1]), part(self.concept, 0, self.concept.size))
 
-    def draw(self, key: int, share: float, normals: np.ndarray, x: np.ndarray) -> float:
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
         width, cluster = len(x), pick(child(key, -1), len(self.codes))
         for k in range(0, width, WIDTH):
             old = load(self.concept, cluster * width + k)
             new = load(self.concept, self.concept.shape[1] + cluster * width + k)
-            offset = student(key, k // WIDTH, self.shape) if self.shape else load(normals, k)
-            store(x, k, old + share * (new - old) + offset)
+            offset = student(key, k // WIDTH, self.shape_parameter) if self.shape_parameter else load(normals, k)
+            store(x, k, old + drifted * (new - old) + offset)
         return self.codes[cluster]
 
 
@@ -66,23 +67,24 @@ class Classification(Drifting):
         self.separation, self.tails = number("separation", separation, most=1e12), checked_tails(tails)
         self.population = self._probe_count = whole_number("population", population)
 
-    def _check(self, learner: Learner) -> None:
+    def _check(self, learner: LearnerEngine) -> None:
         require_classes(learner, self.classes)
 
     def _decode(self, y: np.ndarray) -> np.ndarray:
         return y.astype(np.int64)
 
-    def _build(self, steps: int, learner: Learner | None) -> Any:
+    def _build(self, steps: int, learner: LearnerEngine | None) -> StreamKernel:
         codes = np.tile(class_codes(learner, np.arange(self.classes)), self.clusters)
-        return self._connect(
-            Clusters,
+        normals_per_row = 0 if self.tails else self._width
+        return self._kernel(
+            ClusterMixture,
             steps,
+            normals_per_row,
             population=self.population,
-            noise=self.separation,
-            shape=self.tails or 0.0,
+            scale=self.separation,
+            shape_parameter=self.tails or 0.0,
             concept=np.empty((2, len(codes) * self._width)),
             codes=codes,
-            normals=0 if self.tails else self._width,
             probes=np.empty((self.population, self._width)),
             targets=np.empty(self.population),
         )

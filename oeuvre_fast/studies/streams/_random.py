@@ -5,7 +5,6 @@ whichever thread. The hash is SplitMix64's (Steele, Lea and Flood, 2014), on eig
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,13 +12,16 @@ from oeuvre_fast._jit.access import load_whole, store, store_whole
 from oeuvre_fast._jit.across import smallest
 from oeuvre_fast._jit.bits import child, polynomial, radial_and_angular, uniform
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, lanes, maximum, minimum, sqrt, where
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, lanes, maximum, minimum, sqrt, where
 from oeuvre_fast.kernels._maths import exp, log
 
 PAIR = 2 * WIDTH  # normal numbers come this many at a time
 
-_sin_over_x = polynomial([(-1) ** n / math.factorial(2 * n + 1) for n in range(11)])
-_cos = polynomial([(-1) ** n / math.factorial(2 * n) for n in range(11)])
+_TERMS = 11  # of each Taylor series: enough for float64, for angles within ±pi / 2
+_TINY = 1e-300  # keeps a logarithm finite
+
+_sin_over_x = polynomial([(-1) ** n / math.factorial(2 * n + 1) for n in range(_TERMS)])
+_cos = polynomial([(-1) ** n / math.factorial(2 * n) for n in range(_TERMS)])
 
 
 @inline
@@ -29,7 +31,8 @@ def pick(key: int, count: int) -> int:
 
 
 @inline
-def _on_circle(u: Any) -> Any:
+def _on_circle(u: Lanes) -> tuple[Lanes, Lanes]:
+    """The cosine and sine of 2 pi (u - 1/2)."""
     # The series are short for half the angle.
     x = math.pi * (u - 0.5)
     sin, cos = x * _sin_over_x(x * x), _cos(x * x)
@@ -37,7 +40,7 @@ def _on_circle(u: Any) -> Any:
 
 
 @inline
-def normal_pair(key: int, draw: int) -> Any:
+def normal_pair(key: int, draw: int) -> tuple[Lanes, Lanes]:
     """Two lanes of standard normal numbers, by Box and Muller's method."""
     u, v = radial_and_angular(key, draw)
     radius = sqrt(-2.0 * log(u))
@@ -62,10 +65,10 @@ def fill_normal(keys: np.ndarray, pairs: int, out: np.ndarray) -> None:
             u, v = radial_and_angular(keys[i], draw)
             store_whole(out, (i * pairs + draw) * PAIR, u)
             store_whole(out, (i * pairs + draw) * PAIR + WIDTH, v)
-    size = len(keys) * pairs * PAIR
-    for k in range(0, size, PAIR):
+    count = len(keys) * pairs * PAIR
+    for k in range(0, count, PAIR):
         store_whole(out, k, -2.0 * log(load_whole(out, k)))
-    for k in range(0, size, PAIR):
+    for k in range(0, count, PAIR):
         radius = sqrt(load_whole(out, k))
         cos, sin = _on_circle(load_whole(out, k + WIDTH))
         store_whole(out, k, radius * cos)
@@ -73,7 +76,7 @@ def fill_normal(keys: np.ndarray, pairs: int, out: np.ndarray) -> None:
 
 
 @inline
-def student(key: int, draw: int, freedom: float) -> Any:
+def student(key: int, draw: int, freedom: float) -> Lanes:
     """Lanes of Student's t, scaled to variance 1, by Bailey's (1994) polar method."""
     u, v = radial_and_angular(key, draw)
     stretch = exp(-2.0 / freedom * log(u)) - 1.0
@@ -81,16 +84,16 @@ def student(key: int, draw: int, freedom: float) -> Any:
 
 
 @inline
-def _try_gamma(d: Any, x: Any, u: Any, so_far: Any) -> Any:
+def _try_gamma(d: Lanes, x: Lanes, u: Lanes, so_far: Lanes) -> Lanes:
     """One round of Marsaglia and Tsang's (2000) method: v, where d v is Gamma(d + 1/3), or 0 where none is found."""
     root = 1.0 + x / sqrt(9.0 * d)
     v = maximum(root * root * root, 0.0)
-    accept = log(u) < 0.5 * x * x + d * (1.0 - v + log(maximum(v, 1e-300)))
+    accept = log(u) < 0.5 * x * x + d * (1.0 - v + log(maximum(v, _TINY)))
     return where(so_far, so_far, accept * v)
 
 
 @inline
-def beta(key: int, a: Any, b: Any) -> Any:
+def beta(key: int, a: Lanes, b: Lanes) -> Lanes:
     """Lanes of Beta numbers, from two Gamma numbers. Each is drawn for its shape + 1, and then scaled down."""
     d, e = a + 2.0 / 3.0, b + 2.0 / 3.0
     v, w, draw = lanes(0.0), lanes(0.0), 2

@@ -1,7 +1,5 @@
 """`LinearRegression`: normal features, and a linear target with noise."""
 
-from typing import Any
-
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
@@ -10,16 +8,21 @@ from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.bits import child
 from oeuvre_fast._jit.lanes import WIDTH, lanes, padded, sqrt
 from oeuvre_fast._jit.pointers import part
-from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.losses import REGRESSION
 from oeuvre_fast.losses._one_score import Squared
-from oeuvre_fast.studies.streams._base import NO_TRUTH, Drifting, World, checked_tails, mean, require_task
+from oeuvre_fast.studies.streams._contracts import NO_TRUTH, StreamKernel, mean
+from oeuvre_fast.studies.streams._drifting import Drifting, checked_tails
+from oeuvre_fast.studies.streams._kernel import Distribution
 from oeuvre_fast.studies.streams._random import scaled_normal, student
+from oeuvre_fast.studies.streams._tasks import require_task
 
 _REMEDY = "give the stream a population, such as population=2000, which suits any learner and metric"
+_FAR = 100  # standard deviations: the reach of the probe that checks that a model is linear
+_ROUNDING = 1e-9  # the relative error that the check puts down to rounding
 
 
-class Plane(World):
+class NoisyLinear(Distribution):
     """With no population, the probes are the unit vectors, the origin, and a far point that checks the model."""
 
     def choose_concept(self, key: int) -> None:
@@ -27,28 +30,29 @@ class Plane(World):
         for side in range(2):
             scaled_normal(child(key, side), 1 / sqrt(width), part(self.concept, side * self.concept.shape[1], width))
 
-    def draw(self, key: int, share: float, normals: np.ndarray, x: np.ndarray) -> float:
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
         width = len(x)
         signal = lanes(0.0)
         for k in range(0, width, WIDTH):
             row, old = load_whole(normals, k), load_whole(self.concept, k)
             store(x, k, row)
-            signal += row * (old + share * (load_whole(self.concept, self.concept.shape[1] + k) - old))
-        shock = student(child(key, -1), 0, self.shape)[0] if self.shape else normals[width]
-        return total(signal) + self.noise * shock
+            signal += row * (old + drifted * (load_whole(self.concept, self.concept.shape[1] + k) - old))
+        noise = student(child(key, -1), 0, self.shape_parameter)[0] if self.shape_parameter else normals[width]
+        return total(signal) + self.scale * noise
 
-    def true_loss(self, share: float, scores: np.ndarray) -> float:
+    def true_loss(self, drifted: float, scores: np.ndarray) -> float:
         if self.population:
             return mean(scores)
         width = self.probes.shape[1]
         intercept = scores[width]
-        result, far, size = self.noise**2 + intercept**2, intercept, abs(intercept)
+        # With standard normal x, the loss is noise^2 + intercept^2 + |model's weights - true weights|^2.
+        loss, if_linear, magnitude = self.scale**2 + intercept**2, intercept, abs(intercept)
         for j in range(width):
-            slope, old = scores[j] - intercept, self.concept[0, j]
-            result += (slope - old - share * (self.concept[1, j] - old)) ** 2
-            far += slope * self.probes[width + 1, j]
-            size += (abs(slope) + abs(intercept)) * abs(self.probes[width + 1, j])
-        return NO_TRUTH if abs(far - scores[width + 1]) > 1e-9 * size else result
+            weight, old = scores[j] - intercept, self.concept[0, j]
+            loss += (weight - old - drifted * (self.concept[1, j] - old)) ** 2
+            if_linear += weight * self.probes[width + 1, j]
+            magnitude += (abs(weight) + abs(intercept)) * abs(self.probes[width + 1, j])
+        return NO_TRUTH if abs(if_linear - scores[width + 1]) > _ROUNDING * magnitude else loss
 
 
 class LinearRegression(Drifting):
@@ -67,6 +71,8 @@ class LinearRegression(Drifting):
         drift_size: How much of the way it moves, up to 1.
     """
 
+    _why_no_truth = f"the model is not linear, so its true loss has no closed form; {_REMEDY}"
+
     def __init__(
         self,
         *,
@@ -84,28 +90,24 @@ class LinearRegression(Drifting):
         self.population = None if population is None else whole_number("population", population)
         self._probe_count = self.population or self.features + 2
 
-    def _check(self, learner: Learner) -> None:
+    def _check(self, learner: LearnerEngine) -> None:
         require_task(learner, REGRESSION)
-        if not self.population and not isinstance(learner._engine.metric.kernel, Squared):
-            raise ValueError(
-                f"the true loss has no closed form for the metric {learner._engine.metric.name}; {_REMEDY}"
-            )
+        if not self.population and not isinstance(learner.metric.kernel, Squared):
+            raise ValueError(f"the true loss has no closed form for the metric {learner.metric.name}; {_REMEDY}")
 
-    def _why_no_truth(self) -> str:
-        return f"the model is not linear, so its true loss has no closed form; {_REMEDY}"
-
-    def _build(self, steps: int, learner: Learner | None) -> Any:
+    def _build(self, steps: int, learner: LearnerEngine | None) -> StreamKernel:
         width, population = self._width, self.population or 0
         probes = np.eye(self._probe_count, width)
-        probes[-1] = 100 * np.cos(np.arange(width))
-        return self._connect(
-            Plane,
+        probes[-1] = _FAR * np.cos(np.arange(width))
+        normals_per_row = width + 1  # the last is the noise
+        return self._kernel(
+            NoisyLinear,
             steps,
+            normals_per_row,
             population=population,
-            noise=self.noise,
-            shape=self.tails or 0.0,
+            scale=self.noise,
+            shape_parameter=self.tails or 0.0,
             concept=np.zeros((2, len(padded(width)))),
-            normals=width + 1,
             probes=probes,
             targets=np.empty(population),
         )

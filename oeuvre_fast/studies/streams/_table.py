@@ -6,40 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import features_of
 from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.bits import child, uniform
 from oeuvre_fast._jit.lanes import WIDTH
 from oeuvre_fast._jit.pointers import part
-from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.losses import NO_TARGET
-from oeuvre_fast.studies.streams._base import Drifting, World, class_codes, mean, require_task
+from oeuvre_fast.studies.streams._contracts import StreamKernel, mean
+from oeuvre_fast.studies.streams._drifting import Drifting
+from oeuvre_fast.studies.streams._kernel import Distribution
 from oeuvre_fast.studies.streams._random import pick
+from oeuvre_fast.studies.streams._tasks import class_codes, require_task
 
-_CLIP = 8.0
-_MOST_VALUES = 1 << 30
+_CLIP = 8.0  # standard deviations, as `Standardised` has by default
+_MOST_VALUES = 1 << 30  # 8 GB of float64
 
 
-class Rows(World):
-    """The probes are the table. Under drift, `share` is the chance that a row comes from its second half."""
+class TableRows(Distribution):
+    """The probes are the table. Under drift, `drifted` is the chance that a row comes from its second half."""
 
-    def draw(self, key: int, share: float, normals: np.ndarray, x: np.ndarray) -> float:
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
         count, width = self.probes.shape
         first = 0
         if self.drift_size:
             half = count // 2
-            first, count = (half, count - half) if uniform(child(key, -1), 0)[0] < share else (0, half)
+            first, count = (half, count - half) if uniform(child(key, -1), 0)[0] < drifted else (0, half)
         i = first + pick(key, count)
         for k in range(0, width, WIDTH):
             store(x, k, load(self.probes, i * width + k))
         return self.targets[i]
 
-    def true_loss(self, share: float, losses: np.ndarray) -> float:
+    def true_loss(self, drifted: float, losses: np.ndarray) -> float:
         if not self.drift_size:
             return mean(losses)
         half = len(losses) // 2
-        return (1 - share) * mean(part(losses, 0, half)) + share * mean(part(losses, half, len(losses) - half))
+        return (1 - drifted) * mean(part(losses, 0, half)) + drifted * mean(part(losses, half, len(losses) - half))
 
 
 class Table(Drifting):
@@ -56,8 +59,8 @@ class Table(Drifting):
 
     def __init__(
         self,
-        X: Any,
-        y: Any = None,
+        X: UserData,
+        y: UserData = None,
         *,
         standardise: bool = False,
         drift: str | None = None,
@@ -106,24 +109,25 @@ class Table(Drifting):
         if not X:
             raise ValueError(f"{path} has no rows")
         labels = np.concatenate(y).astype(np.float64 if reader.task == "regression" else np.int64)
-        drifting: dict[str, Any] = {"drift": drift, "drift_at": drift_at, "drift_size": drift_size}
-        return cls(np.concatenate(X), labels, standardise=standardise, **drifting)
+        return cls(
+            np.concatenate(X), labels, standardise=standardise, drift=drift, drift_at=drift_at, drift_size=drift_size
+        )
 
     def __repr__(self) -> str:
         drift = f", drift={self.drift!r}" if self.drift else ""
         return f"Table({self._probe_count} x {self._width}{drift})"
 
-    def _check(self, learner: Learner) -> None:
+    def _check(self, learner: LearnerEngine) -> None:
         if self.y is None:
             require_task(learner, NO_TARGET)
-        elif learner._engine.loss.task == NO_TARGET:
+        elif learner.loss.task == NO_TARGET:
             raise ValueError('the table has targets, so the learner needs a loss: Hedge(loss="squared"), say')
         self._targets(learner)
 
-    def _targets(self, learner: Learner | None) -> np.ndarray:
+    def _targets(self, learner: LearnerEngine | None) -> np.ndarray:
         if learner is None or self.y is None:
             return np.arange(self._probe_count, dtype=np.float64)
-        if learner._engine.labels is not None:
+        if learner.labels is not None:
             return class_codes(learner, self.y)
         targets, error = Column("y", self.y).checked(0, len(self.y))
         if error:
@@ -133,8 +137,8 @@ class Table(Drifting):
     def _decode(self, y: np.ndarray) -> np.ndarray | None:
         return None if self.y is None else self.y[y.astype(np.intp)]
 
-    def _build(self, steps: int, learner: Learner | None) -> Any:
-        return self._connect(Rows, steps, probes=self._rows, targets=self._targets(learner))
+    def _build(self, steps: int, learner: LearnerEngine | None) -> StreamKernel:
+        return self._kernel(TableRows, steps, probes=self._rows, targets=self._targets(learner))
 
 
 def _check_size(rows: int, width: int) -> None:

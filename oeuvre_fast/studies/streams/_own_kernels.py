@@ -3,71 +3,69 @@
 import functools
 import math
 import random
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._jit.compose import is_none, is_number
+from oeuvre_fast._jit.compose import Function, is_none, is_number
 from oeuvre_fast._jit.own_code import INTEGER, VECTOR, compile_own, name_of, record_kind
 from oeuvre_fast._jit.pointers import part, signed
-from oeuvre_fast.studies.streams._base import World, addresses_of
-
-Function = Callable[..., Any]
+from oeuvre_fast.studies.streams._kernel import Addresses, Distribution, compile_stream
 
 
 @functools.cache
-def connect(start: Function, draw: Function, true_loss: Function, record: np.dtype) -> tuple[Any, bool]:
+def compile_own_stream(
+    start: Function, draw: Function, true_loss: Function, record: np.dtype
+) -> tuple[Addresses, bool]:
     """The four addresses that a stream needs, and whether `draw` gives a target.
 
-    The world's concept holds the state and then the memory: in its first row as they are, in its second as they began.
+    `concept` holds the state and then the memory: in its first row as they are, in its second as they began.
     """
-    first, fields = (record_kind(record), VECTOR), record.itemsize // 8
-    own_start, _ = compile_own(start, *first, boundscheck=True)
-    own_draw, target = compile_own(draw, *first, INTEGER, VECTOR, boundscheck=True)
-    own_truth, result = compile_own(true_loss, *first, INTEGER, VECTOR, boundscheck=True)
+    state_and_memory, fields = (record_kind(record), VECTOR), len(record.names or ())
+    own_start, _ = compile_own(start, *state_and_memory, boundscheck=True)
+    own_draw, target = compile_own(draw, *state_and_memory, INTEGER, VECTOR, boundscheck=True)
+    own_truth, result = compile_own(true_loss, *state_and_memory, INTEGER, VECTOR, boundscheck=True)
     has_target = not is_none(target)
     if has_target and not is_number(target):
         raise TypeError(f"{name_of(draw)} must fill x, and return a number or nothing, but it returns {target}")
     if not is_number(result):
         raise TypeError(f"{name_of(true_loss)} must return a number on every path, but it returns {result}")
 
-    def begin(world: Any, seed: int) -> int:
-        values = world.concept[0]
+    def begin(source: Distribution, seed: int) -> int:
+        values = source.concept[0]
         for j in range(len(values)):
-            values[j] = world.concept[1, j]
+            values[j] = source.concept[1, j]
         # In compiled code these generators belong to the thread, and a run stays on one thread.
         np.random.seed(seed)
         random.seed(seed + 2**31)
         own_start(values[:fields].view(record)[0], values[fields:])
         return signed(0)
 
-    def fill(world: Any, first_row: int, batch: int, X: np.ndarray, y: np.ndarray) -> int:
-        values, width, classes = world.concept[0], world.probes.shape[1], len(world.codes)
+    def fill(source: Distribution, first_row: int, batch: int, X: np.ndarray, y: np.ndarray) -> int:
+        values, width, classes = source.concept[0], source.probes.shape[1], len(source.codes)
         state, memory = values[:fields].view(record)[0], values[fields:]
         for i in range(len(y)):
             x = part(X, i * width, width)
             x[:] = 0.0
             drawn = own_draw(state, memory, (first_row + i) // batch + 1, x)
-            y[i] = size = 0.0 if drawn is None else 1.0 * drawn
+            y[i] = checksum = 0.0 if drawn is None else 1.0 * drawn
             for j in range(width):
-                size += x[j]
-            if not math.isfinite(size):
+                checksum += x[j]
+            if not math.isfinite(checksum):
                 raise ValueError("a stream's draw must give finite features and a finite target")
             if classes:
                 if not (0 <= y[i] < classes and y[i] == int(y[i])):
                     raise ValueError("a stream's draw must return a whole number from 0 to classes - 1")
-                y[i] = world.codes[int(y[i])]
+                y[i] = source.codes[int(y[i])]
         return signed(0)
 
-    def set_probes(world: Any, step: int) -> int:
+    def set_probes(source: Distribution, step: int) -> int:
         return signed(0)
 
-    def truth(world: Any, step: int, scores: np.ndarray) -> int:
-        values = world.concept[0]
-        world.run[0].truth = own_truth(values[:fields].view(record)[0], values[fields:], step, scores)
+    def truth(source: Distribution, step: int, scores: np.ndarray) -> int:
+        values = source.concept[0]
+        source.run[0].true_loss = own_truth(values[:fields].view(record)[0], values[fields:], step, scores)
         return signed(0)
 
     for kernel in begin, fill, set_probes, truth:
         kernel.from_user = True  # type: ignore[union-attr]
-    return addresses_of(World, begin, fill, set_probes, truth), has_target
+    return compile_stream(Distribution, begin, fill, set_probes, truth), has_target

@@ -1,0 +1,42 @@
+"""`Drifting`: the settings that the built-in streams share."""
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast.studies.streams._base import Stream
+from oeuvre_fast.studies.streams._contracts import StreamKernel
+from oeuvre_fast.studies.streams._kernel import Distribution
+from oeuvre_fast.studies.streams._sampling import sampling_kernel
+
+_USUAL_DRIFT_AT = {None: 0.5, "sudden": 0.5, "gradual": 0.0}
+
+
+class Drifting(Stream):
+    """A built-in stream, which may move from one concept towards a second."""
+
+    def __init__(self, drift: str | None, drift_at: float | None, drift_size: float) -> None:
+        if drift not in (None, "sudden", "gradual"):
+            raise ValueError(f'drift must be "sudden" or "gradual", or left out; got {drift!r}')
+        self.drift = drift
+        self.drift_at = None if drift_at is None else number("drift_at", drift_at, most=1)
+        self.drift_size = number("drift_size", drift_size, most=1)
+        if drift is None and (drift_at is not None or drift_size != 1):
+            raise ValueError('drift_at and drift_size need drift="sudden" or drift="gradual"')
+
+    def _kernel(
+        self, kind: type[Distribution], steps: int, normals_per_row: int = 0, /, **fields: float | np.ndarray
+    ) -> StreamKernel:
+        """The kernel for a distribution with these fields, and this stream's drift over a run of this length."""
+        start = float(round(steps * (_USUAL_DRIFT_AT[self.drift] if self.drift_at is None else self.drift_at)))
+        return sampling_kernel(
+            kind,
+            normals_per_row,
+            drift_from=start,
+            drift_steps=max(1.0, steps - start) if self.drift == "gradual" else 1.0,
+            drift_size=self.drift_size if self.drift else 0.0,
+            **fields,
+        )
+
+
+def checked_tails(tails: float | None) -> float | None:
+    return None if tails is None else number("tails (the degrees of freedom of Student's t)", tails, above=2, most=1e6)
