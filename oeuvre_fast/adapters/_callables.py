@@ -2,17 +2,17 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast.adapters._pairing import Pairing
 from oeuvre_fast.estimators._base import Estimator
 
 _IMMUTABLE = float, int, str, np.number
 
 
-class Tracked(Pairing):
+class Tracked(Pairing[None, list[UserData]]):
     """Trains any model through two functions, and estimates its current loss.
 
     The model stays one sample behind, so that it need not be copied. `flush()` brings it up to date.
@@ -31,19 +31,21 @@ class Tracked(Pairing):
         (0.5, [0.0, 2.0])
     """
 
+    model = None  # only the two functions know it
+
     def __init__(
-        self, learn: Callable[..., Any], score: Callable[..., Any], *, estimator: Estimator | None = None
+        self, learn: Callable[..., object], score: Callable[..., float], *, estimator: Estimator | None = None
     ) -> None:
         if not (callable(learn) and callable(score)):
             raise TypeError(f"learn and score must be functions of a sample; got {learn!r} and {score!r}")
         self.learn, self.score = learn, score
         self._start(estimator)
 
-    def update(self, *sample: Any, weight: float | None = None) -> None:
+    def update(self, *sample: UserData, weight: float | None = None) -> None:
         """Take one sample, such as `x, y`. `weight` is for the estimate; put it in the sample if `learn` needs it."""
-        self._take(list(map(_own, sample)), None if weight is None else self._checked_weight(weight))
+        self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
 
-    def _score(self, model: Any, sample: Any) -> Any:
+    def _score(self, model: None, sample: list[UserData]) -> float:
         loss = self.score(*sample)
         if isinstance(loss, float):
             return float(loss)
@@ -51,12 +53,12 @@ class Tracked(Pairing):
             raise TypeError("score returned None; it must return the model's loss on the sample")
         return loss
 
-    def _learn(self, sample: Any) -> None:
+    def _learn(self, sample: list[UserData]) -> None:
         self.learn(*sample)
 
 
-def _own(part: Any) -> Any:
+def _copied(value: UserData) -> UserData:
     """A copy, since the caller may use its buffer again before the sample is learnt."""
-    if type(part) is np.ndarray and not part.dtype.hasobject:
-        return part.copy()
-    return part if isinstance(part, _IMMUTABLE) else copy.deepcopy(part)
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.copy()
+    return value if isinstance(value, _IMMUTABLE) else copy.deepcopy(value)

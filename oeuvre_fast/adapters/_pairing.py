@@ -4,12 +4,15 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Generic, TypeVar
 
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 
 LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5
+
+Model = TypeVar("Model")
+Sample = TypeVar("Sample")
 
 
 @contextmanager
@@ -44,30 +47,30 @@ class Estimating:
         """A confidence interval for that loss. See `Oeuvre.interval`."""
         return self.estimator.interval(level, anytime=anytime)
 
-    def _checked_loss(self, name: str, loss: Any) -> float:
+    def _checked_loss(self, name: str, loss: object) -> float:
         return self.estimator._checked_loss(f"the {name} model's loss", loss)
 
-    def _checked_weight(self, weight: Any) -> float | None:
+    def _checked_weight(self, weight: object) -> float | None:
         return None if weight is None else self.estimator._checked_weight("the weight", weight)
 
 
-class Pairing(Estimating):
+class Pairing(Estimating, Generic[Model, Sample]):
     """Trains a model, and scores it on each sample before and after its last update.
 
     By default the model stays one sample behind, so no copy is needed. With `snapshot` it is always up to date, and
     copies of it are scored.
     """
 
-    model: Any = None
+    model: Model
     snapshot = False
-    _held: Any = None  # the sample not yet learnt
-    _last_model: Any = None
+    _held: Sample | None = None  # the sample not yet learnt
+    _last_model: Model | None = None  # with `snapshot`, the copy made before the last update
 
-    def _score(self, model: Any, sample: Any) -> Any:
-        """The loss, or None if this model cannot be scored yet."""
+    def _score(self, model: Model, sample: Sample) -> float | None:
+        """The loss, not yet checked; or None if this model cannot be scored yet."""
         raise NotImplementedError
 
-    def _learn(self, sample: Any) -> None:
+    def _learn(self, sample: Sample) -> None:
         raise NotImplementedError
 
     def flush(self) -> None:
@@ -76,7 +79,7 @@ class Pairing(Estimating):
         if held is not None:
             self._learn(held)
 
-    def _take(self, sample: Any, weight: float | None, known: float | None = None) -> None:
+    def _take(self, sample: Sample, weight: float | None, known: float | None = None) -> None:
         """Take a step on a sample that the caller will not change. If anything raises, the estimator is as it was.
 
         `known` is the loss of the model as it stands, if the caller has it.

@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from typing import Any
 
-from oeuvre_fast._inputs.columns import Column
+import numpy as np
+
+from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast.adapters._pairing import Estimating, needing
 from oeuvre_fast.estimators._base import Estimator
 
@@ -26,14 +27,20 @@ class Tracker(Estimating):
         estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
     """
 
-    def __init__(self, model: Any, loss: Callable[[Any, Any], Any], *, estimator: Estimator | None = None) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        loss: Callable[[UserData, UserData], torch.Tensor | float],
+        *,
+        estimator: Estimator | None = None,
+    ) -> None:
         if not isinstance(model, torch.nn.Module) or not callable(loss):
             raise TypeError(f"Tracker takes a torch.nn.Module and then a loss function; got {model!r} and {loss!r}")
         self.model, self.loss = model, loss
-        self._twin: Any = None  # the model as it was at the last step
+        self._twin: torch.nn.Module | None = None  # the model as it was at the last step
         self._start(estimator)
 
-    def update(self, inputs: Any, target: Any, *, sample_weight: Any = None) -> None:
+    def update(self, inputs: UserData, target: UserData, *, sample_weight: UserData = None) -> None:
         """Take one step, on a batch that the model has not yet seen.
 
         Args:
@@ -46,7 +53,7 @@ class Tracker(Estimating):
         with torch.no_grad():
             tensors = _tensors(self.model)
             kept = [] if self._twin is None else _tensors(self._twin)
-            if self._twin is None or list(map(_form, kept)) != list(map(_form, tensors)):
+            if self._twin is None or list(map(_layout, kept)) != list(map(_layout, tensors)):
                 if any(map(torch.nn.parameter.is_lazy, tensors)):
                     raise ValueError("the model has lazy layers: run it on one batch before the first update")
                 self._twin = copy.deepcopy(self.model).eval()
@@ -58,15 +65,18 @@ class Tracker(Estimating):
                 current = self._score("current", inputs, target, weights, tensors)
         self.estimator.update(current, previous, weight=weight)
 
-    def _score(self, name: str, inputs: Any, target: Any, weights: Any, tensors: list[Any]) -> float:
+    def _score(
+        self, name: str, inputs: UserData, target: UserData, weights: np.ndarray | None, tensors: list[torch.Tensor]
+    ) -> float:
+        assert self._twin is not None
         # Some models draw random numbers even in evaluation mode. Both scorings then get the same ones.
         state, devices = torch.get_rng_state(), {t.device for t in tensors if not t.is_cpu}
         states = {device: torch.get_device_module(device).get_rng_state(device) for device in devices}
         try:
             if isinstance(inputs, Mapping):
-                output = self._twin(**{key: _own(value) for key, value in inputs.items()})
+                output = self._twin(**{key: _copied(value) for key, value in inputs.items()})
             else:
-                output = self._twin(*map(_own, inputs if isinstance(inputs, tuple | list) else [inputs]))
+                output = self._twin(*map(_copied, inputs if isinstance(inputs, tuple | list) else [inputs]))
             losses = torch.as_tensor(self.loss(output, target))
         finally:
             torch.set_rng_state(state)
@@ -82,7 +92,7 @@ class Tracker(Estimating):
         return self._checked_loss(name, weights @ values.reshape(len(weights), -1).mean(axis=1) / weights.sum())
 
 
-def _tensors(module: Any) -> list[Any]:
+def _tensors(module: torch.nn.Module) -> list[torch.Tensor]:
     """Parameters and buffers. Their public iterators build every name, which costs as much as a small forward pass."""
     found = [t for t in (*module._parameters.values(), *module._buffers.values()) if t is not None]
     for child in module._modules.values():
@@ -91,16 +101,16 @@ def _tensors(module: Any) -> list[Any]:
     return found
 
 
-def _form(tensor: Any) -> Any:
+def _layout(tensor: torch.Tensor) -> tuple[torch.Size, torch.dtype, torch.device] | None:
     return None if torch.nn.parameter.is_lazy(tensor) else (tensor.shape, tensor.dtype, tensor.device)
 
 
-def _own(value: Any) -> Any:
+def _copied(value: UserData) -> UserData:
     """A copy, since a model may work on its input in place."""
     return value.clone() if isinstance(value, torch.Tensor) else value
 
 
-def _checked_weights(sample_weight: Any) -> Any:
+def _checked_weights(sample_weight: UserData) -> np.ndarray:
     if isinstance(sample_weight, torch.Tensor):
         sample_weight = sample_weight.detach().cpu().double().numpy()
     column = Column("sample_weight", sample_weight)

@@ -1,6 +1,6 @@
 """Our learners as scikit-learn estimators."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -10,25 +10,45 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oeuvre_fast._core.component import clone, settings_of
+from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.learners.standardised import Standardised
-from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
+from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION, Objective
+
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 _ROWS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-def _settings(learner: Any, prefix: str = "learner__") -> dict[str, Any]:
+def _loss_of(learner: object) -> Objective | None:
+    """scikit-learn checks no argument until `fit`, so what is given as the learner may be anything."""
+    return learner._engine.loss if isinstance(learner, Learner) else None
+
+
+def _has_task(learner: object, *tasks: str) -> bool:
+    loss = _loss_of(learner)
+    return loss is not None and loss.task in tasks
+
+
+def _gives_probabilities(classifier: "OnlineClassifier") -> bool:
+    loss = _loss_of(classifier.learner)
+    return classifier.learner is None or (loss is not None and loss.name in ("logistic", "softmax"))
+
+
+def _settings(learner: object, prefix: str = "learner__") -> dict[str, object]:
     """A learner's settings under scikit-learn's names. A wrapper's own learner is `learner__learner`."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for name, value in settings_of(learner).items() if isinstance(learner, Learner) else ():
         found |= {prefix + name: value} | _settings(value, f"{prefix}{name}__")
     return found
 
 
-def _changed(learner: Learner, path: str, value: Any) -> Learner:
+def _changed(learner: Learner, path: str, value: object) -> Learner:
     name, _, rest = path.partition("__")
     settings = settings_of(learner)
     return clone(learner, **{name: _changed(settings[name], rest, value) if rest else value})
@@ -36,26 +56,31 @@ def _changed(learner: Learner, path: str, value: Any) -> Learner:
 
 class _Online(BaseEstimator):
     def __init__(
-        self, learner: Any = None, *, estimator: Any = None, shuffle: bool = True, random_state: Any = None
+        self,
+        learner: Learner | None = None,
+        *,
+        estimator: Estimator | None = None,
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.learner = learner
         self.estimator = estimator
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         return super().get_params(deep) | (_settings(self.learner) if deep else {})
 
-    def set_params(self, **params: Any) -> Any:
+    def set_params(self, **params: object) -> Self:
         nested = {key: params.pop(key) for key in list(params) if key.startswith("learner__")}
         super().set_params(**params)
         for key in sorted(nested):
-            if key not in _settings(self.learner):
+            if self.learner is None or key not in _settings(self.learner):
                 raise ValueError(f"Invalid parameter {key!r}; the learner has {sorted(_settings(self.learner))}")
             self.learner = _changed(self.learner, key.removeprefix("learner__"), nested[key])
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -63,20 +88,20 @@ class _Online(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
 
-    def _start(self, learner: Any, *tasks: str) -> None:
-        if not (isinstance(learner, Learner) and learner._engine.loss.task in tasks):
+    def _start(self, learner: Learner, *tasks: str) -> None:
+        if not _has_task(learner, *tasks):
             raise ValueError(f"{type(self).__name__} needs a learner with a {' or '.join(tasks)} loss; got {learner!r}")
         self.learner_ = clone(learner)
         self.estimator_ = Oeuvre() if self.estimator is None else clone(self.estimator)
 
-    def _learn(self, X: Any, y: np.ndarray, sample_weight: Any = None, shuffle: bool = False) -> Any:
+    def _learn(self, X: UserData, y: np.ndarray, sample_weight: UserData = None, shuffle: bool = False) -> Self:
         if shuffle:
             order = check_random_state(self.random_state).permutation(len(y))
             X, y = X[order], y[order]
         self.trace_ = evaluate(self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight)
         return self
 
-    def _rows(self, X: Any) -> Any:
+    def _rows(self, X: UserData) -> UserData:
         check_is_fitted(self)
         return validate_data(self, X, reset=False, **_ROWS)
 
@@ -97,19 +122,19 @@ class OnlineRegressor(RegressorMixin, _Online):
         trace_: The trace of the last call.
     """
 
-    def fit(self, X: Any, y: Any) -> Any:
+    def fit(self, X: UserData, y: UserData) -> Self:
         """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
         return self._learn(*self._checked(X, y, first=True), shuffle=self.shuffle)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def partial_fit(self, X: UserData, y: UserData, sample_weight: UserData = None) -> Self:
         """Continue the stream."""
         return self._learn(*self._checked(X, y, first=not hasattr(self, "learner_")), sample_weight)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: UserData) -> np.ndarray:
         X = self._rows(X)
         return self.learner_.predict(X)
 
-    def _checked(self, X: Any, y: Any, first: bool) -> tuple[Any, np.ndarray]:
+    def _checked(self, X: UserData, y: UserData, first: bool) -> tuple[UserData, np.ndarray]:
         X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_ROWS)
         if first:
             self._start(Standardised(OGD()) if self.learner is None else self.learner, REGRESSION)
@@ -122,36 +147,34 @@ class OnlineClassifier(ClassifierMixin, _Online):
     The default learner is `Standardised(OGD(loss="logistic"))`, with "softmax" for more than two classes.
     """
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = not (
-            isinstance(self.learner, Learner) and self.learner._engine.loss.task == BINARY
-        )
+        tags.classifier_tags.multi_class = not _has_task(self.learner, BINARY)
         return tags
 
-    def fit(self, X: Any, y: Any) -> Any:
+    def fit(self, X: UserData, y: UserData) -> Self:
         """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
         return self._learn(*self._checked(X, y, None, first=True), shuffle=self.shuffle)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Any:
+    def partial_fit(self, X: UserData, y: UserData, classes: UserData = None, sample_weight: UserData = None) -> Self:
         """Continue the stream. Give `classes` in the first call, unless its y has them all."""
         return self._learn(*self._checked(X, y, classes, first=not hasattr(self, "learner_")), sample_weight)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: UserData) -> np.ndarray:
         X = self._rows(X)
         scores = self.learner_.decision_function(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: UserData) -> np.ndarray:
         scores = self.decision_function(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
 
-    @available_if(lambda self: self.learner is None or self.learner._engine.loss.name in ("logistic", "softmax"))
-    def predict_proba(self, X: Any) -> np.ndarray:
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: UserData) -> np.ndarray:
         X = self._rows(X)
         return self.learner_.predict_proba(X)
 
-    def _checked(self, X: Any, y: Any, classes: Any, first: bool) -> tuple[Any, np.ndarray]:
+    def _checked(self, X: UserData, y: UserData, classes: UserData, first: bool) -> tuple[UserData, np.ndarray]:
         X, y = validate_data(self, X, y, reset=first, **_ROWS)
         check_classification_targets(y)
         if first:
@@ -161,7 +184,7 @@ class OnlineClassifier(ClassifierMixin, _Online):
         if not (known := np.isin(y, self.classes_)).all():
             row = int(known.argmin())
             raise ValueError(f"row {row}: the label {y.tolist()[row]!r} is not among the classes, so no row was used")
-        return X, np.searchsorted(self.classes_, y)
+        return X, self.classes_.searchsorted(np.asarray(y))
 
     def _start_with(self, classes: np.ndarray) -> None:
         if len(classes) < 2:
@@ -171,7 +194,7 @@ class OnlineClassifier(ClassifierMixin, _Online):
         learner = self.learner
         if learner is None:
             learner = Standardised(OGD(loss="logistic" if len(classes) == 2 else "softmax"))
-        if isinstance(learner, Learner) and learner._engine.loss.task in (BINARY, MULTICLASS):
+        if _has_task(learner, BINARY, MULTICLASS):
             path, inner = "classes", learner
             while isinstance(inner, Wrapper):
                 path, inner = f"learner__{path}", inner.learner

@@ -3,28 +3,28 @@
 import copy
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_consistent_length
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._inputs.columns import Column, rows_of
+from oeuvre_fast._inputs.columns import Column, UserData, rows_of
 from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
 
 
 class _Batch(NamedTuple):
-    X: Any
-    y: Any
+    X: UserData
+    y: UserData
     weight: np.ndarray | None
 
 
-class TrackedModel(Pairing):
+class TrackedModel(Pairing[BaseEstimator, _Batch]):
     """Trains a scikit-learn model with `partial_fit`, and estimates its current loss. A step is one batch.
 
     Args:
@@ -39,10 +39,10 @@ class TrackedModel(Pairing):
 
     def __init__(
         self,
-        model: Any,
+        model: BaseEstimator,
         *,
         estimator: Estimator | None = None,
-        loss: str | Callable[[Any, Any, Any], Any] | None = None,
+        loss: str | Callable[[BaseEstimator, UserData, UserData], np.ndarray | float] | None = None,
         batch_size: int | None = None,
         snapshot: bool = False,
     ) -> None:
@@ -54,10 +54,12 @@ class TrackedModel(Pairing):
             raise ValueError(f"for {type(model).__name__}, loss must be {choices}a function loss(model, X, y)")
         self.model, self.loss, self.snapshot = model, named[0] if loss is None else loss, bool(snapshot)
         self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
-        self._classes: Any = None
+        self._classes: np.ndarray | None = None
         self._start(estimator)
 
-    def partial_fit(self, X: Any, y: Any = None, *, classes: Any = None, sample_weight: Any = None) -> "TrackedModel":
+    def partial_fit(
+        self, X: UserData, y: UserData = None, *, classes: UserData = None, sample_weight: UserData = None
+    ) -> Self:
         """Take a step for each batch, until a stopping rule stops. A classifier needs `classes` in the first call."""
         if y is None and not callable(self.loss):
             raise TypeError(f"y is missing: the loss {self.loss} needs targets")
@@ -73,24 +75,21 @@ class TrackedModel(Pairing):
             self._classes = np.unique(classes)
         if self.loss in ("log_loss", "error_rate"):
             self._check_labels(y)
-        size = self.batch_size or max(1, length)
-        for start in range(0, length, size):
+        batch_size = self.batch_size or max(1, length)
+        for start in range(0, length, batch_size):
             if self.estimator._has_halted():
                 break
-            parts = (
-                None if part is None else copy.deepcopy(rows_of(part, start, start + size)) for part in (X, y, weight)
-            )
-            batch = _Batch(*parts)
+            batch = _Batch(*(_copied_rows(data, start, start + batch_size) for data in (X, y, weight)))
             self._take(batch, None if batch.weight is None else self._checked_weight(batch.weight.mean()))
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: UserData) -> np.ndarray:
         return self._ask("predict", X)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: UserData) -> np.ndarray:
         return self._ask("predict_proba", X)
 
-    def _ask(self, method: str, X: Any) -> Any:
+    def _ask(self, method: str, X: UserData) -> np.ndarray:
         try:
             return getattr(self.model, method)(X)
         except NotFittedError:
@@ -100,7 +99,7 @@ class TrackedModel(Pairing):
         self._fit(model, self._held)
         return getattr(model, method)(X)
 
-    def _check_labels(self, y: Any) -> None:
+    def _check_labels(self, y: np.ndarray) -> None:
         classes = getattr(self.model, "classes_", self._classes)
         if classes is None:
             raise ValueError("classes must be given in the first call to partial_fit")
@@ -111,7 +110,7 @@ class TrackedModel(Pairing):
             row = int(known.argmin())
             raise DataError(f"the label {y.ravel().tolist()[row]!r} is not among the classes, so no row was used", row)
 
-    def _score(self, model: Any, sample: _Batch) -> float | None:
+    def _score(self, model: BaseEstimator, sample: _Batch) -> float | None:
         try:
             losses = np.asarray(self._losses(model, sample.X, sample.y), float)
         except NotFittedError:
@@ -122,7 +121,7 @@ class TrackedModel(Pairing):
             return float(losses.mean())
         return float(sample.weight @ losses.reshape(len(sample.weight), -1).mean(axis=1) / sample.weight.sum())
 
-    def _losses(self, model: Any, X: Any, y: Any) -> Any:
+    def _losses(self, model: BaseEstimator, X: UserData, y: UserData) -> np.ndarray | float:
         if callable(self.loss):
             return self.loss(model, X, y)
         if self.loss == "log_loss":
@@ -131,10 +130,11 @@ class TrackedModel(Pairing):
         predictions = model.predict(X).reshape(y.shape)
         return predictions != y if self.loss == "error_rate" else self._of_errors(predictions - y)
 
-    def _unfitted_losses(self, y: Any) -> np.ndarray:
+    def _unfitted_losses(self, y: np.ndarray) -> np.ndarray:
         if self.loss in ("squared", "absolute"):
             return self._of_errors(y.astype(float))
-        return np.full(len(y), 1.0 if self.loss == "error_rate" else empty_log_loss(np.size(self._classes)))
+        classes = 0 if self._classes is None else len(self._classes)
+        return np.full(len(y), 1.0 if self.loss == "error_rate" else empty_log_loss(classes))
 
     def _of_errors(self, errors: np.ndarray) -> np.ndarray:
         return np.square(errors) if self.loss == "squared" else np.abs(errors)
@@ -142,14 +142,19 @@ class TrackedModel(Pairing):
     def _learn(self, sample: _Batch) -> None:
         self._fit(self.model, sample)
 
-    def _fit(self, model: Any, sample: _Batch) -> None:
+    def _fit(self, model: BaseEstimator, sample: _Batch) -> None:
         more = {} if self._classes is None or hasattr(model, "classes_") else {"classes": self._classes}
         if sample.weight is not None and "sample_weight" in inspect.signature(model.partial_fit).parameters:
             more["sample_weight"] = sample.weight
         model.partial_fit(sample.X, sample.y, **more)
 
 
-def _named_losses(model: Any) -> list[str]:
+def _copied_rows(data: UserData, start: int, stop: int) -> UserData:
+    """A copy, since the caller may use its buffer again before the batch is learnt."""
+    return None if data is None else copy.deepcopy(rows_of(data, start, stop))
+
+
+def _named_losses(model: BaseEstimator) -> list[str]:
     """Those that suit the model, with the default first."""
     if not hasattr(model, "__sklearn_tags__"):
         return []
