@@ -1,4 +1,8 @@
-"""The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them."""
+"""The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them.
+
+The constants are written out again here, on purpose. Unless a file says otherwise, they are this project's own
+choices, and no theorem gives their values.
+"""
 
 from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, prequential, sliding_window
 from oeuvre_fast.reference._blended import blended

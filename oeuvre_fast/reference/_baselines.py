@@ -2,6 +2,11 @@
 
 import numpy as np
 
+# ADWIN's constants, as in River.
+MOST_BUCKETS = 5  # of one size
+GRACE = 10  # a window no longer than this is not tested
+SHORTEST = 5  # of either side of a cut
+
 
 def prequential(current: np.ndarray) -> np.ndarray:
     return np.cumsum(current) / np.arange(1, len(current) + 1)
@@ -31,10 +36,10 @@ def adwin(current: np.ndarray, delta: float = 0.002, clock: int = 32, restart: b
         buckets.append([a])
         for size in 2 ** np.arange(t.bit_length()):
             alike = [i for i, bucket in enumerate(buckets) if len(bucket) == size]
-            if len(alike) > 5:
+            if len(alike) > MOST_BUCKETS:
                 buckets[alike[0]] += buckets.pop(alike[1])
         count = len(buckets)
-        if t % clock == 0 and sum(map(len, buckets)) > 10:
+        if t % clock == 0 and sum(map(len, buckets)) > GRACE:
             while _adwin_cuts(buckets, delta):
                 del buckets[0]
         means.append(np.concatenate(buckets).mean())
@@ -47,8 +52,8 @@ def _adwin_cuts(buckets: list[list[float]], delta: float) -> bool:
     window = np.concatenate(buckets)
     for cut in np.cumsum([len(bucket) for bucket in buckets]):
         old, new = window[:cut], window[cut:]
-        if min(len(old), len(new)) >= 5:
-            m = (1 / (len(old) - 4) + 1 / (len(new) - 4)) * np.log(2 * np.log(len(window)) / delta)
+        if min(len(old), len(new)) >= SHORTEST:
+            m = sum(1 / (len(side) - SHORTEST + 1) for side in (old, new)) * np.log(2 * np.log(len(window)) / delta)
             if abs(old.mean() - new.mean()) > np.sqrt(2 * m * window.var()) + 2 * m / 3:
                 return True
     return False

@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from oeuvre_fast.reference._losses import Loss, Numbers
 from oeuvre_fast.reference._model import Model
 
+FTRL_RATE = 0.7  # by default, over the root mean squared norm of a row; it suited simulated streams
 
-def shrink(x: np.ndarray, amount: Any) -> np.ndarray:
+
+def shrink(x: np.ndarray, amount: Numbers) -> np.ndarray:
     return np.sign(x) * np.maximum(abs(x) - amount, 0)
 
 
@@ -16,7 +19,7 @@ class Linear(Model):
         self,
         width: int,
         *,
-        loss: Any = "squared",
+        loss: str | Loss = "squared",
         learning_rate: float | None = None,
         power: float = 0.5,
         l1: float = 0.0,
@@ -31,7 +34,7 @@ class Linear(Model):
         shape = (classes, width + 1) if classes else (width + 1,)
         self.w, self.total, self.size_sum = np.zeros(shape), np.zeros(shape), 0.0
 
-    def predict(self, x: np.ndarray) -> Any:
+    def predict(self, x: np.ndarray) -> Numbers:
         return self.w @ np.append(x, 1)
 
     def step_and_gradient(self, x: np.ndarray, y: float, weight: float) -> tuple[float, np.ndarray]:
@@ -39,11 +42,11 @@ class Linear(Model):
         gradient = weight * np.multiply.outer(self.slope(self.predict(x), y), np.append(x, self.one))
         if self.rate is not None:
             return self.rate / self.t**self.power, gradient
-        size = weight * (x @ x + self.one)
-        self.size_sum += size
+        squared_norm = weight * (x @ x + self.one)
+        self.size_sum += squared_norm
         n = self.size_sum / self.t
         step = self.step_scale / n / (1 + self.t / n) ** self.power if n else 0.0
-        return step, gradient / max(1, step * size / (2 * self.step_scale))
+        return step, gradient / max(1, step * squared_norm / (2 * self.step_scale))
 
 
 class OGD(Linear):
@@ -93,9 +96,9 @@ class FTRL(Linear):
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
         self.t += 1
         self.size_sum += weight * (x @ x + self.one)
-        size = self.size_sum / self.t or 1.0
-        alpha = self.rate or 0.7 / np.sqrt(size)
-        beta = self.beta if self.beta is not None else 1.0 if self.rate else alpha * size / self.step_scale
+        mean_norm = self.size_sum / self.t or 1.0
+        alpha = self.rate or FTRL_RATE / np.sqrt(mean_norm)
+        beta = self.beta if self.beta is not None else 1.0 if self.rate else alpha * mean_norm / self.step_scale
         g = weight * self.slope(self.predict(x), y) * np.append(x, self.one)
         sigma = (np.sqrt(self.n + g**2) - np.sqrt(self.n)) / alpha
         self.z, self.n = self.z + g - sigma * self.w, self.n + g**2
@@ -105,7 +108,7 @@ class FTRL(Linear):
 
 class Hedge(Model):
     def __init__(
-        self, width: int, *, loss: Any = "given", learning_rate: float | None = None, power: float = 0.5
+        self, width: int, *, loss: str | Loss = "given", learning_rate: float | None = None, power: float = 0.5
     ) -> None:
         super().__init__(loss)
         self.rate, self.power = np.sqrt(np.log(width)) if learning_rate is None else learning_rate, power

@@ -1,38 +1,46 @@
 """Scoring a learner on a stream by keeping a copy of its previous self."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
-from oeuvre_fast.reference._losses import LOSSES
+from oeuvre_fast.reference._losses import LOSSES, Loss, Numbers
 
 
 class Model:
     """A learner. `learn` replaces its arrays and never edits them, so a shallow copy is a snapshot."""
 
-    def __init__(self, loss: Any) -> None:
-        parts: tuple[Any, Any, float] = LOSSES[loss] if isinstance(loss, str) else loss
-        self.value, self.slope, self.step_scale = parts
+    w: Any  # the weights: an array, or for a network a list of them
+
+    def __init__(self, loss: str | Loss) -> None:
+        self.value, self.slope, self.step_scale = LOSSES[loss] if isinstance(loss, str) else loss
         self.t = 0
 
-    def predict(self, x: np.ndarray) -> Any:
+    def predict(self, x: np.ndarray) -> Numbers:
         raise NotImplementedError
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
         raise NotImplementedError
 
-    def snapshot(self) -> "Model":
+    def snapshot(self) -> Self:
         frozen = copy.copy(self)
         vars(frozen).update({name: part.snapshot() for name, part in vars(self).items() if isinstance(part, Model)})
         return frozen
 
 
 def loss_pairs(
-    model: Model, X: np.ndarray, y: Any = None, *, metric: Any = None, weights: Any = None, batch: int = 1
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None = None,
+    *,
+    metric: str | Callable[..., Numbers] | None = None,
+    weights: np.ndarray | None = None,
+    batch: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Train the model, and return the current and the previous model's loss at each step. Two classes are ±1."""
-    score = LOSSES[metric][0] if isinstance(metric, str) else metric or model.value
+    score = LOSSES[metric].value if isinstance(metric, str) else metric or model.value
     y = np.zeros(len(X)) if y is None else y
     weights = np.ones(len(X)) if weights is None else weights
     previous, pairs = model.snapshot(), []
@@ -49,7 +57,7 @@ def loss_pairs(
 
 class Standardised(Model):
     def __init__(self, inner: Model, width: int, *, target: bool, sparse: bool = False, clip: float = 8.0) -> None:
-        super().__init__((inner.value, inner.slope, inner.step_scale))
+        super().__init__(Loss(inner.value, inner.slope, inner.step_scale))
         self.inner, self.target, self.sparse, self.clip = inner, target, sparse, clip
         self.seen = np.zeros((0, width + 1))
         self.mean, self.spread = np.zeros(width + 1), np.zeros(width + 1)  # the target comes last
@@ -57,7 +65,7 @@ class Standardised(Model):
     def scale(self, values: np.ndarray) -> np.ndarray:
         return np.divide(values - self.mean, self.spread, out=np.zeros(len(values)), where=self.spread > 0)
 
-    def predict(self, x: np.ndarray) -> Any:
+    def predict(self, x: np.ndarray) -> Numbers:
         score = self.inner.predict(self.scale(np.append(x, 0))[:-1].clip(-self.clip, self.clip))
         return self.mean[-1] + self.spread[-1] * score if self.target else score
 
@@ -74,13 +82,13 @@ class Standardised(Model):
 
 
 class Averaged(Model):
-    """`inner` has its weights in `w`, an array or a list of them, and counts its steps in `t`."""
+    """Predicts with the mean of the weights that `inner` has had since step `start`."""
 
-    def __init__(self, inner: Any, *, start: int = 0) -> None:
-        super().__init__((inner.value, inner.slope, inner.step_scale))
+    def __init__(self, inner: Model, *, start: int = 0) -> None:
+        super().__init__(Loss(inner.value, inner.slope, inner.step_scale))
         self.inner, self.start, self.mean = inner, start, inner.snapshot()
 
-    def predict(self, x: np.ndarray) -> Any:
+    def predict(self, x: np.ndarray) -> Numbers:
         return self.mean.predict(x)
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:

@@ -4,7 +4,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-RISES = np.array([8, 2.5, 1, 0.45, 0.2, 0.08, 0.03, 0.008])
+BLOCK_STEPS = 32
+WINDOWS = 16
+
+# The baseline, and the floor beneath it
+SETTLED_Z2 = 3  # a shorter window takes over if it is lower by about this squared number of standard errors
+UNSEEN_DEPTH = 8  # after n losses, the floor is deeper than their least by a share UNSEEN_DEPTH / n
+FEW_LOSSES = 100  # and the depth is at least a share FEW_LOSSES / n of the level, up to all of it
+CAP_ERRORS = 2  # a loss is capped at this many standard deviations of the baseline's sum
+
+# The bets
+RISES = np.array([8, 2.5, 1, 0.45, 0.2, 0.08, 0.03, 0.008])  # that each bet suits, as shares of threshold - floor
+LEAST_BETS = np.array([0.4, 0, 0, 0, 0, 0, 0, 0])
+LEAST_BETS_BY_ROOT = np.array([0, 0.7, 0.15, 0, 0, 0, 0, 0])
+MOST_SIGNAL = 4  # depth**2 / variance
+CHOICE_MARGIN = 0.3  # the threshold allows for the choice of the baseline's window,
+ERROR_MARGIN = 2  # for the error in its mean,
+CHANGE_MARGIN = 2.5  # and for the model's own changes
+MOST_GROWTH = 20.0  # of a bet's wealth in one step
+BUDGET = 2 / 3  # the wealth given out in all; the rest is headroom, since the baseline and the floor are only estimates
+HORIZON = 3000  # a share (1 + t / HORIZON)**(-1/3) of it is given out after step t
+
+# The end of an alert
+FEWEST_STEPS = 2  # behind an alert's estimate
+PEAK_OF_EXCESS, PEAK_OF_DEPTH = 2 / 3, 0.6  # the peak starts above the threshold by the lesser of these shares
+PEAK_ERRORS = 3  # and rises to the mean since, less this many standard errors
+LIMIT_SLACK = 0.1  # standard deviations by which a calm window's bound may pass a limit
+WIDER = 4  # the spread is also taken from a window this many times as long
+CALM_Z2, CALM_Z2_WITH_LIMIT = 7, 11
 
 
 class Alarm(NamedTuple):
@@ -22,7 +49,7 @@ class History:
         self.starts, self.closed = [0] if losses else [], len(losses)
 
     def close_block(self) -> None:
-        if len(self.starts) == 16:
+        if len(self.starts) == WINDOWS:
             lengths = self.closed - np.array(self.starts)
             del self.starts[1 + np.argmin(lengths[:-2] / lengths[2:])]
         self.starts.append(self.closed)
@@ -36,38 +63,38 @@ class History:
         best, *shorter = self.windows()
         for x in shorter:
             noise = best.var() * (1 / len(x) - 1 / len(best))
-            if best.mean() - x.mean() > np.sqrt(3 * noise * (1 + np.log(len(best) / len(x)))):
+            if best.mean() - x.mean() > np.sqrt(SETTLED_Z2 * noise * (1 + np.log(len(best) / len(x)))):
                 best = x
         return best
 
 
-class Plan:
+class BlockPlan:
     """What is fixed for a block: the baseline, the floor, the bets and their margins."""
 
     def __init__(self, history: History, limit: float | None) -> None:
         x = self.base = history.settled()
         n, level = len(x), x.mean() if limit is None else limit
-        depth = max((level - x.min()) * (1 + 8 / n), abs(level) * min(1, 100 / n))
+        depth = max((level - x.min()) * (1 + UNSEEN_DEPTH / n), abs(level) * min(1, FEW_LOSSES / n))
         depth = min(depth, level) if x.min() >= 0 and level > 0 else depth
         self.floor = level - depth
-        self.usual_cap = x.mean() + 2 * x.std() * np.sqrt(n) if np.ptp(x) else np.inf
+        self.usual_cap = x.mean() + CAP_ERRORS * x.std() * np.sqrt(n) if np.ptp(x) else np.inf
 
         height = x.mean() - self.floor
         variance = x.var() * max(1, depth / height) if height > 0 else x.var()
-        signal = min(4, depth**2 / variance) if variance else 4
+        signal = min(MOST_SIGNAL, depth**2 / variance) if variance else MOST_SIGNAL
         root = np.sqrt(signal / (1 + signal))
-        self.bets = np.maximum(1 - 1 / (1 + RISES * signal), [0.4, 0.7 * root, 0.15 * root, 0, 0, 0, 0, 0])
-        self.margins = np.zeros(8)
+        self.bets = np.maximum(1 - 1 / (1 + RISES * signal), LEAST_BETS + LEAST_BETS_BY_ROOT * root)
+        self.margins = np.zeros(len(RISES))
         if limit is None:
-            self.margins += 0.3 * x.std() * np.sqrt(1 / n - 1 / len(history.losses))
-            self.margins += 2 * x.var() / (depth * n) if depth else 0
-            self.margins += 2.5 * self.bets * np.abs(history.changes[-n:]).mean()
+            self.margins += CHOICE_MARGIN * x.std() * np.sqrt(1 / n - 1 / len(history.losses))
+            self.margins += ERROR_MARGIN * x.var() / (depth * n) if depth else 0
+            self.margins += CHANGE_MARGIN * self.bets * np.abs(history.changes[-n:]).mean()
 
     def growth(self, loss: float, level: float) -> np.ndarray:
         thresholds = level + self.margins
         if thresholds[0] <= self.floor:
-            return 20.0 * (loss > thresholds)
-        return np.clip(1 + self.bets * (loss - thresholds) / (thresholds - self.floor), 0, 20)
+            return MOST_GROWTH * (loss > thresholds)
+        return np.clip(1 + self.bets * (loss - thresholds) / (thresholds - self.floor), 0, MOST_GROWTH)
 
 
 def likely_episode(candidates: list[np.ndarray], threshold: float, depth: float) -> np.ndarray:
@@ -81,11 +108,11 @@ def likely_episode(candidates: list[np.ndarray], threshold: float, depth: float)
 def is_calm(windows: list[np.ndarray], fewest: float, threshold: float, peak: float, limited: bool) -> bool:
     whole = windows[0]
     for x in windows[1:]:
-        line = threshold + min((peak - threshold) / 2, 0.1 * x.std() if limited else np.inf)
+        line = threshold + min((peak - threshold) / 2, LIMIT_SLACK * x.std() if limited else np.inf)
         if len(x) >= fewest and x.mean() <= (threshold if limited else line):
-            wider = [whole, *(y for y in windows if len(y) >= 4 * len(x) and np.ptp(y))][-1]
+            wider = [whole, *(y for y in windows if len(y) >= WIDER * len(x) and np.ptp(y))][-1]
             shrink = (line - wider.min()) / (wider.mean() - wider.min()) if line < wider.mean() else 1
-            z = np.sqrt((11 if limited else 7) + 2 * np.log(len(whole) / len(x)))
+            z = np.sqrt((CALM_Z2_WITH_LIMIT if limited else CALM_Z2) + 2 * np.log(len(whole) / len(x)))
             if x.mean() + z * max(x.std(), abs(shrink) * wider.std()) / np.sqrt(len(x)) <= line:
                 return True
     return False
@@ -97,7 +124,7 @@ def monitor(
     """The alerts for current losses `a` and previous losses `p`."""
     alarms: list[Alarm] = []
     history, plan, alerting = History([]), None, False
-    stakes, opening, cap, record, peak, fewest = np.zeros(8), 0.0, np.inf, 0.0, 0.0, 0.0
+    wealth, deposit, cap, record, peak, fewest = np.zeros(len(RISES)), 0.0, np.inf, 0.0, 0.0, 0.0
     for t, (loss, change) in enumerate(zip(a, a - p, strict=True), 1):
         if plan is not None:
             best = plan.base.mean()
@@ -111,28 +138,30 @@ def monitor(
         if plan is not None:
             mean = (plan.base.sum() + sum(block)) / (len(plan.base) + len(block))
             seen, level = (loss, mean + min_rise * abs(mean)) if limit is None else (a[t - 1], limit)
-            stakes = (stakes + opening) * plan.growth(seen, level)
-            if stakes.sum() >= 1 / alpha:
+            wealth = (wealth + deposit) * plan.growth(seen, level)
+            if wealth.sum() >= 1 / alpha:
                 threshold = best + min_rise * abs(best) if limit is None else limit
                 history.close_block()
-                candidates = [a[t - k : t] for k in range(2, 33)]
-                candidates += [x for x in history.windows() if 32 < len(x) <= len(plan.base) + 32]
+                candidates = [a[t - k : t] for k in range(FEWEST_STEPS, BLOCK_STEPS + 1)]
+                candidates += [x for x in history.windows() if BLOCK_STEPS < len(x) <= len(plan.base) + BLOCK_STEPS]
                 x = likely_episode(candidates, threshold, threshold - plan.floor)
                 excess = x.mean() - threshold
                 alarms.append(Alarm(t, x.mean(), np.hypot(x.std() / np.sqrt(len(x)), excess / len(x)), threshold))
-                peak = threshold + (min(2 / 3 * excess, 0.6 * (threshold - plan.floor)) if limit is None else 0)
-                history, plan, alerting, stakes, fewest = History(list(x)), None, True, np.zeros(8), len(x) / 2
+                rise = min(PEAK_OF_EXCESS * excess, PEAK_OF_DEPTH * (threshold - plan.floor))
+                peak = threshold + (rise if limit is None else 0)
+                history, plan, alerting = History(list(x)), None, True
+                wealth, fewest = np.zeros(len(RISES)), len(x) / 2
                 continue
 
-        if len(block) == 32:
+        if len(block) == BLOCK_STEPS:
             history.close_block()
             if alerting:
                 windows = history.windows()
-                peak = max(peak, windows[0].mean() - 3 * windows[0].std() / np.sqrt(len(windows[0])))
+                peak = max(peak, windows[0].mean() - PEAK_ERRORS * windows[0].std() / np.sqrt(len(windows[0])))
                 alerting = not is_calm(windows, fewest, alarms[-1].threshold, peak, limit is not None)
             if not alerting:
-                plan = Plan(history, limit)
-                opening = 2 / 3 * (1 + (t + 32) / 3000) ** (-4 / 3) / 9000 / 8
-                record *= 1 - 32 / t
+                plan = BlockPlan(history, limit)
+                deposit = BUDGET * (1 + (t + BLOCK_STEPS) / HORIZON) ** (-4 / 3) / (3 * HORIZON) / len(RISES)
+                record *= 1 - BLOCK_STEPS / t
                 cap = max(plan.usual_cap, plan.base.mean() + record)
     return alarms

@@ -5,6 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+# The noise
+JUMP_GUARD = 16  # b2 is raised by this many typical jumps over t, lest a rare loss has not yet been seen
+FORGETTING, FORGETTING_DELAY = 8, 32  # the n-th value counts for at least FORGETTING / (n + FORGETTING_DELAY)
+BURN_IN = 30  # steps before the noise is trusted
+MOST_RISE = 4  # one step adds at most this multiple of b2, or of s2, to it
+LEAST_S2_CAP = 1 / 16  # of b2, so that an s2 of 0 can still rise
+
+# The gain
+MAX_GAIN = 0.99
+WARM_UP = 4  # steps of a plain mean
+STALE = 100  # V is cut back to this multiple of Q, and the noise with it
+MOST_Q_OVER_V = 10  # beyond this, Q sets the gain
+RESTING_GUARD = 16  # while the model does not move, s2 is at least this many b2 / t**2
+
+# The blocks, within which the gain is fixed
+LONGEST_BLOCK = 256
+STEPS_PER_LENGTH = 32  # a block is no longer than t over this
+MOST_BLOCK_GAIN = 0.5  # its length times its gain
+ANYTIME_FROM = 100  # the all-steps interval starts here, and so must a block
+VECTOR = 8  # a longer block is a whole number of the kernel's vectors
+SURPRISE = 4  # a squared change of this many V ends it
+
 
 class Result(NamedTuple):
     estimate: np.ndarray
@@ -20,7 +42,7 @@ class Noise:
         self.b2 = self.s2 = self.jump = self.jumps = 0.0
 
     def guarded_b2(self, t: int) -> float:
-        return self.b2 + 16 * self.jump / t
+        return self.b2 + JUMP_GUARD * self.jump / t
 
     def rescale(self, factor: float) -> None:
         self.b2, self.s2, self.jump = factor * self.b2, factor * self.s2, factor * self.jump
@@ -28,15 +50,16 @@ class Noise:
     def fold(self, a: np.ndarray, p: np.ndarray, start: int, stop: int) -> None:
         """Take in the block of steps with indices `start` to `stop`."""
         t = start + 1
-        rate, b2 = max(1 / (t - 1), 8 / (t + 31)), self.guarded_b2(t)
+        rate, b2 = max(1 / (t - 1), FORGETTING / (t - 1 + FORGETTING_DELAY)), self.guarded_b2(t)
         x, d2 = (p[start:stop] - a[start - 1 : stop - 1]) ** 2 / 2, (a[start:stop] - p[start:stop]) ** 2
-        if t > 30 and b2 > 0:
-            x, d2 = x.clip(max=4 * b2 / rate), d2.clip(max=4 * max(self.s2 / rate, b2 / 16))
+        if t > BURN_IN and b2 > 0:
+            x, d2 = x.clip(max=MOST_RISE * b2 / rate), d2.clip(max=MOST_RISE * max(self.s2 / rate, LEAST_S2_CAP * b2))
         self.b2 += rate * (x - self.b2).sum()
         self.s2 += rate * (d2 - self.s2).sum()
         if seen := int(np.count_nonzero(x)):
             self.jumps += seen
-            self.jump += min(1, seen * max(1 / self.jumps, 8 / (self.jumps + 32))) * (x.sum() / seen - self.jump)
+            jump_rate = max(1 / self.jumps, FORGETTING / (self.jumps + FORGETTING_DELAY))
+            self.jump += min(1, seen * jump_rate) * (x.sum() / seen - self.jump)
 
 
 def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
@@ -45,25 +68,28 @@ def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
     rows = [(level, np.inf, np.inf, 1.0)]
     while (start := len(rows)) < len(a):
         t, moving = start + 1, a[start - 1] != p[start - 1]
-        if t > 4 and moving and 0 < 100 * q < v:
-            noise.rescale(100 * q / v)
-            v = 100 * q
+        if t > WARM_UP and moving and 0 < STALE * q < v:
+            noise.rescale(STALE * q / v)
+            v = STALE * q
         b2 = noise.guarded_b2(t)
-        s2 = noise.s2 if moving or not noise.s2 else max(noise.s2, 16 * b2 / t**2)
-        ready, prior = t > 4 and b2 > 0, max(v, q / 10) + s2
-        g = min(0.99, max(1 / t, prior / (prior + b2))) if ready else 1 / t
-        length = max(1, min(256, t // 32, int(0.5 / g), 100 - t if t < 100 else t)) if b2 > 0 else 1
-        length -= length % 8 if length > 8 else 0
+        s2 = noise.s2 if moving or not noise.s2 else max(noise.s2, RESTING_GUARD * b2 / t**2)
+        ready, prior = t > WARM_UP and b2 > 0, max(v, q / MOST_Q_OVER_V) + s2
+        g = min(MAX_GAIN, max(1 / t, prior / (prior + b2))) if ready else 1 / t
+        to_anytime = ANYTIME_FROM - t if t < ANYTIME_FROM else t
+        length = (
+            max(1, min(LONGEST_BLOCK, t // STEPS_PER_LENGTH, int(MOST_BLOCK_GAIN / g), to_anytime)) if b2 > 0 else 1
+        )
+        length -= length % VECTOR if length > VECTOR else 0
         for i in range(start, min(len(a), start + length)):
             change = g * (a[i] - level) + (1 - g) * (a[i] - p[i])
-            surprised = change**2 > 4 * v
+            surprised = change**2 > SURPRISE * v
             level, v, q = level + change, (1 - g) ** 2 * (v + s2) + g**2 * b2, (1 - g) ** 2 * q + change**2
             rows.append((level, v if ready else np.inf, q, g))
             if surprised:
                 break
         noise.fold(a, p, start, len(rows))
-        if t == 4:
-            v = noise.b2 / 4 + noise.s2
+        if t == WARM_UP:
+            v = noise.b2 / WARM_UP + noise.s2
     return Result(*np.array(rows).T)
 
 
@@ -81,13 +107,14 @@ def oeuvre_with_rate(
 
     for i in range(len(a)):
         t, x = i + 1, (p[1:i] - a[: max(0, i - 1)]) ** 2 / 2
-        b_now = b or (np.sqrt(a[:i].var(ddof=1) + 16 * x.sum() / max(1, np.count_nonzero(x)) / t) if i > 1 else 0)
+        guard = JUMP_GUARD * x.sum() / max(1, np.count_nonzero(x)) / t
+        b_now = b or (np.sqrt(a[:i].var(ddof=1) + guard) if i > 1 else 0)
         c_now = c if c is not None else np.sqrt(np.mean(((a - p)[1:i] / r[1:i]) ** 2)) if i > 1 else 0
-        ready, g, s = b_now > 0 and (t > 30 or None not in (b, c)), 1 / t, c_now * r[i]
+        ready, g, s = b_now > 0 and (t > BURN_IN or None not in (b, c)), 1 / t, c_now * r[i]
         if t > 1:
             if ready:
                 v = bound(b_now, c_now)
-                g = np.clip((v - s * (b_now - s)) / (v + (b_now - s) ** 2), 1 / t, 0.99) if s < b_now else 0.99
+                g = np.clip((v - s * (b_now - s)) / (v + (b_now - s) ** 2), 1 / t, MAX_GAIN) if s < b_now else MAX_GAIN
             new = a[i] + (1 - g) * (level - p[i])
             level, q = new, (1 - g) ** 2 * q + (new - level) ** 2
         gains = np.append(gains, g)
