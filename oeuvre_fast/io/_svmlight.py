@@ -1,9 +1,12 @@
 """svmlight (LIBSVM) text: a label, then `index:value` pairs."""
 
+import threading
+
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._arrow import floats, select, split_lines, strings
 from oeuvre_fast.encoding._cells import cast, plain_numbers
 from oeuvre_fast.io import _limits as limits
@@ -21,6 +24,8 @@ _CAUSES = {
     _NOT_FINITE: "the value of feature {} is not a finite number",
     _REPEATED: "feature {} is given twice",
 }
+
+_compiling = threading.Lock()  # or each thread would compile the same kernel
 
 
 def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
@@ -57,15 +62,16 @@ def _scan(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array, np.
     labels, hard = np.empty_like(text), np.empty_like(text)
     hard_ends, hard_at = np.empty(room + 1, np.int64), np.empty(room, np.int64)
     hard_ends[0] = 0
-    n_hard, disorders = kernel.scan(
-        text, limits.FEATURE_INDEX, status, indptr, indices, values, labels, label_ends, hard, hard_ends, hard_at
-    )
+    args = text, limits.FEATURE_INDEX, status, indptr, indices, values, labels, label_ends, hard, hard_ends, hard_at
+    with _compiling:
+        scan = specialise(kernel.scan, *args)
+    n_hard, out_of_order = scan(*args)
     hard_at = hard_at[:n_hard]
     values[hard_at] = _numbers(strings(hard, hard_ends[: n_hard + 1]))
     for array in (values, indices):
         array.resize(indptr[-1], refcheck=False)  # SciPy would copy a slice
     rows = csr_array((values, indices, indptr), (lines, limits.FEATURE_INDEX + 1))
-    rows.has_sorted_indices = not disorders
+    rows.has_sorted_indices = not out_of_order
     return status, strings(labels[: label_ends[-1]].copy(), label_ends), rows, hard_at[~np.isfinite(values[hard_at])]
 
 
