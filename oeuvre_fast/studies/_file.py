@@ -6,12 +6,15 @@ import functools
 import inspect
 import os
 import tomllib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
-import oeuvre_fast
 from oeuvre_fast import io
+from oeuvre_fast._core import catalogue
+from oeuvre_fast._core.component import Component
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import Loss
 from oeuvre_fast.studies._tuned import Tuned
@@ -20,16 +23,19 @@ from oeuvre_fast.studies.streams._experts import Experts
 from oeuvre_fast.studies.streams._regression import LinearRegression
 from oeuvre_fast.studies.streams._table import Table
 
-_STREAMS: dict[str, Any] = {cls.__name__: cls for cls in (LinearRegression, Experts, Classification, Table)}
-_ESTIMATORS = {
-    name: getattr(oeuvre_fast, name)
-    for name in ("Oeuvre", "BlendedOeuvre", "Prequential", "SlidingWindow", "EMA", "FadingFactor", "ADWIN")
-}
+T = TypeVar("T")
+
+TomlTable: TypeAlias = dict[str, Any]  # its values go to constructors, which check them
+
+_STREAMS: dict[str, type[object]] = {cls.__name__: cls for cls in (LinearRegression, Experts, Classification, Table)}
+# Those that `--estimator` takes, so no monitor or stopping rule. The library's default is listed first.
+_ESTIMATORS: dict[str, type[Estimator]] = {"Oeuvre": Oeuvre}
+_ESTIMATORS |= {cls.__name__: cls for cls in catalogue.by_command_name(Estimator).values()}
 _NOT_FOR_FILES = {"paths", "weight", "shuffle", "seed", "resume", "append", "stop", "progress"}  # of `io.read`
 
 
-def read_study(study: Callable[..., Any], path: str | os.PathLike[str]) -> Any:
-    readers: dict[str, Callable[..., Any]] = {
+def read_study(study: Callable[..., T], path: str | os.PathLike[str]) -> T:
+    readers: dict[str, Callable[[TomlTable], object]] = {
         "streams": functools.partial(_stream, folder=Path(path).parent),
         "learners": _learner,
         "estimators": _estimator,
@@ -54,10 +60,10 @@ def _at(place: str) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from None
 
 
-def _section(section: str, tables: Any, read: Callable[..., Any]) -> dict[str, Any]:
+def _section(section: str, tables: object, read: Callable[[TomlTable], object]) -> dict[str, object]:
     if not isinstance(tables, list) or not tables or not all(isinstance(table, dict) for table in tables):
         raise ValueError(f"it needs one or more tables headed [[{section}]]")
-    named: dict[str, Any] = {}
+    named: dict[str, object] = {}
     for position, table in enumerate(tables, 1):
         with _at(f"[[{section}]] number {position}"):
             one = read(table)
@@ -70,7 +76,7 @@ def _section(section: str, tables: Any, read: Callable[..., Any]) -> dict[str, A
     return named
 
 
-def _stream(table: dict[str, Any], folder: Path) -> Any:
+def _stream(table: TomlTable, folder: Path) -> object:
     cls = _class_of(table, _STREAMS)
     if cls is not Table:
         return cls(**_arguments(table, _parameters(cls), "name"))
@@ -81,9 +87,9 @@ def _stream(table: dict[str, Any], folder: Path) -> Any:
     return Table.read((folder / arguments.pop("path")).absolute(), **arguments)
 
 
-def _learner(table: dict[str, Any], base: type = Learner, own_keys: tuple[str, ...] = ("name",)) -> Any:
+def _learner(table: TomlTable, base: type[Component] = Learner, own_keys: tuple[str, ...] = ("name",)) -> Component:
     """A learner, or a loss. An argument that is a table is the learner within a wrapper, or a loss."""
-    cls = _class_of(table, _public(base))
+    cls = _class_of(table, catalogue.by_name(base))
     arguments = _arguments(table, _parameters(cls), *own_keys)
     for key, value in arguments.items():
         if isinstance(value, dict):
@@ -92,7 +98,7 @@ def _learner(table: dict[str, Any], base: type = Learner, own_keys: tuple[str, .
     return cls(**arguments)
 
 
-def _estimator(table: dict[str, Any]) -> Any:
+def _estimator(table: TomlTable) -> "Estimator | Tuned | _AtLearnersRate":
     cls = _class_of(table, _ESTIMATORS)
     arguments, tune = _arguments(table, _parameters(cls), "name", "tune"), table.get("tune", False)
     if tune is False:
@@ -109,27 +115,22 @@ def _estimator(table: dict[str, Any]) -> Any:
 class _AtLearnersRate:
     """stability = "learner"."""
 
-    def __init__(self, cls: Any, arguments: dict[str, Any]) -> None:
+    def __init__(self, cls: type[Estimator], arguments: TomlTable) -> None:
         self.cls, self.arguments = cls, arguments
         cls(**arguments | {"stability": "constant"})
 
-    def __call__(self, learner: Learner) -> Any:
+    def __call__(self, learner: Learner) -> Estimator:
         return self.cls(**self.arguments | {"stability": learner.stability})
 
     def __repr__(self) -> str:
         return f"{self.cls.__name__}({', '.join(f'{key}={value!r}' for key, value in self.arguments.items())})"
 
 
-def _public(base: type) -> dict[str, Any]:
-    named = {name: getattr(oeuvre_fast, name) for name in oeuvre_fast.__all__}
-    return {name: cls for name, cls in named.items() if isinstance(cls, type) and issubclass(cls, base)}
-
-
-def _parameters(function: Any) -> list[str]:
+def _parameters(function: Callable[..., object]) -> list[str]:
     return [p.name for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
 
 
-def _class_of(table: dict[str, Any], classes: dict[str, Any]) -> Any:
+def _class_of(table: TomlTable, classes: Mapping[str, type[T]]) -> type[T]:
     if "type" not in table:
         for key in difflib.get_close_matches("type", table, 1):
             _check_keys({key: None}, ["type"])
@@ -139,12 +140,12 @@ def _class_of(table: dict[str, Any], classes: dict[str, Any]) -> Any:
     return classes[name]
 
 
-def _arguments(table: dict[str, Any], parameters: list[str], *own_keys: str) -> dict[str, Any]:
+def _arguments(table: TomlTable, parameters: list[str], *own_keys: str) -> TomlTable:
     _check_keys(table, list(dict.fromkeys([*parameters, "type", *own_keys])))
     return {key: value for key, value in table.items() if key in parameters}
 
 
-def _check_keys(table: dict[str, Any], valid: list[str]) -> None:
+def _check_keys(table: TomlTable, valid: list[str]) -> None:
     for key in table:
         if key not in valid:
             raise ValueError(f"unknown key {key!r}; {_nearest(key, valid)}")
