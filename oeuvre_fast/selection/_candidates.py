@@ -1,6 +1,7 @@
 """`Candidates`: trains a selection's learners on the same rows, a chunk at a time, and gathers their losses."""
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,10 @@ from oeuvre_fast.selection._standings import make_losses
 
 _LOSSES, _FEWEST_STEPS = 1 << 17, 4096  # in a chunk: few enough to stay in cache, and enough to hide each call's cost
 
-Failure = tuple[int, Exception]  # the steps of the chunk that a candidate took, and what stopped it
+
+class Failure(NamedTuple):
+    steps: int  # of the chunk, that the candidate took
+    error: Exception
 
 
 class _NoState(Record):
@@ -84,13 +88,14 @@ class Candidates:
     def next_chunk(self, start: int, most_steps: int) -> tuple[int, DataError | None]:
         """Where the chunk from `start` ends: after these steps at most, or at a row that a candidate cannot take."""
         features, error = self._data.features, None
+        # One of each kind stands for all that accept the same rows.
         readers = {_reading(training): training for training in self.running.values()}.values()
         stop = start + min(most_steps, self._most_steps) * self._batch - next(iter(readers)).model.waiting
         stop = min(stop, *(features.chunk_end(start, training.model.shape.sparse) for training in readers))
         for training in readers:
             samples, found = training.peek(start, stop)
             rows = as_rows(samples.rows)
-            if not (isinstance(rows, DenseRows) and float(np.vdot(rows.values, rows.values)) <= LARGEST_SQUARED_NORM):
+            if not _is_surely_in_range(rows):
                 found = features.error_in(rows, start) or found
             if found:
                 stop, error = found.row, found
@@ -102,7 +107,7 @@ class Candidates:
         current, previous, weight = self._losses
         if self._grid.members:  # first, since it writes whole groups
             self._grid.run(start, stop, self._losses)
-        if self._grid.members:
+        if self._grid.members:  # any that it has let go take the chunk again below
             steps = stop - start
             weight[:steps] = self._data.weight.floats(start, stop) if self._data.weight else 1.0
         for k in sorted(self.running.keys() - self._grid.members.keys()):
@@ -115,7 +120,7 @@ class Candidates:
                 error = caught
             (log,) = self._recorder.traces()
             if error:
-                failures[k] = len(log), error
+                failures[k] = Failure(len(log), error)
             place = k // WIDTH, slice(len(log)), k % WIDTH
             current[place], previous[place], weight[: len(log)] = log.current, log.previous, log.estimate
             steps = max(steps, len(log))
@@ -130,6 +135,11 @@ class Candidates:
         """Bring every learner up to date."""
         for k in list(self._grid.members):
             self._grid.release(k)
+
+
+def _is_surely_in_range(rows: Rows) -> bool:
+    """One product clears nearly every chunk, sooner than a search for a bad value would."""
+    return isinstance(rows, DenseRows) and float(np.vdot(rows.values, rows.values)) <= LARGEST_SQUARED_NORM
 
 
 def _reading(training: Training) -> Hashable:

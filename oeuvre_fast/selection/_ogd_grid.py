@@ -4,7 +4,7 @@ Every sum is taken in the order of `kernels._sweep`, so a candidate ends with th
 That lets one leave the grid at any chunk, as it does to diverge.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from oeuvre_fast._inputs.rows import Samples, as_rows, copy_of, no_samples, to_s
 from oeuvre_fast._jit.access import load, load_whole, store_whole
 from oeuvre_fast._jit.across import totals
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.compose import choose, inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, padded, with_lane
-from oeuvre_fast._jit.pointers import part, prefetch
+from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, inline
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, maximum, padded, with_lane
+from oeuvre_fast._jit.pointers import part, prefetch, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.evaluation._training import Training
-from oeuvre_fast.kernels._contracts import slope
+from oeuvre_fast.kernels._contracts import LossKernel, slope
 from oeuvre_fast.kernels._feed import TILE
 from oeuvre_fast.kernels._rows import weight_at
 from oeuvre_fast.kernels._scoring import value
@@ -28,9 +28,13 @@ from oeuvre_fast.learners._weights import is_constrained
 from oeuvre_fast.losses._one_score import Logistic
 from oeuvre_fast.selection._comparison import Losses
 
-_WIDEST, _TILE_VALUES = 4096, 1 << 14
+_WIDEST = 4096  # features
+_TILE_VALUES = 1 << 14  # in a tile of rows, which every group reads in turn
 _FEWEST_MEMBERS = 3  # fewer are as quick one at a time
-_RATE, _BIAS, _SCORE, _SOUND, _VECTOR = range(5)  # a group's rows: the weight of feature j is in row _VECTOR + j
+
+# The rows of a group of candidates: the learning rate, the intercept, the score of the held row, and 1 until a loss
+# leaves the range. The weight of feature j is in row _VECTOR + j.
+_RATE, _BIAS, _SCORE, _SOUND, _VECTOR = range(5)
 
 
 class _Held(NamedTuple):
@@ -67,14 +71,15 @@ def _stage(models: _Models, samples: Samples, first: int, count: int) -> float:
 
 
 @inline
-def _feature(vector: np.ndarray, last: np.ndarray, row: np.ndarray, j: int, move: Any, running: Any) -> Any:
+def _feature(vector: np.ndarray, last: np.ndarray, row: np.ndarray, j: int, move: Lanes, running: Lanes) -> Lanes:
+    """`_sweep` for feature j alone."""
     w = load_whole(vector, j * WIDTH)
-    store_whole(vector, j * WIDTH, fma(move, last[np.uint64(j)], w))
-    return fma(w, row[np.uint64(j)], running)
+    store_whole(vector, j * WIDTH, fma(move, last[unsigned(j)], w))
+    return fma(w, row[unsigned(j)], running)
 
 
 @inline
-def _sweep(vector: np.ndarray, last: np.ndarray, move: Any, row: np.ndarray) -> Any:
+def _sweep(vector: np.ndarray, last: np.ndarray, move: Lanes, row: np.ndarray) -> Lanes:
     """Add `move` times the last row to each lane's weights, and return their product with `row` before that."""
     a = b = c = d = e = f = g = h = lanes(0.0)
     for k in range(0, len(row), WIDTH):
@@ -85,7 +90,7 @@ def _sweep(vector: np.ndarray, last: np.ndarray, move: Any, row: np.ndarray) -> 
     return ((a + b) + (e + f)) + ((c + d) + (g + h))
 
 
-def _slopes(loss: Any, scores: Any, y: float) -> Any:
+def _slopes(loss: LossKernel, scores: Lanes, y: float) -> Lanes:
     """Lane by lane, since the logistic slope of a number rounds otherwise than that of lanes."""
     slopes = scores
     for i in range(WIDTH):
@@ -94,11 +99,13 @@ def _slopes(loss: Any, scores: Any, y: float) -> Any:
 
 
 @choose(_slopes)
-def _choose_slopes(loss: Any, scores: Any, y: Any) -> Any:
-    return _slopes if loss.instance_class is Logistic else lambda loss, scores, y: slope(loss, scores, y)
+def _choose_slopes(loss: Kind, scores: Kind, y: Kind) -> Function:
+    return _slopes if class_of(loss) is Logistic else lambda loss, scores, y: slope(loss, scores, y)
 
 
-def _train(models: _Models, samples: Samples, held: _Held, loss: Any, metric: Any, losses: Losses) -> None:
+def _train(
+    models: _Models, samples: Samples, held: _Held, loss: LossKernel, metric: LossKernel, losses: Losses
+) -> None:
     """Score each row before and after learning the last."""
     steps, size, tile = held.steps, models.rows.shape[1], len(models.overlaps)
     for first in range(0, len(samples.y), tile):
@@ -111,17 +118,18 @@ def _train(models: _Models, samples: Samples, held: _Held, loss: Any, metric: An
             sound, out = load_whole(own, _SOUND * WIDTH) * rows_sound, models.groups[group] * losses.current.shape[1]
             for n in range(count):
                 i = first + n
-                y, weight = (samples.y[np.uint64(i - 1)], weight_at(samples, i - 1)) if i else (held.y, held.weight)
+                y, weight = (samples.y[unsigned(i - 1)], weight_at(samples, i - 1)) if i else (held.y, held.weight)
                 move = -(rates / decay(maximum(1.0, steps + i), models.power)) * weight * _slopes(loss, score, y)
-                before = _sweep(
-                    vector, part(models.rows, n * size, size), move, part(models.rows, (n + 1) * size, size)
-                )
+                last, row = part(models.rows, n * size, size), part(models.rows, (n + 1) * size, size)
+                before = _sweep(vector, last, move, row)
                 old_score, bias = before + bias, fma(move, models.intercept, bias)
-                score, y = fma(move, models.overlaps[np.uint64(n)], before) + bias, samples.y[np.uint64(i)]
-                a, p = value(metric, score, y) + (score - score), value(metric, old_score, y) + (old_score - old_score)
-                store_whole(losses.current, (out + i) * WIDTH, a)
-                store_whole(losses.previous, (out + i) * WIDTH, p)
-                sound *= abs(a) + abs(p) <= LARGEST
+                score, y = fma(move, models.overlaps[unsigned(n)], before) + bias, samples.y[unsigned(i)]
+                # Adding x - x makes the loss NaN if the score is not finite, which an error rate would hide.
+                current = value(metric, score, y) + (score - score)
+                previous = value(metric, old_score, y) + (old_score - old_score)
+                store_whole(losses.current, (out + i) * WIDTH, current)
+                store_whole(losses.previous, (out + i) * WIDTH, previous)
+                sound *= abs(current) + abs(previous) <= LARGEST
             store_whole(own, _BIAS * WIDTH, bias)
             store_whole(own, _SCORE * WIDTH, score)
             store_whole(own, _SOUND * WIDTH, sound)
@@ -132,14 +140,14 @@ def _train(models: _Models, samples: Samples, held: _Held, loss: Any, metric: An
 def _family(training: Training) -> object:
     """What the members of a grid have in common, or None for a learner that cannot join one."""
     model, engine = training.model, training.engine
-    k, losses = model.kernel, (engine.loss, training.metric)
-    if type(k) is not GradientDescent or k.schedule.adaptive or is_constrained(k.weights):
+    kernel, losses = model.kernel, (engine.loss, training.metric)
+    if type(kernel) is not GradientDescent or kernel.schedule.adaptive or is_constrained(kernel.weights):
         return None
     if model.shape.sparse or model.shape.width > _WIDEST or any(loss.function for loss in losses):
         return None
     held = tuple(array.tobytes() for array in to_state(model.held).values())
-    kernels = [(loss.name, loss.kernel) for loss in losses]
-    return k.schedule.power, k.intercept, *kernels, model.steps, held, engine.labels and engine.labels.key()
+    scoring = tuple((loss.name, loss.kernel) for loss in losses)
+    return kernel.schedule.power, kernel.intercept, scoring, model.steps, held, engine.labels and engine.labels.key()
 
 
 def _kernel_of(training: Training) -> GradientDescent:
@@ -166,6 +174,8 @@ class Grid:
         values = padded(len(groups) * (_VECTOR + size) * WIDTH).reshape(len(groups), -1, WIDTH)
         rows = padded((tile + 1) * size).reshape(-1, size)
         self._models = _Models(kernel.schedule.power, kernel.intercept, np.array(groups), values, rows, np.empty(tile))
+        self._loss, self._metric = one.engine.loss.kernel, one.metric.kernel
+        self._compiled: dict[np.dtype, Function] = {}  # by the type of the rows
         if self._steps:
             rows[0, : one.model.shape.width] = as_rows(self._held.rows).values[0]
         for k, training in self.members.items():
@@ -178,10 +188,7 @@ class Grid:
         one = next(iter(self.members.values()))
         known = one.engine.known_labels()
         samples, before = one.read(start, stop)[0], self._models.values.copy()
-        y, weight = (self._held.y[0], [*self._held.weight, 1.0][0]) if self._steps else (0.0, 0.0)
-        held, rest = _Held(float(self._steps), float(y), float(weight)), (one.engine.loss.kernel, one.metric.kernel)
-        example = no_samples(1, False, as_rows(samples.rows).values.dtype)
-        specialise(_train, self._models, example, held, *rest, losses)(self._models, samples, held, *rest, losses)
+        self._advance(samples, losses)
         new_labels = one.engine.known_labels()
         one.engine.set_labels(known)  # new labels are only for those that stay
         sound = self._models.values[:, _SOUND].tolist()
@@ -192,7 +199,16 @@ class Grid:
         count = len(samples.y)
         self._steps, self._held = self._steps + count, copy_of(samples.cut(count - 1, count))
 
+    def _advance(self, samples: Samples, losses: Losses) -> None:
+        y, weight = (self._held.y[0], [*self._held.weight, 1.0][0]) if self._steps else (0.0, 0.0)
+        rest = _Held(float(self._steps), float(y), float(weight)), self._loss, self._metric, losses
+        dtype = as_rows(samples.rows).values.dtype
+        if dtype not in self._compiled:
+            self._compiled[dtype] = specialise(_train, self._models, no_samples(1, False, dtype), *rest)
+        self._compiled[dtype](self._models, samples, *rest)
+
     def release(self, k: int, values: np.ndarray | None = None) -> None:
+        """Hand a member back to its learner, as it is now or as it was in these earlier `values`."""
         training, own = self.members.pop(k), (self._models.values if values is None else values)[self._places[k]]
         kernel = _kernel_of(training)
         state = kernel.state[0]

@@ -2,29 +2,33 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
-from oeuvre_fast._core.component import Component, rebuild
+from oeuvre_fast._core.component import Component, State, rebuild
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.interrupts import Uninterrupted
+from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.losses import as_metric
+from oeuvre_fast.losses import LossLike, as_metric
 from oeuvre_fast.selection._candidates import Candidates, Failure
 from oeuvre_fast.selection._comparison import Losses
 from oeuvre_fast.selection._standings import Standings
 
 _logger = logging.getLogger("oeuvre_fast.select")
 
-Learners = Iterable[Learner] | Mapping[Any, Learner]
+Learners: TypeAlias = Iterable[Learner] | Mapping[Any, Learner]
+
+_ONE_SIGMA = math.erf(math.sqrt(0.5))  # the level of an interval that reaches one standard error each way
+_NEVER = 2**62  # a step that no stream reaches
 
 
 class Standing(NamedTuple):
@@ -40,7 +44,7 @@ class Standing(NamedTuple):
     """
 
     position: int
-    name: Any
+    name: Hashable
     status: str
     steps: int
     loss: float
@@ -49,6 +53,17 @@ class Standing(NamedTuple):
     gap: float
     gap_lower: float
     gap_upper: float
+
+
+class _Figures(NamedTuple):
+    """What a `Standing` is worked out from, at any level."""
+
+    status: str
+    steps: int
+    loss: float = math.nan
+    variance: float = math.inf
+    gap: float = math.nan
+    gap_variance: float = math.inf
 
 
 class Selection(Component):
@@ -63,14 +78,15 @@ class Selection(Component):
         self,
         learners: Learners,
         *,
-        metric: Any = None,
+        metric: LossLike | None = None,
         drop: bool = False,
         alpha: float = 0.05,
         min_steps: int = 1000,
     ) -> None:
         if not isinstance(learners, Iterable) or isinstance(learners, str):
             raise TypeError(f"learners must be a list or a dict of learners such as OGD(); got {learners!r}")
-        self.learners: Any = dict(learners) if isinstance(learners, Mapping) else list(learners)
+        self.learners: dict[Hashable, Learner] | list[Learner]
+        self.learners = dict(learners) if isinstance(learners, Mapping) else list(learners)
         self.metric, self.drop, self.alpha = metric, bool(drop), number("alpha", alpha, least=1e-15, most=0.5)
         self.min_steps = whole_number("min_steps", min_steps, least=200)
         self._all = _checked(list(self.learners.values() if isinstance(self.learners, dict) else self.learners))
@@ -83,13 +99,15 @@ class Selection(Component):
             raise ValueError(f"the candidates are scored in different ways ({names}); choose one for all with metric=")
         self._standings = Standings(len(self._all), self._metrics[0].name == "error_rate")
         self._served = BlendedOeuvre()
-        self._offsets = [one.steps for one in self._all]
-        self._looks = 0
+        self._offsets = [one.steps for one in self._all]  # the steps that each took before it came here
+        self._looks = 0  # for candidates to drop
         self._switches = [(0, 0)]  # from which step, counted from 0, each leader was the choice
-        self._out: dict[int, tuple[Any, ...]] = {}  # status, steps, loss, its variance, gap, its variance
+        self._out: dict[int, _Figures] = {}  # of each candidate that is out, at its last step
         self.trace: Trace = self._served.update_many([], [])
 
-    def update_many(self, X: Any, y: Any = None, *, sample_weight: Any = None, every: int = 1) -> "Selection":
+    def update_many(
+        self, X: UserData, y: UserData = None, *, sample_weight: UserData = None, every: int = 1
+    ) -> "Selection":
         """Continue the stream, and return this selection. However the stream is cut, the numbers are the same.
 
         Raises:
@@ -128,7 +146,7 @@ class Selection(Component):
         return self._standings.leader
 
     @property
-    def best_name(self) -> Any:
+    def best_name(self) -> Hashable:
         return self._name(self.best_index)
 
     @property
@@ -136,6 +154,11 @@ class Selection(Component):
         """The position of the candidate chosen after each step, from the start of the stream."""
         starts, leaders = np.array(self._switches).T
         return np.repeat(leaders, np.diff(starts, append=self.steps))
+
+    def leader_after(self, steps: np.ndarray) -> np.ndarray:
+        """The same as `leader[steps - 1]`, without making an array as long as the stream."""
+        starts, leaders = np.array(self._switches).T
+        return leaders[np.searchsorted(starts, steps) - 1]
 
     def table(self, level: float = 0.95) -> list[Standing]:
         """A row for each candidate: the leader, the rest by their gaps, and then those that are out.
@@ -151,25 +174,27 @@ class Selection(Component):
     def __str__(self) -> str:
         lines = [("candidate", "status", "steps", "loss", "95% interval", "gap to leader", "95% interval")]
         for row in self.table():
-            figures = _cells(*row[4:7]) + (("", "") if row.status == "leader" else _cells(*row[7:]))
+            gap = ("", "") if row.status == "leader" else _cells(row.gap, row.gap_lower, row.gap_upper)
             name = str(row.name) if str(row.name).isprintable() else repr(row.name)
-            lines.append((name, row.status, f"{row.steps:,}", *figures))
+            lines.append((name, row.status, f"{row.steps:,}", *_cells(row.loss, row.lower, row.upper), *gap))
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
     def __repr__(self) -> str:
         return f"<Selection of {len(self._all):,} candidates: after {self.steps:,} steps, {self.best_name} leads>"
 
-    def _name(self, k: int) -> Any:
+    def _name(self, k: int) -> Hashable:
         return list(self.learners)[k] if isinstance(self.learners, dict) else repr(self._all[k])
 
-    def _figures(self) -> dict[int, tuple[Any, ...]]:
+    def _figures(self) -> dict[int, _Figures]:
         gap, variance = (column.tolist() for column in self._standings.gaps())
-        loss, upper = self._served.estimate, self._served.interval(math.erf(math.sqrt(0.5)))[1]
-        doubt = (upper - loss) ** 2 if math.isfinite(upper) else math.inf
+        loss, upper = self._served.estimate, self._served.interval(_ONE_SIGMA)[1]
+        loss_variance = (upper - loss) ** 2 if math.isfinite(upper) else math.inf
         status = {self.best_index: "leader"}
         return {
-            k: (status.get(k, "running"), self.steps, loss + gap[k], doubt + variance[k], gap[k], variance[k])
+            k: _Figures(
+                status.get(k, "running"), self.steps, loss + gap[k], loss_variance + variance[k], gap[k], variance[k]
+            )
             for k in self._standings.alive
         }
 
@@ -183,7 +208,7 @@ class Selection(Component):
     @property
     def _next_look(self) -> int:
         # Spans double. The first look only ends the start-up, and a drop needs two more.
-        return self.min_steps * 2**self._looks // 4 if self.drop else 2**62
+        return self.min_steps * 2**self._looks // 4 if self.drop else _NEVER
 
     def _run(self, candidates: Candidates, length: int, recorder: Recorder) -> None:
         start = 0
@@ -206,20 +231,20 @@ class Selection(Component):
     ) -> None:
         """Compare on a chunk, taking each candidate that failed out at its own step."""
         done, errors = 0, [error for _, error in failures.values() if not isinstance(error, DivergenceError)]
-        for k, (taken, error) in sorted(failures.items(), key=lambda item: item[1][0]):
+        for k, (taken, error) in sorted(failures.items(), key=lambda item: item[1].steps):
             if taken == steps and len(failures.keys() & candidates.running.keys()) == len(candidates.running):
                 errors.append(error)  # the last ones stay, since the cause may be this one row
                 break
             self._compare(losses, done, taken, recorder)
             status, done = "diverged" if isinstance(error, DivergenceError) else "failed", taken
-            self._remove(candidates, k, (status, self.steps, math.nan, math.inf, math.nan, math.inf))
+            self._remove(candidates, k, _Figures(status, self.steps))
             _logger.warning("%s %s at step %d, and is out of the selection", self._name(k), status, self.steps + 1)
         self._compare(losses, done, steps, recorder)
         if self.steps == self._next_look:
             self._looks += 1
             spent = self._looks - 1  # the shares 1 / (n (n + 1)) add up to 1
             for k in self._standings.look(self.alpha / (spent * self._looks) if spent else 0.0):
-                self._remove(candidates, k, ("dropped", *self._figures()[k][1:]))
+                self._remove(candidates, k, _Figures("dropped", *self._figures()[k][1:]))
         if errors:
             raise errors[0]
 
@@ -230,26 +255,27 @@ class Selection(Component):
         self._switches += zip((first + changes).tolist(), leaders[changes].tolist(), strict=True)
         recorder.feed_quietly(current, previous, losses.weight[start:stop])
 
-    def _remove(self, candidates: Candidates, k: int, figures: tuple[Any, ...]) -> None:
+    def _remove(self, candidates: Candidates, k: int, figures: _Figures) -> None:
         candidates.remove(k)
         self._standings.remove(k)
         self._out[k] = figures
 
-    def _get_state(self) -> dict[str, Any]:
+    def _get_state(self) -> State:
         return {
             "standings": self._standings.get_state(),
             "served": self._served.__getstate__()["state"],
             "offsets": self._offsets,
             "looks": self._looks,
             "switches": np.array(self._switches, np.int64),
-            "out": self._out,
+            "out": {k: tuple(figures) for k, figures in self._out.items()},
         }
 
-    def _set_state(self, state: dict[str, Any]) -> None:
+    def _set_state(self, state: State) -> None:
         self._standings.set_state(state["standings"])
         self._served = rebuild(BlendedOeuvre, {}, state["served"])
         self.trace = self._served.update_many([], [])
-        self._offsets, self._out = list(state["offsets"]), dict(state["out"])
+        self._offsets = list(state["offsets"])
+        self._out = {k: _Figures(*figures) for k, figures in state["out"].items()}
         self._looks = whole_number("looks", state["looks"], least=0)
         self._switches = [(int(step), int(leader)) for step, leader in state["switches"]]
         everyone = sorted([*self._out, *self._standings.alive])
@@ -261,11 +287,11 @@ class Selection(Component):
 
 def select(
     learners: Learners,
-    X: Any,
-    y: Any = None,
+    X: UserData,
+    y: UserData = None,
     *,
-    metric: Any = None,
-    sample_weight: Any = None,
+    metric: LossLike | None = None,
+    sample_weight: UserData = None,
     drop: bool = False,
     alpha: float = 0.05,
     min_steps: int = 1000,
@@ -298,7 +324,7 @@ def select(
     return selection.update_many(X, y, sample_weight=sample_weight, every=every)
 
 
-def _checked(learners: list[Any]) -> list[Learner]:
+def _checked(learners: list[Learner]) -> list[Learner]:
     if not learners:
         raise ValueError("there are no candidates to select from")
     for one in learners:

@@ -39,6 +39,7 @@ def test_the_leader_equals_the_reference(weighted):
     selection = of.select(grid(), X, y, sample_weight=weight)
     np.testing.assert_array_equal(selection.leader, leaders(losses.T, weight))
     assert len(set(selection.leader)) > 3
+    np.testing.assert_array_equal(selection.leader_after(np.arange(1, len(y) + 1)), selection.leader)
     assert selection.best is selection.learners[selection.leader[-1]]
     np.testing.assert_array_equal(selection.trace.current[1:], losses[selection.leader[:-1], np.arange(1, len(y))])
 
