@@ -10,6 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast.io._blocks import Block, Piece
 from oeuvre_fast.io._columns import Field, Sample
 from oeuvre_fast.io._errors import ReadError, ResumeError, StoppedError, option, quote
@@ -207,12 +208,14 @@ class Stream(ABC, Generic[B]):
             raise ResumeError("cannot resume: the state is from another kind of reader, or from a later release")
         if append and self._options.shuffle:
             raise ResumeError(f"{option('append')} does not go with {option('shuffle')}")
-        for name, value in asdict(self._options).items():
-            was = state["options"].get(name, getattr(Options(), name))
-            if was != value and (name, value) != ("skip_bad_rows", True):
-                raise ResumeError(
-                    f"cannot resume: {option(name, ...)} was {was!r} in the saved run, and is {value!r} now"
-                )
+        now = asdict(self._options)
+        was = {name: state["options"].get(name, default) for name, default in asdict(Options()).items()}
+        was["skip_bad_rows"] = now["skip_bad_rows"] or was["skip_bad_rows"]  # it may be turned on, to get past a row
+        if found := first_difference(was, now):
+            name = str(found.path[0])
+            raise ResumeError(
+                f"cannot resume: {option(name, ...)} was {was[name]!r} in the saved run, and is {now[name]!r} now"
+            )
         return copy.deepcopy(dict(state))
 
     def _load(self, saved: dict[str, Any]) -> None:

@@ -4,17 +4,18 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
-from typing import Any
 
 import numpy as np
 
 from oeuvre_fast._core import component
+from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._jit.compose import is_built_in
+from oeuvre_fast.checkpoint._encoding import Json
 from oeuvre_fast.studies._plan import Plan
 
 
-def settings_of(plan: Plan) -> dict[str, Any]:
+def settings_of(plan: Plan) -> dict[str, Json]:
     cells = plan.cells
     return {
         "steps": plan.steps,
@@ -28,20 +29,18 @@ def settings_of(plan: Plan) -> dict[str, Any]:
     }
 
 
-def difference(stored: Any, new: Any, path: str = "") -> str | None:
+def difference(stored: object, new: object, name: str = "") -> str | None:
     """In words, the first way in which two sets of settings differ. Order counts, since it orders the results."""
-    if isinstance(stored, list) and isinstance(new, list) and len(stored) == len(new):
-        stored, new = dict(enumerate(stored)), dict(enumerate(new))
-    if isinstance(stored, dict) and isinstance(new, dict):
-        if list(stored) == list(new):
-            return next(filter(None, (difference(stored[k], new[k], f"{path}/{k}") for k in new)), None)
-        stored, new = (side.get("type", list(side)) for side in (stored, new))
-    elif stored == new:
+    if not (found := first_difference(stored, new, (name,))):
         return None
-    return f"{path.lstrip('/')} is {json.dumps(stored)[:200]} there, and {json.dumps(new)[:200]} here"
+    path, stored, new = found
+    if isinstance(stored, dict) and isinstance(new, dict):
+        stored, new = (side.get("type", list(side)) for side in (stored, new))
+    place = "/".join(map(str, path)).lstrip("/")
+    return f"{place} is {json.dumps(stored)[:200]} there, and {json.dumps(new)[:200]} here"
 
 
-def _plain(value: Any, within: tuple[int, ...] = ()) -> Any:
+def _plain(value: object, within: tuple[int, ...] = ()) -> Json:
     """Data and users' code are stood for by digests. `within` guards against code that refers to itself."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -72,15 +71,15 @@ def _plain(value: Any, within: tuple[int, ...] = ()) -> Any:
         fields["func"] = getattr(value, "func", None)  # these three are a functools.partial's
     else:
         return repr(value) if isinstance(value, bytes | range | complex | np.ufunc) else type(value).__name__
-    return {"type": _plain(type(value), within), **_plain(fields, within)}
+    return {"type": _plain(type(value), within)} | {str(key): _plain(item, within) for key, item in fields.items()}
 
 
-def _code_digest(thing: Any, within: tuple[int, ...]) -> str:
+def _code_digest(thing: type | FunctionType, within: tuple[int, ...]) -> str:
     """Of what a user's function or class does: its code, and the values and the code beside it that it refers to."""
     if isinstance(thing, type):
         members = {k: v for cls in thing.__mro__[::-1] if not is_built_in(cls) for k, v in vars(cls).items()}
         kept = (k for k, v in members.items() if not k.startswith("__") or (k in ("__init__", "__call__")))
-        parts: list[Any] = [(k, members[k]) for k in sorted(kept) if _is_near(members[k], thing)]
+        parts: list[object] = [(k, members[k]) for k in sorted(kept) if _is_near(members[k], thing)]
     else:
         codes = list(_codes(thing.__code__))
         names = [name for code in codes for name in code.co_names]
@@ -90,7 +89,7 @@ def _code_digest(thing: Any, within: tuple[int, ...]) -> str:
     return hashlib.sha256(json.dumps(_plain(parts, within)).encode()).hexdigest()[:16]
 
 
-def _is_near(value: Any, owner: Any) -> bool:
+def _is_near(value: object, owner: type | FunctionType) -> bool:
     """Whether it is data, or code from the owner's module: libraries are not followed."""
     return not callable(value) or getattr(value, "__module__", None) == owner.__module__
 
