@@ -3,7 +3,7 @@
 import csv
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -41,19 +41,17 @@ def run(
     """
     from oeuvre_fast import io
     from oeuvre_fast.cli._job import Job
-    from oeuvre_fast.cli._recipes import Recipe
-    from oeuvre_fast.cli._subjects import Learning, Race
+    from oeuvre_fast.cli._learners import LearnerChoice
+    from oeuvre_fast.cli._modes import LearnerMode, SelectionMode
 
-    recipe = Recipe(model)
-    options: dict[str, Any] = asdict(columns) | asdict(reading)
-    options |= {"task": columns.task or recipe.task, "target": target}
+    choice = LearnerChoice(model)
+    options = asdict(columns) | asdict(reading)
+    options |= {"task": columns.task or choice.task, "target": target}
     for name in "classes", "ignore", "categorical", "numeric":
         options[name] = _split(options[name])
     read = partial(io.read, files, **options)
-    kind = Race if len(recipe.specs) > 1 else Learning
-    return Job("run", files, output, decisions, saving).run(
-        read, partial(kind, recipe=recipe, shuffled=columns.shuffle)
-    )
+    mode = partial(SelectionMode if len(choice.specs) > 1 else LearnerMode, choice=choice, shuffled=columns.shuffle)
+    return Job[io.Batch]("run", files, output, decisions, saving).run(read, mode)
 
 
 @with_groups
@@ -81,10 +79,10 @@ def estimate(
     """
     from oeuvre_fast import io
     from oeuvre_fast.cli._job import Job
-    from oeuvre_fast.cli._subjects import Log
+    from oeuvre_fast.cli._modes import LogMode
 
     read = partial(io.read_losses, files, current=current, previous=previous, **asdict(reading))
-    return Job("estimate", files, output, decisions, saving).run(read, partial(Log, frozen=frozen))
+    return Job[io.LossBatch]("estimate", files, output, decisions, saving).run(read, partial(LogMode, frozen=frozen))
 
 
 def _split(values: list[str] | None) -> list[str]:

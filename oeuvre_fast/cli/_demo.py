@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
@@ -15,6 +15,12 @@ from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._flags import SWITCH
 from oeuvre_fast.cli._outputs import check_outputs
 from oeuvre_fast.cli._progress import progress
+from oeuvre_fast.estimators._base import Estimator
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from oeuvre_fast.cli._report import Result
 
 _FEATURES, _NOISE = 100, 0.5
 _ROWS, _EVERY = 5000, 100
@@ -49,7 +55,7 @@ def demo(
         terminal.say(f"Wrote the plot to {plot}", style="dim")
 
 
-def _estimators() -> dict[str, Any]:
+def _estimators() -> dict[str, Estimator]:
     return {
         "blended": of.BlendedOeuvre(),
         "oeuvre": of.Oeuvre(),
@@ -84,27 +90,27 @@ def _true_losses(X: np.ndarray, y: np.ndarray, best: np.ndarray) -> np.ndarray:
     return np.array(losses)
 
 
-def _summarise(tables: list[dict[str, np.ndarray]]) -> dict[str, Any]:
+def _summarise(tables: list[dict[str, np.ndarray]]) -> "Result":
     runs = {name: np.array([table[name] for table in tables]) for name in tables[0]}
     truth = runs["truth"]
-    result: dict[str, Any] = {"rows": _ROWS, "skipped": 0, "warnings": [], "truth": truth[0, -1], "streams": _STREAMS}
+    result: Result = {"rows": _ROWS, "skipped": 0, "warnings": [], "truth": truth[0, -1], "streams": _STREAMS}
     result |= {"metric": "squared", "level": _LEVEL, "estimates": {}, "accuracy": {}}
     for name in _estimators():
         last = result["estimates"][name] = {"value": runs[name][0, -1]}
-        accuracy = result["accuracy"][name] = {"rmse": np.sqrt(np.mean((runs[name] - truth) ** 2))}
+        accuracy = result["accuracy"][name] = {"rmse": float(np.sqrt(np.mean((runs[name] - truth) ** 2)))}
         if f"{name}_lower" in runs:
             lower, upper = runs[f"{name}_lower"], runs[f"{name}_upper"]
             last["lower"], last["upper"] = lower[0, -1], upper[0, -1]
-            accuracy["coverage"] = np.mean((lower <= truth) & (truth <= upper))
+            accuracy["coverage"] = float(np.mean((lower <= truth) & (truth <= upper)))
     return result
 
 
-def _screen(first: dict[str, np.ndarray], result: dict[str, Any]) -> list[Any]:
+def _screen(first: dict[str, np.ndarray], result: "Result") -> list["RenderableType"]:
     from rich.text import Text
 
     from oeuvre_fast.cli._report import table
 
-    labels = {name: wording.ESTIMATORS[name][0] for name in result["accuracy"]} | {"window": f"Last {_WINDOW}"}
+    labels = {name: wording.estimator(name)[0] for name in result["accuracy"]} | {"window": f"Last {_WINDOW}"}
     steps = table(">Row", ">True loss", *(f">{label}" for label in labels.values()))
     for i in np.searchsorted(first["step"], _SHOWN):
         cells = [

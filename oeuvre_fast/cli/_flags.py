@@ -6,19 +6,37 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+
+from oeuvre_fast._core import catalogue
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._ogd import OGD
+
+# The class that takes the settings after each name. "averaged" alone is short for "averaged-ogd".
+LEARNERS = catalogue.by_command_name(Learner) | {"averaged": OGD}
+DEFAULT_LEARNER = "ogd"
+ESTIMATORS = catalogue.by_command_name(Estimator)
+USUAL_ESTIMATORS = "blended", "oeuvre", "prequential"  # the first is the one to read
 
 SWITCH = " "  # the placeholder of a flag that takes no value, for which Typer would show its type
 
 
-def _panel(title: str) -> Callable[..., Any]:
-    def flag(text: str, metavar: str, *names: str) -> Any:
+def _panel(title: str) -> Callable[..., object]:
+    def flag(text: str, metavar: str, *names: str) -> object:
         return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=title)
 
     return flag
 
+
+def _any_of(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"
+
+
+_LEARNER_NAMES = _any_of([f"{name} (the default)" if name == DEFAULT_LEARNER else name for name in LEARNERS])
+_OTHER_ESTIMATORS = _any_of([name for name in ESTIMATORS if name not in USUAL_ESTIMATORS])
 
 _model, _output, _decide = _panel("Model"), _panel("Results"), _panel("Stopping and alerts")
 _column, _file, _resume = _panel("Columns and rows"), _panel("Files (worked out if not given)"), _panel("Checkpoints")
@@ -31,8 +49,7 @@ class ModelFlags:
     learner: Annotated[
         list[str] | None,
         _model(
-            "ogd (the default), omd, ftrl, rda, ftl, averaged, mlp or hedge, with any settings, as in "
-            "ogd:learning_rate=0.1,l2=1e-4. Give several to race them.",
+            f"{_LEARNER_NAMES}, with any settings, as in ogd:learning_rate=0.1,l2=1e-4. Give several to race them.",
             "NAME",
         ),
     ] = None
@@ -86,7 +103,7 @@ class OutputFlags:
     jsonl: Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")] = False
     level: Annotated[float, _output("The intervals' confidence level.", "P")] = 0.95
     estimator: Annotated[
-        list[str] | None, _output("Also report window, ema, fading or adwin, as in window:size=500.", "NAME")
+        list[str] | None, _output(f"Also report {_OTHER_ESTIMATORS}, as in window:size=500.", "NAME")
     ] = None
     quiet: Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")] = False
 
@@ -117,10 +134,14 @@ class CheckpointFlags:
     )
 
 
-def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return dataclasses.is_dataclass(parameter.annotation)
+
+
+def with_groups(command: Callable[..., int]) -> Callable[..., int]:
     """Show Typer each dataclass among a command's parameters as one flag for each of its fields."""
     parameters = inspect.signature(command).parameters
-    groups: dict[str, Any] = {k: p.annotation for k, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
+    groups: dict[str, type] = {k: p.annotation for k, p in parameters.items() if _is_group(p)}
     flat = [
         one.replace(kind=one.KEYWORD_ONLY)
         for name, parameter in parameters.items()
@@ -128,7 +149,7 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     ]
 
     @functools.wraps(command)
-    def gather(**values: Any) -> Any:
+    def gather(**values: object) -> int:
         for name, group in groups.items():
             values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
         return command(**values)

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from oeuvre_fast._core.files import replacing
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._errors import UsageError, require
 from oeuvre_fast.cli._terminal import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from oeuvre_fast.cli._report import Result
 
 _FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
 _FIRST_LOG_STEP = 50
@@ -30,7 +35,7 @@ def draw(
     path: Path,
     table: dict[str, np.ndarray],
     title: str,
-    result: dict[str, Any],
+    result: "Result",
     *,
     limit: float | None = None,
     log: bool = False,
@@ -69,20 +74,20 @@ def draw(
         figure.savefig(file, format=path.suffix[1:].lower())
 
 
-def _draw_estimates(ax: Any, table: dict[str, np.ndarray], names: list[str], level: float) -> None:
+def _draw_estimates(ax: "Axes", table: dict[str, np.ndarray], names: list[str], level: float) -> None:
     from oeuvre_fast.estimators._plotting import plot_trace
 
     for name in names:
         columns = {"step": "step", "estimate": name, "lower": f"{name}_lower", "upper": f"{name}_upper"}
         own = {key: table[column] for key, column in columns.items() if column in table}
-        plot_trace(own, ax, wording.ESTIMATORS[name][0], level)
+        plot_trace(own, ax, wording.estimator(name)[0], level)
         line, band = _STRONG if name == names[0] else _FAINT if name == "oeuvre" else _PLAIN
         ax.lines[-1].set(**line)
         if "lower" in own:
             ax.collections[-1].set(**band)
 
 
-def _frame(ax: Any, table: dict[str, np.ndarray], names: list[str], limit: float | None, start: int) -> None:
+def _frame(ax: "Axes", table: dict[str, np.ndarray], names: list[str], limit: float | None, start: int) -> None:
     """Fit the view to the lines from step `start` on, letting the first steps and the wildest swings run out of it."""
     later = {name: column[table["step"] >= start] for name, column in table.items()}
     ends = [] if limit is None else [limit]

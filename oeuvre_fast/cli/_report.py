@@ -2,23 +2,52 @@
 
 import json
 import math
-from typing import Any
+from typing import Any, TypedDict
 
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._terminal import printable
 from oeuvre_fast.cli._wording import count, figure, span
+from oeuvre_fast.monitoring._alerts import Alert
 
-Result = dict[str, Any]
+
+class Result(TypedDict, total=False):
+    """What `--json` prints."""
+
+    status: str
+    rows: int
+    skipped: int
+    steps: int
+    metric: str
+    level: float
+    recommended: str
+    estimates: dict[str, dict[str, float]]
+    warnings: list[str]
+    alerts: list[dict[str, float]]
+    stop: dict[str, str | None]
+    # Only from `oeuvre run`.
+    target: str
+    task: str
+    classes: list[str | None]
+    learner: str
+    loss: str
+    constant: float | None
+    columns: list[dict[str, str]]
+    candidates: list[dict[str, Any]]  # the fields of each `Standing`
+    # Only from `oeuvre demo`.
+    truth: float
+    streams: int
+    accuracy: dict[str, dict[str, float]]
 
 
 def as_json(result: Result) -> str:
     return json.dumps(_finite(result), allow_nan=False)
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -26,7 +55,7 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def alert_entry(alert: Any) -> Result:
+def alert_entry(alert: Alert) -> dict[str, float]:
     lower, upper = alert.interval
     return {"step": alert.step, "value": alert.estimate, "lower": lower, "upper": upper, "threshold": alert.threshold}
 
@@ -55,10 +84,10 @@ def brief(result: Result) -> str:
     return f"{count(result['rows'], 'row')}: {wording.metric(result['metric'])} {figure(main['value'])}{interval}"
 
 
-def in_full(result: Result) -> list[Any]:
+def in_full(result: Result) -> list[RenderableType]:
     if not result["steps"]:
         return [Text(f"There is no estimate: {count(result['rows'], 'row')} made no whole step.")]
-    parts: list[Any] = [_headline(result), "", _estimates(result)]
+    parts: list[RenderableType] = [_headline(result), "", _estimates(result)]
     if "candidates" in result:
         parts += ["", Text("That is the loss of whichever candidate led at each step. They now stand:"), ""]
         parts.append(_standings(result))
@@ -81,7 +110,7 @@ def _estimates(result: Result) -> Table:
     has_intervals = any(map(span, result["estimates"].values()))
     shown = table("Estimator", ">Loss", _interval_heading(result) if has_intervals else "", "")
     for name, estimate in result["estimates"].items():
-        label, remark = wording.ESTIMATORS[name]
+        label, remark = wording.estimator(name)
         chosen = name == result["recommended"]
         note = Text(f"read this: {remark}", "green") if chosen else Text(remark, "dim")
         shown.add_row(label, figure(estimate["value"]), span(estimate), note, style="bold" if chosen else "")
@@ -107,12 +136,12 @@ def _interval_heading(result: Result) -> str:
 
 def _notes(result: Result) -> list[str]:
     notes, value = [], result["estimates"][result["recommended"]]["value"]
-    if result.get("constant") is not None:
-        notes.append(f"The best constant prediction scores {figure(result['constant'])} over all these rows.")
+    if (constant := result.get("constant")) is not None:
+        notes.append(f"The best constant prediction scores {figure(constant)} over all these rows.")
     if result["metric"] == "squared" and value > 0:
         notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
-    if stop := result.get("stop"):
-        notes.append(f"{stop['message'][0].upper()}{stop['message'][1:]}.")
+    if message := result.get("stop", {}).get("message"):
+        notes.append(f"{message[0].upper()}{message[1:]}.")
     if "alerts" in result:
         alerts = result["alerts"]
         steps = wording.listing([str(alert["step"]) for alert in alerts], 5)

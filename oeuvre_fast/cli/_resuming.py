@@ -1,9 +1,11 @@
 """The checkpoint of a command: when to write it, and whether a run may resume from it."""
 
 import time
-from typing import Any
+from collections.abc import Mapping
 
 import oeuvre_fast as of
+from oeuvre_fast._core.comparing import first_difference
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.files import remove_partials
 from oeuvre_fast.cli._errors import CommandError, UsageError
 from oeuvre_fast.cli._flags import CheckpointFlags
@@ -21,7 +23,7 @@ class RunCheckpoint:
         self.path, self._command, self._seconds = flags.checkpoint, command, flags.checkpoint_seconds
         self._put_off(0.0)
 
-    def load(self) -> dict[str, Any] | None:
+    def load(self) -> State | None:
         if self.path is None:
             return None
         remove_partials(self.path)
@@ -37,12 +39,14 @@ class RunCheckpoint:
             raise self.refusal("it was written by a later release")
         return saved
 
-    def compare(self, was: dict[str, Any], now: dict[str, Any]) -> None:
+    def compare(self, was: Mapping[str, object], now: Mapping[str, object]) -> None:
         """Settings are by the name that a refusal gives them. A part's repr shows its settings and not its state."""
-        for name in now | was:
-            if repr(was.get(name)) != repr(now.get(name)):
-                before, after = ("not given" if side.get(name) is None else repr(side[name]) for side in (was, now))
-                raise self.refusal(f"{name} was {before} in the saved run, and is {after} now")
+        before, after = (
+            {name: "not given" if side.get(name) is None else repr(side[name]) for name in [*now, *was]}
+            for side in (was, now)
+        )
+        if found := first_difference(before, after):
+            raise self.refusal(f"{found.path[0]} was {found.saved} in the saved run, and is {found.new} now")
 
     def refusal(self, reason: str) -> CommandError:
         return CommandError(f"cannot resume from {self.path}: {reason}. To start afresh, give another --checkpoint")
@@ -51,7 +55,7 @@ class RunCheckpoint:
     def due(self) -> bool:
         return self.path is not None and time.monotonic() >= self._next
 
-    def save(self, state: dict[str, Any]) -> None:
+    def save(self, state: State) -> None:
         assert self.path is not None
         start = time.monotonic()
         try:

@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 _SHOW_CURSOR = b"\n\x1b[?25h"
 
@@ -16,7 +15,7 @@ def held_signals() -> Iterator[list[int]]:
     """Give a list, to which the first signal is added for the caller to act on. A second ends the process."""
     caught: list[int] = []
 
-    def handle(number: int, _: Any) -> None:
+    def handle(number: int, _: object) -> None:
         caught.append(number)
         # Supervisors often send SIGTERM to the process and again to its group, so only Ctrl-C counts as a second.
         if len(caught) > 1 and number == signal.SIGINT:

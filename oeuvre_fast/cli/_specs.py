@@ -6,30 +6,32 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 from oeuvre_fast.cli._errors import UsageError
+
+T = TypeVar("T")
 
 _COMMA = re.compile(r",(?![^\[]*\])")  # outside square brackets
 _WORDS = {"true": True, "false": False, "none": None}
 
 
 @dataclass
-class Spec:
+class Spec(Generic[T]):
     flag: str
     text: str
     name: str
-    cls: Any
-    settings: dict[str, Any]
+    cls: type[T]
+    settings: dict[str, object]
 
-    def build(self, **more: Any) -> Any:
+    def build(self, **more: object) -> T:
         try:
             return self.cls(**self.settings, **more)
         except (TypeError, ValueError) as error:
             raise UsageError(f"{self.flag} {self.text}: {error}") from None
 
 
-def parse(flag: str, text: str, classes: Mapping[str, Any], reserved: Collection[str] = ()) -> Spec:
+def parse(flag: str, text: str, classes: Mapping[str, type[T]], reserved: Collection[str] = ()) -> Spec[T]:
     """`reserved` settings have flags of their own."""
     name, _, rest = text.partition(":")
     name = choose(flag, name, classes)
@@ -55,7 +57,7 @@ def choose(what: str, typed: str, choices: Collection[str]) -> str:
     raise UsageError(f"{what} must be one of {', '.join(choices)}; got {typed!r}.{near}")
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     for convert in int, float, json.loads:
         try:
             return convert(text)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +16,9 @@ from oeuvre_fast.cli._errors import CommandError, UsageError, require
 from oeuvre_fast.cli._flags import with_groups
 from oeuvre_fast.cli._progress import progress
 from oeuvre_fast.cli._specs import choose
+
+if TYPE_CHECKING:
+    from oeuvre_fast.studies import Study
 
 
 @dataclass
@@ -89,7 +92,7 @@ def experiments(
                 rows = studies.Table.read(table, target=-1, task=task, standardise=True)
         plans = studies.experiments(table=rows, seeds=seeds)
         typed = {name.replace("-", "_"): name for name in plans}
-        reports: dict[str, Any] = {}
+        reports: dict[str, object] = {}
         for name in dict.fromkeys(typed[choose("--only", one, typed)] for one in only or plans):
             if not flags.json:
                 terminal.write("\n" * bool(reports) + f"== {name} ==\n")
@@ -118,7 +121,7 @@ def _ready(flags: RunFlags) -> Iterator[None]:
         yield
 
 
-def _run(plan: Any, folder: Path, flags: RunFlags) -> dict[str, Any]:
+def _run(plan: "Study", folder: Path, flags: RunFlags) -> dict[str, object]:
     """Run a study into a folder, print its summary unless JSON is wanted, and return what the JSON holds."""
     counts: list[int] = []
     try:
@@ -148,5 +151,5 @@ def _run(plan: Any, folder: Path, flags: RunFlags) -> dict[str, Any]:
     return {"folder": str(folder), **tables, "diverged": results.diverged.num_rows}
 
 
-def _finite(row: dict[str, Any]) -> dict[str, Any]:
+def _finite(row: dict[str, object]) -> dict[str, object]:
     return {key: None if isinstance(cell, float) and not math.isfinite(cell) else cell for key, cell in row.items()}

@@ -5,7 +5,10 @@ import errno
 import functools
 import os
 import sys
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
 
 _LABEL_STYLES = {"error": "bold red", "warning": "bold yellow", "alert": "bold red"}
 
@@ -16,11 +19,11 @@ def printable(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=2)
-def console(stream: Any) -> Any:
+def console(stream: IO[str]) -> "Console":
     """The Rich console of a stream."""
     from rich.console import Console
 
-    with contextlib.suppress(AttributeError):
+    if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
     return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 120)
 
@@ -37,7 +40,7 @@ def say(message: str, *, label: str = "", style: str = "") -> None:
             _send(f"{text.plain}\n", sys.stderr)  # one line however long, for the sake of grep
 
 
-def tell(*renderables: Any) -> None:
+def tell(*renderables: "RenderableType") -> None:
     """Like `say`, for Rich's tables and text."""
     with contextlib.suppress(OSError):
         if sys.stderr.isatty():
@@ -52,7 +55,7 @@ def write(line: str) -> bool:
     return _send(f"{line}\n", sys.stdout)
 
 
-def show(*renderables: Any, stream: IO[str] | None = None) -> bool:
+def show(*renderables: "RenderableType", stream: IO[str] | None = None) -> bool:
     """Like `write`, for Rich's tables and text."""
     stream = stream or sys.stdout
     with console(stream).capture() as captured:

@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-ESTIMATORS = {
+if TYPE_CHECKING:
+    from oeuvre_fast.io import Column
+
+_ESTIMATORS = {
     "blended": ("Blended", "least error, follows drift"),
     "oeuvre": ("OEUVRE", "unbiased if shuffled, but noisier"),
     "prequential": ("Prequential", "mean of all losses so far; lags"),
@@ -33,6 +36,11 @@ _KEYWORD = re.compile(rf"(--[a-z-]+(?: \S+| '.*?')??) \([a-z_]+=(?:{_REPR}|\[.*?
 def for_shell(message: str) -> str:
     """A reader's message, with flags and no keyword arguments."""
     return _KEYWORD.sub(r"\1", message)
+
+
+def estimator(name: str) -> tuple[str, str]:
+    """Its label, and a remark on it."""
+    return _ESTIMATORS.get(name, (name, ""))
 
 
 def metric(name: str) -> str:
@@ -71,7 +79,7 @@ def _group(names: list[str], description: str) -> str:
     return f"{listed} - {for_shell(description)}"
 
 
-def columns(found: Sequence[Any]) -> list[tuple[str, str]]:
+def columns(found: Sequence["Column"]) -> list[tuple[str, str]]:
     """What the reader made of each column, with those that it treated alike in one line."""
     lines = []
     for heading in "Target", "Weight", "Features", "Ignored":

@@ -13,6 +13,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import main
+from oeuvre_fast.model import _runs as runs
 
 RUN = "run data.csv --target y --json --trace trace.csv --every 7 --checkpoint a.ckpt"
 
@@ -96,9 +97,8 @@ def test_a_shuffled_run_resumes_after_a_signal(oeuvre, save_table, monkeypatch):
     save_table("data.csv", {"a": X[:, 0], "y": X.sum(axis=1) / 2})
     unbroken = outputs(oeuvre(f"{RUN} --shuffle").json)
     start_afresh()
-    evaluate = of.evaluate
     with monkeypatch.context() as patch:
-        patch.setattr(of, "evaluate", lambda *a, **k: signal.raise_signal(signal.SIGINT) or evaluate(*a, **k))
+        patch.setattr(runs, "evaluate", lambda *a, **k: signal.raise_signal(signal.SIGINT) or of.evaluate(*a, **k))
         broken = oeuvre(f"{RUN} --shuffle")
     assert broken.code == 130 and 0 < broken.json["rows"] < 70_000
     assert outputs(oeuvre(f"{RUN} --shuffle").json) == unbroken

@@ -1,24 +1,14 @@
 """From `--learner`, `--loss` and `--metric`, and the task that the reader found, to learners."""
 
 import re
-from typing import Any
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import _specs as specs
 from oeuvre_fast.cli._errors import UsageError
-from oeuvre_fast.cli._flags import ModelFlags
+from oeuvre_fast.cli._flags import DEFAULT_LEARNER, LEARNERS, ModelFlags
+from oeuvre_fast.io import Reader
 from oeuvre_fast.learners._base import Learner
 
-LEARNERS = {
-    "ogd": of.OGD,
-    "omd": of.OMD,
-    "ftrl": of.FTRL,
-    "rda": of.RDA,
-    "ftl": of.FTL,
-    "averaged": of.OGD,
-    "mlp": of.MLP,
-    "hedge": of.Hedge,
-}
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
 
 # Each task's losses, the default first.
@@ -31,11 +21,11 @@ TASKS = {loss: task for task, losses in _LOSSES.items() for loss in losses}
 _OWN_FLAGS = "loss", "metric", "classes"
 
 
-class Recipe:
-    """Checks what it can of the flags before any data is read."""
+class LearnerChoice:
+    """The learners that were asked for. It checks what it can of the flags before any data is read."""
 
     def __init__(self, flags: ModelFlags) -> None:
-        self.flags, typed = flags, flags.learner or ["ogd"]
+        self.flags, typed = flags, flags.learner or [DEFAULT_LEARNER]
         self.specs = {text: specs.parse("--learner", _AVERAGED.sub("", text), LEARNERS, _OWN_FLAGS) for text in typed}
         self.loss = flags.loss and specs.choose("--loss", flags.loss, TASKS)
         self.metric = flags.metric and specs.choose("--metric", flags.metric, [*TASKS, "error_rate"])
@@ -50,7 +40,7 @@ class Recipe:
         task = TASKS.get(self.loss or "")
         return None if task == "binary" else task
 
-    def loss_for(self, reader: Any) -> tuple[str, str]:
+    def loss_for(self, reader: Reader) -> tuple[str, str]:
         """The loss, and why."""
         losses = _LOSSES[reader.task]
         if self.loss and self.loss not in losses:
@@ -64,12 +54,12 @@ class Recipe:
             return "squared", "on the labels as 0 and 1, since ftl takes no other"
         return losses[0], "chosen from the target"
 
-    def learners(self, reader: Any, loss: str) -> dict[str, Learner]:
+    def learners(self, reader: Reader, loss: str) -> dict[str, Learner]:
         """By the text that was typed."""
-        task: dict[str, Any] = {"loss": loss, "metric": self.metric}
+        task: dict[str, object] = {"loss": loss, "metric": self.metric}
         if loss == "softmax":
             task["classes"] = len(reader.classes)
-        learners = {}
+        learners: dict[str, Learner] = {}
         for text, spec in self.specs.items():
             if spec.name == "ftl" and loss != "squared":
                 raise UsageError(f"--learner ftl is least squares, and cannot take the loss {loss}")
@@ -83,5 +73,5 @@ class Recipe:
         scaled = any(map(self._standardises, self.specs.values()))
         return " against ".join(self.specs) + (", on features standardised as they come" if scaled else "")
 
-    def _standardises(self, spec: specs.Spec) -> bool:
+    def _standardises(self, spec: specs.Spec[Learner]) -> bool:
         return not self.flags.raw and spec.name != "hedge"  # whose features are predictions, in the target's units

@@ -1,7 +1,4 @@
-"""What a run keeps of its steps: the trace file, and a thinned history for the plot.
-
-Both take tables: dicts of equally long arrays, the first of which is "step".
-"""
+"""The file that `--trace` writes."""
 
 import contextlib
 import io
@@ -9,31 +6,13 @@ import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
 from oeuvre_fast.cli._errors import CommandError
-
-Table = dict[str, np.ndarray]
-
-_HISTORY_BITS = 8  # 128 steps are kept from each doubling
-
-
-def multiples(table: Table, every: Any) -> Table:
-    kept = table["step"] % every == 0
-    return {name: column[kept] for name, column in table.items()}
-
-
-def joined(first: Table, second: Table) -> Table:
-    return {name: np.concatenate([first[name], column]) for name, column in second.items()} if first else second
-
-
-def stride(step: Any) -> Any:
-    """The history keeps the steps that are multiples of their stride, so it grows only with log(steps)."""
-    return np.int64(1) << np.maximum(np.frexp(step)[1] - _HISTORY_BITS, 0)
+from oeuvre_fast.model._history import Table
 
 
 class TraceFile:
@@ -90,7 +69,7 @@ class TraceFile:
 _NO_HEADER = csv.WriteOptions(include_header=False)
 
 
-def _arrow(column: np.ndarray) -> Any:
+def _arrow(column: np.ndarray) -> pa.Array:
     """`pa.array` would import pandas, which takes longer than most runs."""
     buffer = pa.py_buffer(np.ascontiguousarray(column))
     return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, buffer])

@@ -1,0 +1,72 @@
+"""From `--estimator`, `--level` and the stopping and alert flags, to a `LossTracker`."""
+
+import contextlib
+import math
+from collections.abc import Iterable
+
+import oeuvre_fast as of
+from oeuvre_fast.cli import _specs as specs
+from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._flags import ESTIMATORS, USUAL_ESTIMATORS, DecisionFlags
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.model._tracker import LossTracker
+
+_WITHOUT_PREVIOUS = "window", "ema", "fading", "adwin", "prequential"  # the first is the one to read
+
+
+def make_tracker(asked: list[str], flags: DecisionFlags, level: float) -> LossTracker:
+    """It has only the estimators that were asked for, until `add_usual`."""
+    if not 0 < level < 1:
+        raise UsageError(f"--level must be between 0 and 1, such as 0.95; got {level:g}")
+    estimators: dict[str, Estimator] = {}
+    for spec in (specs.parse("--estimator", text, ESTIMATORS) for text in asked):
+        if spec.name in estimators:
+            raise UsageError(f"--estimator takes each kind once, and {spec.name} is given twice")
+        estimators[spec.name] = spec.build()
+    try:
+        return LossTracker(estimators, _monitor(flags), _stopping_rule(flags), level)
+    except ValueError as error:
+        raise UsageError(f"the stopping or alert flags cannot be used: {error}") from None
+
+
+def warm_up(tracker: LossTracker) -> None:
+    """Load the usual kernels now, so that the first rows from a pipe need not wait for them."""
+    tracker.load_kernels(_with_defaults(USUAL_ESTIMATORS).values())
+
+
+def add_usual(tracker: LossTracker, has_previous: bool) -> None:
+    """Put the usual estimators first, once it is known which the losses allow."""
+    tracker.estimators = _with_defaults(USUAL_ESTIMATORS if has_previous else _WITHOUT_PREVIOUS) | tracker.estimators
+    if not has_previous and (names := tracker.needing_previous()):
+        raise UsageError(f"--estimator {names[0]} needs a column with the previous model's loss")
+
+
+def _with_defaults(names: Iterable[str]) -> dict[str, Estimator]:
+    return {name: ESTIMATORS[name]() for name in names}
+
+
+def _monitor(flags: DecisionFlags) -> of.Monitor | None:
+    if flags.limit is not None and flags.rise is not None:
+        raise UsageError("give --limit or --rise, not both")
+    if flags.limit is None and flags.rise is None:
+        if flags.warmup or flags.exit_on_alert:
+            raise UsageError("--warmup and --exit-on-alert are for alerts: give --limit or --rise too")
+        return None
+    rise = 0.0 if flags.rise is None else _amount("--rise", flags.rise)[0]
+    return of.Monitor(limit=flags.limit, min_rise=rise, warmup=flags.warmup, alpha=flags.alpha)
+
+
+def _stopping_rule(flags: DecisionFlags) -> of.EarlyStopping | None:
+    if flags.stop_below is None and flags.stop_plateau is None:
+        return None
+    gain, relative = (None, False) if flags.stop_plateau is None else _amount("--stop-plateau", flags.stop_plateau)
+    return of.EarlyStopping(target=flags.stop_below, tolerance=gain, relative=relative, alpha=flags.alpha)
+
+
+def _amount(flag: str, text: str) -> tuple[float, bool]:
+    """The number, and whether it was given as a percentage."""
+    percent = text.endswith("%")
+    with contextlib.suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%"))) < math.inf:
+            return value / 100 if percent else value, percent
+    raise UsageError(f"{flag} takes a positive number or a percentage, such as 0.02 or 2%; got {text!r}")

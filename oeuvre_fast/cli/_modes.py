@@ -1,0 +1,145 @@
+"""What differs between `estimate`, `run`, and `run` with several learners: the run that is made, and what is said."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._learners import TASKS, LearnerChoice
+from oeuvre_fast.cli._report import Result
+from oeuvre_fast.io import Batch, LossBatch, LossReader, Reader
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.model._history import Table
+from oeuvre_fast.model._runs import LearnerRun, LogRun, Run, SelectionRun, rows_per_step
+from oeuvre_fast.model._tracker import LossTracker
+from oeuvre_fast.selection._selection import Selection
+
+B = TypeVar("B", Batch, LossBatch)
+
+_NO_PREVIOUS = (
+    "there is no column 'previous', so OEUVRE and the blend are left out: they need each sample's loss under the model "
+    "one update earlier too. Log that, name its column with --previous, or give --frozen if the model no longer learns"
+)
+
+
+class Mode(ABC, Generic[B]):
+    run: Run[B]
+    metric = "loss"
+    has_previous = True
+    shuffled = False
+
+    @abstractmethod
+    def settings(self) -> dict[str, object]:
+        """What a resumed run must share with the saved one, by the name that a refusal gives it."""
+
+    @abstractmethod
+    def plan(self) -> list[tuple[str, str]]:
+        """What is about to be done, as headings and text."""
+
+    def trace_columns(self, steps: np.ndarray) -> Table:
+        """More columns for the trace, at these steps."""
+        return {}
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def result_so_far(self) -> Result:
+        """This mode's part of every result."""
+        return {}
+
+    def summary(self) -> Result:
+        """Its part of the last result alone."""
+        return {}
+
+
+class LogMode(Mode[LossBatch]):
+    """`oeuvre estimate`."""
+
+    def __init__(self, reader: LossReader, tracker: LossTracker, *, frozen: bool) -> None:
+        self._reader, self._frozen = reader, frozen
+        self.run = LogRun(tracker, frozen=frozen)
+        self.has_previous = frozen or reader.previous is not None
+
+    def settings(self) -> dict[str, object]:
+        return {"--frozen": self._frozen}
+
+    def plan(self) -> list[tuple[str, str]]:
+        previous = "the same, as the model is frozen" if self._frozen else self._reader.previous or "none"
+        return [("Current", self._reader.current), ("Previous", previous)]
+
+    def warnings(self) -> list[str]:
+        return [] if self.has_previous else [_NO_PREVIOUS]
+
+
+class LearnerMode(Mode[Batch]):
+    """`oeuvre run`."""
+
+    run: LearnerRun | SelectionRun
+
+    def __init__(self, reader: Reader, tracker: LossTracker, *, choice: LearnerChoice, shuffled: bool) -> None:
+        self._reader, self._choice = reader, choice
+        self._loss, self._why = choice.loss_for(reader)
+        self.metric, self.shuffled = choice.metric or self._loss, shuffled
+        classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
+        self._make_run(tracker, choice.learners(reader, self._loss), classes)
+
+    def _make_run(self, tracker: LossTracker, learners: dict[str, Learner], classes: int) -> None:
+        (learner,) = learners.values()
+        self.run = LearnerRun(tracker, learner, classes)
+
+    def settings(self) -> dict[str, object]:
+        return {"the learner": self.run.model}
+
+    def plan(self) -> list[tuple[str, str]]:
+        scored = f"; scored by {self.metric}" if self.metric != self._loss else ""
+        model = ("Learner", self._choice.describe()), ("Loss", f"{self._loss}, {self._why}{scored}")
+        return [*wording.columns(self._reader.columns), *model]
+
+    def summary(self) -> Result:
+        reader = self._reader
+        columns = [
+            {"name": c.name, "kind": c.kind, "description": wording.for_shell(c.description)} for c in reader.columns
+        ]
+        return {
+            "target": reader.target,
+            "task": reader.task,
+            "classes": reader.classes,
+            "learner": self._learner_name(),
+            "loss": self._loss,
+            "constant": self.run.constant.loss(self.metric),
+            "columns": columns,
+        }
+
+    def _learner_name(self) -> str:
+        return next(iter(self._choice.specs))
+
+
+class SelectionMode(LearnerMode):
+    """`oeuvre run` with several `--learner`."""
+
+    run: SelectionRun
+
+    def _make_run(self, tracker: LossTracker, learners: dict[str, Learner], classes: int) -> None:
+        weighted = any(column.kind == "weight" for column in self._reader.columns)
+        if weighted and rows_per_step(next(iter(learners.values()))) > 1:
+            raise UsageError("--weight does not go with several candidates that learn in mini-batches")
+        self.run = SelectionRun(tracker, Selection(learners, drop=self._choice.flags.drop), classes)
+
+    def settings(self) -> dict[str, object]:
+        return {"the learner": self.run.model.learners, "--drop": self.run.model.drop}
+
+    def trace_columns(self, steps: np.ndarray) -> Table:
+        return {"leader": self.run.model.leader_after(steps)}
+
+    def warnings(self) -> list[str]:
+        lost = sorted((row for row in self.run.model.table() if row.status == "diverged"), key=lambda row: row.steps)
+        return [f"{row.name} diverged at step {row.steps + 1:,}, and is out of the race" for row in lost]
+
+    def result_so_far(self) -> Result:
+        standings = self.run.model.table(self.run.tracker.level)
+        return {"learner": self._learner_name(), "candidates": [row._asdict() for row in standings]}
+
+    def _learner_name(self) -> str:
+        return str(self.run.model.best_name)

@@ -1,0 +1,38 @@
+"""`History`: a thinned record of a run's steps, small enough to keep however long the stream is."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+Table: TypeAlias = dict[str, np.ndarray]  # equally long columns, the first of which is "step"
+
+_STEP_BITS = 8  # 128 steps are kept from each doubling
+
+
+@dataclass
+class History:
+    kept: Table = field(default_factory=dict)
+    last: Table = field(default_factory=dict)  # the latest step
+
+    def add(self, steps: Table) -> None:
+        if len(steps["step"]):
+            self.kept = _joined(self.kept, multiples(steps, stride(steps["step"])))
+            self.last = {name: column[-1:].copy() for name, column in steps.items()}
+
+    def table(self) -> Table:
+        return _joined(self.kept, self.last)
+
+
+def stride(step: int | np.ndarray) -> np.ndarray:
+    """The history keeps the steps that are multiples of their stride, so it grows only with log(steps)."""
+    return np.int64(1) << np.maximum(np.frexp(step)[1] - _STEP_BITS, 0)
+
+
+def multiples(table: Table, every: int | np.ndarray) -> Table:
+    kept = table["step"] % every == 0
+    return {name: column[kept] for name, column in table.items()}
+
+
+def _joined(first: Table, second: Table) -> Table:
+    return {name: np.concatenate([first[name], column]) for name, column in second.items()} if first else second

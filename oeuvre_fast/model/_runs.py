@@ -1,0 +1,149 @@
+"""Runs: a reader's batches go in, and their losses reach a tracker. The losses are a log's, or come from training."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import numpy as np
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.errors import DataError, DivergenceError
+from oeuvre_fast.evaluation import evaluate
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.model._constant import BestConstant
+from oeuvre_fast.model._history import History, Table, stride
+from oeuvre_fast.model._tracker import LossTracker, Traces
+from oeuvre_fast.selection._selection import Selection
+
+if TYPE_CHECKING:  # the readers load Arrow
+    from oeuvre_fast.io import Batch, LossBatch
+
+B = TypeVar("B", "Batch", "LossBatch")
+M = TypeVar("M", Learner, Selection)
+
+
+class Run(ABC, Generic[B]):
+    """One pass over a stream, which can be saved after any batch.
+
+    Attributes:
+        rows: How many rows have been used. A stop or an error can leave some of a batch unused.
+    """
+
+    def __init__(self, tracker: LossTracker, rows_per_step: int = 1) -> None:
+        self.tracker, self.history, self.rows = tracker, History(), 0
+        self._rows_per_step = rows_per_step
+
+    @abstractmethod
+    def _feed(self, batch: B, every: int) -> Traces:
+        """Give the batch's losses to the tracker. Raises the errors of `evaluate`, with the traces so far."""
+
+    def take(self, batch: B, every: int | None = None) -> tuple[Table, DataError | DivergenceError | None]:
+        """Use a batch. Return the steps that were recorded, and the error at the row where it ended early, if any.
+
+        Those steps are the ones that the history needs, the last, and every `every`-th.
+        """
+        tracker, failure = self.tracker, None
+        try:
+            traces = self._feed(batch, math.gcd(int(stride(tracker.steps + 1)), every or 0))
+        except (DataError, DivergenceError) as error:
+            traces, failure = error.trace, error
+        if tracker.halted:
+            self.rows = tracker.steps * self._rows_per_step
+        else:
+            self.rows += failure.row if failure else len(batch)
+        self.history.add(steps := tracker.table(traces))
+        return steps, failure
+
+    def get_state(self) -> State:
+        """What `save` can write. It holds this run's own objects, not copies."""
+        history = self.history
+        return {"estimators": self.tracker.members, "rows": self.rows, "history": history.kept, "last": history.last}
+
+    def set_state(self, state: State) -> None:
+        self.tracker.restore(state["estimators"])
+        self.rows, self.history = state["rows"], History(state["history"], state["last"])
+
+
+class LogRun(Run["LossBatch"]):
+    """Losses that another program has written. A `frozen` model's previous loss is its current one."""
+
+    def __init__(self, tracker: LossTracker, *, frozen: bool) -> None:
+        super().__init__(tracker)
+        self.frozen = frozen
+
+    def _feed(self, batch: "LossBatch", every: int) -> Traces:
+        previous = batch.current if self.frozen or batch.previous is None else batch.previous
+        return self.tracker.feed(batch.current, previous, None, every)
+
+
+class TrainingRun(Run["Batch"], Generic[M]):
+    """A model that is trained on a table. `classes` is their number, or 0 for regression."""
+
+    def __init__(self, tracker: LossTracker, model: M, rows_per_step: int, classes: int) -> None:
+        super().__init__(tracker, rows_per_step)
+        self.model: M = model
+        self.constant = BestConstant.start(classes)
+
+    @abstractmethod
+    def _train(self, batch: "Batch", every: int) -> Traces: ...
+
+    def _feed(self, batch: "Batch", every: int) -> Traces:
+        before = self.tracker.steps
+        traces = self._train(batch, every)
+        used = (self.tracker.steps - before) * self._rows_per_step if self.tracker.halted else len(batch)
+        self.constant.add(batch.y[:used], _first(batch.weight, used))
+        return traces
+
+    def get_state(self) -> State:
+        return {"learner": self.model, "targets": self.constant.sums, **super().get_state()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.model, self.constant = state["learner"], BestConstant(state["targets"])
+
+
+class LearnerRun(TrainingRun[Learner]):
+    """One learner."""
+
+    def __init__(self, tracker: LossTracker, learner: Learner, classes: int) -> None:
+        super().__init__(tracker, learner, rows_per_step(learner), classes)
+
+    def _train(self, batch: "Batch", every: int) -> Traces:
+        members, stop = self.tracker.members, self.tracker.stop
+        return evaluate(
+            self.model, batch.X, batch.y, estimator=members, every=every, sample_weight=batch.weight, stop=stop
+        )
+
+
+class SelectionRun(TrainingRun[Selection]):
+    """Several candidates. The tracker follows the model that would be served: whichever led before each step."""
+
+    def __init__(self, tracker: LossTracker, selection: Selection, classes: int) -> None:
+        super().__init__(tracker, selection, rows_per_step(selection.best), classes)
+
+    def _train(self, batch: "Batch", every: int) -> Traces:
+        tracker, failure = self.tracker, None
+        earlier = copy.deepcopy(self.model) if tracker.stop else None
+        try:
+            self.model.update_many(batch.X, batch.y, sample_weight=batch.weight)
+        except (DataError, DivergenceError) as error:
+            failure = error
+        served = self.model.trace
+        traces = tracker.feed(served.current, served.previous, _first(batch.weight, len(served)), every)
+        if earlier and tracker.halted:
+            # The candidates ran to the end of the batch, so take them again only as far as the stop.
+            used = tracker.steps * self._rows_per_step - self.rows
+            self.model = earlier.update_many(batch.X[:used], batch.y[:used], sample_weight=_first(batch.weight, used))
+        elif failure:
+            failure.trace = traces
+            raise failure
+        return traces
+
+
+def rows_per_step(learner: Learner) -> int:
+    return learner._engine.traits.batch
+
+
+def _first(column: np.ndarray | None, count: int) -> np.ndarray | None:
+    return None if column is None else column[:count]
