@@ -2,9 +2,8 @@
 
 import json
 import math
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -12,6 +11,9 @@ from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._terminal import printable
 from oeuvre_fast.cli._wording import count, figure, span
 from oeuvre_fast.monitoring._alerts import Alert
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 
 class Result(TypedDict, total=False):
@@ -84,7 +86,7 @@ def brief(result: Result) -> str:
     return f"{count(result['rows'], 'row')}: {wording.metric(result['metric'])} {figure(main['value'])}{interval}"
 
 
-def in_full(result: Result) -> list[RenderableType]:
+def in_full(result: Result) -> list["RenderableType"]:
     if not result["steps"]:
         return [Text(f"There is no estimate: {count(result['rows'], 'row')} made no whole step.")]
     parts: list[RenderableType] = [_headline(result), "", _estimates(result)]
