@@ -107,8 +107,3 @@ def with_fields_renamed(records: np.ndarray, names: Mapping[str, str]) -> np.nda
         return np.dtype({"names": new, "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})
 
     return records.view(renamed(records.dtype, ""))
-
-
-def state_of(*floats: str, **others: Any) -> np.dtype:
-    """The record type of a kernel's state: float64 fields by name, and other fields with their types."""
-    return np.dtype([*((name, np.float64) for name in floats), *others.items()], align=True)

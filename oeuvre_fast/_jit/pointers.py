@@ -9,18 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from oeuvre_fast._jit.llvm import (
-    I32,
-    Builder,
-    Context,
-    Intrinsic,
-    Kind,
-    Signature,
-    Value,
-    Values,
-    array_at,
-    call_llvm,
-)
+from oeuvre_fast._jit.llvm import I32, Builder, Context, Intrinsic, Kind, Signature, Value, Values, array_at, call_llvm
 
 NEAR, FAR = 3, 2  # LLVM's names for the first two levels of cache
 

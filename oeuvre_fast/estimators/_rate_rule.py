@@ -17,9 +17,9 @@ from oeuvre_fast._jit.lanes import maximum, minimum
 from oeuvre_fast._jit.pointers import signed
 from oeuvre_fast.estimators._default_rule import ANYTIME_FROM, LEVEL, LOG_FLOOR, MAX_GAIN, PREDICTED, REALISED
 from oeuvre_fast.estimators._dependence import Order, watch
+from oeuvre_fast.estimators._noise import UNSEEN_JUMPS
 
 BURN_IN = 30  # steps of a plain mean, while estimates of b and c are too rough to steer by
-UNSEEN_JUMPS = 16  # an estimate of b allows for this many more, as in the default rule, since errors may be rare
 _ROUNDING = 1e-9  # the share of b by which |current - previous| may pass c r without breaking the guarantee
 
 

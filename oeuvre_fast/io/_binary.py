@@ -96,7 +96,7 @@ def _show_progress(source: Source, share: float) -> None:
 
 
 def _from_arrow(source: Source, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
-    flat = []
+    flat: list[tuple[str, pa.Array]] = []
     for name, array in zip(map(_tidy_name, batch.schema.names), batch.columns, strict=True):
         is_ready = array.type == _DOUBLE or (
             array.type == CATEGORIES and fold_name(name) in hints.categories and len(array.dictionary) < len(array)

@@ -8,12 +8,7 @@ from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.compose import Function, choose, field_of, inline, is_none, method, optional_method
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    fma,
-    padded,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, padded
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast._jit.rows import Row, gather, is_sparse, length, scatter
 from oeuvre_fast.estimators._stability import Stability

@@ -9,18 +9,7 @@ from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.access import load, load_whole, store_whole
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import choose, inline
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    Real,
-    clip,
-    fma,
-    lanes,
-    padded,
-    sqrt,
-    where,
-    whole_lanes,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, clip, fma, lanes, padded, sqrt, where, whole_lanes
 from oeuvre_fast._jit.rows import Row, entries, gather, is_sparse_kind, length, scatter
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._rows import dot, fetch_features, read_ahead, squared_norm

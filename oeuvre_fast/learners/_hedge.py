@@ -9,15 +9,7 @@ from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import smallest, total
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    lane_numbers,
-    lanes,
-    minimum,
-    padded,
-    where,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, minimum, padded, where
 from oeuvre_fast._jit.pointers import prefetch
 from oeuvre_fast._jit.rows import Row, gather
 from oeuvre_fast.estimators._stability import Stability

@@ -11,16 +11,7 @@ from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import misfit, restore_arrays
 from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast._inputs.rows import (
-    Rows,
-    Samples,
-    SparseRows,
-    copy_of,
-    from_state,
-    join,
-    no_samples,
-    to_state,
-)
+from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, copy_of, from_state, join, no_samples, to_state
 from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import Compiled, compiled, specialise

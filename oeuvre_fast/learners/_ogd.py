@@ -7,11 +7,7 @@ import numpy as np
 from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import (
-    Lanes,
-    fma,
-    padded,
-)
+from oeuvre_fast._jit.lanes import Lanes, fma, padded
 from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast._jit.rows import Row, gather
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope

@@ -9,17 +9,7 @@ from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.access import load, load_whole, store_whole
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    Real,
-    fma,
-    lane_numbers,
-    lanes,
-    maximum,
-    padded,
-    where,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, fma, lane_numbers, lanes, maximum, padded, where
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._maths import MOST_EXPONENT, exp

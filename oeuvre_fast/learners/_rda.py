@@ -7,13 +7,7 @@ import numpy as np
 from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.across import total
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    fma,
-    lanes,
-    padded,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
 from oeuvre_fast._jit.rows import Row, entries, gather, length
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._maths import soft_threshold

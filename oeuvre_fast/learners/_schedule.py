@@ -8,6 +8,7 @@ from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import fma, minimum, sqrt, to_the, where
 from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.kernels._contracts import Differentiable
 from oeuvre_fast.learners._base import Classes, Learner
 from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.losses import LossLike
@@ -83,7 +84,7 @@ class GradientLearner(Learner):
     ) -> None:
         super().__init__(traits, loss=loss, metric=metric, classes=classes)
         objective = self._engine.loss
-        if not hasattr(objective.kernel, "slope"):
+        if not isinstance(objective.kernel, Differentiable):
             raise ValueError(f"{objective.name} has no gradient to train on; pass it as metric= beside another loss")
         self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
         self.power = number("power", power, most=1)

@@ -1,7 +1,7 @@
 """Write this format version's files: python -m tests.checkpoint.make_files
 
 They stand for what users have on disk, so those of a released version must never be written again. If a change stops
-one from loading, teach the part's `_set_state` to read the old state.
+one from loading, add a migration to the part's `_migrations`.
 """
 
 import contextlib

@@ -10,27 +10,12 @@ from oeuvre_fast._inputs.rows import Samples
 from oeuvre_fast._jit.access import load, load_whole, store_whole
 from oeuvre_fast._jit.across import first_true, total, totals
 from oeuvre_fast._jit.compose import inline, method
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    clip,
-    fma,
-    lane_numbers,
-    lanes,
-    minimum,
-    sqrt,
-    where,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lane_numbers, lanes, minimum, sqrt, where
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._contracts import LossKernel, Tile, learn, predict
 from oeuvre_fast.kernels._feed import TILE
-from oeuvre_fast.kernels._rows import (
-    LARGEST_SQUARED_NORM,
-    is_sound,
-    read_ahead,
-    weight_at,
-)
+from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM, is_sound, read_ahead, weight_at
 from oeuvre_fast.kernels._scoring import keep_score
 from oeuvre_fast.learners._ogd import GradientDescent, descend, score_from
 from oeuvre_fast.learners._weights import fold

@@ -5,10 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oeuvre_fast._core.arguments import positive_or_none
-from oeuvre_fast._jit.lanes import (
-    padded,
-    whole_lanes,
-)
+from oeuvre_fast._jit.lanes import padded, whole_lanes
 from oeuvre_fast.kernels._contracts import LearnerKernel
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._lagged import Shape

@@ -4,29 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.compose import (
-    choose,
-    inline,
-    is_number,
-    method,
-)
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    Real,
-    clip,
-    fma,
-    sqrt,
-    where,
-)
+from oeuvre_fast._jit.compose import choose, inline, is_number, method
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, clip, fma, sqrt, where
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter, with_entries
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, expect, learn, predict
 from oeuvre_fast.learners._base import as_linear
-
-_LEAST_SQUARES = 1e-290  # a feature that varies less is constant, since the inverse of its variance could overflow
 
 
 @inline
@@ -40,7 +26,7 @@ def welford(mean: Real, squares: Real, x: Real, share: float) -> tuple[Real, Rea
 @inline
 def inverse_spread(squares: Lanes, count: Lanes | float) -> Lanes:
     """What a feature is multiplied by."""
-    return where(squares > _LEAST_SQUARES, sqrt(count / squares), 0.0)
+    return where(squares > SMALLEST_SQUARE, sqrt(count / squares), 0.0)
 
 
 class DenseScaler(NamedTuple):
