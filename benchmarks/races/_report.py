@@ -13,15 +13,15 @@ PACKAGES = "numba", "numpy", "scikit-learn", "river", "polars", "pyarrow", "torc
 PAGE = """\
 # Speed beside peers
 
-`python -m benchmarks.races --publish docs` writes this page. [Benchmarks](benchmarks.md) has the method, and the
-reasons for any miss. A ratio above 1 means that ours is faster.
+`python -m benchmarks.races --publish docs` writes this page. [Benchmarks](benchmarks.md) has the method, and says why
+we lose where we do. The ratio is how many times as fast ours is. It is in bold where ours is slower.
 
 Measured on {processor}, with Python {python}, {versions}.
 
-![Each ratio beside its target](img/peers.png)
+![The ratios of the table](img/peers.png)
 
-| Ours | Beside | Case | Ours | Peer | Ratio | Target |
-|---|---|---|--:|--:|--:|--:|
+| Ours | Beside | Case | Ours | Peer | Ratio |
+|---|---|---|--:|--:|--:|
 {rows}
 """
 
@@ -76,7 +76,7 @@ def publish(results, docs):
             race, ratio = result.race, figure(result.ratio)
             times = f"{duration(result.ours)} a {race.unit}", duration(result.peer)
             shown = names if result is group[0] else ("", "")
-            cells = *shown, race.case, *times, ratio if result.met else f"**{ratio}, missed**", figure(race.target)
+            cells = *shown, race.case, *times, ratio if result.ratio >= 1 else f"**{ratio}**"
             rows.append(f"| {' | '.join(cells)} |")
     (docs / "img").mkdir(parents=True, exist_ok=True)
     facts = {"processor": processor(), "python": platform.python_version(), "versions": ", ".join(versions())}
@@ -90,9 +90,8 @@ def chart(groups, path):
     fig = Figure(figsize=(10, 1.3 + 0.3 * len(groups)), layout="constrained")
     ax = fig.subplots()
     points = [(result, row) for row, group in enumerate(groups.values()) for result in group]
-    ax.scatter([r.race.target for r, _ in points], [row for _, row in points], 150, "0.3", "|", label="target")
-    for met, label, colour, marker in (True, "met", "tab:blue", "o"), (False, "missed", "tab:red", "X"):
-        if chosen := [(result.ratio, row) for result, row in points if result.met == met]:
+    for wins, label, colour, marker in (True, "ours is faster", "tab:blue", "o"), (False, "slower", "tab:red", "X"):
+        if chosen := [(result.ratio, row) for result, row in points if (result.ratio >= 1) == wins]:
             ax.scatter(*zip(*chosen, strict=True), 30, colour, marker, alpha=0.8, label=label)
     ax.axvline(1, color="0.6", linewidth=0.8, zorder=0)
     ax.set_yticks(range(len(groups)), [f"{ours} / {peer}".replace("`", "") for ours, peer in groups], fontsize=8)
@@ -100,5 +99,5 @@ def chart(groups, path):
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)
-    fig.legend(loc="outside upper right", ncols=3, frameon=False)
+    fig.legend(loc="outside upper right", ncols=2, frameon=False)
     fig.savefig(path, dpi=110)
