@@ -1,6 +1,7 @@
 """What a release pickled opens here, shows the same numbers, and goes on."""
 
 import importlib
+import json
 import pickle
 import pickletools
 from pathlib import Path
@@ -13,6 +14,7 @@ from tests.public.surface import PACKAGES
 
 pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
 
+PICKLED = set(PACKAGES) - {"oeuvre_fast.reference"}
 KEPT = {path.stem: pickle.loads(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("pickles/*.pickle"))}
 
 
@@ -39,7 +41,8 @@ def test_a_kept_pickle_goes_on_with_the_same_numbers(release, name, inputs):
 def test_every_released_class_is_kept():
     pickles = [pickled for pickled, _ in KEPT["13a7e95"]["objects"].values()]
     named = {word for pickled in pickles for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
-    packages = [importlib.import_module(name) for name in PACKAGES if name != "oeuvre_fast.reference"]
-    public = {getattr(package, name) for package in packages for name in package.__all__}
+    released = json.loads((Path(__file__).parents[1] / "public/released.json").read_text("utf-8"))
+    places = [name.rpartition(".") for name in released]
+    public = [getattr(importlib.import_module(package), name) for package, _, name in places if package in PICKLED]
     classes = {one.__name__ for one in public if isinstance(one, type)}
     assert classes - named == {"Estimator", "Learner", "Stream"}  # bases, kept through a user's subclass
