@@ -1,7 +1,7 @@
 """Every estimator alone: time and peak memory. `accuracy` tracks their errors."""
 
 import oeuvre_fast as of
-from benchmarks.common import loss_pairs, sized
+from benchmarks.common import loss_pairs, noisy_pairs, sized
 
 ESTIMATORS = {
     "Oeuvre": lambda: of.Oeuvre(),
@@ -34,6 +34,17 @@ class Estimators:
 
     def peakmem_update_many(self, name):
         self.time_update_many(name)
+
+
+class NoisyPairs:
+    """Losses that differ by much keep the default rule's blocks short, which is its slowest case."""
+
+    def setup(self):
+        self.pairs = noisy_pairs(sized(2_000_000, 300))
+        of.Oeuvre().update_many([1.0], [1.0])
+
+    def time_update_many(self):
+        of.Oeuvre().update_many(*self.pairs, every=1000)
 
 
 class FromPython:

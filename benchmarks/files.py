@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import linear_data, sized, sparse_data
+from benchmarks.common import census_table, in_container, linear_data, sized, sparse_data
 
 ROWS = sized(200_000, 200)
 KINDS = ["csv", "csv.gz", "text.csv", "jsonl", "parquet", "npy", "svm"]
@@ -83,6 +83,45 @@ class Read:
 
     def peakmem_read(self, folder, kind, copies):
         _read(folder / f"{copies}.{kind}")
+
+
+def _train(path):
+    import oeuvre_fast as of
+    from oeuvre_fast import io
+
+    learner, estimator = of.Standardised(of.OGD(loss="logistic")), of.BlendedOeuvre()
+    for batch in io.read(path, target=-1):
+        of.evaluate(learner, batch.X, batch.y, estimator=estimator, every=1000)
+
+
+class ReadAndTrain:
+    """The default model, on a table with eight text columns and on one of 32 numbers."""
+
+    params = (("text.csv", "text.parquet", "numbers.parquet"),)
+    param_names = ("file",)
+    timeout = 300
+
+    def setup_cache(self):
+        import pyarrow.parquet as pq
+        from pyarrow import csv
+
+        folder, rows = Path().resolve(), sized(500_000, 300)
+        text, numbers = census_table(rows), np.column_stack(linear_data(rows, 32, "logistic"))
+        csv.write_csv(text, folder / "text.csv", csv.WriteOptions(quoting_style="none"))
+        pq.write_table(text, folder / "text.parquet")
+        pq.write_table(in_container("Arrow", numbers), folder / "numbers.parquet")
+        for name in self.params[0]:
+            _train(folder / name)  # fills Numba's cache
+        return folder
+
+    def setup(self, folder, name):
+        _train(folder / name)
+
+    def time_read_and_train(self, folder, name):
+        _train(folder / name)
+
+    def peakmem_read_and_train(self, folder, name):
+        _train(folder / name)
 
 
 class Shuffle:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import oeuvre_fast as of
-from benchmarks.common import linear_data, sized, sparse_data
+from benchmarks.common import CONTAINERS, in_container, linear_data, sized, sparse_data
 
 FORMATS = "float64", "float32", "memory map", "pandas", "Polars", "CSR, 2**14 wide", "CSR, 2**22 wide"
 
@@ -46,6 +46,66 @@ class Formats:
 
     def peakmem_evaluate(self, name):
         self.time_evaluate(name)
+
+
+class ByColumns:
+    """Tables that are stored by columns, under the learner that hides the least of their conversion."""
+
+    params = (CONTAINERS, (8, 32, 256))
+    param_names = ("container", "features")
+
+    def setup(self, kind, width):
+        X, self.y = linear_data(sized(8_000_000 // width, 300), width)
+        self.X = in_container(kind, X)
+        self.time_evaluate(kind, width)
+
+    def time_evaluate(self, kind, width):
+        of.evaluate(of.OGD(), self.X, self.y, every=1000)
+
+
+def _large_frame(kind, rows):
+    """64 columns that are made in place, so that making them takes no more memory than keeping them."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((64, rows)).T
+    if kind == "pandas":
+        import pandas as pd
+
+        return pd.DataFrame({f"x{j}": column for j, column in enumerate(X.T)}, copy=False), rng.standard_normal(rows)
+    return in_container(kind, X), rng.standard_normal(rows)
+
+
+class LargeFrame:
+    """The frame takes 512 MB, so a copy of it would show."""
+
+    params = (CONTAINERS,)
+    param_names = ("container",)
+
+    def setup_cache(self):
+        # Compile in another process, so that the compiler's memory is not counted.
+        for kind in CONTAINERS:
+            of.evaluate(of.OGD(), *_large_frame(kind, sized(10_000, 300)))
+
+    def setup(self, kind):
+        self.X, self.y = _large_frame(kind, sized(1_000_000, 300))
+
+    def peakmem_evaluate(self, kind):
+        of.evaluate(of.OGD(), self.X, self.y, every=1000)
+
+
+class SmallBatches:
+    params = (("OGD", "the default model"),)
+    param_names = ("model",)
+
+    def setup(self, model):
+        X, y = linear_data(sized(32_000, 64), 32)
+        self.batches = [(X[i : i + 16], y[i : i + 16]) for i in range(0, len(y), 16)]
+        self.time_batches_of_16_rows(model)
+
+    def time_batches_of_16_rows(self, model):
+        bare = model == "OGD"
+        learner, estimator = (of.OGD(), of.Oeuvre()) if bare else (of.Standardised(of.OGD()), of.BlendedOeuvre())
+        for X, y in self.batches:
+            of.evaluate(learner, X, y, estimator=estimator, every=1000)
 
 
 class SmallCalls:

@@ -21,6 +21,11 @@ LEARNERS = {
 }
 
 
+def _data(rows, width, loss):
+    X, y = linear_data(rows, width, loss)
+    return X, np.digitize(y, [-1.2, -0.4, 0.4, 1.2]) if loss == "softmax" else y
+
+
 class Learners:
     params = (tuple(LEARNERS),)
     param_names = ("learner",)
@@ -32,8 +37,7 @@ class Learners:
 
     def setup(self, name):
         self.make, loss = LEARNERS[name]
-        self.X, y = linear_data(sized(20_000 if name in ("FTL", "MLP") else 200_000, 300), 32, loss)
-        self.y = np.digitize(y, [-1.2, -0.4, 0.4, 1.2]) if loss == "softmax" else y
+        self.X, self.y = _data(sized(20_000 if name in ("FTL", "MLP") else 200_000, 300), 32, loss)
         of.evaluate(self.make(), self.X[:100], self.y[:100])
 
     def time_evaluate(self, name):
@@ -46,3 +50,33 @@ class Learners:
         return float(of.evaluate(self.make(), self.X[:20_000], self.y[:20_000]).current.mean())
 
     track_mean_loss.unit = "loss"
+
+
+class Wide:
+    """The learners that have a one-pass kernel, at 256 features. `Learners` has them at 32."""
+
+    params = (("OGD", "OGD logistic", "OGD softmax", "OMD entropic", "FTRL"),)
+    param_names = ("learner",)
+
+    def setup(self, name):
+        self.make, loss = LEARNERS[name]
+        self.X, self.y = _data(sized(40_000, 300), 256, loss)
+        of.evaluate(self.make(), self.X[:100], self.y[:100])
+
+    def time_evaluate(self, name):
+        of.evaluate(self.make(), self.X, self.y, every=1000)
+
+
+class DefaultModel:
+    """The model and estimator of `oeuvre run`, on features that need scaling."""
+
+    params = ((8, 32, 256), ("squared", "logistic"))
+    param_names = ("features", "loss")
+
+    def setup(self, width, loss):
+        X, self.y = linear_data(sized(8_000_000 // width, 300), width, loss)
+        self.X = X * np.geomspace(0.01, 100, width) + np.arange(width)
+        self.time_evaluate(width, loss)
+
+    def time_evaluate(self, width, loss):
+        of.evaluate(of.Standardised(of.OGD(loss=loss)), self.X, self.y, estimator=of.BlendedOeuvre(), every=1000)
