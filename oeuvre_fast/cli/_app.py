@@ -1,5 +1,7 @@
 """The list of commands, and what becomes of their errors."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -35,6 +37,7 @@ def _start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit code. An error is a line or two, unless OEUVRE_DEBUG is set."""
+    atexit.register(gc.freeze)  # or Python ends by collecting all that Numba made, which is a third of a short run
     for name in "stdout", "stderr":
         if getattr(sys, name) is None:  # closed by whoever started the process
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
