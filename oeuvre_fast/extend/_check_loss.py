@@ -6,7 +6,7 @@ from oeuvre_fast import losses
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.extend._rules import require, rule
-from oeuvre_fast.kernels._contracts import LossKernel, Score, Scores, slope
+from oeuvre_fast.kernels._contracts import Differentiable, LossKernel, Score, Scores, slope
 from oeuvre_fast.kernels._scoring import value
 
 _TRIALS = 200
@@ -25,7 +25,7 @@ def check_loss(given: losses.LossLike, y: UserData) -> None:
     usual = {losses.BINARY: [-1, 1], losses.MULTICLASS: range(3)}.get(loss.task, rng.normal(size=_TRIALS))
     targets = rng.choice(np.array(usual if y is None else y, float), _TRIALS)
     width = int(targets.max()) + 2 if several else 1
-    if not hasattr(loss.kernel, "slope"):
+    if not isinstance(loss.kernel, Differentiable):
         return
     call = specialise(_value_and_slope, loss.kernel, Scores(np.zeros(width)) if several else 0.0, 0.0)
 

@@ -154,8 +154,7 @@ class Selection(Component):
     @property
     def leader(self) -> np.ndarray:
         """The position of the candidate chosen after each step, from the start of the stream."""
-        starts, leaders = np.array(self._switches).T
-        return np.repeat(leaders, np.diff(starts, append=self.steps))
+        return self.leader_after(np.arange(1, self.steps + 1))
 
     def leader_after(self, steps: np.ndarray) -> np.ndarray:
         """The same as `leader[steps - 1]`, without making an array as long as the stream."""

@@ -21,7 +21,7 @@ from oeuvre_fast.studies._results import Results
 from oeuvre_fast.studies._settings import settings_of
 from oeuvre_fast.studies._storage import Folder, Settings, checked_format, current_versions
 from oeuvre_fast.studies._tables import make_tables
-from oeuvre_fast.studies._tuned import Tuned
+from oeuvre_fast.studies._tuned import Tuned, candidates_of
 from oeuvre_fast.studies._workers import on_dask, on_threads
 from oeuvre_fast.studies.streams._base import Stream, checked_seed
 
@@ -216,6 +216,6 @@ def _entries(estimators: OneOrMore[EstimatorChoice], learner: Learner) -> list[E
         pairs.append((name, one))
     entries = []
     for name, one in _named("estimators", pairs).items():
-        candidates, tuned = (one.candidates(), tuple(one.grid)) if isinstance(one, Tuned) else ([one], ())
+        candidates, tuned = (candidates_of(one), tuple(one.grid)) if isinstance(one, Tuned) else ([one], ())
         entries.append(Entry(name, [_new(candidate, Estimator, "Oeuvre()") for candidate in candidates], tuned))
     return entries

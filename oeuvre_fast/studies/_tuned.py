@@ -43,12 +43,13 @@ class Tuned:
             if not listed:
                 raise ValueError(f"{name} must be a list of one or more values to try; got {values!r}")
             self.grid[name] = listed
-        self.candidates()  # so that a bad value is refused now
-
-    def candidates(self) -> list[Estimator]:
-        """A new estimator for each combination of the values."""
-        grid = self.grid
-        return [self.kind(**dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
+        candidates_of(self)  # so that a bad value is refused now
 
     def __repr__(self) -> str:
         return f"Tuned({self.kind.__name__}, {', '.join(f'{name}={values}' for name, values in self.grid.items())})"
+
+
+def candidates_of(tuned: Tuned) -> list[Estimator]:
+    """A new estimator for each combination of the values."""
+    grid = tuned.grid
+    return [tuned.kind(**dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
