@@ -19,7 +19,7 @@ SHARES = {
     "quiet, then noisy": lambda t: np.where(t < 9003, 1e-4, 0.15),
     "noisy, then still": lambda t: np.where(t < 2500, 0.15, 0),
     "switching": lambda t: np.where(t // 1777 % 2, 0.15, 1e-3),
-    "lone jolts": lambda t: np.where(t % 331, 1e-3, 0.5),
+    "lone jolts": lambda t: np.where(np.random.default_rng(1).random(len(t)) < 0.005, 0.5, 1e-3),
 }
 
 
