@@ -2,11 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench-setup
+# A little of every layer: under a minute on two cores, once the kernels are compiled.
+QUICK := test_layers.py public core jit/test_sources.py kernels/test_maths.py io/test_formats.py io/test_columns.py \
+	estimators/test_contract.py learners/test_linear.py checkpoint/test_objects.py evaluation/test_evaluate.py \
+	monitoring/test_keyed.py stopping adapters/test_callables.py studies/test_storage.py cli/test_estimate.py
+
+.PHONY: demo quick test lint bench-setup
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-plot
 	$(BIN)/oeuvre demo
+
+quick: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q -n auto --dist loadfile $(addprefix tests/,$(QUICK))
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist loadfile
