@@ -1,6 +1,7 @@
 """Decide what each column is, from a sample of the first rows."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from oeuvre_fast.io._source import Source
 
 _LOOKED_AT = 2_000  # cells of a column that decide its kind
 _EXAMPLES = 20
+_FEW_WORDS = 200
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # may be a thousand and more
 _ROW_NUMBERS = re.compile(r"(unnamed: ?0|column 0|id|idx|index|row[ _]?(id|no|number|names)?|no\.?|#|step)")
 
@@ -111,10 +113,11 @@ class Sample:
         words: Counter[str] = Counter()
         numbers = rows = 0
         for part in _in_steps(self._arrays[name]):
-            values = cast(part)
             rows += len(part)
-            if part.type != pa.string() or (values is not None and not np.isnan(values).any()):
-                assert values is not None
+            if known := _among(words, part):
+                words.update(known)
+                part = part[:0]
+            elif (values := cast(part)) is not None and (part.type != pa.string() or not np.isnan(values).any()):
                 numbers += int(np.count_nonzero(~np.isnan(values)))
             else:
                 texts, indices = distinct(part)
@@ -211,6 +214,17 @@ class Sample:
             return bool(np.all(values % 1 == 0)) and len(np.unique(values)) > 0.99 * len(values)
         steps = np.diff(values)  # a few may be larger, where a row is bad or was deleted
         return len(values) >= 10 and values[0] in (0, 1) and bool(steps.min() == 1 and np.mean(steps == 1) > 0.9)
+
+
+def _among(words: Counter[str], part: pa.Array) -> Counter[str]:
+    """A count of the cells, if they are all among a few known words. That spares trying them as numbers."""
+    if not 0 < len(words) < _FEW_WORDS or part.type != pa.string():
+        return Counter()
+    texts, indices = distinct(part)
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts.to_pylist(), np.bincount(indices).tolist(), strict=False):
+        counts[text.strip(string.whitespace)] += count
+    return counts if counts.keys() <= words.keys() else Counter()
 
 
 def _in_steps(arrays: list[pa.Array]) -> Iterator[pa.Array]:

@@ -10,6 +10,7 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast.encoding._cells import TEXT_CODES
 from oeuvre_fast.encoding._gaps import GapFiller
+from oeuvre_fast.encoding._one_hot import dense_rows, sparse_rows
 from oeuvre_fast.encoding._slots import NO_CATEGORY, Slots, hashed
 from oeuvre_fast.io._columns import Column, Field
 from oeuvre_fast.io._errors import option, quote
@@ -76,10 +77,15 @@ def _choose(spec: Field, values: np.ndarray, complete: bool, options: Options) -
     return Encoding(spec.name, spec.kind, [], False, slots, len(counts))
 
 
+def _sharing_note(encoding: Encoding) -> str:
+    note = f"{quote(encoding.name)} has more categories than its {encoding.slots:,} slots, so some share"
+    return f"{note}; {option('category_slots', ...)} gives more"
+
+
 class TableEncoder:
     def __init__(self, encodings: list[Encoding], categories: Sequence[np.ndarray] = ()):
         self._encodings = encodings
-        self._starts = np.cumsum([0] + [encoding.width for encoding in encodings])
+        self._starts = np.cumsum([0] + [encoding.width for encoding in encodings], dtype=np.int64)
         self.width = int(self._starts[-1])
         self.sparse = sum(encoding.slots for encoding in encodings) > _DENSE_SLOTS
         self._valued = np.flatnonzero([encoding.has_value for encoding in encodings])
@@ -90,6 +96,7 @@ class TableEncoder:
             j: Slots(encodings[j].slots, encodings[j].has_value, codes)
             for j, codes in zip(slotted, categories or [np.empty(0)] * len(slotted), strict=True)
         }
+        self._first_slots = np.array([self._starts[j + 1] - encodings[j].slots for j in slotted], np.int64)
         self._filler = GapFiller(len(self._valued), shift=self.sparse)
 
     @classmethod
@@ -126,7 +133,7 @@ class TableEncoder:
         if self._plain:
             return filled if filled.flags.c_contiguous else Columns(filled.T).to_rows(), notes
 
-        parts, at = [filled], [self._starts[self._valued]]
+        parts, at = [filled.T], [self._starts[self._valued]]
         for k, j in enumerate(self._valued.tolist()):
             encoding, extra = self._encodings[j], []
             for cycle in encoding.cycles:
@@ -135,37 +142,14 @@ class TableEncoder:
             if encoding.flag:
                 extra.append(np.isnan(values[:, k]))
             if extra:
-                parts.append(np.column_stack(extra))
+                parts += extra
                 at.append(self._starts[j] + 1 + np.arange(len(extra)))
-        hot = [self._hot(j, rows, notes) for j in self._slots]
-        return self._assemble(np.hstack(parts) if len(parts) > 1 else filled, np.concatenate(at), hot), notes
-
-    def _hot(self, j: int, rows: Rows, notes: Notes) -> np.ndarray:
-        """Each row's feature for column j, or -1."""
-        encoding = self._encodings[j]
-        slots, shared = self._slots[j].find(rows.features[:, j])
-        if shared is not None:
-            note = f"{quote(encoding.name)} has more categories than its {encoding.slots:,} slots, so some share"
-            notes.append((int(rows.places[shared]), f"{note}; {option('category_slots', ...)} gives more"))
-        features = slots + (self._starts[j + 1] - encoding.slots)
-        return np.where(slots < 0, -1, features) if encoding.has_value else features
-
-    def _assemble(self, values: np.ndarray, at: np.ndarray, hot: list[np.ndarray]) -> Any:
-        n = len(values)
-        if self.sparse:
-            from scipy.sparse import csr_array
-
-            indices = np.column_stack([np.broadcast_to(at, values.shape), *hot])
-            data = np.hstack([values, np.ones((n, len(hot)))])
-            keep = (indices >= 0) & (data != 0)
-            indptr = np.concatenate([[0], np.cumsum(keep.sum(axis=1))])
-            return csr_array((data[keep], indices[keep], indptr), (n, self.width)).sorted_indices()
-        X, starts = np.zeros((n, self.width)), np.arange(0, n * self.width, self.width)
-        X[:, at] = values
-        for features in hot:
-            places = starts + features
-            X.reshape(-1)[places[features >= 0] if len(self._mixed) else places] = 1.0
-        return X
+        slots = np.empty((len(self._slots), len(rows)), np.int32)
+        for j, out in zip(self._slots, slots, strict=True):
+            if (shared := self._slots[j].find(rows.features[:, j], out)) is not None:
+                notes.append((int(rows.places[shared]), _sharing_note(self._encodings[j])))
+        assemble = sparse_rows if self.sparse else dense_rows
+        return assemble(np.vstack(parts), np.concatenate(at), slots, self._first_slots, self.width), notes
 
     def state(self) -> State:
         return {
