@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pyarrow.parquet import FileMetaData
 
 _CELLS = 1 << 18
-_FEWEST_ROWS, _MOST_CELLS = 8192, 1 << 21  # of a wide table's piece, where the work for each column would count
+_FEWEST_ROWS, _MOST_CELLS = 1 << 15, 1 << 21  # of a piece, so that the work done once for each column counts little
 _SMALL_DICTIONARY = 1 << 14  # bytes
 _DOUBLE = pa.float64()
 _tidy_name = lru_cache(1 << 14)(tidy)
