@@ -18,6 +18,7 @@ class Record:
 
     dtype: ClassVar[np.dtype] = np.dtype([])
     _initial: ClassVar[dict[str, object]] = {}
+    _start: ClassVar[bytes]  # of a new record
 
     def __init_subclass__(cls) -> None:
         own = inspect.get_annotations(cls)
@@ -25,14 +26,12 @@ class Record:
         cls.dtype = np.dtype([*inherited, *((name, _dtype_of(kind)) for name, kind in own.items())], align=True)
         nested = {name: kind.new() for name, kind in own.items() if hasattr(kind, "new")}
         cls._initial = cls._initial | nested | {name: vars(cls)[name] for name in own if name in vars(cls)}
+        cls._start = _with_values(np.zeros(1, cls.dtype), cls._initial).tobytes()
 
     @classmethod
     def new(cls, **values: object) -> "Records[Self]":
         """An array of one record."""
-        records: Any = np.zeros(1, cls.dtype)
-        for name, value in (cls._initial | values).items():
-            records[name] = value
-        return records
+        return _with_values(np.frombuffer(bytearray(cls._start), cls.dtype), values)
 
     if TYPE_CHECKING:
 
@@ -55,6 +54,12 @@ class Records(np.ndarray, Generic[R]):
         @overload
         def __getitem__(self, index: str) -> np.ndarray: ...
         def __getitem__(self, index: object) -> object: ...
+
+
+def _with_values(records: Any, values: Mapping[str, object]) -> Any:
+    for name, value in values.items():
+        records[name] = value
+    return records
 
 
 def _dtype_of(kind: type) -> np.dtype:

@@ -6,6 +6,7 @@ Numba otherwise unpacks every array of a learner at each call, which takes longe
 import itertools
 import struct
 from collections.abc import Iterator
+from ctypes import addressof, c_char
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -19,6 +20,14 @@ T = TypeVar("T")
 _WORD = 8  # bytes
 
 
+def address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, in a third of the time where the array can lend its buffer."""
+    flags = array.flags
+    if array.size and flags.writeable and flags.c_contiguous and not array.dtype.names:
+        return addressof(c_char.from_buffer(array.data))
+    return array.ctypes.data
+
+
 class Bound(int, Generic[T]):
     """The address of `value`: numbers, arrays and None, in tuples. In a kernel, `unbind` gives the value back.
 
@@ -30,7 +39,7 @@ class Bound(int, Generic[T]):
 
     def __new__(cls, value: T) -> Self:
         words = np.frombuffer(b"".join(_packed(value)), np.int64).copy()
-        bound = super().__new__(cls, words.ctypes.data)
+        bound = super().__new__(cls, address(words))
         bound.value, bound._words = value, words  # both must outlive the address
         return bound
 
@@ -40,7 +49,9 @@ def _packed(value: object) -> Iterator[bytes]:
         for member in value:
             yield from _packed(member)
     elif isinstance(value, np.ndarray):
-        yield struct.pack(f"{1 + 2 * value.ndim}q", value.ctypes.data, *value.shape, *value.strides)
+        yield struct.pack(f"{1 + 2 * value.ndim}q", address(value), *value.shape, *value.strides)
+    elif isinstance(value, float):
+        yield struct.pack("d", value)
     elif value is not None:
         number = np.asarray(value).tobytes()
         yield number + bytes(-len(number) % _WORD)

@@ -17,7 +17,7 @@ from numba.core.compiler import CompileResult
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, Function, classes_in, is_built_in
 from oeuvre_fast._jit.llvm import Context, Kind
-from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler
+from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler, UnrolledCompiler
 from oeuvre_fast._jit.sources import Sources, digest
 
 _SOURCES = Sources(Path(__file__).parent.parent)
@@ -40,18 +40,18 @@ class PointerTo(NamedTuple):
 
 def compiled(function: Function, *examples: object) -> Compiled:
     """Compile `function` for arguments like these. It cannot allocate. The look-up is slow, so keep the result."""
-    result = _compile(function, _signature(examples), True)
+    result = _compile(function, _signature(examples), True, KernelCompiler)
     return Compiled(result.entry_point, _address(result))
 
 
-def specialise(function: Function, *examples: object) -> Function:
-    """Like `compiled`, for a kernel that only Python calls."""
-    return _compile(function, _signature(examples), True).entry_point
+def specialise(function: Function, *examples: object, unroll: bool = False) -> Function:
+    """Like `compiled`, for a kernel that only Python calls. Set `unroll` if it loops over a vector's lanes."""
+    return _compile(function, _signature(examples), True, UnrolledCompiler if unroll else KernelCompiler).entry_point
 
 
 def address_of(function: Callable[..., int], *examples: object, distinct: bool = False) -> int:
     """Like `compiled`, for a kernel that only other kernels call. Set `distinct` if no two arguments overlap."""
-    return _address(_compile(function, _signature(examples), False, distinct))
+    return _address(_compile(function, _signature(examples), False, DistinctCompiler if distinct else KernelCompiler))
 
 
 def _address(result: CompileResult) -> int:
@@ -91,7 +91,7 @@ class QuickCache(FunctionCache):
 
 @functools.cache
 def _compile(
-    function: FunctionType, signature: tuple[Kind, ...], from_python: bool, distinct: bool = False
+    function: FunctionType, signature: tuple[Kind, ...], from_python: bool, pipeline: type[KernelCompiler]
 ) -> CompileResult:
     parts = [function, *(cls for member in signature for cls in classes_in(member))]
     modules = [part.__module__ for part in parts]
@@ -100,10 +100,10 @@ def _compile(
     options = OPTIONS | {"nogil": from_python, "no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
     options |= NO_RUNTIME if is_built_in(function) else {"_nrt": True}
     if keep:
-        options |= {"pipeline_class": DistinctCompiler if distinct else KernelCompiler}
+        options |= {"pipeline_class": pipeline}
 
     clone = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    stem = f"{function.__name__}_{digest(str((signature, from_python, distinct, modules)).encode())}"
+    stem = f"{function.__name__}_{digest(str((signature, from_python, pipeline, modules)).encode())}"
     clone.__qualname__ = f"{stem}_{_sources_digest(frozenset(modules)) if keep else ''}"
     dispatcher = njit(clone, **options)
     if keep:

@@ -28,15 +28,21 @@ _NEEDLESS_PASSES = (
 class KernelLibrary(JITCodeLibrary):
     """Optimises a kernel once, when all that it calls has been linked in. Numba does so three times."""
 
+    unrolls = False  # most loops run a few times, and would spend longer in finding their way in
+
     def _optimize_functions(self, module: binding.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         options = binding.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization = True
-        options.loop_unrolling = False  # most loops run a few times, and would spend longer in finding their way in
+        options.loop_unrolling = self.unrolls
         builder = binding.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)
+
+
+class UnrolledLibrary(KernelLibrary):
+    unrolls = True
 
 
 class InlinedLibrary(KernelLibrary):
@@ -68,6 +74,12 @@ class DistinctCompiler(KernelCompiler):
     def define_pipelines(self) -> list[PassManager]:
         self.state.flags.noalias = True
         return super().define_pipelines()
+
+
+class UnrolledCompiler(KernelCompiler):
+    """For a kernel that loops over the eight lanes of a vector, which only then can stay in a register."""
+
+    library = UnrolledLibrary
 
 
 class InlinedCompiler(KernelCompiler):

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from ctypes import addressof, c_char
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING, Column
+from oeuvre_fast._jit.binding import address
 from oeuvre_fast._jit.compose import is_built_in
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.kernels._feed import CURRENT, STEPS, Sink, feed_kernel, make_sinks, outlet_to
@@ -30,8 +30,8 @@ class _Connection:
     def __init__(self, estimator: "Estimator", sink: np.ndarray, every: int) -> None:
         self.estimator, self.engine = estimator, estimator._engine
         engine = self.engine
-        addresses = {"kernel": engine.address, "state": engine.state.ctypes.data, "ledger": engine.ledger.ctypes.data}
-        sink[:] = Sink.new(**addresses, columns=engine.columns, takes_weights=engine.takes_weights, every=every)
+        sink["kernel"], sink["state"], sink["ledger"] = engine.address, address(engine.state), address(engine.ledger)
+        sink["columns"], sink["takes_weights"], sink["every"] = engine.columns, engine.takes_weights, every
         self.words = sink.view(np.int64).data
         self.last_step = engine.ledger[CURRENT : CURRENT + 2 + engine.columns]
         self.memory = self.records = NOTHING
@@ -63,11 +63,7 @@ class Recorder:
             connection.first = connection.estimator.steps
             connection.records = records = np.empty((len(connection.last_step), capacity))
             words = connection.words
-            words[_RECORDS], words[_CAPACITY], words[_RECORDED] = (
-                addressof(c_char.from_buffer(records.data)),
-                capacity,
-                0,
-            )
+            words[_RECORDS], words[_CAPACITY], words[_RECORDED] = address(records), capacity, 0
         return self
 
     def prepare(self, steps: int, weighted: bool) -> None:

@@ -134,7 +134,6 @@ class Shrinks(Protocol):
         """That scale, and the number of times that it has been folded into the weights."""
 
 
-@runtime_checkable
 class ChangesLocally(Protocol):
     """Fast path, for rolling back sparse rows. Any part within a kernel may have it."""
 
@@ -142,7 +141,6 @@ class ChangesLocally(Protocol):
         """Plain Python: the arrays that a sparse row changes only at its own features, so that only those are saved."""
 
 
-@runtime_checkable
 class Undoes(Protocol):
     """For a part that saving its arrays does not fully restore."""
 
@@ -150,7 +148,6 @@ class Undoes(Protocol):
         """Plain Python: called with the part's saved arrays, just before they are put back."""
 
 
-@runtime_checkable
 class NeedsWholeCopy(Protocol):
     @property
     def needs_whole_copy(self) -> bool:

@@ -60,7 +60,7 @@ class Outlet(NamedTuple):
 
 def make_sinks(count: int, low: float, high: float) -> Bound[Sinks]:
     out = padded(MAX_COLUMNS * TILE).reshape(MAX_COLUMNS, TILE)
-    return Bound(Sinks(Sink.new().repeat(count), float(low), float(high), out, np.ones(TILE), np.zeros(2)))  # type: ignore[arg-type]
+    return Bound(Sinks(np.zeros(count, Sink.dtype), float(low), float(high), out, np.ones(TILE), np.zeros(2)))  # type: ignore[arg-type]
 
 
 _NO_SINKS = make_sinks(0, -LARGEST, LARGEST)

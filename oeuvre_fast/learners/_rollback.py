@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast.kernels._contracts import ChangesLocally, LearnerKernel, NeedsWholeCopy, Undoes
+from oeuvre_fast.kernels._contracts import LearnerKernel
 
 _SPARSE_SHARE = 1 / 4  # of an array's features; if the rows may touch more, one copy of it all is quicker
 
@@ -49,11 +49,12 @@ class Rollback:
 
     def __init__(self, kernel: LearnerKernel) -> None:
         parts = [part for _, part in _parts(kernel)]
-        whole = any(isinstance(part, NeedsWholeCopy) and part.needs_whole_copy for part in parts)
+        # These ask for `NeedsWholeCopy`, `ChangesLocally` and `Undoes` by name, since isinstance on a Protocol is slow.
+        whole = any(getattr(part, "needs_whole_copy", False) for part in parts)
         self._parts = [(part, _own_arrays(part)) for part in parts]
         self._arrays = [array for _, arrays in self._parts for array in arrays.values()]
         self._is_local = [
-            not whole and isinstance(part, ChangesLocally) and name in part.per_feature()
+            not whole and hasattr(part, "per_feature") and name in part.per_feature()
             for part, arrays in self._parts
             for name in arrays
         ]
@@ -75,7 +76,7 @@ class Rollback:
         copies = iter(snapshot)
         for part, arrays in self._parts:
             saved = {name: _unpacked(array, next(copies)) for name, array in arrays.items()}
-            if isinstance(part, Undoes):
+            if hasattr(part, "undo"):
                 part.undo({name: values for name, (_, values) in saved.items()})
             for name, (place, values) in saved.items():
                 arrays[name][place] = values

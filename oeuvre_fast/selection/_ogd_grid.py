@@ -204,7 +204,7 @@ class Grid:
         rest = _Held(float(self._steps), float(y), float(weight)), self._loss, self._metric, losses
         dtype = as_rows(samples.rows).values.dtype
         if dtype not in self._compiled:
-            self._compiled[dtype] = specialise(_train, self._models, no_samples(1, False, dtype), *rest)
+            self._compiled[dtype] = specialise(_train, self._models, no_samples(1, False, dtype), *rest, unroll=True)
         self._compiled[dtype](self._models, samples, *rest)
 
     def release(self, k: int, values: np.ndarray | None = None) -> None:

@@ -40,7 +40,9 @@ def make_losses(candidates: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
 def _kernel() -> Callable[..., None]:
     losses = Losses(*make_losses(16, 2), np.empty(0))
     state = Comparison.new()[0]
-    return specialise(compare, state, losses.current, losses, 0, 0, np.empty((2, 2)), np.empty(2, np.int64))
+    return specialise(
+        compare, state, losses.current, losses, 0, 0, np.empty((2, 2)), np.empty(2, np.int64), unroll=True
+    )
 
 
 class Standings:

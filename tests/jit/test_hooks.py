@@ -50,7 +50,8 @@ def new_kernel():
 
 def build(distinct=True):
     """As a new process would: from the disk, or else by compiling."""
-    result = cache._compile.__wrapped__(new_kernel(), SIGNATURE, True, distinct)
+    compiler = pipeline.DistinctCompiler if distinct else pipeline.KernelCompiler
+    result = cache._compile.__wrapped__(new_kernel(), SIGNATURE, True, compiler)
     target = np.zeros(1)
     result.entry_point(np.array([21.0]), target)
     assert target[0] == 42
