@@ -13,7 +13,6 @@ import oeuvre_fast as of
 from oeuvre_fast import io
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast.cli import _estimators as estimators
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _report as report
@@ -29,7 +28,6 @@ from oeuvre_fast.cli._signals import held_signals
 from oeuvre_fast.cli._trace_file import TraceFile
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.model._history import Table, multiples
-from oeuvre_fast.model._tracker import RefusedLossError
 
 B = TypeVar("B", io.Batch, io.LossBatch)
 
@@ -268,6 +266,4 @@ class Job(Generic[B]):
 
 
 def _cause(failure: DataError | of.DivergenceError) -> str:
-    if isinstance(failure, RefusedLossError):
-        return f"a loss is larger than the limit of {LARGEST:g}"
     return failure.cause.replace(", or scale the data with Standardised", " in --learner")

@@ -19,10 +19,6 @@ from oeuvre_fast.stopping._early_stopping import EarlyStopping
 Traces: TypeAlias = dict[str, Trace]
 
 
-class RefusedLossError(DataError):
-    """A loss that was given to `LossTracker.feed` is outside the range that the estimators take."""
-
-
 class LossTracker:
     """All its members take the same steps. `level` is that of the intervals that it reports."""
 
@@ -71,7 +67,8 @@ class LossTracker:
         try:
             recorder.feed(Column("current", current), Column("previous", previous), weights)
         except DataError as error:
-            raise RefusedLossError(error.cause, error.row, dict(zip(members, recorder.traces(), strict=True))) from None
+            error.trace = dict(zip(members, recorder.traces(), strict=True))
+            raise
         return dict(zip(members, recorder.traces(), strict=True))
 
     def estimates(self) -> dict[str, dict[str, float]]:

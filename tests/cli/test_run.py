@@ -275,3 +275,8 @@ def test_the_main_job(oeuvre, real_data):
 def test_real_tables_end_better_than_a_constant(oeuvre, real_data, name, flags, rows):
     result = oeuvre(f"run --shuffle --json {flags}", real_data(name)).json
     assert result["rows"] == rows and result["estimates"]["blended"]["upper"] < 0.7 * result["constant"]
+
+
+def test_the_help_explains_the_files(oeuvre):
+    # Typer before 0.26 drops an argument's help under a recent Click.
+    assert "Files to read in order" in oeuvre("run --help").out
