@@ -41,9 +41,10 @@ def parquet_pieces(source: Source, path: str) -> Iterator[Piece]:
         check_width(metadata.num_columns, source)
         options = {"metadata": metadata, "read_dictionary": _few_valued(metadata), "buffer_size": 1 << 16}
         with open(path, "rb") as raw, pq.ParquetFile(path, pre_buffer=False, **options) as file:
+            ragged = any(map(pa.types.is_nested, file.schema_arrow.types))  # a list may be longer in a later row
             # Saved runs count a group's checksum once for each `unit` of its rows, so that stays as it is.
-            unit, flat = _rows_per_piece(metadata.num_columns), not _is_ragged(file.schema_arrow)
-            size = max(unit, min(_FEWEST_ROWS, _MOST_CELLS // max(metadata.num_columns, 1))) if flat else unit
+            unit = _rows_per_piece(metadata.num_columns)
+            size = unit if ragged else max(unit, min(_FEWEST_ROWS, _MOST_CELLS // max(metadata.num_columns, 1)))
             for group in range(metadata.num_row_groups):
                 chunks = [metadata.row_group(group).column(j) for j in range(metadata.num_columns)]
                 stored = _checksum(raw, sum(chunk.total_compressed_size for chunk in chunks) + 4 * (group == 0))
@@ -53,10 +54,8 @@ def parquet_pieces(source: Source, path: str) -> Iterator[Piece]:
                     for batch in takewhile(lambda batch: batch is not None, read):
                         first, done = done + 1, done + batch.num_rows
                         _show_progress(source, done / max(metadata.num_rows, 1))
-                        parse, repeats = (
-                            partial(_from_arrow, source, batch, first),
-                            range(first + (start - first) % unit, done + 1, unit),
-                        )
+                        parse = partial(_from_arrow, source, batch, first, ragged)
+                        repeats = range(first + (start - first) % unit, done + 1, unit)
                         yield Piece(first, done, stored, parse, text=False, repeats=repeats)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise source.error(f"the Parquet file is truncated or damaged ({tidy(str(error))})") from None
@@ -78,11 +77,6 @@ def _few_valued(metadata: "FileMetaData") -> list[int]:
     return list(filter(is_few_valued, range(metadata.num_columns)))
 
 
-def _is_ragged(schema: pa.Schema) -> bool:
-    """A list may be longer in a later row."""
-    return any(pa.types.is_nested(kind) for kind in schema.types)
-
-
 def _checksum(file: BinaryIO, size: int) -> bytes:
     crc = 0
     while size > 0 and (data := file.read(min(size, BLOCK_BYTES))):
@@ -95,7 +89,7 @@ def _show_progress(source: Source, share: float) -> None:
         source.position = int(source.size * share)
 
 
-def _from_arrow(source: Source, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
+def _from_arrow(source: Source, batch: pa.RecordBatch, first: int, ragged: bool, hints: Hints) -> Block:
     flat: list[tuple[str, pa.Array]] = []
     for name, array in zip(map(_tidy_name, batch.schema.names), batch.columns, strict=True):
         is_ready = array.type == _DOUBLE or (
@@ -103,7 +97,7 @@ def _from_arrow(source: Source, batch: pa.RecordBatch, first: int, hints: Hints)
         )
         flat += [(name, array)] if is_ready else _flatten(source, name, array, 1)
     table = pa.RecordBatch.from_arrays([array for _, array in flat], distinct_names([n for n, _ in flat], source))
-    return Block(table, np.arange(first, first + batch.num_rows), keyed=_is_ragged(batch.schema))
+    return Block(table, np.arange(first, first + batch.num_rows), keyed=ragged)
 
 
 def _flatten(source: Source, name: str, array: pa.Array, depth: int) -> Iterator[tuple[str, pa.Array]]:

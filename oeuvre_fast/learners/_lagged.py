@@ -71,19 +71,13 @@ class LaggedModel:
         """How many rows wait for their step to fill."""
         return len(self.held.y) % self.batch
 
-    @property
-    def rows_taken(self) -> int:
-        return self.steps * self.batch + self.waiting
-
     def prepare(self, rows: Rows | Columns, metric: LossKernel) -> None:
         """Get ready to `advance` over such rows. The first time, this compiles."""
         if metric is not self._metric:
             self._parts, self._metric = Bound(Parts(self.kernel, self._loss, metric, self._tile)), metric
             self._loops: dict[np.dtype, Compiled] = {}
-        dtype, size = _dtype_and_size(rows)
-        if dtype not in self._loops:
-            self._compile_loop(dtype)
-        if size > _SMALL and isinstance(rows, Columns):
+        self._loop(rows)
+        if isinstance(rows, Columns) and _dtype_and_size(rows)[1] > _SMALL:
             prepare_columns()
 
     def advance(self, new: Samples, outlet: Outlet) -> int:
@@ -130,21 +124,19 @@ class LaggedModel:
         """Run `due` rows from the first that waits, first in `joined` and then in `new`. Return how many were taken."""
         start, held = self.batch if self.steps else 0, len(self.held.y)
         stop = min(start + due, len(joined.y))
-        reached = self._loop(joined).run(self._parts, joined, start, stop, outlet)
+        reached = self._loop(joined.rows).run(self._parts, joined, start, stop, outlet)
         if stop <= reached < start + due:
-            loop, rest = self._loop(new), (new, reached - held, start + due - held, outlet)
+            loop, rest = self._loop(new.rows), (new, reached - held, start + due - held, outlet)
             if isinstance(new.rows, Columns):
                 return loop_by_columns(loop.address, int(self._parts), *rest) + held - start
             return loop.run(self._parts, *rest) + held - start
         return reached - start
 
-    def _loop(self, samples: Samples) -> Compiled:
-        dtype = _dtype_and_size(samples.rows)[0]
-        return self._loops.get(dtype) or self._compile_loop(dtype)
-
-    def _compile_loop(self, dtype: np.dtype) -> Compiled:
-        example = no_samples(1, self.shape.sparse, dtype)
-        self._loops[dtype] = compiled(fused_loop, self._parts, example, 0, 0, Outlet(0, 0))
+    def _loop(self, rows: Rows | Columns) -> Compiled:
+        dtype = _dtype_and_size(rows)[0]
+        if dtype not in self._loops:
+            example = no_samples(1, self.shape.sparse, dtype)
+            self._loops[dtype] = compiled(fused_loop, self._parts, example, 0, 0, Outlet(0, 0))
         return self._loops[dtype]
 
     def _call(self, function: Function, kernel: LearnerKernel, samples: Samples, *rest: object) -> None:
