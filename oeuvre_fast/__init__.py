@@ -16,6 +16,7 @@ from oeuvre_fast.selection._selection import select as select
 if TYPE_CHECKING:
     from oeuvre_fast._core.errors import DependenceWarning as DependenceWarning
     from oeuvre_fast._core.errors import DivergenceError as DivergenceError
+    from oeuvre_fast._core.errors import WildValueWarning as WildValueWarning
     from oeuvre_fast.checkpoint import CheckpointError as CheckpointError
     from oeuvre_fast.estimators._adwin import ADWIN as ADWIN
     from oeuvre_fast.estimators._blended import BlendedOeuvre as BlendedOeuvre
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.estimators._fading import FadingFactor as FadingFactor
     from oeuvre_fast.estimators._fading import Prequential as Prequential
     from oeuvre_fast.estimators._oeuvre import Oeuvre as Oeuvre
+    from oeuvre_fast.estimators._polynomial import PolynomialMean as PolynomialMean
     from oeuvre_fast.estimators._trace import Trace as Trace
     from oeuvre_fast.estimators._window import SlidingWindow as SlidingWindow
     from oeuvre_fast.learners._averaged import Averaged as Averaged

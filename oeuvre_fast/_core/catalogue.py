@@ -38,6 +38,7 @@ PUBLIC = (
     Entry("SlidingWindow", "estimators._window", "window"),
     Entry("EMA", "estimators._ema", "ema"),
     Entry("FadingFactor", "estimators._fading", "fading"),
+    Entry("PolynomialMean", "estimators._polynomial", "polynomial"),
     Entry("ADWIN", "estimators._adwin", "adwin"),
     Entry("Trace", "estimators._trace"),
     Entry("Monitor", "monitoring._monitor"),
@@ -49,6 +50,7 @@ PUBLIC = (
     Entry("CheckpointError", "checkpoint"),
     Entry("DivergenceError", "_core.errors"),
     Entry("DependenceWarning", "_core.errors"),
+    Entry("WildValueWarning", "_core.errors"),
 )
 
 # These can be the settings of a public class, so checkpoints name them too.

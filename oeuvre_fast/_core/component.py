@@ -2,15 +2,20 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import numpy as np
+
+from oeuvre_fast._core.settings import FixedSettings
 
 # All that an object has learnt: plain values and arrays, in dicts and lists.
 State: TypeAlias = dict[str, Any]
 Migration: TypeAlias = Callable[[State], State]
 
 
-class Component:
+class Component(FixedSettings):
     """An object that its settings and its state describe in full, which is how it is pickled and saved.
 
     The settings are the constructor's arguments, each kept in an attribute of the same name.
@@ -18,6 +23,11 @@ class Component:
 
     # Each turns a saved state into that of the next version, from version 1. A new field needs none.
     _migrations: ClassVar[tuple[Migration, ...]] = ()
+
+    @functools.cached_property
+    def _lock(self) -> "threading.RLock":
+        """Held while the object is fed, since kernels release the GIL."""
+        return vars(self).setdefault("_lock", threading.RLock())  # two threads may come here at once
 
     def _get_state(self) -> State:
         """Arrays are not copied."""
@@ -28,7 +38,9 @@ class Component:
 
     def __getstate__(self) -> State:
         version = {"version": 1 + len(self._migrations)} if self._migrations else {}
-        return {"settings": settings_of(self), "state": self._get_state() | version}
+        with self._lock:
+            state = _with_arrays_copied(self._get_state())  # another thread may go on feeding
+        return {"settings": settings_of(self), "state": state | version}
 
     def __setstate__(self, saved: State) -> None:
         type(self).__init__(self, **saved["settings"])
@@ -47,6 +59,12 @@ class Component:
 
 
 C = TypeVar("C", bound=Component)
+
+
+def _with_arrays_copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_arrays_copied(item) for name, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 @functools.cache

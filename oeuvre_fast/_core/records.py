@@ -33,6 +33,10 @@ class Record:
         """An array of one record."""
         return _with_values(np.frombuffer(bytearray(cls._start), cls.dtype), values)
 
+    @classmethod
+    def many(cls, count: int) -> "Records[Self]":
+        return _with_values(np.frombuffer(bytearray(cls._start * count), cls.dtype), {})
+
     if TYPE_CHECKING:
 
         def __getitem__(self, field: str) -> Any: ...

@@ -56,6 +56,14 @@ def floats_at(_: object, address: Kind, size: Kind) -> Intrinsic:
 
 
 @intrinsic
+def record_at(_: object, address: Kind, like: Kind) -> Intrinsic:
+    """The record at an address, of the same type as those in the array `like`."""
+    return like.dtype(types.int64, like), lambda context, builder, _, values: builder.inttoptr(
+        values[0], context.get_value_type(like.dtype)
+    )
+
+
+@intrinsic
 def copy_bytes(_: object, target: Kind, source: Kind, size: Kind) -> Intrinsic:
     """Copy from one address to another."""
 

@@ -12,6 +12,8 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.model._tracker import LossTracker
 
 _WITHOUT_PREVIOUS = "window", "ema", "fading", "adwin", "prequential"  # the first is the one to read
+# Until the window is a small part of a log, a mean over about the last tenth of it is read instead.
+_SHORT_LOGS, _SHORT_LOG_POWER, _WINDOWS_IN_A_LONG_LOG = "polynomial", 19, 10
 
 
 def make_tracker(asked: list[str], flags: DecisionFlags, level: float) -> LossTracker:
@@ -36,9 +38,27 @@ def warm_up(tracker: LossTracker) -> None:
 
 def add_usual(tracker: LossTracker, has_previous: bool) -> None:
     """Put the usual estimators first, once it is known which the losses allow."""
-    tracker.estimators = _with_defaults(USUAL_ESTIMATORS if has_previous else _WITHOUT_PREVIOUS) | tracker.estimators
+    usual = _with_defaults(USUAL_ESTIMATORS if has_previous else _WITHOUT_PREVIOUS)
+    if not has_previous and "window" not in tracker.estimators:
+        usual[_SHORT_LOGS] = of.PolynomialMean(_SHORT_LOG_POWER)
+    tracker.estimators = usual | tracker.estimators
     if not has_previous and (names := tracker.needing_previous()):
         raise UsageError(f"--estimator {names[0]} needs a column with the previous model's loss")
+
+
+def keep_to_saved(tracker: LossTracker, saved: Iterable[str], asked: list[str]) -> None:
+    """A run that was saved without the mean for short logs goes on without it."""
+    if _SHORT_LOGS not in saved and not any(
+        specs.parse("--estimator", text, ESTIMATORS).name == _SHORT_LOGS for text in asked
+    ):
+        tracker.estimators.pop(_SHORT_LOGS, None)
+
+
+def recommended(tracker: LossTracker) -> str:
+    """The name of the estimator to read now."""
+    name, first = next(iter(tracker.estimators.items()))
+    is_short = isinstance(first, of.SlidingWindow) and tracker.steps < _WINDOWS_IN_A_LONG_LOG * first.size
+    return _SHORT_LOGS if is_short and _SHORT_LOGS in tracker.estimators else name
 
 
 def _with_defaults(names: Iterable[str]) -> dict[str, Estimator]:

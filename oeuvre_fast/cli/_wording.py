@@ -15,6 +15,7 @@ _ESTIMATORS = {
     "window": ("Window", "mean of the latest losses"),
     "ema": ("EMA", "exponential moving average"),
     "fading": ("Fading factor", "mean that discounts old losses"),
+    "polynomial": ("Polynomial mean", "memory grows with the stream"),
     "adwin": ("ADWIN", "mean since the last change"),
 }
 _METRICS = {

@@ -1,6 +1,5 @@
 """`Estimator`: the interface that every estimator shares."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._core.records import restore_array
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.estimators._intervals import error_rate
+from oeuvre_fast.estimators._intervals import bounds, error_rate
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.kernels._feed import ESTIMATE, STEPS
@@ -24,11 +23,14 @@ class Estimator(Component):
     """Turns pairs of losses into an estimate of the current model's expected loss."""
 
     _buffer_size: ClassVar[int] = 4096  # steps that `update` holds back until a read; 1 where it must act at once
+    _range_of_updates = UNBOUNDED  # of the losses that `update` is given; an adapter may know it
 
     def _start(self, engine: EstimatorEngine) -> None:
         """Every subclass's constructor calls this."""
         self._engine = engine
-        self._waiting = 0
+        # The buffer's steps from `_fed` to `_written` wait for the kernel. Another thread may feed them so as to read
+        # the estimate, so only `update` ever changes `_written`.
+        self._fed = self._written = 0
         self._waiting_current: UserData = ()  # the first `update` makes these two memoryviews
         self._waiting_previous: UserData = ()
         self._quick_low = self._quick_high = 0.0  # and opens this range
@@ -42,10 +44,6 @@ class Estimator(Component):
     def _after(self) -> None:
         """Act on what the kernel has just found: warn, or call back."""
 
-    def _has_halted(self) -> bool:
-        """For an estimator that halts: whether it will take no more steps."""
-        return False
-
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} has no interval; Oeuvre and BlendedOeuvre have")
 
@@ -56,14 +54,15 @@ class Estimator(Component):
         try:
             low, high = self._quick_low, self._quick_high
             if weight is None and low < current and current < high and low < previous and previous < high:
-                i = self._waiting
+                i = self._written
                 self._waiting_current[i] = current
                 self._waiting_previous[i] = previous
-                self._waiting = i + 1
+                self._written = i + 1
                 return
         except Exception:  # a full buffer, or a value that is no number
             pass
-        self._update_checked(current, previous, weight)
+        with self._lock:
+            self._update_checked(current, previous, weight)
 
     def update_many(
         self, current: UserData, previous: UserData = None, *, every: int = 1, sample_weight: UserData = None
@@ -75,15 +74,16 @@ class Estimator(Component):
                 `.row` and their `.trace`.
         """
         recorder = Recorder([self], whole_number("every", every))
-        try:
-            a = Column("current", current)
-            p = Column("previous", self._or_current(previous, current), a.length)
-            w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
-            recorder.start(a.length).feed(a, p, w)
-        except DataError as error:
-            error.trace = recorder.traces()[0]
-            raise
-        return recorder.traces()[0]
+        with self._lock:
+            try:
+                a = Column("current", current)
+                p = Column("previous", self._or_current(previous, current), a.length)
+                w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
+                recorder.start(a.length).feed(a, p, w)
+            except DataError as error:
+                error.trace = recorder.traces()[0]
+                raise
+            return recorder.traces()[0]
 
     @property
     def estimate(self) -> float:
@@ -94,12 +94,14 @@ class Estimator(Component):
     @property
     def steps(self) -> int:
         """How many steps the estimator has taken."""
-        if self._waiting:
+        if self._fed != self._written:
             self._flush()
         return int(self._engine.ledger[STEPS])
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
         """A confidence interval for the current loss, which is (-inf, inf) until the data can support one.
+
+        It keeps to the loss's range where that is known: from `loss_range`, or from a learner's built-in metric.
 
         Args:
             level: The chance that the interval holds the true loss.
@@ -110,14 +112,16 @@ class Estimator(Component):
             NotImplementedError: If this estimator has no such interval.
         """
         self._flush()
-        lower, upper = self._bounds(
-            self._engine.ledger[ESTIMATE : ESTIMATE + self._engine.columns, None], level, anytime
-        )
-        return (float(lower[0]), float(upper[0])) if self._engine.ledger[STEPS] else (-math.inf, math.inf)
+        engine = self._engine
+        columns = engine.ledger[ESTIMATE : ESTIMATE + engine.columns, None].copy()  # another thread may be feeding
+        lower, upper = self._bounds(columns, level, anytime, engine.known_range)
+        return float(lower[0]), float(upper[0])
 
-    def _bounds(self, columns: np.ndarray, level: float, anytime: bool) -> tuple[np.ndarray, np.ndarray]:
-        half = self._half_width(columns, error_rate(level), anytime)
-        return columns[0] - half, columns[0] + half
+    def _bounds(
+        self, columns: np.ndarray, level: float, anytime: bool, known_range: Range = UNBOUNDED
+    ) -> tuple[np.ndarray, np.ndarray]:
+        within = max(known_range[0], self._engine.low), min(known_range[1], self._engine.high)
+        return bounds(columns[0], self._half_width(columns, error_rate(level), anytime), within)
 
     def _or_current(self, previous: UserData, current: UserData) -> UserData:
         if previous is None and self._engine.needs_previous:
@@ -128,16 +132,19 @@ class Estimator(Component):
         a = self._checked_loss("current", current)
         p = self._checked_loss("previous", self._or_current(previous, current))
         w = None if weight is None else self._checked_weight("weight", weight)
-        if w is not None or self._waiting == len(self._waiting_current):
-            self._flush()
         if w is not None or self._buffer_size == 1:
-            return self._feed(np.array([a]), np.array([p]), NOTHING if w is None else np.array([w]))
+            self._flush()
+            self._feed(np.array([a]), np.array([p]), NOTHING if w is None else np.array([w]))
+            return self._after()
         if not self._waiting_current:
             self._waiting_current, self._waiting_previous = (row.data for row in np.empty((2, self._buffer_size)))
             self._quick_low = max(self._engine.low, -_LARGEST_FLOAT32)
             self._quick_high = min(self._engine.high, _LARGEST_FLOAT32)
-        self._waiting_current[self._waiting], self._waiting_previous[self._waiting] = a, p
-        self._waiting += 1
+        if self._written == self._buffer_size:
+            self._flush()
+            self._fed = self._written = 0
+        i = self._written
+        self._waiting_current[i], self._waiting_previous[i], self._written = a, p, i + 1
 
     def _checked_loss(self, name: str, cell: object) -> float:
         return self._checked(name, cell, self._engine.low, self._engine.high)
@@ -156,20 +163,30 @@ class Estimator(Component):
         return value
 
     def _flush(self) -> None:
-        if count := self._waiting:
-            self._waiting = 0
-            self._feed(self._waiting_current.obj[:count], self._waiting_previous.obj[:count], NOTHING)
+        if self._fed == self._written:
+            return
+        with self._lock:
+            waiting = slice(self._fed, self._written)
+            try:
+                self._feed(self._waiting_current.obj[waiting], self._waiting_previous.obj[waiting], NOTHING)
+            finally:
+                self._fed = waiting.stop
+            self._after()
 
     def _feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> None:
         if self._recorder is None:
             self._recorder = Recorder([self])
+        self._engine.known_range = self._range_of_updates
         self._recorder.feed_quietly(current, previous, weight)
-        self._after()
 
     def _get_state(self) -> State:
         self._flush()
-        return self._engine.arrays()
+        return self._engine.arrays() | {"known_range": self._engine.known_range}
 
     def _set_state(self, state: State) -> None:
-        for name, array in self._engine.arrays().items():
-            restore_array(name, array, state[name])
+        engine = self._engine
+        saved = {"skips": engine.skips, "known_range": UNBOUNDED} | state
+        for name, array in engine.arrays().items():
+            restore_array(name, array, saved[name])
+        low, high = map(float, saved["known_range"])
+        engine.known_range = low, high

@@ -10,12 +10,13 @@ import numpy as np
 from oeuvre_fast._jit.access import load_whole
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import fma, lanes, maximum, minimum
-from oeuvre_fast._jit.pointers import signed, unsigned
+from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators._blend_constants import PRIOR
 from oeuvre_fast.estimators._blend_rule import BlendState, block_length, store_filters, take_block
 from oeuvre_fast.estimators._dependence import watch
 from oeuvre_fast.estimators._kalman import Belief
 from oeuvre_fast.estimators._noise import open_block
+from oeuvre_fast.estimators._recovery import add_losses
 
 ESTIMATE, VARIANCE = range(2)  # the rows of `out`
 
@@ -38,11 +39,13 @@ def update(
         _start_block(s)
         i += 1
     while i < len(current):
-        i = _run_block(s, current, previous, i, out)
+        start, i = i, _run_block(s, current, previous, i, out)
+        if rarely(s.recovery.until > 0):
+            add_losses(s.recovery, part(current, start, i - start))
         if s.steps == s.block_end:
             take_block(s)
             _start_block(s)
-            out[ESTIMATE, i - 1], out[VARIANCE, i - 1] = maximum(s.centre, s.floor), s.variance
+            out[ESTIMATE, i - 1], out[VARIANCE, i - 1] = maximum(s.centre, s.floor + s.recovery.support), s.variance
     return len(current)
 
 
@@ -63,7 +66,7 @@ def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: 
     loss_sum, d_sum, d_sum_sum, x_sum, d2_sum = s.loss_sum, s.d_sum, s.d_sum_sum, s.x_sum, s.d2_sum
     x_capped, d2_capped, jumps = noise.x_sum, noise.d2_sum, noise.block_jumps
     i, stop = unsigned(start), unsigned(min(len(current), start + int(s.block_end - s.steps)))
-    limit = s.limit
+    limit, support = s.limit, s.recovery.support
     while i < stop and abs(loss_sum) <= limit:
         a, p = current[i], previous[i]
         centred, d, x = a - centre, a - p, 0.5 * (p - last) * (p - last)
@@ -72,7 +75,7 @@ def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: 
         x_capped, d2_capped, jumps = x_capped + minimum(x, x_cap), d2_capped + minimum(d * d, d2_cap), jumps + (x > 0)
 
         offset = fma(keep, offset, fma(gain, centred, fma(trust, d, trend)))
-        out[ESTIMATE, i], out[VARIANCE, i] = maximum(centre + offset, floor), variance
+        out[ESTIMATE, i], out[VARIANCE, i] = maximum(centre + offset, floor + support), variance
         i += unsigned(1)
     s.offset, s.last_current, s.floor = offset, last, floor
     s.loss_sum, s.d_sum, s.d_sum_sum, s.x_sum, s.d2_sum = loss_sum, d_sum, d_sum_sum, x_sum, d2_sum

@@ -20,10 +20,12 @@ from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import largest, total
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, maximum, minimum, sqrt, where
+from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.estimators import _blend_constants as fitted
 from oeuvre_fast.estimators._dependence import Order
 from oeuvre_fast.estimators._kalman import Belief, correct, mix, predict, swapped
 from oeuvre_fast.estimators._noise import Noise, close_block, open_block, rescale
+from oeuvre_fast.estimators._recovery import Recovery, end_block, is_wild
 from oeuvre_fast.kernels._maths import exp
 
 # Guards for the arithmetic.
@@ -58,12 +60,16 @@ class BlendState(Record):
     filters: Annotated[np.ndarray, float, 6 * WIDTH]  # a `Belief`, then the weights
     noise: Noise
     order: Order
+    recovery: Recovery
 
 
 @inline
 def take_block(s: BlendState) -> None:
     """Run each filter over the block that has just ended, weight it by its likelihood, and mix the filters."""
     n, t = s.steps - s.block_start, s.steps
+    wild = is_wild(s.x_sum + s.d2_sum, s.noise.b2, t)
+    if rarely(wild or s.recovery.until > 0):
+        end_block(s.recovery, wild, t, s.floor)
     b2 = _update_noise(s, n)
     unit = 1 / b2 if b2 > SMALLEST_SQUARE else 0.0  # if every loss has been the same, no filter is better than another
     # On ordered data the last update flatters the model, so d says how much it changes but not which way.

@@ -8,6 +8,7 @@ from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._blend_rule import BlendState
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.kernels._feed import ESTIMATE
 
 
 class BlendedOeuvre(Estimator):
@@ -28,6 +29,12 @@ class BlendedOeuvre(Estimator):
     def __init__(self) -> None:
         self._start(EstimatorEngine(blend.update, BlendState.new(), columns=2))
         self._order = self._engine.state[0]["order"]
+
+    @property
+    def _variance(self) -> float:
+        """Of the estimate, or infinity while there is none."""
+        self._flush()
+        return float(np.nan_to_num(self._engine.ledger[ESTIMATE + blend.VARIANCE], nan=np.inf, posinf=np.inf))
 
     def _after(self) -> None:
         dependence.warn_once(

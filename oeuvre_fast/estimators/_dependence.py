@@ -9,18 +9,17 @@ a wild loss or a rare error raises both alike. Each lane takes spans of another 
 """
 
 import math
-import sys
 import warnings
 from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DependenceWarning
+from oeuvre_fast._core.errors import DependenceWarning, callers_depth
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import largest, total
-from oeuvre_fast._jit.compose import PACKAGE, inline
+from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, fma, lane_numbers, lanes, maximum, where, with_lane
 from oeuvre_fast._jit.pointers import signed
 
@@ -137,12 +136,9 @@ def warn_once(order: Order, consequence: str) -> None:
     """Raise the warning if the test has failed since the last call."""
     if (step := order["found"]) > 0:
         order["found"] = -step
-        frame, depth = sys._getframe(), 1
-        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
-            frame, depth = frame.f_back, depth + 1  # so as to point at the user's own line
         warnings.warn(
             f"the samples look ordered or drifting, not independent (seen by step {step:.0f}). {consequence} "
             "If the order means nothing, shuffle the rows.",
             DependenceWarning,
-            stacklevel=depth,
+            stacklevel=callers_depth(),
         )

@@ -6,6 +6,7 @@ from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.kernels._weighing import WEIGHTED
 
 
 class EMAState(Record):
@@ -32,4 +33,4 @@ class EMA(Estimator):
 
     def __init__(self, alpha: float = 0.01) -> None:
         self.alpha = number("alpha", alpha, above=0, most=1)
-        self._start(EstimatorEngine(_update, EMAState.new(alpha=self.alpha), needs_previous=False, takes_weights=True))
+        self._start(EstimatorEngine(_update, EMAState.new(alpha=self.alpha), needs_previous=False, takes=WEIGHTED))

@@ -7,12 +7,13 @@ from typing import cast
 
 import numpy as np
 
-from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import address_of
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast.kernels._contracts import EstimatorKernel
 from oeuvre_fast.kernels._feed import ESTIMATE, LEDGER_SIZE
+from oeuvre_fast.kernels._weighing import STRETCHED, Skips
 
 
 def _new_ledger() -> np.ndarray:
@@ -30,11 +31,21 @@ class EstimatorEngine:
     memory: np.ndarray = field(default_factory=lambda: NOTHING)
     columns: int = 1  # rows of `out` that the kernel writes
     needs_previous: bool = True
-    takes_weights: bool = False  # if not, the loop folds the weights into the losses
-    halts: bool = False  # whether the kernel may take fewer steps than it is given
+    takes: int = STRETCHED  # what the kernel is given of weighted steps
+    verdict: np.ndarray | None = None  # if the kernel may halt, a view of the field that is 0 until it has
     low: float = -LARGEST  # the range of the losses that it takes
     high: float = LARGEST
     ledger: np.ndarray = field(default_factory=_new_ledger, init=False)
+    skips: np.ndarray = field(default_factory=Skips.new, init=False)
+    known_range: Range = field(default=UNBOUNDED, init=False)  # of the loss that it last took, which bounds keep to
+
+    @property
+    def halts(self) -> bool:
+        return self.verdict is not None
+
+    @property
+    def has_halted(self) -> bool:
+        return self.verdict is not None and bool(self.verdict[0])
 
     @property
     def address(self) -> int:
@@ -43,7 +54,7 @@ class EstimatorEngine:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that a step can change."""
-        return {"state": self.state, "memory": self.memory, "ledger": self.ledger}
+        return {"state": self.state, "memory": self.memory, "ledger": self.ledger, "skips": self.skips}
 
 
 @functools.cache

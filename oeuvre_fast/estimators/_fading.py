@@ -6,6 +6,7 @@ from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.kernels._weighing import WEIGHTED
 
 
 class FadingState(Record):
@@ -31,9 +32,7 @@ class FadingFactor(Estimator):
 
     def __init__(self, factor: float = 0.999) -> None:
         self.factor = number("factor", factor, above=0, most=1)
-        self._start(
-            EstimatorEngine(_update, FadingState.new(factor=self.factor), needs_previous=False, takes_weights=True)
-        )
+        self._start(EstimatorEngine(_update, FadingState.new(factor=self.factor), needs_previous=False, takes=WEIGHTED))
 
 
 class Prequential(FadingFactor):

@@ -1,4 +1,4 @@
-"""Half-widths of confidence intervals, from what an estimator records at each step."""
+"""Confidence intervals, from what an estimator records at each step."""
 
 import math
 from statistics import NormalDist
@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.limits import Range
 
 # From the closed form of the stitched boundary in Howard, Ramdas, McAuliffe and Sekhon (2021):
 # SCALE sqrt(v (log log 2v + ALPHA_WEIGHT log(ALPHA_SCALE / alpha))).
@@ -17,6 +18,15 @@ def error_rate(level: float) -> float:
     if number("level", level, above=0, most=1) == 1:
         raise ValueError("level must be below 1")
     return 1 - float(level)
+
+
+def bounds(estimate: np.ndarray, half_width: np.ndarray, within: Range) -> tuple[np.ndarray, np.ndarray]:
+    """The interval, kept within a range that the true loss cannot leave, or (-inf, inf) where there is none yet."""
+    exists = half_width < np.inf
+    lower, upper = (
+        np.minimum(np.maximum(end, within[0]), within[1]) for end in (estimate - half_width, estimate + half_width)
+    )
+    return np.where(exists, lower, -np.inf), np.where(exists, upper, np.inf)
 
 
 def normal(variance: np.ndarray, alpha: float) -> np.ndarray:

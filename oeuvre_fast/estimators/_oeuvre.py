@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, positive_or_none
+from oeuvre_fast._core.errors import callers_depth
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators import _default_blocks as default_blocks
@@ -100,7 +101,7 @@ class Oeuvre(Estimator):
                 f"at step {step:.0f}, |current - previous| was above stability_constant times the rate, so the "
                 "intervals are no longer guaranteed; raise stability_constant",
                 RuntimeWarning,
-                stacklevel=5,
+                stacklevel=callers_depth(),
             )
         dependence.warn_once(
             self._order,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
+from oeuvre_fast._core.locking import Locks
 from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._jit.binding import address
 from oeuvre_fast._jit.compose import is_built_in
@@ -31,7 +32,8 @@ class _Connection:
         self.estimator, self.engine = estimator, estimator._engine
         engine = self.engine
         sink["kernel"], sink["state"], sink["ledger"] = engine.address, address(engine.state), address(engine.ledger)
-        sink["columns"], sink["takes_weights"], sink["every"] = engine.columns, engine.takes_weights, every
+        sink["skips"], sink["verdict"] = address(engine.skips), 0 if engine.verdict is None else address(engine.verdict)
+        sink["columns"], sink["takes"], sink["every"] = engine.columns, engine.takes, every
         self.words = sink.view(np.int64).data
         self.last_step = engine.ledger[CURRENT : CURRENT + 2 + engine.columns]
         self.memory = self.records = NOTHING
@@ -41,7 +43,8 @@ class _Connection:
 class Recorder:
     """Records every `every`-th step, or none if that is 0. An estimator that halts must come first.
 
-    For each call, `start` it; put `prepare` before and `notify` after each use of `outlet`; then take the `traces`.
+    For each call, hold its `locks` and `start` it. Put `prepare` before and `notify` after each use of `outlet`, and
+    then take the `traces`.
     """
 
     def __init__(self, estimators: Sequence["Estimator"], every: int = 0, max_loss: float = LARGEST) -> None:
@@ -54,13 +57,13 @@ class Recorder:
         self._connections = [_Connection(one, table[i : i + 1], every) for i, one in enumerate(estimators)]
         self.outlet = outlet_to(self.sinks)
         self.runs_users_code = not all(is_built_in(engine.kernel) for engine in engines)
-        self._halts = bool(engines) and engines[0].halts
+        self.locks = Locks(estimators)
 
-    def start(self, steps: int) -> "Recorder":
-        """Make room to record this many more steps."""
+    def start(self, steps: int, known_range: Range = UNBOUNDED) -> "Recorder":
+        """Make room to record this many more steps, of a loss that keeps to this range."""
         capacity = steps // self.every + 2
         for connection in self._connections:
-            connection.first = connection.estimator.steps
+            connection.first, connection.engine.known_range = connection.estimator.steps, known_range
             connection.records = records = np.empty((len(connection.last_step), capacity))
             words = connection.words
             words[_RECORDS], words[_CAPACITY], words[_RECORDED] = address(records), capacity, 0
@@ -80,7 +83,7 @@ class Recorder:
 
     @property
     def halted(self) -> bool:
-        return self._halts and self.estimators[0]._has_halted()
+        return bool(self._connections) and self._connections[0].engine.has_halted
 
     @contextlib.contextmanager
     def undoing(self) -> Iterator[None]:

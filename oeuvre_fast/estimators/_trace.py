@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oeuvre_fast._core.limits import UNBOUNDED
+
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
@@ -23,11 +25,14 @@ class Trace:
         estimator: The estimator itself. Pass it to the next call to continue the stream.
     """
 
+    _known_range = UNBOUNDED  # for pickles that lack it
+
     def __init__(self, estimator: "Estimator", records: np.ndarray, first: int, last: int, every: int) -> None:
         self.estimator = estimator
         self.current, self.previous, self.estimate = records[0], records[1], records[2]
         self._columns = records[2:]
         self._span = first, last, every
+        self._known_range = estimator._engine.known_range
 
     @cached_property
     def step(self) -> np.ndarray:
@@ -39,7 +44,7 @@ class Trace:
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper bounds at each recorded step. See `Oeuvre.interval`."""
-        return self.estimator._bounds(self._columns, level, anytime)
+        return self.estimator._bounds(self._columns, level, anytime, self._known_range)
 
     def to_frame(self, level: float = 0.95, *, anytime: bool = False) -> "pd.DataFrame":
         """A pandas frame of step, current, previous and estimate, with lower and upper if there is an interval."""

@@ -7,6 +7,7 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import Record
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.kernels._weighing import WEIGHTED
 
 
 class RingState(Record):
@@ -40,7 +41,7 @@ class SlidingWindow(Estimator):
     def __init__(self, size: int = 1000) -> None:
         self.size = whole_number("size", size)
         ring = np.zeros(2 * self.size + 2)
-        self._start(EstimatorEngine(_update, RingState.new(), ring, needs_previous=False, takes_weights=True))
+        self._start(EstimatorEngine(_update, RingState.new(), ring, needs_previous=False, takes=WEIGHTED))
 
     def _set_state(self, state: State) -> None:
         super()._set_state(state)

@@ -79,21 +79,23 @@ def evaluate(
     named = None if isinstance(estimator, Estimator) or not isinstance(estimator, Mapping) else estimator
     given = [Oeuvre() if estimator is None else estimator] if named is None else list(named.values())
     engine, every = learner._engine, whole_number("every", every)
-    scored_by = None if metric is None else as_metric(metric, engine.loss)
-    # Connecting estimators takes longer than a small batch, so the last call's recorder serves again. While it is
-    # in use the learner does not have it, in case a monitor's callback comes back here.
-    key, (old_key, recorder), engine.recorder = (given, stop, every), engine.recorder or (None, None), None
-    if recorder is None or key != old_key:
-        recorder = Recorder(in_order(given, stop), every)
-
-    try:
-        data = Data(X, y, sample_weight)
-        Training(learner, scored_by, data, recorder.start(data.length // engine.traits.batch + 1)).run()
-    except (DataError, DivergenceError) as error:
-        error.trace = _as_given(recorder.traces(), given, named)
-        raise
-    traces = recorder.traces()
-    engine.recorder = key, recorder
+    scored_by = engine.metric if metric is None else as_metric(metric, engine.loss)
+    with learner._lock:
+        # Connecting estimators takes longer than a small batch, so the last call's recorder serves again. While it
+        # is in use the learner does not have it, in case a monitor's callback comes back here.
+        key, (old_key, recorder), engine.recorder = (given, stop, every), engine.recorder or (None, None), None
+        if recorder is None or key != old_key:
+            recorder = Recorder(in_order(given, stop), every)
+        with recorder.locks:
+            try:
+                data = Data(X, y, sample_weight)
+                recorder.start(data.length // engine.traits.batch + 1, scored_by.range)
+                Training(learner, scored_by, data, recorder).run()
+            except (DataError, DivergenceError) as error:
+                error.trace = _as_given(recorder.traces(), given, named)
+                raise
+            traces = recorder.traces()
+        engine.recorder = key, recorder
     return traces[0] if named is None and stop is None else _as_given(traces, given, named)
 
 

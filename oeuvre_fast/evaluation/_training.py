@@ -9,6 +9,7 @@ from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.labels import BinaryLabels
 from oeuvre_fast._inputs.rows import Samples, as_rows
 from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.losses import NO_TARGET, Objective
@@ -20,10 +21,10 @@ class Training:
     model: LaggedModel
     _aside = ""
 
-    def __init__(self, learner: Learner, metric: Objective | None, data: Data, recorder: Recorder) -> None:
+    def __init__(self, learner: Learner, metric: Objective, data: Data, recorder: Recorder) -> None:
         self._learner, self._data, self._recorder = learner, data, recorder
         self.engine = engine = learner._engine
-        self.metric = metric = metric or engine.metric
+        self.metric = metric
         if (data.y is None) != (engine.loss.task == NO_TARGET):
             raise TypeError(
                 f"y is missing: {engine.name} with the loss {engine.loss.name} needs targets"
@@ -73,7 +74,7 @@ class Training:
         model, recorder, known = self.model, self._recorder, self.engine.known_labels()
         error: Exception | None
         samples, error = self.read(start, stop)
-        count, raised = len(samples.y), None
+        count, held, raised = len(samples.y), model.held, None
         model.prepare(samples.rows, self.metric.kernel)  # it may compile, so Ctrl-C must still work
         with Uninterrupted():
             recorder.prepare(count // model.batch + 1, len(samples.weight) > 0)
@@ -92,6 +93,8 @@ class Training:
         elif taken < count:
             error = None if recorder.halted else self._diagnose(samples.cut(taken, taken + 1), start + taken)
         recorder.notify()
+        if (log := model.wild_log) is not None and log["told"] < log["size"]:
+            warn_of_wild_values(log, [held, samples.cut(0, taken)], start - len(held.y), self.engine)
         if recorder.halted:
             return False
         if error:

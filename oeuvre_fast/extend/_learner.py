@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oeuvre_fast._core.settings import with_settings_open
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.rows import Row, length
 from oeuvre_fast.extend._settings import OwnSettings
@@ -68,6 +69,7 @@ class Learner(OwnSettings, base.Learner):
         """For `build`: the number of scores that a loss for several classes needs, or None under any other loss."""
         return self._class_count
 
+    @with_settings_open
     def _build(self, shape: Shape) -> LearnerKernel:
         width, _, self._class_count = shape
         kernel = self.build(width)

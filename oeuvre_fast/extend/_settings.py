@@ -12,3 +12,4 @@ class OwnSettings(Component):
         for parameter in list(inspect.signature(cls.__init__).parameters.values())[1:]:
             if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD):
                 raise TypeError(f"{cls.__name__}.__init__ must name each argument, so it cannot have {parameter}")
+        super().__init_subclass__()

@@ -189,5 +189,8 @@ class EstimatorKernel(Protocol[StateRecord]):
     ) -> int:
         """Take up to a tile of steps, and return how many. Step i's results go to `out[:, i]`, the estimate first.
 
+        A kernel that takes stretched losses finds in `weight` how many of the stream's steps each covers: itself, and
+        those of weight 0 just before it.
+
         Only the first estimator of a stream may take fewer steps than it is given, which halts the stream.
         """

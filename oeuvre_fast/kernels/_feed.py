@@ -14,7 +14,8 @@ from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, lanes, padded
-from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, pointer, prefetch, signed, unsigned
+from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, pointer, prefetch, record_at, signed, unsigned
+from oeuvre_fast.kernels._weighing import EVERY_STEP, STRETCHED, WEIGHTED, Skips, stretched
 
 TILE = 256  # rows at a time, so that each stage finds the last one's results in the first-level cache
 MAX_COLUMNS = 8
@@ -25,16 +26,18 @@ LEDGER_SIZE = ESTIMATE + MAX_COLUMNS
 
 
 class Sink(Record):
-    """One estimator as the loop sees it. The first five fields are addresses."""
+    """One estimator as the loop sees it. The first seven fields are addresses."""
 
     kernel: int
     state: int
     memory: int
     ledger: int
+    skips: int
+    verdict: int  # of a number that is 0 until the estimator halts; 0 if it never does
     records: int  # rows of `capacity` values: current, previous, then the estimator's columns
     memory_size: int
     columns: int
-    takes_weights: int
+    takes: int  # STRETCHED, WEIGHTED or EVERY_STEP
     every: int
     capacity: int
     recorded: int
@@ -48,7 +51,8 @@ class Sinks(NamedTuple):
     high: float
     out: np.ndarray
     ones: np.ndarray
-    tilted: np.ndarray
+    one_step: np.ndarray  # its stretched losses, and how many steps of the stream it covers
+    skips: Records[Skips]  # only its type is used
 
 
 class Outlet(NamedTuple):
@@ -60,7 +64,9 @@ class Outlet(NamedTuple):
 
 def make_sinks(count: int, low: float, high: float) -> Bound[Sinks]:
     out = padded(MAX_COLUMNS * TILE).reshape(MAX_COLUMNS, TILE)
-    return Bound(Sinks(np.zeros(count, Sink.dtype), float(low), float(high), out, np.ones(TILE), np.zeros(2)))  # type: ignore[arg-type]
+    return Bound(
+        Sinks(np.zeros(count, Sink.dtype), float(low), float(high), out, np.ones(TILE), np.zeros(3), Skips.new())
+    )  # type: ignore[arg-type]
 
 
 _NO_SINKS = make_sinks(0, -LARGEST, LARGEST)
@@ -111,33 +117,54 @@ def _count_in_range(a: np.ndarray, p: np.ndarray, low: float, high: float) -> in
 
 @inline
 def _advance(sinks: Sinks, sink: Sink, a: np.ndarray, p: np.ndarray, w: np.ndarray, weighted: bool) -> int:
+    """Give one estimator these steps, in runs that it can take alike, and return how many it took."""
     ledger, memory = floats_at(sink.ledger, LEDGER_SIZE), floats_at(sink.memory, sink.memory_size)
-    tilt = weighted and not sink.takes_weights
-    done = 0
-    while done < len(a):
-        size = 1 if tilt else len(a)
+    skips, done = record_at(sink.skips, sinks.skips), 0
+    while done < len(a) and not (sink.verdict and floats_at(sink.verdict, 1)[0]):
+        is_skipped, size = w[done] == 0 and sink.takes != EVERY_STEP, len(a) - done
+        if is_skipped or (weighted and sink.takes == WEIGHTED):
+            size = _run_length(part(w, done, size))
         current, previous, weight = part(a, done, size), part(p, done, size), part(w, done, size)
-        if tilt:
-            # Stretch each loss about the estimate by its relative weight. The expected change is then zero exactly
-            # when the estimate is the weighted mean loss, and the estimator sees the extra noise for itself.
-            mass = ledger[WEIGHT] + w[done]
-            stretch = w[done] * (ledger[STEPS] + 1) / mass if mass > 0 and ledger[STEPS] > 0 else 1.0
-            centre = ledger[ESTIMATE] if stretch != 1 else 0.0
-            sinks.tilted[0] = centre + stretch * (a[done] - centre)
-            sinks.tilted[1] = centre + stretch * (p[done] - centre)
-            current, previous = part(sinks.tilted, 0, size), part(sinks.tilted, 1, size)
-        taken = call(sink.kernel, (pointer(sink.state), memory, current, previous, weight, sinks.out))
-        if taken:
-            _record(sink, ledger, part(a, done, taken), part(p, done, taken), sinks.out)
-        if weighted:
-            for i in range(taken):
-                ledger[WEIGHT] += weight[i]
+        if is_skipped:
+            skips.steps, skips.latest = skips.steps + size, skips.latest + size
+            for c in range(sink.columns):
+                for i in range(size):
+                    sinks.out[c, i] = ledger[ESTIMATE + c]
         else:
-            ledger[WEIGHT] += taken
-        done += taken
-        if taken < size:
-            break
+            if sink.takes == STRETCHED and (weighted or skips.steps):
+                _stretch(sinks.one_step, ledger, skips, current[0], previous[0], weight[0])
+                current, previous, weight = (
+                    part(sinks.one_step, 0, 1),
+                    part(sinks.one_step, 1, 1),
+                    part(sinks.one_step, 2, 1),
+                )
+            size = call(sink.kernel, (pointer(sink.state), memory, current, previous, weight, sinks.out))
+            if not size:
+                break
+        _record(sink, ledger, part(a, done, size), part(p, done, size), sinks.out)
+        for i in range(done, done + size if weighted else done):
+            ledger[WEIGHT] += w[i]
+        ledger[WEIGHT] += 0 if weighted else size
+        done += size
     return done
+
+
+@inline
+def _run_length(weights: np.ndarray) -> int:
+    """How many of the first weights are all zero, or all above it."""
+    size = 1
+    while size < len(weights) and (weights[size] == 0) == (weights[0] == 0):
+        size += 1
+    return size
+
+
+@inline
+def _stretch(out: np.ndarray, ledger: np.ndarray, skips: Skips, current: float, previous: float, weight: float) -> None:
+    counted = ledger[STEPS] + 1 - skips.steps
+    stretch = weight * counted / (ledger[WEIGHT] + weight) if counted > 1 else 1.0
+    skips.gaps += skips.latest > 0 and counted > 1
+    out[0], out[1] = stretched(current, previous, stretch, ledger[ESTIMATE], skips, counted)
+    out[2], skips.latest = 1 + skips.latest, 0.0
 
 
 @inline

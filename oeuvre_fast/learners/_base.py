@@ -88,7 +88,8 @@ class Learner(Component):
             rows, error = features.rows(start, stop, sparse)
             if error := features.error_in(rows, start) or error:
                 raise error
-            model.score(self._build, rows, out[start:stop])
+            with self._lock:
+                model.score(self._build, rows, out[start:stop])
             start = stop
         return out * self._sign
 
@@ -110,7 +111,8 @@ class Learner(Component):
         return self._engine.model
 
     def _linear(self) -> Linear:
-        return as_linear(self._model().caught_up(self._build))
+        with self._lock:
+            return as_linear(self._model().caught_up(self._build))
 
     def _get_state(self) -> State:
         return self._engine.get_state()

@@ -45,7 +45,7 @@ class LearnerEngine:
             raise ValueError(f"classes is for classification, and the loss {loss.name} is not")
         self.model: LaggedModel | None = None
         self.recorder: tuple[object, Recorder] | None = None  # that of the last call, with what it was made for
-        self._names: list[str] | None = None
+        self.names: list[str] | None = None  # of the features, if they came with names
 
     @property
     def is_trained(self) -> bool:
@@ -71,7 +71,7 @@ class LearnerEngine:
         if self.model is None or not len(self.model.held.y):
             if isinstance(self.labels, ClassLabels):
                 self.labels.settle(y)
-            self._names, self.model = features.names, self._new_model(build, features.width, features.is_sparse)
+            self.names, self.model = features.names, self._new_model(build, features.width, features.is_sparse)
         self.check_fit(features)
         return self.model
 
@@ -79,8 +79,8 @@ class LearnerEngine:
         assert self.model is not None
         if features.width != self.model.shape.width:
             raise DataError(f"X has {features.width} features, but the learner began with {self.model.shape.width}", 0)
-        if features.names and self._names and features.names != self._names:
-            new, old = next(pair for pair in zip(features.names, self._names, strict=True) if pair[0] != pair[1])
+        if features.names and self.names and features.names != self.names:
+            new, old = next(pair for pair in zip(features.names, self.names, strict=True) if pair[0] != pair[1])
             raise DataError(f"X has the column {new!r} where the learner began with {old!r}", 0)
 
     def _new_model(self, build: Build, width: int, sparse: bool) -> LaggedModel:
@@ -90,12 +90,12 @@ class LearnerEngine:
         if self.model is None or not self.is_trained:
             return {}
         labels = self.known_labels()
-        return {"width": self.model.shape.width, "names": self._names, "labels": labels} | self.model.get_state()
+        return {"width": self.model.shape.width, "names": self.names, "labels": labels} | self.model.get_state()
 
     def set_state(self, build: Build, state: State) -> None:
         if not state:
             return
         self.set_labels(state["labels"])
-        self._names = state["names"]
+        self.names = state["names"]
         self.model = self._new_model(build, whole_number("width", state["width"]), "starts" in state["held"])
         self.model.set_state(state)

@@ -1,6 +1,5 @@
 """`LaggedModel`: a learner's kernel, kept one step behind its stream."""
 
-import threading
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.records import misfit, restore_arrays
+from oeuvre_fast._core.records import Record, misfit, restore_arrays
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, copy_of, from_state, join, no_samples, to_state
 from oeuvre_fast._inputs.transposing import Columns
@@ -53,10 +52,12 @@ class LaggedModel:
     Attributes:
         held: The last step's rows, and then any of a step that is not yet whole.
         refused: The current and the previous loss at which the loop last stopped short.
+        wild_log: That of the kernel's scaler, if it has one.
     """
 
     def __init__(self, build: Build, shape: Shape, loss: LossKernel, batch: int) -> None:
         self.kernel, self.shape, self.batch = build(shape), shape, batch
+        self.wild_log: Record | None = getattr(self.kernel, "wild_log", None)
         self.steps = 0
         self.held = no_samples(shape.width, shape.sparse)
         self.refused: tuple[float, ...] = ()
@@ -64,7 +65,6 @@ class LaggedModel:
         self._caught_up: LearnerKernel | None = None
         self._metric: LossKernel | None = None  # the one in `_parts`
         self._readers: dict[object, Function] = {}
-        self._predicting = threading.Lock()  # threads would otherwise share the copy's scratch arrays
 
     @property
     def waiting(self) -> int:
@@ -158,8 +158,7 @@ class LaggedModel:
 
     def score(self, build: Build, rows: Rows, out: np.ndarray) -> None:
         """Write each row's score under the model that has caught up."""
-        with self._predicting:
-            self._call(score_rows, self.caught_up(build), Samples(rows, NOTHING), out)
+        self._call(score_rows, self.caught_up(build), Samples(rows, NOTHING), out)
 
     def losses_in_step(self, build: Build, new: Samples, metric: LossKernel) -> np.ndarray:
         """The current and the previous loss of each row of the step that the first of `new` would finish."""

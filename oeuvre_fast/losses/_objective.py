@@ -1,9 +1,11 @@
 """From what a user passes as `loss=` or `metric=` to a kernel, with what a learner must know about it."""
 
+import math
 from typing import NamedTuple, TypeAlias
 
 from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.component import Component
+from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast._jit.own_code import name_of
 from oeuvre_fast.kernels._contracts import LossKernel
@@ -22,6 +24,13 @@ class Objective(NamedTuple):
     kernel: LossKernel
     step: float  # scales the default step size: about half the inverse of the loss's curvature
     function: Function | None = None  # the user's own, if it is theirs
+
+    @property
+    def range(self) -> Range:
+        """That of its values, as far as is known."""
+        if self.function or self.task == NO_TARGET:
+            return UNBOUNDED
+        return 0.0, 1.0 if self.name == "error_rate" else math.inf
 
 
 # A name's first line gives its own task. Where the loss has no curvature, the step is what suited simulated streams.

@@ -130,7 +130,13 @@ class SelectionRun(TrainingRun[Selection]):
         except (DataError, DivergenceError) as error:
             failure = error
         served = self.model.trace
-        traces = tracker.feed(served.current, served.previous, _first(batch.weight, len(served)), every)
+        traces = tracker.feed(
+            served.current,
+            served.previous,
+            _first(batch.weight, len(served)),
+            every,
+            served.estimator._engine.known_range,
+        )
         if earlier and tracker.halted:
             # The candidates ran to the end of the batch, so take them again only as far as the stop.
             used = tracker.steps * self._rows_per_step - self.rows

@@ -7,6 +7,7 @@ from typing import TypeAlias, cast
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._recorder import Recorder
@@ -59,10 +60,17 @@ class LossTracker:
         """Load or compile the members' kernels now, and these others', so that the first losses need not wait."""
         Recorder([*self.members.values(), *others])
 
-    def feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray | None, every: int) -> Traces:
+    def feed(
+        self,
+        current: np.ndarray,
+        previous: np.ndarray,
+        weight: np.ndarray | None,
+        every: int,
+        known_range: Range = UNBOUNDED,
+    ) -> Traces:
         """`Estimator.update_many` for all the members at once. It ends where the stopping rule stops."""
         members = self.members
-        recorder = Recorder(list(members.values()), every).start(len(current))
+        recorder = Recorder(list(members.values()), every).start(len(current), known_range)
         weights = None if weight is None else Column("sample_weight", weight)
         try:
             recorder.feed(Column("current", current), Column("previous", previous), weights)

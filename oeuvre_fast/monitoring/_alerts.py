@@ -1,6 +1,7 @@
 """`Alert`, and how monitors keep and deliver alerts."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -42,6 +43,18 @@ class Alert(NamedTuple):
         )
 
 
+class Callback:
+    """A monitor's `callback`: the one setting that may be changed at any time."""
+
+    def __get__(self, monitor: object, cls: type) -> Callable[[Alert], object] | None:
+        return vars(monitor).get("callback") if monitor is not None else None
+
+    def __set__(self, monitor: object, callback: Callable[[Alert], object] | None) -> None:
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of one alert; got {callback!r}")
+        vars(monitor)["callback"] = callback
+
+
 class AlertBook:
     """A monitor's alerts, and how many of them have been delivered."""
 
@@ -49,12 +62,12 @@ class AlertBook:
         self.alerts: list[Alert] = []
         self._delivered = 0
 
-    def collect(self, log: np.ndarray, key: Key | None = None) -> None:
-        """Take the alerts out of a kernel's log."""
+    def collect(self, log: np.ndarray, key: Key | None = None, highest: float = math.inf) -> None:
+        """Take the alerts out of a kernel's log. `highest` is the greatest loss that there can be."""
         for step, mean, error, threshold in log[1 : 1 + ALERT_SIZE * int(log[0])].reshape(-1, ALERT_SIZE).tolist():
             half = _STANDARD_ERRORS * error
             lower = max(mean - half, min(mean, threshold))  # the alert itself rules out anything less
-            self.alerts.append(Alert(int(step), mean, (lower, mean + half), threshold, key))
+            self.alerts.append(Alert(int(step), mean, (min(lower, highest), min(mean + half, highest)), threshold, key))
         log[0] = 0
 
     def deliver(self, callback: Callable[[Alert], object] | None) -> None:

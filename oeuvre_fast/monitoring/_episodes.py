@@ -41,7 +41,7 @@ def begin_episode(s: Detector, log: np.ndarray) -> None:
     excess = mean - s.threshold
     error = math.sqrt(variance / count + (excess / count) * (excess / count))  # equal losses leave some doubt too
     at = 1 + ALERT_SIZE * signed(log[0])
-    log[at], log[at + 1], log[at + 2], log[at + 3] = s.steps, mean, error, s.threshold
+    log[at], log[at + 1], log[at + 2], log[at + 3] = s.steps + s.skipped, mean, error, s.threshold
     log[0] += 1
 
     # The windows start again from the steps that raised the alert. Those were picked for being high, and so only a

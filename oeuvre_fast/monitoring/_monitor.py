@@ -15,7 +15,7 @@ from oeuvre_fast.estimators._blend_rule import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
-from oeuvre_fast.monitoring._alerts import Alert, AlertBook
+from oeuvre_fast.monitoring._alerts import Alert, AlertBook, Callback
 from oeuvre_fast.monitoring._detector import watch
 from oeuvre_fast.monitoring._episodes import log_size
 from oeuvre_fast.monitoring._state import Detector, to_version_2
@@ -29,6 +29,8 @@ class MonitorState(Record):
 def _update(
     s: MonitorState, log: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
+    if len(weight):
+        s.test.skipped += weight[0] - 1
     watch(s.test, log, current, previous)
     return blend.update(s.blend, log, current, previous, weight, out)
 
@@ -54,6 +56,7 @@ class Monitor(BlendedOeuvre):
         [(1010, 0.6)]
     """
 
+    callback = Callback()
     _buffer_size = 1
     _migrations = (to_version_2,)
 
@@ -73,8 +76,6 @@ class Monitor(BlendedOeuvre):
         self.callback = callback
         if limit is not None and min_rise:
             raise ValueError("min_rise is for a monitor with no limit; give one or the other")
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be a function of one alert; got {callback!r}")
         self._book = AlertBook()
         self._log = np.zeros(log_size(1))
         test = Detector.new(
@@ -103,7 +104,7 @@ class Monitor(BlendedOeuvre):
     def _after(self) -> None:
         self._engine.memory = NOTHING
         if self._log[0]:
-            self._book.collect(self._log)
+            self._book.collect(self._log, highest=self._engine.known_range[1])
         self._book.deliver(self.callback)
 
     def _get_state(self) -> State:

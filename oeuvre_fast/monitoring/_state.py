@@ -20,6 +20,7 @@ class Detector(Record):
     min_rise: float
     critical_wealth: float  # 1 / alpha
     steps: float
+    skipped: float  # steps of weight 0, which `steps` leaves out
     warmup: float
     # The episode.
     alerting: float

@@ -4,7 +4,7 @@ The constants are written out again here, on purpose. Unless a file says otherwi
 choices, and no theorem gives their values.
 """
 
-from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, prequential, sliding_window
+from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, polynomial_mean, prequential, sliding_window
 from oeuvre_fast.reference._blended import blended
 from oeuvre_fast.reference._dependence import dependence
 from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
@@ -37,6 +37,7 @@ __all__ = [
     "monitor",
     "oeuvre",
     "oeuvre_with_rate",
+    "polynomial_mean",
     "prequential",
     "sliding_window",
 ]

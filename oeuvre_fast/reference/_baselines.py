@@ -1,5 +1,7 @@
 """The usual estimates, from the current losses alone."""
 
+import math
+
 import numpy as np
 
 # ADWIN's constants, as in River.
@@ -26,6 +28,14 @@ def ema(current: np.ndarray, alpha: float) -> np.ndarray:
 def fading_factor(current: np.ndarray, factor: float) -> np.ndarray:
     ages = np.arange(len(current))[::-1]
     return np.array([np.average(current[:t], weights=factor ** ages[-t:]) for t in range(1, len(current) + 1)])
+
+
+def polynomial_mean(current: np.ndarray, power: float) -> np.ndarray:
+    """Step t has the weight Gamma(t + power) / Gamma(t), which is about t ** power."""
+    logs = np.array([math.lgamma(t + power) - math.lgamma(t) for t in range(1, len(current) + 1)])
+    return np.array(
+        [np.average(current[:t], weights=np.exp(logs[:t] - logs[t - 1])) for t in range(1, len(current) + 1)]
+    )
 
 
 def adwin(current: np.ndarray, delta: float = 0.002, clock: int = 32, restart: bool = True) -> np.ndarray:

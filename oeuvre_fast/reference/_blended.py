@@ -33,6 +33,12 @@ WILD = 10  # a block with more than this multiple of the usual noise is scored a
 TEMPERING = 4  # divides a filter's squared miss; 2 would give the normal likelihood
 MOST_CAUTION = 2.5  # times a filter's variance, however great its weight
 S2_PER_VARIANCE = 12  # the variance has s2 over this added, for the model's last change
+# After a wild block, the latest losses hold the estimate up.
+UPSET, FIRST_UPSET = 1000, 1e6  # times the noise of all the steps before it; the second is for the warm-up
+START, FALL = 32, 1e-12  # in this many steps, a block with this share of the noise shows that one was wild
+LEAST_RECOVERY, SPAN = 5000, 16  # steps
+SUPPORT = 0.7  # of the least of the last three spans' means
+
 LONGEST_BLOCK = 32
 STEPS_PER_LENGTH = 32  # a block is no longer than t over this
 SURPRISE = 5  # standard deviations of the longest block's sum, which end a block
@@ -76,10 +82,29 @@ class Filters:
         self.cov = (1 - share) * (self.cov + share * outer) + share * pooled
 
 
+class Recovery:
+    """How far above the floor the estimate must be."""
+
+    def __init__(self) -> None:
+        self.until, self.support = 0, 0.0
+        self.span: list[float] = []
+        self.means = [0.0] * 3
+
+    def follow(self, t: int, squares: float, b2: float, losses: np.ndarray, floor: float) -> None:
+        if 0 < (UPSET if t > WARM_UP else FIRST_UPSET) * t * b2 < squares or (t <= START and 0 < squares < FALL * b2):
+            self.until, self.span, self.means = t + max(t, LEAST_RECOVERY), [], [0.0] * 3
+        elif t < self.until:
+            self.span += losses.tolist()
+            if len(self.span) >= SPAN:
+                self.span, self.means = [], [*self.means[1:], float(np.mean(self.span)) - floor]
+        self.support = SUPPORT * min(self.means) if t < self.until else 0.0
+
+
 def blended(a: np.ndarray, p: np.ndarray) -> Blend:
     """`BlendedOeuvre`, for current losses `a` and previous losses `p`."""
     f, noise, recent = Filters(a[0]), Noise(), 0.0
     level, variance, trust, trend, gain, limit, length = a[0], np.inf, 1.0, 0.0, 0.5, 0.0, 1
+    floors, recovery = np.minimum.accumulate(a).clip(max=0), Recovery()
     rows, ordered_from = [(level, variance)], dependence(a, p) or np.inf
     while (start := len(rows)) < len(a):
         # Within a block, one filter with the mixture's settings.
@@ -87,7 +112,7 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
         while len(rows) < min(len(a), start + length) and not surprised:
             i = len(rows)
             estimate = gain * a[i] + (1 - gain) * (estimate + trust * (a[i] - p[i]) + trend)
-            rows.append((estimate, variance))
+            rows.append((max(estimate, floors[i] + recovery.support), variance))
             surprised = abs((a[start : i + 1] - level).sum()) > limit
         t = len(rows)
         n, losses, d = t - start, a[start:t], a[start:t] - p[start:t]
@@ -95,6 +120,7 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
             break
 
         x, d2 = ((p[start:t] - a[start - 1 : t - 1]) ** 2).sum() / 2, (d**2).sum()
+        recovery.follow(t, x + d2, noise.b2, losses, floors[t - 1])
         noise.fold(a, p, start, t)
         if x > 0:
             pace = min(MOST_PACE, max(2 * np.sqrt(d2 / x), (EARLY_STEPS / (t + 1)) ** 2, FORGETTING / (t + 1)))
@@ -120,12 +146,11 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
         level, own_variance = w @ f.mean[:, LEVEL], f.cov[:, LEVEL, LEVEL]
         variance = b2 * (CAUTION * w).clip(max=MOST_CAUTION) @ own_variance + w @ (f.mean[:, LEVEL] - level) ** 2
         variance = variance + noise.s2 / S2_PER_VARIANCE if unit and noise.jumps and t > WARM_UP else np.inf
-        rows[-1] = level, variance
+        rows[-1] = max(level, floors[t - 1] + recovery.support), variance
         length, prior = max(1, min(LONGEST_BLOCK, (t + 1) // STEPS_PER_LENGTH)), w @ (own_variance + inflow)
         trust, trend = (t < ordered_from) * w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND])
         gain = prior / (1 + prior * (length + 1) / 2)
         limit = SURPRISE * np.sqrt(LONGEST_BLOCK * b2 * (1 + LONGEST_BLOCK * prior))
         f.mix(n / (2 * t), unit)
 
-    estimates, variances = np.array(rows).T
-    return Blend(np.maximum(estimates, np.minimum.accumulate(a).clip(max=0)), variances)
+    return Blend(*np.array(rows).T)

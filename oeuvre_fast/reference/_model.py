@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from oeuvre_fast.reference._losses import LOSSES, Loss, Numbers
+from oeuvre_fast.reference._scales import DenseColumn, SparseColumn
 
 
 class Model:
@@ -59,8 +60,8 @@ class Standardised(Model):
     def __init__(self, inner: Model, width: int, *, target: bool, sparse: bool = False, clip: float = 8.0) -> None:
         super().__init__(Loss(inner.value, inner.slope, inner.step_scale))
         self.inner, self.target, self.sparse, self.clip = inner, target, sparse, clip
-        self.seen = np.zeros((0, width + 1))
-        self.mean, self.spread = np.zeros(width + 1), np.zeros(width + 1)  # the target comes last
+        self.columns = (SparseColumn() if sparse else DenseColumn(),) * width + (DenseColumn(),)  # the target is last
+        self.mean, self.spread = np.zeros(width + 1), np.zeros(width + 1)
 
     def scale(self, values: np.ndarray) -> np.ndarray:
         return np.divide(values - self.mean, self.spread, out=np.zeros(len(values)), where=self.spread > 0)
@@ -70,15 +71,13 @@ class Standardised(Model):
         return self.mean[-1] + self.spread[-1] * score if self.target else score
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
-        if not weight:
-            return self.inner.learn(self.scale(np.append(x, 0))[:-1].clip(-self.clip, self.clip), y, weight)
-        self.seen = np.vstack([self.seen, np.append(x, y)])
-        self.mean, self.spread = self.seen.mean(axis=0), (self.seen - self.seen[0]).std(axis=0)
-        if self.sparse:
-            rows = self.seen[:, :-1]
-            self.mean[:-1], self.spread[:-1] = 0, np.sqrt((rows**2).sum(axis=0) / (rows != 0).sum(axis=0).clip(1))
-        z = self.scale(self.seen[-1])
-        self.inner.learn(z[:-1].clip(-self.clip, self.clip), z[-1] if self.target else y, weight)
+        row = np.append(x, y)
+        if weight:
+            self.columns = tuple(column.with_value(value) for column, value in zip(self.columns, row, strict=True))
+            self.mean, self.spread = np.array([column.scale() for column in self.columns]).T
+        z = self.scale(row)
+        target = z[-1] * (weight > 0 and not self.columns[-1].has_tamed) if self.target else y
+        self.inner.learn(z[:-1].clip(-self.clip, self.clip), target, weight)
 
 
 class Averaged(Model):

@@ -17,6 +17,7 @@ from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._training import Training
 from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM
+from oeuvre_fast.kernels._weighing import EVERY_STEP
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import Objective
 from oeuvre_fast.selection._comparison import Losses
@@ -47,7 +48,7 @@ class _LossLog(Estimator):
     """It estimates nothing: its records are each step's two losses and its weight."""
 
     def __init__(self) -> None:
-        self._start(EstimatorEngine(_pass_on_weights, _NoState.new(), takes_weights=True))
+        self._start(EstimatorEngine(_pass_on_weights, _NoState.new(), takes=EVERY_STEP))
 
 
 class _SharedFeatures(Features):

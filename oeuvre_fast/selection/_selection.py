@@ -11,6 +11,8 @@ from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component, State, rebuild
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.interrupts import Uninterrupted
+from oeuvre_fast._core.limits import Range
+from oeuvre_fast._core.locking import Locks
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators import _intervals as intervals
@@ -27,7 +29,6 @@ _logger = logging.getLogger("oeuvre_fast.select")
 
 Learners: TypeAlias = Iterable[Learner] | Mapping[Any, Learner]
 
-_ONE_SIGMA = math.erf(math.sqrt(0.5))  # the level of an interval that reaches one standard error each way
 _NEVER = 2**62  # a step that no stream reaches
 
 
@@ -117,13 +118,17 @@ class Selection(Component):
             DivergenceError: If the last candidates blow up. Both errors carry the `.row`, the `.trace` and this
                 `.selection`, which is as it was after the last good row.
         """
-        recorder = Recorder([self._served], whole_number("every", every))
+        with self._lock, Locks(self._all), self._served._lock:
+            self._update(X, y, sample_weight, Recorder([self._served], whole_number("every", every)))
+        return self
+
+    def _update(self, X: UserData, y: UserData, sample_weight: UserData, recorder: Recorder) -> None:
         running = {k: self._all[k] for k in self._standings.alive}
         self._check_in_step(running)
         failure = None
         try:
             data = Data(X, y, sample_weight)
-            recorder.start(data.length // self._engines[0].traits.batch + 1)
+            recorder.start(data.length // self._engines[0].traits.batch + 1, self._metrics[0].range)
             self._run(Candidates(running, self._metrics, data), data.length, recorder)
         except (DataError, DivergenceError) as error:
             failure = error
@@ -132,7 +137,6 @@ class Selection(Component):
             self.trace = recorder.traces()[0]
             if failure:
                 vars(failure).update(trace=self.trace, selection=self)
-        return self
 
     @property
     def steps(self) -> int:
@@ -166,10 +170,13 @@ class Selection(Component):
 
         Each interval is for one candidate at one step. `pandas.DataFrame(selection.table())` makes a frame.
         """
-        alpha, rows = intervals.error_rate(level), []
-        for k, (status, steps, loss, variance, gap, gap_variance) in (self._figures() | self._out).items():
-            half, gap_half = intervals.normal(np.array([variance, gap_variance]), alpha).tolist()
-            rows.append(Standing(k, self._name(k), status, steps, *_around(loss, half), *_around(gap, gap_half)))
+        alpha, rows, (low, high) = intervals.error_rate(level), [], self._metrics[0].range
+        with self._lock:
+            figures = self._figures() | self._out
+        for k, (status, steps, loss, variance, gap, gap_variance) in figures.items():
+            losses = _with_bounds(min(max(loss, low), high), variance, alpha, (low, high))
+            gaps = _with_bounds(gap, gap_variance, alpha, (low - high, high - low))
+            rows.append(Standing(k, self._name(k), status, steps, *losses, *gaps))
         return sorted(rows, key=lambda row: (row.status != "leader", -row.steps, row.status != "running", row.gap))
 
     def __str__(self) -> str:
@@ -189,8 +196,7 @@ class Selection(Component):
 
     def _figures(self) -> dict[int, _Figures]:
         gap, variance = (column.tolist() for column in self._standings.gaps())
-        loss, upper = self._served.estimate, self._served.interval(_ONE_SIGMA)[1]
-        loss_variance = (upper - loss) ** 2 if math.isfinite(upper) else math.inf
+        loss, loss_variance = self._served.estimate, self._served._variance
         status = {self.best_index: "leader"}
         return {
             k: _Figures(
@@ -336,8 +342,9 @@ def _checked(learners: list[Learner]) -> list[Learner]:
     return learners
 
 
-def _around(value: float, half: float) -> tuple[float, float, float]:
-    return (value, -math.inf, math.inf) if math.isnan(value) else (value, value - half, value + half)
+def _with_bounds(value: float, variance: float, alpha: float, within: Range) -> tuple[float, float, float]:
+    lower, upper = intervals.bounds(np.array(value), intervals.normal(np.array(variance), alpha), within)
+    return value, float(lower), float(upper)
 
 
 def _cells(value: float, lower: float, upper: float) -> tuple[str, str]:

@@ -82,14 +82,15 @@ class EarlyStopping(BlendedOeuvre):
             z_squared=-2 * math.log(self.alpha),
             min_steps=self.min_steps,
         )
-        self._start(EstimatorEngine(_update, StoppingState.new(test=test), columns=2, halts=True))
+        state = StoppingState.new(test=test)
+        self._start(EstimatorEngine(_update, state, columns=2, verdict=state["test"]["verdict"]))
         self._test = self._engine.state[0]["test"]
 
     @property
     def stopped(self) -> bool:
         """Whether it is time to stop."""
         # Loops ask at every step, and the answer can change only at a look.
-        if self._test["steps"] + self._waiting >= self._test["next_look"]:
+        if self._test["steps"] + self._written - self._fed >= self._test["next_look"]:
             self._flush()
         return bool(self._test["verdict"] != RUNNING)
 
@@ -117,9 +118,6 @@ class EarlyStopping(BlendedOeuvre):
         dependence.warn_once(
             self._engine.state[0]["blend"]["order"], "EarlyStopping may then stop on a stretch of easy rows."
         )
-
-    def _has_halted(self) -> bool:
-        return self.stopped
 
     def _set_state(self, state: State) -> None:
         super()._set_state(state)

@@ -38,6 +38,7 @@ CASES = {
     "ema": (lambda k: of.EMA(0.05), lambda a, p: ref.ema(a, 0.05)),
     "fading": (lambda k: of.FadingFactor(0.99), lambda a, p: ref.fading_factor(a, 0.99)),
     "adwin": (lambda k: of.ADWIN(), lambda a, p: ref.adwin(a)),
+    "polynomial": (lambda k: of.PolynomialMean(3), lambda a, p: ref.polynomial_mean(a, 3)),
 }
 NOT_SCALE_FREE = ["adwin"]
 

@@ -19,7 +19,8 @@ from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM, is_sound, read_ahead
 from oeuvre_fast.kernels._scoring import keep_score
 from oeuvre_fast.learners._ogd import GradientDescent, descend, score_from
 from oeuvre_fast.learners._weights import fold
-from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inverse_spread, welford
+from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inverse_spread, take_in, take_in_target
+from oeuvre_fast.learners.standardised._wild import welford
 
 # Once there are many rows, each changes a variance by little. Within this share, a few terms of the series of
 # 1 / sqrt(1 - e) correct the last factor to 3e-13, with no division or square root. The error does not build up,
@@ -68,9 +69,9 @@ def _plan_targets(k: Scaling, y: np.ndarray, first: int, size: int) -> None:
     for n in range(size):
         entry, target = part(plan, n, 0), y[unsigned(first + n - (first + n > 0))]
         if k.scales_target and entry[_SHARE] > 0:
-            mean, squares = welford(mean, squares, target, entry[_SHARE])
+            target, mean, squares = take_in_target(k, target, mean, squares, entry[_COUNT], entry[_SHARE])
             variance = squares * entry[_SHARE]
-        entry[_TARGET], entry[_Y_MEAN + 1], entry[_Y_SPREAD + 1] = target - mean, mean, variance
+        entry[_TARGET], entry[_Y_MEAN + 1], entry[_Y_SPREAD + 1] = target, mean, variance
     for n in range(0, size, WIDTH):
         spreads = sqrt(load_whole(plan, _Y_SPREAD + 1 + n))
         store_whole(plan, _Y_SPREAD + 1 + n, spreads)
@@ -91,10 +92,11 @@ def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, entry: Entry) -> 
     )
     scored, new = (last - mean) * factor, clip((x - mean) * factor, scaler.clip)
     mean, squares = welford(mean, old_squares, last, share)
-    if rarely(first_true(squares > old_squares * most_growth) < WIDTH):
+    if rarely((most_growth == 0) | (first_true(squares > old_squares * most_growth) < WIDTH)):
         scored = clip(scored, scaler.clip)
         if not count:
             return scored, new, scored
+        mean, squares = take_in(scaler, j, last, count, share)
         factor = inverse_spread(squares, count)
         learnt = clip((last - mean) * factor, scaler.clip)
     else:

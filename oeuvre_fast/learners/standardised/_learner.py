@@ -12,6 +12,7 @@ from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import GradientDescent
 from oeuvre_fast.learners.standardised._fused import PLAN_SIZE, FusedDescent, FusedScaling
 from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, SparseScaler, TargetScale
+from oeuvre_fast.learners.standardised._wild import DOUBTS, Doubt, Guard, WildLog
 from oeuvre_fast.losses import NO_TARGET, REGRESSION
 
 
@@ -21,6 +22,8 @@ class Standardised(Wrapper):
     The scaler is part of the model: the previous model is scored with the previous scaler. Sparse rows are never
     centred; each feature is divided by the root mean square of its non-zeros. `coef_`, `predict` and the losses are
     in the data's own units, while the learner's settings apply to the scaled data.
+
+    A lone value far beyond a column's others is kept out of its scale, with a `WildValueWarning`.
 
     Args:
         learner: An untrained learner. It is left so: read the model from this object.
@@ -42,8 +45,11 @@ class Standardised(Wrapper):
     def _build(self, shape: Shape) -> LearnerKernel:
         inner, width = self._build_inner(shape), shape.width
         scales_target = self.target and self._engine.loss.task == REGRESSION
-        scaler = (SparseScaler if shape.sparse else DenseScaler)(
-            self.clip or np.inf, *(padded(width) for _ in range(3))
+        sums = self.clip or np.inf, padded(width), padded(width), padded(width)
+        scaler = (
+            SparseScaler(*sums, Doubt.many(DOUBTS), WildLog.new())
+            if shape.sparse
+            else DenseScaler(*sums, Guard.many(width), WildLog.new())
         )
         kind: type[Scaling] = Scaling
         if not shape.sparse and self._engine.traits.batch == 1:

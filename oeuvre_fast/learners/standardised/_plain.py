@@ -7,26 +7,36 @@ import numpy as np
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import first_true
 from oeuvre_fast._jit.compose import choose, inline, is_number, method
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, clip, fma, sqrt, where
-from oeuvre_fast._jit.pointers import part
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, sqrt, where, with_lane
+from oeuvre_fast._jit.pointers import part, rarely, signed
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter, with_entries
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, expect, learn, predict
+from oeuvre_fast.kernels._rows import entry
 from oeuvre_fast.learners._base import as_linear
-
-
-@inline
-def welford(mean: Real, squares: Real, x: Real, share: float) -> tuple[Real, Real]:
-    """Add x to a mean and to the sum of squared deviations from it. `share` is 1 over the new count."""
-    gap = x - mean
-    mean = fma(gap, share, mean)
-    return mean, fma(gap, x - mean, squares)
+from oeuvre_fast.learners.standardised import _wild as wild
+from oeuvre_fast.learners.standardised._wild import Doubt, Guard, WildLog, welford
 
 
 @inline
 def inverse_spread(squares: Lanes, count: Lanes | float) -> Lanes:
     """What a feature is multiplied by."""
     return where(squares > SMALLEST_SQUARE, sqrt(count / squares), 0.0)
+
+
+@inline
+def take_in(scaler: "DenseScaler", j: int, x: Lanes, count: float, share: float) -> tuple[Lanes, Lanes]:
+    """The means and the sums of squares from feature j on, once they have the `count`-th row. `share` is 1 / count."""
+    old_mean, old_squares = load_whole(scaler.means, j), load_whole(scaler.squares, j)
+    mean, squares = welford(old_mean, old_squares, x, share)
+    if rarely(count <= wild.FIRST_ROWS or first_true(squares > old_squares * (1 + wild.NOTABLE)) < WIDTH):
+        for k in range(min(WIDTH, len(scaler.guards) - j)):
+            guard, log = scaler.guards[j + k], scaler.log[0]
+            value, centre, others = wild.screen(guard, log, j + k, x[k], old_mean[k], old_squares[k], count)
+            centre, others = welford(centre, others, value, share)
+            mean, squares = with_lane(mean, k, centre), with_lane(squares, k, others)
+    return mean, squares
 
 
 class DenseScaler(NamedTuple):
@@ -36,10 +46,12 @@ class DenseScaler(NamedTuple):
     means: np.ndarray
     squares: np.ndarray
     factors: np.ndarray
+    guards: Records[Guard]
+    log: Records[WildLog]
 
     def observe(self, row: Row, count: float) -> None:
         for j in range(0, length(row), WIDTH):
-            mean, squares = welford(load_whole(self.means, j), load_whole(self.squares, j), entries(row, j), 1 / count)
+            mean, squares = take_in(self, j, entries(row, j), count, 1 / count)
             store_whole(self.means, j, mean)
             store_whole(self.squares, j, squares)
             store_whole(self.factors, j, inverse_spread(squares, count))
@@ -55,11 +67,24 @@ class SparseScaler(NamedTuple):
     counts: np.ndarray
     squares: np.ndarray
     factors: np.ndarray
+    doubts: Records[Doubt]
+    log: Records[WildLog]
 
     def observe(self, row: Row, count: float) -> None:
         for j in range(0, length(row), WIDTH):
-            x = entries(row, j)
-            counts, squares = gather(self.counts, row, j) + (1.0 - (x == 0.0)), fma(x, x, gather(self.squares, row, j))
+            x, squares = entries(row, j), gather(self.squares, row, j)
+            counts = gather(self.counts, row, j) + (1.0 - (x == 0.0))
+            huge = (counts > wild.FIRST_ROWS) * (x * x > wild.LEAST_GROWTH * squares)
+            tiny = (counts <= wild.FIRST_ROWS + wild.DWARFED_RUN) * (x * x < wild.DWARFED * squares) * (x * x > 0.0)
+            if rarely(first_true(huge + tiny) < WIDTH):
+                for k in range(WIDTH):
+                    if huge[k] or tiny[k]:
+                        feature = entry(row, j + k)[0]
+                        value, others = wild.screen_sparse(
+                            self.doubts, self.log[0], feature, x[k], squares[k], counts[k]
+                        )
+                        x, squares = with_lane(x, k, value), with_lane(squares, k, others)
+            squares = fma(x, x, squares)
             scatter(self.counts, row, j, counts)
             scatter(self.squares, row, j, squares)
             scatter(self.factors, row, j, inverse_spread(squares, counts))
@@ -86,6 +111,22 @@ class TargetScale(Record):
     y_mean: float
     y_squares: float
     y_spread: float
+    guard: Guard
+
+
+@inline
+def take_in_target(
+    k: "Scaling", y: float, mean: float, squares: float, count: float, share: float
+) -> tuple[float, float, float]:
+    """As `take_in`, but first comes the target's deviation as it is to be learnt, which for a wild one is 0."""
+    new_mean, new_squares = welford(mean, squares, y, share)
+    if rarely(count <= wild.FIRST_ROWS or new_squares > squares * (1 + wild.NOTABLE)):
+        value, mean, squares = wild.screen(
+            k.state[0].guard, k.scaler.log[0], signed(wild.TARGET), y, mean, squares, count
+        )
+        new_mean, new_squares = welford(mean, squares, value, share)
+        y = y if value == y else new_mean
+    return y - new_mean, new_mean, new_squares
 
 
 @inline
@@ -95,10 +136,11 @@ def _observe_target(k: "Scaling", y: float, weight: float) -> float:
     s.rows += weight > 0
     if not k.scales_target:
         return y
-    if weight > 0:
-        s.y_mean, s.y_squares = welford(s.y_mean, s.y_squares, y, 1 / s.rows)
-        s.y_spread = sqrt(s.y_squares * (1 / s.rows))
-    return (y - s.y_mean) / s.y_spread if s.y_spread > 0 and weight > 0 else 0.0
+    if not weight > 0:
+        return 0.0
+    deviation, s.y_mean, s.y_squares = take_in_target(k, y, s.y_mean, s.y_squares, s.rows, 1 / s.rows)
+    s.y_spread = sqrt(s.y_squares * (1 / s.rows))
+    return deviation / s.y_spread if s.y_spread > 0 else 0.0
 
 
 def _in_target_units(score: Score, s: TargetScale) -> Score:
@@ -137,6 +179,10 @@ class Scaling(NamedTuple):
 
     def expect(self, row: Row) -> None:
         expect(self.inner, row)
+
+    @property
+    def wild_log(self) -> WildLog:
+        return self.scaler.log[0]
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray | float]:
         s, (coef, intercept) = self.state[0], as_linear(self.inner).coefficients()

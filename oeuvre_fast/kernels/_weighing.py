@@ -1,0 +1,35 @@
+"""Sample weights, for estimators whose kernels know nothing of them.
+
+A step of weight 0 is counted, and never reaches a kernel. Any other step's losses are stretched about the estimate by
+its weight over the mean weight. The expected change is then zero exactly when the estimate is the weighted mean loss,
+and the estimator sees the extra noise for itself.
+"""
+
+from oeuvre_fast._core.records import Record
+from oeuvre_fast._jit.compose import inline
+
+# What an estimator's kernel is given.
+STRETCHED, WEIGHTED, EVERY_STEP = range(3)  # stretched losses; losses and weights; those of weight 0 too
+
+
+class Skips(Record):
+    """The steps of weight 0."""
+
+    steps: float
+    latest: float  # how many have come since the last step that counted
+    gaps: float  # how many runs of them have ended
+
+
+@inline
+def stretched(
+    current: float, previous: float, stretch: float, estimate: float, skips: Skips, counted: float
+) -> tuple[float, float]:
+    """The losses of the `counted`-th step whose weight is above 0."""
+    centre = estimate if stretch != 1 else 0.0
+    current, previous = centre + stretch * (current - centre), centre + stretch * (previous - centre)
+    if skips.gaps:
+        # A step of weight 0 leaves the update before it unmeasured, so the measured ones must stand for those too.
+        # The first ratio is right for a model that such steps leave alone, and the second for one that they train.
+        updates = min(counted / max(1.0, counted - skips.gaps), (counted + skips.steps) / counted)
+        previous = current - updates * (current - previous)
+    return current, previous
