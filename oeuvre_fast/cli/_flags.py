@@ -85,7 +85,7 @@ class ColumnFlags:
 class FileFlags:
     """These are arguments of both readers, by the same names."""
 
-    format: Annotated[str | None, _file("csv, tsv, jsonl, parquet, npy or svmlight.", "NAME")] = None
+    format: Annotated[str | None, _file("csv, tsv, jsonl, parquet, npy, svmlight or arff.", "NAME")] = None
     delimiter: Annotated[str | None, _file("One character, tab or space.", "CHAR")] = None
     decimal: Annotated[str | None, _file("The decimal mark, a point or a comma.", "CHAR")] = None
     encoding: Annotated[str | None, _file("The text's encoding, such as latin-1.", "NAME")] = None

@@ -2,7 +2,7 @@
 
 import bisect
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -36,6 +36,7 @@ class Block:
     header: bool = True
     keyed: bool = False  # each row names its own columns, so any may be absent
     sparse: Any = None  # svmlight's features, as CSR; the table then holds only the label
+    declared: Mapping[str, str] = field(default_factory=dict)  # "category" or "number", where the file itself says
 
 
 @dataclass

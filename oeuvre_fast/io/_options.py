@@ -10,7 +10,7 @@ from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._errors import ReadError, option
 
 _CHOICES = {
-    "format": ("csv", "tsv", "jsonl", "parquet", "npy", "svmlight"),
+    "format": ("csv", "tsv", "jsonl", "parquet", "npy", "svmlight", "arff"),
     "task": ("regression", "binary", "multiclass"),
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),

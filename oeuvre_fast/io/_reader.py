@@ -188,7 +188,7 @@ def read(
     stop: Callable[[], bool] | None = None,
     progress: Callable[[int, int | None], None] | None = None,
 ) -> Reader:
-    """Read features and targets from CSV, TSV, Parquet, JSON Lines, .npy or svmlight, compressed or not.
+    """Read features and targets from CSV, TSV, Parquet, JSON Lines, .npy, svmlight or ARFF, compressed or not.
 
     The call reads the first rows to learn the columns and the task, so on a pipe it waits for one row. A column is
     given by its name, in any letter case, or by its position from 0 (-1 is the last; "-1" will do). Options that
@@ -204,7 +204,7 @@ def read(
         categorical: Columns to read as categories, whatever they look like.
         numeric: Columns to read as numbers, whatever they look like.
         missing: More spellings of a missing value, such as -200. Rows with no target are then skipped and counted.
-        format: "csv", "tsv", "jsonl", "parquet", "npy" or "svmlight".
+        format: "csv", "tsv", "jsonl", "parquet", "npy", "svmlight" or "arff".
         delimiter: One character, "tab", or "space" for any run of spaces and tabs.
         decimal: The decimal mark, "." or ",".
         encoding: The text's encoding, if it is not UTF-8, UTF-16 or UTF-32.
