@@ -1,4 +1,4 @@
-"""Replacing a file in one step."""
+"""Replacing a file in one step, and keeping other runs from writing it."""
 
 import contextlib
 import errno
@@ -38,6 +38,25 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+@contextlib.contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Be the only writer of `path`, or raise `BlockingIOError`. The system frees the lock when a process dies."""
+    import filelock
+
+    target = Path(os.path.realpath(path))
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise BlockingIOError(errno.EAGAIN, "Another run is using it", os.fspath(path)) from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # while it is held, so that no other run is left holding a deleted file
+            os.unlink(lock.lock_file)
+        lock.release()
 
 
 def remove_partials(path: str | os.PathLike[str]) -> None:

@@ -90,6 +90,7 @@ class FileFlags:
     decimal: Annotated[str | None, _file("The decimal mark, a point or a comma.", "CHAR")] = None
     encoding: Annotated[str | None, _file("The text's encoding, such as latin-1.", "NAME")] = None
     header: Annotated[bool | None, _file("Whether a line names the columns.", SWITCH, "--header/--no-header")] = None
+    quoting: Annotated[bool, _file("Whether double quotes enclose cells.", SWITCH, "--quoting/--no-quoting")] = True
     skip_lines: Annotated[int, _file("Lines to pass over at the top of each file.", "N")] = 0
     skip_bad_rows: Annotated[bool, _file("Skip and count rows that cannot be used.", SWITCH, "--skip-bad-rows")] = False
 

@@ -1,6 +1,7 @@
 """The loop of `run` and `estimate`: it hands each batch to the library, and shows, writes and saves what comes."""
 
 import contextlib
+import copy
 import logging
 import os
 import time
@@ -23,7 +24,7 @@ from oeuvre_fast.cli._flags import CheckpointFlags, DecisionFlags, OutputFlags
 from oeuvre_fast.cli._modes import Mode
 from oeuvre_fast.cli._outputs import check_outputs
 from oeuvre_fast.cli._progress import progress
-from oeuvre_fast.cli._resuming import RunCheckpoint
+from oeuvre_fast.cli._resuming import RunCheckpoint, plan_of
 from oeuvre_fast.cli._signals import held_signals
 from oeuvre_fast.cli._trace_file import TraceFile
 from oeuvre_fast.io._stream import Stream
@@ -56,6 +57,8 @@ class Job(Generic[B]):
         self._mode: Mode[B]
         self._trace: TraceFile | None = None
         self._warnings: list[str] = []  # beyond the reader's
+        self._settled: State | None = None  # the run as it was before an input's last half line
+        self._from_first_row = True  # whether the input holds every row of the run
 
         self._signals: list[int] = []
         self._started = self._closed = False
@@ -70,22 +73,54 @@ class Job(Generic[B]):
                 endless = not all(map(os.path.isfile, self._files))
                 hidden = self._output.quiet or self._output.jsonl
                 self._show = stack.enter_context(progress(self._news, log_seconds=1 if endless else 10, hidden=hidden))
-                saved = self._checkpoint.load()
+                saved = self._checkpoint.claim(stack)
                 if endless and all(name == "-" or os.path.exists(name) for name in self._files):
                     estimators.warm_up(self._tracker)
-                resume = {"resume": saved["reader"], "append": self._append} if saved else {}
                 try:
-                    self._reader = stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
+                    saved = self._open(read, make_mode, saved, stack, endless)
                 except io.StoppedError:
                     terminal.say("Interrupted before the first row.")
                     return self._exit_code()
                 except io.ReadError as error:
                     raise CommandError(wording.for_shell(str(error))) from None
-                self._mode = make_mode(self._reader, self._tracker)
                 self._start(saved, stack)
                 self._consume()
             self._deliver(self._result())
             return self._exit_code()
+
+    def _open(
+        self,
+        read: Callable[..., Stream[B]],
+        make_mode: Callable[..., Mode[B]],
+        saved: State | None,
+        stack: contextlib.ExitStack,
+        endless: bool,
+    ) -> State | None:
+        """Make the reader and the mode, and return the state to go on from."""
+
+        def open_reader(**resume: object) -> Stream[B]:
+            return stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
+
+        def use(reader: Stream[B]) -> None:
+            self._reader, self._mode = reader, make_mode(reader, self._tracker)
+            estimators.add_usual(self._tracker, self._mode.has_previous)
+
+        if not saved:
+            use(open_reader())
+            return None
+        self._from_first_row = saved.get("from_first_row", False) and not self._append
+        settled = None if self._append else saved.get("settled")
+        saved = settled or saved
+        use(open_reader(resume=saved["reader"], append=self._append))
+        self._checkpoint.compare(saved["settings"], self._settings())
+        if settled and self._from_first_row and not endless:
+            with open_reader() as fresh:  # half a label, say, may have been planned for as a class of its own
+                outdated = plan_of(fresh) != plan_of(self._reader)
+            if outdated:
+                terminal.say("The input has grown and has other columns or classes now, so the run starts again.")
+                use(open_reader())
+                return None
+        return saved
 
     def _settings(self) -> dict[str, object]:
         tracker, output = self._tracker, self._output
@@ -100,10 +135,8 @@ class Job(Generic[B]):
 
     def _start(self, saved: State | None, stack: contextlib.ExitStack) -> None:
         run = self._mode.run
-        estimators.add_usual(self._tracker, self._mode.has_previous)
         plan = self._mode.plan()
         if saved:
-            self._checkpoint.compare(saved["settings"], self._settings())
             run.set_state(saved)
             self._saved_rows, self._warnings = run.rows, saved["warnings"]
             self._old_alerts = self._told_alerts = len(self._tracker.alerts)
@@ -125,6 +158,7 @@ class Job(Generic[B]):
         reader = self._reader
         try:
             for batch in () if self._tracker.halted else reader:
+                self._keep_settled()
                 self._take(batch)
                 self._tick(reader.bytes_done, reader.bytes_total)
         except io.ReadError as error:  # every row before it has been taken, so the run can resume from here
@@ -191,20 +225,31 @@ class Job(Generic[B]):
         if self._output.jsonl and not terminal.write(report.as_json(result)):
             self._closed = True
 
-    def _save(self) -> None:
-        own = {
+    def _state(self) -> State:
+        return self._mode.run.get_state() | {
             "settings": self._settings(),
             "reader": self._reader.state(),
             "warnings": self._warnings,
             "trace": self._trace and self._trace.state(),
+            "from_first_row": self._from_first_row,
         }
-        self._checkpoint.save(self._mode.run.get_state() | own)
+
+    def _keep_settled(self) -> None:
+        """Half a line cannot be unlearnt, so a run that finds the rest of it goes on from before it."""
+        if self._checkpoint.path and self._reader._unsettled and not self._settled:
+            state = self._state()
+            self._settled = copy.deepcopy(state | {"reader": state["reader"]["settled"]})
+
+    def _save(self) -> None:
+        self._checkpoint.save(self._state() | {"settled": self._settled})
         self._saved_rows = self._mode.run.rows
 
     def _finish(self, save: bool) -> None:
         self._tell_warnings()
-        if save and self._checkpoint.path and self._mode.run.rows > self._saved_rows:
-            self._save()
+        if save and self._checkpoint.path and self._mode.run.rows:
+            self._keep_settled()
+            if self._settled or self._mode.run.rows > self._saved_rows:
+                self._save()
         # After the checkpoint's place in the trace, since a resumed run will have another last step.
         if self._trace and self._tracker.steps % self._output.every:
             self._write_trace(self._mode.run.history.last)

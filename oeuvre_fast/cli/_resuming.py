@@ -1,17 +1,25 @@
 """The checkpoint of a command: when to write it, and whether a run may resume from it."""
 
+import contextlib
 import time
 from collections.abc import Mapping
 
 import oeuvre_fast as of
+from oeuvre_fast import io
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.files import remove_partials
+from oeuvre_fast._core.files import locked, remove_partials
 from oeuvre_fast.cli._errors import CommandError, UsageError
 from oeuvre_fast.cli._flags import CheckpointFlags
+from oeuvre_fast.io._stream import Stream
 
 _RUN_VERSION = 1  # of the dict's own keys, within the file's format
 _LEAST_SECONDS, _MOST_SHARE = 1.0, 0.05  # of the time that goes on saving
+
+
+def plan_of(reader: Stream) -> object:
+    """What a reader has made of its sample."""
+    return reader.state()["fields"], isinstance(reader, io.Reader) and (reader.columns, reader.classes)
 
 
 class RunCheckpoint:
@@ -23,9 +31,17 @@ class RunCheckpoint:
         self.path, self._command, self._seconds = flags.checkpoint, command, flags.checkpoint_seconds
         self._put_off(0.0)
 
-    def load(self) -> State | None:
+    def claim(self, stack: contextlib.ExitStack) -> State | None:
+        """Keep other runs from the checkpoint until `stack` closes, and return what it holds."""
         if self.path is None:
             return None
+        try:
+            stack.enter_context(locked(self.path))
+        except BlockingIOError:
+            raise CommandError(
+                f"the checkpoint {self.path} is locked: another run is using it. "
+                "Wait for that run to end, or give another --checkpoint"
+            ) from None
         remove_partials(self.path)
         if not self.path.exists():
             return None

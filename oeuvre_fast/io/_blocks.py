@@ -14,6 +14,7 @@ from oeuvre_fast.encoding._arrow import line_ends
 from oeuvre_fast.encoding._cells import fold
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._text import CUT_OFF
 
 fold_name = lru_cache(1 << 14)(fold)
 
@@ -24,6 +25,13 @@ class Hints(NamedTuple):
     numeric: frozenset[str] = frozenset()
     decimal: str = "."
     categories: frozenset[str] = frozenset()  # these alone may come as a dictionary of strings
+
+
+class EmptyRows(NamedTuple):
+    """A run of rows with no value in them, from line `first`."""
+
+    first: int
+    rows: int
 
 
 @dataclass
@@ -37,6 +45,7 @@ class Block:
     keyed: bool = False  # each row names its own columns, so any may be absent
     sparse: Any = None  # svmlight's features, as CSR; the table then holds only the label
     declared: Mapping[str, str] = field(default_factory=dict)  # "category" or "number", where the file itself says
+    empty_rows: Mapping[int, EmptyRows] = field(default_factory=dict)  # by the line that follows them
 
 
 @dataclass
@@ -52,6 +61,10 @@ class Piece:
     repeats: Sequence[int] = ()  # if not text, the lines at each of which `data` counts once more in the checksum
     file: int = 0
     crc: int = 0  # of all the input before this piece
+    unsettled: bool = False  # it ends the file, and may read otherwise once the file has grown
+
+    def __post_init__(self) -> None:
+        self.unsettled |= (self.last, CUT_OFF) in self.notes
 
     def fingerprint(self, line: int) -> int:
         """A checksum of the input up to the end of `line`, however it was cut into pieces."""

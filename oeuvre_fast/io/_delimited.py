@@ -20,15 +20,17 @@ from oeuvre_fast.encoding._arrow import (
     texts,
 )
 from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
-from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._blocks import Block, Hints, Piece, distinct_names
+from oeuvre_fast.io._blanks import Blanks
+from oeuvre_fast.io._blocks import Block, EmptyRows, Hints, Piece, distinct_names
 from oeuvre_fast.io._errors import option, quote
-from oeuvre_fast.io._layout import HEAD_BYTES, HEAD_LINES, Layout, find_delimiter, find_layout, split_cells
+from oeuvre_fast.io._layout import HEAD_BYTES, HEAD_LINES, Layout, find_delimiter, find_layout, is_padded, split_cells
 from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._quotes import NO_QUOTING, Quotes, StrayQuotes
 from oeuvre_fast.io._source import Source
-from oeuvre_fast.io._text import Chunk
+from oeuvre_fast.io._text import CUT_OFF, Chunk
 
 _PREAMBLE = re.compile(rb"(?:#[ #].*\n|[#,; \t]*\n)*+")
+_PADDING = re.compile(rb"(?m)(?<!;);++ *+$")
 _WIDE = 100
 _HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its layout
 
@@ -79,50 +81,24 @@ def _layout(head: Chunk, options: Options, source: Source) -> Layout:
     text = head.text[start : start + ends[: max(4, int(np.searchsorted(ends, HEAD_BYTES)))][-1]]
     if text.count(b"\0") > len(text) // 8:
         raise source.error(f"this is not text in a known encoding; use {option('encoding', ...)}")
-    # The separator is needed to find rows of several lines, but is found best once they are joined.
-    rough = re.sub(rb'(?<![^,;\t|\n])"[^"]*"', lambda cell: cell[0].replace(b"\n", b" "), text)
-    delimiter = find_delimiter(rough.decode().split("\n")[:-1], options, source)
-    text = _Quotes(delimiter).join(text, final=True)[0]
+    if padded := is_padded(_rough_lines(text, options), options):
+        text = _PADDING.sub(b"", text)
+    delimiter = find_delimiter(_rough_lines(text, options), options, source)
+    if options.quoting:
+        text = Quotes(delimiter).join(text, final=True)[0]
     lines = [""] * head.text.count(b"\n", 0, start) + text.decode().split("\n")[:-1]
-    return find_layout(lines, delimiter, options, source)
+    layout = find_layout(lines, delimiter, options, source)
+    if padded:
+        layout.padded = True
+        layout.notes.append((layout.start, "the lines end in ';', which is left out"))
+    return layout
 
 
-class _Quotes:
-    """Puts each row on one line. Blank lines take the place of the others, so that line numbers hold."""
-
-    def __init__(self, delimiter: str):
-        mark = f"\\x{ord(delimiter):02x}"
-        inside, bare = '(?:[^"]|"")*', f'[^"{mark}\\n ][^{mark}\\n]*'
-        self._open = f'^(?: *(?:"{inside}"(?:[^"{mark}][^{mark}]*)?|{bare})?{mark})* *"{inside}$'
-        inside = '(?:[^"]++|"")*+'
-        cell = f'(?> *"{inside}"{"" if delimiter == " " else " *"}|(?! *")[^{mark}\\n]*)'
-        self._row = re.compile(f"{cell}(?:{mark}{cell})*+\\n".encode())
-        self._unfinished = re.compile(f'(?:{cell}{mark})*+ *"{inside}'.encode())
-
-    def join(self, text: bytes, final: bool) -> tuple[bytes, bytes, list[int]]:
-        """Return the whole rows, the start of a row that is yet to end, and the lines whose quote never closes."""
-        opened = np.flatnonzero(matches(split_lines(text), self._open)).tolist() if b'"' in text else []
-        if not opened:
-            return text, b"", []
-        starts = [0, *line_ends(text).tolist()]
-        parts, done, tried, end, unclosed = [], 0, 0, len(text), []
-        for index in opened:
-            start = starts[index]
-            limit = start + limits.QUOTED_ROW_BYTES
-            if start < done:
-                continue
-            if starts[index + 1] < tried:  # inside a row that failed; trying each such line would take quadratic time
-                unclosed.append(index)
-            elif row := self._row.match(text, start, limit):
-                parts += [text[done:start], row[0][:-1].replace(b"\n", b" "), b"\n" * row[0].count(b"\n")]
-                done = row.end()
-            else:
-                tried = reached.end() if (reached := self._unfinished.match(text, start, limit)) else start
-                if not final and tried == len(text) < limit:
-                    end = start
-                    break
-                unclosed.append(index)
-        return b"".join([*parts, text[done:end]]), text[end:], unclosed
+def _rough_lines(text: bytes, options: Options) -> list[str]:
+    """The separator is needed to find rows of several lines, but is found best once they are joined."""
+    if options.quoting:
+        text = re.sub(rb'(?<![^,;\t|\n])"[^"]*"', lambda cell: cell[0].replace(b"\n", b" "), text)
+    return text.decode().split("\n")[:-1]
 
 
 class _Parser:
@@ -130,11 +106,13 @@ class _Parser:
         self._layout = layout
         self._first_row = first_row
         self._names = distinct_names(layout.names, source)
-        self._quotes = _Quotes(layout.delimiter)
+        self._quotes, self._strays = Quotes(layout.delimiter), StrayQuotes(layout, first_row)
+        self._blanks = Blanks(layout, first_row)
+        self._empty_above: EmptyRows | None = None
+        self._parsing = csv.ParseOptions(delimiter=layout.delimiter, quote_char='"' if layout.quoting else False)
         # A header of numbers cannot be told from a row if it comes again.
         self._headings = {fold(line) for line in layout.headings if any(map(str.isalpha, line))}
         mark = f"\\x{ord(layout.delimiter):02x}"
-        self._blank = f'^[{mark}" \\t\\n\\x00\\x1a\\x{{a0}}\\x{{feff}}]*$'
         words = "[^\\n]*" if layout.delimiter == " " else f'(?:"[^"\\n]*"|[^{mark}\\n]*)'
         self._title = re.compile(f'(?="?[^-+.0-9\\s"{mark}]){words}[{mark}\\s]*'.encode())
         self._hints = Hints()
@@ -149,8 +127,12 @@ class _Parser:
         yield self._cut(held, final=True)[0]
 
     def _cut(self, chunk: Chunk, final: bool) -> tuple[Piece | None, Chunk]:
-        """Hold back what only later lines can explain: an open quote, or what may be the title of a new header."""
-        text, unfinished, unclosed = self._quotes.join(chunk.text, final)
+        """Hold back what only later lines can explain: half a line, an open quote, or what may be a header's title."""
+        if not final and (chunk.last, CUT_OFF) in chunk.notes:
+            whole, half = chunk.split(chunk.text.rfind(b"\n", 0, -1) + 1)
+            piece, held = self._cut(whole, final=False)
+            return piece, held + half
+        text, unfinished, unclosed = self._rows_on_single_lines(chunk, final)
         chunk.text, end = text + unfinished, len(text)
         if not final and self._headings and len(self._names) > 1:
             last = text.rfind(b"\n", 0, _end_of_content(text, self._layout.delimiter)) + 1
@@ -160,39 +142,48 @@ class _Parser:
         chunk, held = chunk.split(end)
         if not chunk.text:
             return None, held
-        return Piece(chunk.first, chunk.last, chunk.text, partial(self._parse, chunk, unclosed), chunk.notes), held
+        parse = partial(self._parse, chunk, unclosed, self._empty_above)
+        self._empty_above = self._blanks.at_end(chunk, self._empty_above)
+        return Piece(chunk.first, chunk.last, chunk.text, parse, chunk.notes, unsettled=final), held
+
+    def _rows_on_single_lines(self, chunk: Chunk, final: bool) -> tuple[bytes, bytes, list[int]]:
+        text = _PADDING.sub(b"", chunk.text) if self._layout.padded else chunk.text
+        if not self._layout.quoting:
+            return text, b"", []
+        return self._quotes.join(text, final, partial(self._strays.rewrite, chunk))
 
     def _is_title(self, line: bytes) -> bool:
         if not self._title.fullmatch(line):
             return False
         return self._layout.delimiter != " " or len(line.split()) != len(self._names)
 
-    def _parse(self, chunk: Chunk, unclosed: list[int], hints: Hints) -> Block:
+    def _parse(self, chunk: Chunk, unclosed: list[int], empty_above: EmptyRows | None, hints: Hints) -> Block:
         text, lines = chunk.text, np.arange(chunk.first, chunk.last + 1)
         bad: dict[int, str] = {}
-        table = None
+        table, empty_rows = None, {}
         # The quick way needs a column of numbers, which a repeated header fails and an empty row leaves null.
-        if chunk.first >= self._first_row and not unclosed and hints.numeric:
+        if chunk.first >= self._first_row and not unclosed and not empty_above and hints.numeric:
             table = self._with_arrow(text, len(lines), hints, typed_only=True)
         if table is None or _may_have_empty_rows(table):
-            keep = self._row_lines(text, lines >= self._first_row)
+            blank = self._blanks.find(text)
+            empty_rows = self._blanks.empty_rows(chunk, blank, empty_above)
+            keep = self._row_lines(text, (lines >= self._first_row) & ~blank)
             for index in unclosed:
                 if index < len(keep) and keep[index]:
-                    bad[chunk.first + index] = "a quote is opened and not closed"
+                    bad[chunk.first + index] = f"a quote is opened and not closed; {NO_QUOTING}"
                     keep[index] = False
             if not keep.all():
                 text, lines = keep_lines(text, keep), lines[keep]
             table = self._with_arrow(text, len(lines), hints, typed_only=False)
         if table is None:
             table, lines = self._line_by_line(text, lines, bad)
-        return Block(table, lines, bad, self._layout.header)
+        return Block(table, lines, bad, self._layout.header, empty_rows=empty_rows)
 
     def _row_lines(self, text: bytes, keep: np.ndarray) -> np.ndarray:
-        """Clear `keep` at blank lines, and at the header and its title where they come again."""
-        lines = split_lines(text)
-        keep &= ~matches(lines, self._blank)
+        """Clear `keep` at the header and its title where they come again."""
         if not self._headings:
             return keep
+        lines = split_lines(text)
         # A loose pattern, only to spare folding every line.
         starts = "|".join(re.sub(r"[^0-9a-z]+", ".*", line[:40].lower()) for line in self._layout.headings)
         filled = np.flatnonzero(keep)
@@ -216,7 +207,7 @@ class _Parser:
         reading = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
         for conversion in [self._typed] if typed_only or not hints.numeric else [self._typed, self._untyped]:
             try:
-                table = csv.read_csv(pa.py_buffer(text), reading, csv.ParseOptions(delimiter=delimiter), conversion)
+                table = csv.read_csv(pa.py_buffer(text), reading, self._parsing, conversion)
             except pa.ArrowInvalid:
                 continue
             return one_batch(table) if table.num_rows == rows else None
@@ -232,7 +223,7 @@ class _Parser:
     def _line_by_line(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[pa.RecordBatch, np.ndarray]:
         width, rows, kept = len(self._names), [], []
         for number, line in zip(lines.tolist(), text.decode().split("\n"), strict=False):
-            cells = split_cells(line, self._layout.delimiter)
+            cells = split_cells(line, self._layout.delimiter, self._layout.quoting)
             if len(cells) == width - 1 and not self._layout.names[-1] and self._layout.header:
                 cells.append("")  # the other lines end with a separator
             if len(cells) < width or any(cell.strip() for cell in cells[width:]):

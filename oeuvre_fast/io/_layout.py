@@ -15,6 +15,7 @@ from oeuvre_fast.io._source import Source
 HEAD_LINES = 200
 HEAD_BYTES = 1 << 18
 _DELIMITERS = "\t;|,"  # a comma is the likeliest to be inside a cell, so it loses ties
+_OTHER_DELIMITER = re.compile("[\t|,]")
 _LOOKED_AT = 32  # columns, from each end, that are enough to tell a header from a row
 
 Row = tuple[int, list[str]]
@@ -25,21 +26,36 @@ class Layout:
     delimiter: str
     names: list[str]  # empty where a column has no name
     header: bool
-    start: int  # the number of lines before the first row
+    start: int  # the number of lines before the first row, which may be an empty one
     headings: list[str]  # the header's lines, which may come again
     has_rows: bool
     notes: list[tuple[int, str]]
+    numeric: list[int]  # columns in which the rows have numbers or dates
+    quoting: bool
+    padded: bool = False  # with semicolons, at the end of each line
 
 
-def split_cells(line: str, delimiter: str) -> list[str]:
+def split_cells(line: str, delimiter: str, quoting: bool) -> list[str]:
     if delimiter == " ":
         line = line.replace("\t", " ").strip(" ")
-    if '"' not in line:
+    if '"' not in line or not quoting:
         return re.split(" +", line) if delimiter == " " else line.split(delimiter)
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:  # a cell beyond the module's limit, which is global and so not ours to raise
         return [line]
+
+
+def is_padded(lines: list[str], options: Options) -> bool:
+    """Whether semicolons only end the lines, as a spreadsheet that took each line for one cell leaves them."""
+    lines = [line.rstrip() for line in lines if line.strip("; ") and not line.startswith("#")]
+    if options.delimiter == ";" or 2 * sum(line.endswith(";") for line in lines) < len(lines):
+        return False
+    lines = [line.rstrip(";") for line in lines]
+    if any(";" in line and not _OTHER_DELIMITER.search(line) for line in lines):
+        return False
+    rows = [line for line in lines if ";" not in line and _OTHER_DELIMITER.search(line)]
+    return 2 * len(rows) > len(lines) and not all(map(_is_comma_number, rows))
 
 
 def find_delimiter(lines: list[str], options: Options, source: Source) -> str:
@@ -54,7 +70,7 @@ def find_delimiter(lines: list[str], options: Options, source: Source) -> str:
     wanted = _wanted(options)
 
     def score(delimiter: str) -> tuple[bool, float]:
-        rows = [split_cells(line, delimiter) for line in lines if delimiter in line]
+        rows = [split_cells(line, delimiter, options.quoting) for line in lines if delimiter in line]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         agree = max(widths.values(), default=0)
         named = any(len(row) > 1 and _holds(row, wanted) for row in rows[:20])
@@ -70,12 +86,12 @@ def find_delimiter(lines: list[str], options: Options, source: Source) -> str:
 
 def find_layout(lines: list[str], delimiter: str, options: Options, source: Source) -> Layout:
     """`lines` are the file's first, less those that the user asked to skip."""
-    rows = [(index, split_cells(line, delimiter)) for index, line in enumerate(lines)]
+    rows = [(index, split_cells(line, delimiter, options.quoting)) for index, line in enumerate(lines)]
     rows = [(index, cells) for index, cells in rows if any(map(tidy, cells))]
     if rows and fold(lines[rows[0][0]]).strip('"').startswith("sep="):
         rows = rows[1:]
     if not rows:
-        return Layout(delimiter, [], False, len(lines), [], False, [])
+        return Layout(delimiter, [], False, len(lines), [], False, [], [], options.quoting)
     check_width(max(len(cells) for _, cells in rows), source)
     for _, cells in rows:
         if len(cells) > 1 and delimiter == " " and cells[0] == "#":  # as NumPy writes a header
@@ -100,7 +116,7 @@ def find_layout(lines: list[str], delimiter: str, options: Options, source: Sour
         while first < min(at + 3, len(rows) - 1) and _is_second_header(rows[first][1], width, numeric):
             first += 1
         headings = [lines[index] for index, _ in rows[at:first]]
-    start = rows[first][0] if first < len(rows) else len(lines)
+    start = rows[first - 1][0] + 1 if at is not None else rows[first][0] if first < len(rows) else len(lines)
     passed = [index for k, (index, _) in enumerate(rows[:first]) if k != at]
     notes = []
     if passed:
@@ -109,7 +125,7 @@ def find_layout(lines: list[str], delimiter: str, options: Options, source: Sour
     doubtful = not numeric or any(map(is_number, names))
     if at is not None and options.header is None and doubtful and not _holds(names, _wanted(options)):
         notes.append((rows[at][0], f"took this line for the header; if it is a row, use {option('header', False)}"))
-    return Layout(delimiter, names, at is not None, start, headings, first < len(rows), notes)
+    return Layout(delimiter, names, at is not None, start, headings, first < len(rows), notes, numeric, options.quoting)
 
 
 def _wanted(options: Options) -> set[str]:
@@ -126,19 +142,19 @@ def _is_comma_number(line: str) -> bool:
     return " " not in line.strip() and number(line, ",") is not None
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_number(cell) or days(cell, "dmy") is not None or days(cell, "mdy") is not None
 
 
 def _is_word(cell: str) -> bool:
-    return not is_gap(cell) and not _is_value(cell)
+    return not is_gap(cell) and not is_value(cell)
 
 
 def _numeric_columns(rows: list[list[str]]) -> list[int]:
     rows = rows[-9:]
     width = len(rows[0])
     looked_at = [j for j in range(width) if min(j, width - 1 - j) < _LOOKED_AT]
-    return [j for j in looked_at if sum(_is_value(row[j]) for row in rows) > sum(_is_word(row[j]) for row in rows)]
+    return [j for j in looked_at if sum(is_value(row[j]) for row in rows) > sum(_is_word(row[j]) for row in rows)]
 
 
 def _is_title(cells: list[str], width: int, filled: int, numeric: list[int]) -> bool:
@@ -159,7 +175,7 @@ def _is_second_header(cells: list[str], width: int, numeric: list[int]) -> bool:
     words = [cells[j] for j in numeric if _is_word(cells[j]) or cells[j] == "-"]
     others_blank = len(words) == sum(bool(cell.strip()) for cell in cells) and len(numeric) < width
     is_units = len(words) > 1 or any(others_blank or word[0] in "([" for word in words)
-    return is_units and not any(map(_is_value, cells))
+    return is_units and not any(map(is_value, cells))
 
 
 def _find_header(rows: list[Row], width: int, filled: int, numeric: list[int], options: Options) -> int | None:
@@ -174,7 +190,7 @@ def _find_header(rows: list[Row], width: int, filled: int, numeric: list[int], o
         if abs(len(cells) - width) > 1 or _is_sparse_text(cells, filled):
             continue
         top.append(k)
-        if not numeric or any(_is_value(cells[j]) for j in numeric if j < len(cells)):
+        if not numeric or any(is_value(cells[j]) for j in numeric if j < len(cells)):
             break
     if len(top) > 1:
         worded = [k for k in top[:-1] if any(_is_word(rows[k][1][j]) for j in numeric if j < len(rows[k][1]))]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast.encoding._cells import fold
 from oeuvre_fast.io._columns import Field, Sample
 from oeuvre_fast.io._errors import ReadError, option, quote
@@ -80,6 +81,11 @@ class LossReader(Stream[LossBatch]):
             )
         for role, name in self._names().items():
             rows.refuse(np.isnan(rows.roles[role]), Problem(f"the {role} loss is missing or NaN", name))
+            rows.refuse(np.abs(rows.roles[role]) > LARGEST, Problem(f"the {role} loss is beyond ±{LARGEST:g}", name))
+
+    def _pass_empty_rows(self, at: int, rows: int) -> None:
+        self.skipped += rows
+        self._warn("the row is empty, so a loss is missing; such rows are skipped and counted", at)
 
     def _batch(self, rows: Rows) -> LossBatch:
         return LossBatch(rows.places, self._inputs.files, rows.roles["current"], rows.roles.get("previous"))
@@ -95,6 +101,7 @@ def read_losses(
     decimal: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    quoting: bool = True,
     skip_lines: int = 0,
     skip_bad_rows: bool = False,
     resume: Mapping[str, Any] | None = None,

@@ -43,6 +43,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    quoting: bool = True
     skip_lines: int = 0
     date_order: str | None = None
     category_slots: int | None = None

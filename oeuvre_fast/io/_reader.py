@@ -176,6 +176,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    quoting: bool = True,
     skip_lines: int = 0,
     date_order: str | None = None,
     category_slots: int | None = None,
@@ -209,6 +210,7 @@ def read(
         decimal: The decimal mark, "." or ",".
         encoding: The text's encoding, if it is not UTF-8, UTF-16 or UTF-32.
         header: Whether a line names the columns.
+        quoting: Whether double quotes enclose cells. If not, they are text like any other.
         skip_lines: Lines to pass over at the top of each text file.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
         category_slots: The number of features for each column of categories.

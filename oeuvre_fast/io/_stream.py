@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast.io._ahead import one_ahead
-from oeuvre_fast.io._blocks import Block, Piece
+from oeuvre_fast.io._blocks import Block, EmptyRows, Piece, align
 from oeuvre_fast.io._columns import Field, Sample
 from oeuvre_fast.io._errors import ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.io._head import Head
@@ -25,8 +25,16 @@ STATE_VERSION = 1
 _BATCH_CELLS = 1 << 19
 _MOST_WARNINGS = 50
 _SKIPS_NAMED = 5
+_COLUMN_OPTIONS = "target", "weight", "current", "previous", "ignore", "categorical", "numeric"
 
 B = TypeVar("B")
+Event = Problem | EmptyRows | str
+
+
+class Parsed(NamedTuple):
+    piece: Piece
+    rows: Rows
+    empty_rows: Mapping[int, EmptyRows]
 
 
 class Stream(ABC, Generic[B]):
@@ -48,10 +56,11 @@ class Stream(ABC, Generic[B]):
         self._warnings: dict[str, str] = {}
         self._inputs = Inputs(paths, options, stop, progress)
         self._pieces = self._inputs.pieces()
-        self._ready: deque[tuple[Piece, Rows]] = deque()  # read ahead
+        self._ready: deque[Parsed] = deque()  # read ahead
         self._failure: ReadError | None = None  # met while reading ahead, and raised in its turn
         self._piece: Piece | None = None
         self._place = 0  # everything up to here has been dealt with
+        self._settled: dict[str, Any] | None = None
         self._shuffled: Rows | None = None
         self._order = np.empty(0, np.int64)  # the shuffled rows that are yet to be given
         try:
@@ -76,6 +85,9 @@ class Stream(ABC, Generic[B]):
 
     @abstractmethod
     def _batch(self, rows: Rows) -> B: ...
+
+    def _pass_empty_rows(self, at: int, rows: int) -> None:
+        self._warn("the row is empty; such rows are passed over", at)
 
     def _dense_width(self) -> int:
         return 1
@@ -138,7 +150,16 @@ class Stream(ABC, Generic[B]):
             "skipped": self.skipped,
             "warnings": [list(pair) for pair in self._warnings.items()],
             "learnt": self._learnt(),
+            "settled": self._settled,
         }
+
+    @property
+    def _unsettled(self) -> bool:
+        """Whether reading has reached an end, such as half a line, that may read otherwise once the file has grown.
+
+        `_settled` is then the state from just before it.
+        """
+        return self._settled is not None
 
     def _fingerprint(self) -> int:
         return self._piece.fingerprint(file_and_line(self._place)[1]) if self._piece else 0
@@ -158,17 +179,17 @@ class Stream(ABC, Generic[B]):
         self._converter = Converter(self._choose_fields(sample), sample.sparse, self._options)
         reusable = head.suits(self._converter.hints)
         for piece, block in head.blocks:
-            self._ready.append((piece, self._convert(piece, block)) if reusable else self._parsed(piece))
+            self._ready.append(self._convert(piece, block) if reusable else self._parsed(piece))
         if self._options.shuffle:
             self._shuffle(saved)
         else:
-            last = np.concatenate([rows.places for _, rows in self._ready])[sample.rows - 1]
-            parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows in self._ready]
+            last = np.concatenate([rows.places for _, rows, _ in self._ready])[sample.rows - 1]
+            parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows, _ in self._ready]
             self._fit(concatenate(parts), sample.complete)
 
     def _shuffle(self, saved: dict[str, Any] | None) -> None:
         self._ready = deque(list(self._converted()))
-        everything = concatenate([rows.good() for _, rows in self._ready], "C")  # to be taken row by row
+        everything = concatenate([rows.good() for _, rows, _ in self._ready], "C")  # to be taken row by row
         self._fit(everything, True)
         kept = [rows.places for rows in self._good_rows(1 << 62)]
         self._shuffled = everything
@@ -191,7 +212,8 @@ class Stream(ABC, Generic[B]):
         now = asdict(self._options)
         was = {name: state["options"].get(name, default) for name, default in asdict(Options()).items()}
         was["skip_bad_rows"] = now["skip_bad_rows"] or was["skip_bad_rows"]  # it may be turned on, to get past a row
-        if found := first_difference(was, now):
+        columns = [spec["name"] for spec in state["fields"]]
+        if found := first_difference(_respelt(was, columns), _respelt(now, columns)):
             name = str(found.path[0])
             raise ResumeError(
                 f"cannot resume: {option(name, ...)} was {was[name]!r} in the saved run, and is {now[name]!r} now"
@@ -204,30 +226,54 @@ class Stream(ABC, Generic[B]):
 
     def _resume(self, saved: dict[str, Any], append: bool) -> None:
         self._converter = Converter([Field(**spec) for spec in saved["fields"]], saved["sparse"], self._options)
+        if append:
+            self._load(saved)
+            return
+        settled, ahead = saved.get("settled"), deque[Piece]()
+        if not self._finds(settled or saved, ahead, keep=False):
+            raise self._other_data(saved)
+        if settled and saved["rows"] > settled["rows"] and self._finds(saved, ahead, keep=True):
+            self._settled = settled
+        elif settled:
+            if given := saved["rows"] - settled["rows"]:
+                again = f"the file has grown from half a line, so the last {given:,} of the rows given come again"
+                settled["warnings"].append([again, again])
+            saved = settled
         self._load(saved)
         file, line = saved["position"]
-        if append or not line:
-            return
-        for piece in self._pieces:
-            if piece and (piece.file, piece.last) >= (file, line):
-                if piece.file != file or line < piece.first or piece.fingerprint(line) != saved["fingerprint"]:
-                    break
-                self._piece, self._place = piece, place(file, line)
-                self._ready.append(self._parsed(piece))
-                return
+        if line:
+            self._piece = next(piece for piece in ahead if (piece.file, piece.last) >= (file, line))
+            self._place = place(file, line)
+        self._ready.extend(map(self._parsed, ahead))
+
+    def _finds(self, saved: dict[str, Any], ahead: deque[Piece], keep: bool) -> bool:
+        """Whether the input starts as the saved run's did. `ahead` gets the last piece read, or with `keep` all."""
+        file, line = saved["position"]
+        if not line:
+            return True
+        while not ahead or (ahead[-1].file, ahead[-1].last) < (file, line):
+            if not keep:
+                ahead.clear()
+            if not (piece := next(filter(None, self._pieces), None)):
+                return False
+            ahead.append(piece)
+        piece = ahead[-1]
+        return piece.file == file and line >= piece.first and piece.fingerprint(line) == saved["fingerprint"]
+
+    def _other_data(self, saved: dict[str, Any]) -> ResumeError:
         advice = f"; if these rows follow on from those, use {option('append')}" if self._inputs.live else ""
-        raise ResumeError(
-            f"cannot resume: the data does not start with the {self.rows:,} rows of the saved run{advice}"
+        return ResumeError(
+            f"cannot resume: the data does not start with the {saved['rows']:,} rows of the saved run{advice}"
         )
 
     # Reading
 
-    def _convert(self, piece: Piece, block: Block) -> Rows:
+    def _convert(self, piece: Piece, block: Block) -> Parsed:
         rows = self._converter.convert(block, piece.file, self._inputs.sources[piece.file])
         rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
-        return rows
+        return Parsed(piece, rows, block.empty_rows)
 
-    def _converted(self) -> Iterator[tuple[Piece, Rows]]:
+    def _converted(self) -> Iterator[Parsed]:
         while self._ready:
             yield self._ready.popleft()
         if self._failure:
@@ -235,14 +281,17 @@ class Stream(ABC, Generic[B]):
         pieces = filter(None, self._pieces)
         yield from map(self._parsed, pieces) if self._inputs.live else one_ahead(self._parsed, pieces)
 
-    def _parsed(self, piece: Piece) -> tuple[Piece, Rows]:
-        return piece, self._convert(piece, piece.parse(self._converter.hints))
+    def _parsed(self, piece: Piece) -> Parsed:
+        return self._convert(piece, piece.parse(self._converter.hints))
 
     def _good_rows(self, size: int) -> Iterator[Rows]:
         """Runs of at most `size` usable rows. Whatever lies before a run's end is dealt with before it is given."""
-        for piece, rows in self._converted():
+        for piece, rows, empty_rows in self._converted():
+            if place(piece.file, piece.last) > self._place:
+                self._mark_settled(piece)
             self._screen(rows)
-            events: list[tuple[int, Problem | str]] = [*rows.notes, *rows.problems.items()]
+            events: list[tuple[int, Event]] = [(place(piece.file, line), run) for line, run in empty_rows.items()]
+            events += [*rows.notes, *rows.problems.items()]
             pending = deque(sorted((event for event in events if event[0] > self._place), key=lambda event: event[0]))
             fatal = next((at for at, event in pending if self._is_fatal(event)), None)
             end = place(piece.file, piece.last) if fatal is None else fatal - 1
@@ -259,14 +308,22 @@ class Stream(ABC, Generic[B]):
                     self._inputs.files, fatal, rows.problems[fatal], [note for at, note in rows.notes if at == fatal]
                 )
 
-    def _is_fatal(self, event: Problem | str) -> bool:
+    def _mark_settled(self, piece: Piece) -> None:
+        self._settled = None
+        if piece.unsettled and piece.file == len(self._inputs.sources) - 1 and not self._options.shuffle:
+            self._settled = self.state()
+
+    def _is_fatal(self, event: Event) -> bool:
         return isinstance(event, Problem) and not (event.expected or self._options.skip_bad_rows)
 
-    def _advance(self, piece: Piece, to: int, pending: deque[tuple[int, Problem | str]]) -> None:
+    def _advance(self, piece: Piece, to: int, pending: deque[tuple[int, Event]]) -> None:
         while pending and pending[0][0] <= to:
             at, event = pending.popleft()
             if isinstance(event, str):
                 self._warn(event, at, key=f"{piece.file} {event}")
+                continue
+            if isinstance(event, EmptyRows):
+                self._pass_empty_rows(place(piece.file, event.first), event.rows)
                 continue
             self.skipped += 1
             if event.expected:
@@ -297,3 +354,12 @@ class Stream(ABC, Generic[B]):
             self.stopped = True
         finally:
             self._pieces.close()
+
+
+def _respelt(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
+    """The options, with each column that they name spelt as the file spells it."""
+
+    def respell(given: str | list[str] | None) -> object:
+        return [respell(name) for name in given] if isinstance(given, list) else given and align([given], columns)[0]
+
+    return options | {name: respell(options[name]) for name in _COLUMN_OPTIONS}

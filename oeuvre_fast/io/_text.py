@@ -11,6 +11,8 @@ from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._errors import option
 from oeuvre_fast.io._source import Source
 
+CUT_OFF = "the last line has no line ending, so it may have been cut off"
+
 
 @dataclass
 class Chunk:
@@ -43,8 +45,7 @@ def chunks(source: Source, head: bytes, blocks: Iterator[bytes], encoding: str |
         first, line = line + 1, line + count_lines(text)
         yield Chunk(text, first, line)
     if rest.strip(b" \t\x1a"):  # DOS ends a file with Ctrl-Z
-        note = "the last line has no line ending, so it may have been cut off"
-        yield Chunk(rest + b"\n", line + 1, line + 1, [(line + 1, note)])
+        yield Chunk(rest + b"\n", line + 1, line + 1, [(line + 1, CUT_OFF)])
 
 
 def _utf8(source: Source, head: bytes, blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """A study laid out for running: its cells, and the blocks of seeds that are the units of work."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,11 @@ from oeuvre_fast.studies.streams._base import Stream
 _BLOCK_VALUES = 1 << 25  # features read in a block, which makes it a fraction of a second for a linear model
 _BLOCK_RECORDS = 1 << 18  # estimates recorded in a block, which bounds its memory
 _LEAST_BLOCKS = 16  # so that a study of few seeds still spreads over workers
+
+
+def lasting(text: str) -> str:
+    """A repr without the addresses of functions and objects, which differ from one process to the next."""
+    return re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", text)
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Entry:
     def setting(self, candidate: Estimator) -> str:
         """Like its repr, but with each tuned argument even where that has its default value."""
         chosen = ", ".join(f"{name}={getattr(candidate, name)!r}" for name in self.tuned_arguments)
-        return f"{type(candidate).__name__}({chosen})" if chosen else repr(candidate)
+        return lasting(f"{type(candidate).__name__}({chosen})" if chosen else repr(candidate))
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,10 @@ class Results:
     def save(self, folder: Path, *, format: str = "parquet") -> None:
         """Write the tables, as "parquet" or "csv", and study.json. It refuses a folder that holds another study."""
         place, format = Folder(folder), checked_format(format)
-        place.claim(self.settings)
+        with place.claimed(self.settings):
+            self._write(place, format)
+
+    def _write(self, place: Folder, format: str) -> None:
         place.write_results(self.settings, self.versions, {name: getattr(self, name) for name in SCHEMAS}, format)
 
     def plot(self, path: Path | None = None, *, measure: str = "rmse") -> "Figure":

@@ -2,17 +2,22 @@
 
 import hashlib
 import json
+import site
+import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 
 import numpy as np
 
 from oeuvre_fast._core import component
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import Component
-from oeuvre_fast._jit.compose import is_built_in
+from oeuvre_fast._jit.compose import PACKAGE, is_built_in
 from oeuvre_fast.checkpoint._encoding import Json
 from oeuvre_fast.studies._plan import Plan
+
+_LIBRARIES = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 
 
 def settings_of(plan: Plan) -> dict[str, Json]:
@@ -54,6 +59,10 @@ def _plain(value: object, within: tuple[int, ...] = ()) -> Json:
     if isinstance(value, np.ndarray):
         data = repr(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
         return {"shape": list(value.shape), "dtype": str(value.dtype), "sha256": hashlib.sha256(data).hexdigest()}
+    if isinstance(value, set | frozenset):
+        return sorted((_plain(item, within) for item in value), key=json.dumps)
+    if isinstance(value, MethodType) and not isinstance(value.__self__, type):
+        return _plain([value.__func__, value.__self__], within)
     for inner in "fget", "__func__", "py_func":  # of a property, a static method, and a Numba function
         value = getattr(value, inner, value)
     if isinstance(value, type | FunctionType):
@@ -69,6 +78,8 @@ def _plain(value: object, within: tuple[int, ...] = ()) -> Json:
     elif callable(value) and hasattr(value, "__dict__"):
         fields = {"args": getattr(value, "args", ()), "keywords": getattr(value, "keywords", {}), **vars(value)}
         fields["func"] = getattr(value, "func", None)  # these three are a functools.partial's
+    elif hasattr(value, "__dict__") and (isinstance(value, SimpleNamespace) or _is_users(type(value).__module__)):
+        fields = vars(value)
     else:
         return repr(value) if isinstance(value, bytes | range | complex | np.ufunc) else type(value).__name__
     return {"type": _plain(type(value), within)} | {str(key): _plain(item, within) for key, item in fields.items()}
@@ -84,14 +95,23 @@ def _code_digest(thing: type | FunctionType, within: tuple[int, ...]) -> str:
         codes = list(_codes(thing.__code__))
         names = [name for code in codes for name in code.co_names]
         used = [thing.__globals__.get(name) for name in names] + [c.cell_contents for c in thing.__closure__ or ()]
+        modules = [vars(one) for one in used if isinstance(one, ModuleType) and _is_users(one.__name__)]
+        used += [module[name] for module in modules for name in names if name in module]
         parts = [[code.co_code, code.co_consts] for code in codes]
         parts += [names, thing.__defaults__, thing.__kwdefaults__, [one for one in used if _is_near(one, thing)]]
     return hashlib.sha256(json.dumps(_plain(parts, within)).encode()).hexdigest()[:16]
 
 
 def _is_near(value: object, owner: type | FunctionType) -> bool:
-    """Whether it is data, or code from the owner's module: libraries are not followed."""
-    return not callable(value) or getattr(value, "__module__", None) == owner.__module__
+    """Whether it is data, or code from the owner's module or another of the user's: libraries are not followed."""
+    module = getattr(value, "__module__", None) or ""
+    return not callable(value) or module == owner.__module__ or _is_users(module)
+
+
+def _is_users(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    installed = not file or file.startswith(_LIBRARIES) or module.partition(".")[0] == PACKAGE
+    return module == "__main__" or not installed
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

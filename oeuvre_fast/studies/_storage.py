@@ -1,9 +1,11 @@
 """A study's folder: its record of settings and versions, its tables, and its progress while it is unfinished."""
 
+import contextlib
 import json
 import os
 import platform
 import zipfile
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
@@ -12,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
-from oeuvre_fast._core.files import remove_partials, replacing
+from oeuvre_fast._core.files import locked, remove_partials, replacing
 from oeuvre_fast._version import __version__
 from oeuvre_fast.studies._block import Outcome
 from oeuvre_fast.studies._settings import difference
@@ -67,14 +69,30 @@ class Folder:
             raise ValueError(f"{path} has format version {record['format']}, which needs a later oeuvre-fast")
         return record
 
-    def claim(self, settings: Settings) -> StudyRecord:
-        """Make the folder this study's, unless it holds another's results, and return its record."""
+    def has_results(self, settings: Settings, format: str) -> bool:
+        """Whether this study has finished here, so that nothing need be written."""
+        record = self.record() if (self.path / _RECORD).exists() else None
+        return record is not None and record["tables"] == format and not difference(record["settings"], settings)
+
+    @contextlib.contextmanager
+    def claimed(self, settings: Settings) -> Iterator[StudyRecord]:
+        """Make the folder this study's, unless another is running there or has left results, and give its record."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.path / _RECORD))
+            except BlockingIOError:
+                raise ValueError(
+                    f"{self.path} is locked: another study is running there. Wait for it, or choose another folder"
+                ) from None
+            yield self._claim(settings)
+
+    def _claim(self, settings: Settings) -> StudyRecord:
         ours = [_PROGRESS, *(f"{name}.{format}" for name in SCHEMAS for format in TABLE_FORMATS)]
         if not (self.path / _RECORD).exists():
             for name in ours:
                 if (self.path / name).exists():
                     raise ValueError(f"{self.path} holds a {name} that is not from this study; choose another folder")
-            self.path.mkdir(parents=True, exist_ok=True)
             self._write_record(settings, current_versions(), None)
         record = self.record()
         found = difference(record["settings"], settings)

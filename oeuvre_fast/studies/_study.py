@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
@@ -16,7 +17,7 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.studies._block import Outcome, no_outcome
-from oeuvre_fast.studies._plan import Cell, Entry, Plan
+from oeuvre_fast.studies._plan import Cell, Entry, Plan, lasting
 from oeuvre_fast.studies._results import Results
 from oeuvre_fast.studies._settings import settings_of
 from oeuvre_fast.studies._storage import Folder, Settings, checked_format, current_versions
@@ -115,20 +116,34 @@ class Study:
             progress: Told the runs done and their total, now and then.
 
         Raises:
-            ValueError: If the folder holds the results of other settings.
+            ValueError: If the folder holds the results of other settings, or another study is running there.
         """
         plan, format = self._plan, checked_format(format)
         threads = None if threads is None else whole_number("threads", threads)
         if threads and scheduler is not None:
             raise ValueError("give threads or a scheduler, not both: Dask's workers have their own threads")
         settings = settings_of(plan)
-        if folder is not None and (stored_as := Folder(folder).claim(settings)["tables"]):
-            results = Results.load(folder)
-            if stored_as != format:
-                results.save(folder, format=format)
-            return results
+        if folder is None:
+            return self._compute(settings, None, threads, scheduler, progress)
+        place = Folder(folder)
+        if place.has_results(settings, format):
+            return Results.load(folder)
+        with place.claimed(settings) as record:
+            finished = record["tables"]
+            results = Results.load(folder) if finished else self._compute(settings, place, threads, scheduler, progress)
+            results._write(place, format)
+        return results
 
-        totals = _Totals(plan, settings, None if folder is None else Folder(folder))
+    def _compute(
+        self,
+        settings: Settings,
+        folder: Folder | None,
+        threads: int | None,
+        scheduler: "str | Client | None",
+        progress: Callable[[int, int], None] | None,
+    ) -> Results:
+        plan = self._plan
+        totals = _Totals(plan, settings, folder)
         report, runs = progress or (lambda done, total: None), len(plan.seeds) * len(plan.cells)
         report(totals.runs, runs)
         pool = on_threads(plan, threads) if scheduler is None else on_dask(plan, scheduler)
@@ -136,10 +151,7 @@ class Study:
             for index, seeds, outcome in workers.outcomes(itertools.islice(plan.blocks(), totals.blocks, None)):
                 totals.add(index, seeds, outcome)
                 report(totals.runs, runs)
-        results = Results(**make_tables(plan, totals.outcomes), settings=settings, versions=current_versions())
-        if folder is not None:
-            results.save(folder, format=format)
-        return results
+        return Results(**make_tables(plan, totals.outcomes), settings=settings, versions=current_versions())
 
     def __repr__(self) -> str:
         plan = self._plan
@@ -179,13 +191,18 @@ def _listed(given: object) -> list[tuple[object, object]]:
 
 def _named(what: str, pairs: list[tuple[object, T]]) -> dict[str, T]:
     named: dict[str, T] = {}
-    for name, one in pairs:
-        name = " ".join(repr(one).split()) if name is None else str(name)
+    seen: set[str] = set()
+    alike: Counter[str] = Counter()
+    for given, one in pairs:
+        text = " ".join(repr(one).split()) if given is None else str(given)
+        name = lasting(text)
         if not name.strip() or not name.isprintable():
             raise ValueError(f"the names of {what} must be printable text on one line; got {name!r}")
-        if name in named:
+        if text in seen:
             raise ValueError(f"two {what} are both {name}; remove one, or give them names")
-        named[name] = one
+        seen.add(text)
+        alike[name] += 1  # as two lambdas are
+        named[name if alike[name] == 1 else f"{name} #{alike[name]}"] = one
     if not named:
         raise ValueError(f"{what} is empty")
     return named
