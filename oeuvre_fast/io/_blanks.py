@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oeuvre_fast.encoding._arrow import matches, split_lines
+from oeuvre_fast.encoding._arrow import matches, select, split_lines
 from oeuvre_fast.io._blocks import EmptyRows
 from oeuvre_fast.io._layout import Layout
 from oeuvre_fast.io._text import Chunk
@@ -29,15 +29,16 @@ class Blanks:
 
     def at_end(self, chunk: Chunk, above: EmptyRows | None) -> EmptyRows | None:
         """The run of empty rows that the chunk ends in."""
-        if chunk.text[chunk.text.rfind(b"\n", 0, -1) + 1 :].strip(self._bytes):
-            return None
-        return self._runs(chunk, self.find(chunk.text), above).get(_NO_LINE)
+        content = len(chunk.text.rstrip(self._bytes))
+        _, tail = chunk.split(chunk.text.rfind(b"\n", 0, content) + 1)  # from the last line that has a value
+        return self._runs(tail, self.find(tail.text), above).get(_NO_LINE)
 
     def _runs(self, chunk: Chunk, blank: np.ndarray, above: EmptyRows | None) -> dict[int, EmptyRows]:
         if not above and not blank.any():
             return {}
         lines = np.arange(chunk.first, chunk.last + 1)
-        empty = lines[blank & (lines >= self._first_row) & matches(split_lines(chunk.text), self._row)]
+        empty = lines[blank][matches(select(split_lines(chunk.text), blank), self._row)]
+        empty = empty[empty >= self._first_row]
         ends = np.append(lines[~blank], _NO_LINE)
         found = np.unique(ends[np.searchsorted(ends[:-1], empty)], return_index=True, return_counts=True)
         runs = {int(end): EmptyRows(int(empty[first]), int(rows)) for end, first, rows in zip(*found, strict=True)}

@@ -106,7 +106,7 @@ class _Parser:
         self._layout = layout
         self._first_row = first_row
         self._names = distinct_names(layout.names, source)
-        self._quotes, self._strays = Quotes(layout.delimiter), StrayQuotes(layout, first_row)
+        self._quotes, self._strays = Quotes(layout.delimiter, len(layout.names)), StrayQuotes(layout, first_row)
         self._blanks = Blanks(layout, first_row)
         self._empty_above: EmptyRows | None = None
         self._parsing = csv.ParseOptions(delimiter=layout.delimiter, quote_char='"' if layout.quoting else False)

@@ -81,7 +81,9 @@ class LossReader(Stream[LossBatch]):
             )
         for role, name in self._names().items():
             rows.refuse(np.isnan(rows.roles[role]), Problem(f"the {role} loss is missing or NaN", name))
-            rows.refuse(np.abs(rows.roles[role]) > LARGEST, Problem(f"the {role} loss is beyond ±{LARGEST:g}", name))
+            rows.refuse(
+                np.abs(rows.roles[role]) > LARGEST, Problem(f"the {role} loss is beyond the limit of {LARGEST:g}", name)
+            )
 
     def _pass_empty_rows(self, at: int, rows: int) -> None:
         self.skipped += rows

@@ -22,7 +22,9 @@ def on_one_line(row: bytes) -> bytes:
 class Quotes:
     """Finds the lines from a quote that one of them opens to the end of the row in which it closes."""
 
-    def __init__(self, delimiter: str):
+    def __init__(self, delimiter: str, width: int = 0):
+        self._mark = delimiter.encode()
+        self._marks_in_two_rows = 0 if delimiter == " " else 2 * (width - 1)
         mark = f"\\x{ord(delimiter):02x}"
         inside, bare = '(?:[^"]|"")*', f'[^"{mark}\\n ][^{mark}\\n]*'
         self._open = f'^(?: *(?:"{inside}"(?:[^"{mark}][^{mark}]*)?|{bare})?{mark})* *"{inside}$'
@@ -36,7 +38,7 @@ class Quotes:
     ) -> tuple[bytes, bytes, list[int]]:
         """Return the whole rows, the start of a row that is yet to end, and the lines whose quote never closes.
 
-        `rewrite` is given each row of several lines, and the index of its first.
+        `rewrite` is given each row with separators enough for two, and the index of its first line.
         """
         opened = np.flatnonzero(matches(split_lines(text), self._open)).tolist() if b'"' in text else []
         if not opened:
@@ -51,8 +53,10 @@ class Quotes:
             if starts[index + 1] < tried:  # inside a row that failed; trying each such line would take quadratic time
                 unclosed.append(index)
             elif row := self._row.match(text, start, limit):
-                parts += [text[done:start], rewrite(row[0], index)]
-                done = row.end()
+                lines = row[0]
+                roomy = lines.count(self._mark) >= self._marks_in_two_rows
+                parts += [text[done:start], rewrite(lines, index) if roomy else on_one_line(lines)]
+                done = start + len(lines)
             else:
                 tried = reached.end() if (reached := self._unfinished.match(text, start, limit)) else start
                 if not final and tried == len(text) < limit:
@@ -67,8 +71,6 @@ class StrayQuotes:
 
     def __init__(self, layout: Layout, first_row: int):
         self._layout, self._first_row, self._width = layout, first_row, len(layout.names)
-        self._mark = layout.delimiter.encode()
-        self._marks_in_two_rows = 0 if layout.delimiter == " " else 2 * (self._width - 1)
         mark = re.escape(layout.delimiter)
         self._cell = re.compile(f'(?:( *"(?:[^"]|"")*+" *?)|([^{mark}]*)){mark}')
         self._said: set[str] = set()
@@ -76,7 +78,7 @@ class StrayQuotes:
     def rewrite(self, chunk: Chunk, text: bytes, index: int) -> bytes:
         """The lines of `text` as one row or as several. Any doubt goes into the chunk's notes."""
         first = chunk.first + index
-        if text.count(self._mark) < self._marks_in_two_rows or first < self._first_row:
+        if first < self._first_row:
             return on_one_line(text)
         lines, delimiter = text.decode().split("\n")[:-1], self._layout.delimiter
         rows = [self._cells(line) for line in lines]
