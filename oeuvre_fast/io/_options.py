@@ -10,7 +10,7 @@ from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._errors import ReadError, option
 
 _CHOICES = {
-    "format": ("csv", "tsv", "jsonl", "parquet", "npy", "svmlight"),
+    "format": ("csv", "tsv", "jsonl", "parquet", "npy", "svmlight", "arff"),
     "task": ("regression", "binary", "multiclass"),
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),
@@ -43,6 +43,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    quoting: bool = True
     skip_lines: int = 0
     date_order: str | None = None
     category_slots: int | None = None

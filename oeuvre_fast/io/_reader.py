@@ -176,6 +176,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    quoting: bool = True,
     skip_lines: int = 0,
     date_order: str | None = None,
     category_slots: int | None = None,
@@ -188,7 +189,7 @@ def read(
     stop: Callable[[], bool] | None = None,
     progress: Callable[[int, int | None], None] | None = None,
 ) -> Reader:
-    """Read features and targets from CSV, TSV, Parquet, JSON Lines, .npy or svmlight, compressed or not.
+    """Read features and targets from CSV, TSV, Parquet, JSON Lines, .npy, svmlight or ARFF, compressed or not.
 
     The call reads the first rows to learn the columns and the task, so on a pipe it waits for one row. A column is
     given by its name, in any letter case, or by its position from 0 (-1 is the last; "-1" will do). Options that
@@ -204,11 +205,12 @@ def read(
         categorical: Columns to read as categories, whatever they look like.
         numeric: Columns to read as numbers, whatever they look like.
         missing: More spellings of a missing value, such as -200. Rows with no target are then skipped and counted.
-        format: "csv", "tsv", "jsonl", "parquet", "npy" or "svmlight".
+        format: "csv", "tsv", "jsonl", "parquet", "npy", "svmlight" or "arff".
         delimiter: One character, "tab", or "space" for any run of spaces and tabs.
         decimal: The decimal mark, "." or ",".
         encoding: The text's encoding, if it is not UTF-8, UTF-16 or UTF-32.
         header: Whether a line names the columns.
+        quoting: Whether double quotes enclose cells. If not, they are text like any other.
         skip_lines: Lines to pass over at the top of each text file.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
         category_slots: The number of features for each column of categories.
