@@ -59,6 +59,11 @@ def is_text(array: pa.Array) -> bool:
     return array.type == _STRING or isinstance(array, pa.DictionaryArray)
 
 
+def integers_as_text(array: pa.Array) -> pa.Array:
+    """A column comes as integers only if a float could round them. As text they keep every digit."""
+    return array.cast(_STRING) if pa.types.is_integer(array.type) else array
+
+
 def distinct(array: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """A text column's distinct strings, and each row's index among them. A null has the index after the last."""
     if not isinstance(array, pa.DictionaryArray):

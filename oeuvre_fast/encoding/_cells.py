@@ -6,12 +6,13 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.encoding._arrow import floats, is_text, map_distinct, matches, select
+from oeuvre_fast.encoding._arrow import floats, integers_as_text, is_text, map_distinct, matches, select
 
 _ABSENT = {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "#n/a", "#na", "(null)"}
 # These are gaps among numbers or dates, but could be the name of a class.
@@ -25,6 +26,15 @@ _FIRST_TRIED = 16  # cells
 UNREADABLE = math.inf
 # Categories are carried among numbers, as hashes so large that no number in a table is taken for one.
 TEXT_CODES = 2.0**952
+LARGEST_CELL = 1e40  # of a feature, a target or a weight, so that a squared loss stays below `limits.LARGEST`
+EXACT_INTEGERS = 2**53  # from here up, a float may stand for several integers
+
+# Which cells are one category:
+#   "text"     Those with the same text. A number that is written as programs write it is that number: 1.0 is 1.
+#   "label"    As "text", and +1 is 1.
+#   "numeral"  As "label", where every label is a number. A word is then a gap, or UNREADABLE.
+#   "value"    Any that spell the same float. Runs saved by earlier releases go on in this way.
+Match = Literal["text", "label", "numeral", "value"]
 
 _SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019", "---.,'", "$€£¥%\ufeff\0")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -36,6 +46,8 @@ _NUMBER = {
     for point, group in (".,", ",.")
 }
 _PLAIN = {point: rf"^[+-]?([0-9]+[{point}]?[0-9]*|[{point}][0-9]+)([eE][+-]?[0-9]+)?$" for point in ".,"}
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:[.,]0*)?")
+_SCIENTIFIC = re.compile(r"-?[0-9][.,][0-9]+e[+-][0-9]{2}")  # as C's %e and NumPy's savetxt write every number
 
 
 def tidy(text: str) -> str:
@@ -95,6 +107,7 @@ class Cells:
     def __init__(self, missing: Sequence[str]):
         self._texts = {fold(text) for text in missing}
         self._numbers = [value for text in missing if (value := number(text)) is not None]
+        self._codes = [_text_or_number(fold(text), number(text)) for text in missing]
         self._cached_code = lru_cache(1 << 14)(self._code)
         self.has_markers = bool(missing)
 
@@ -108,38 +121,71 @@ class Cells:
 
     def numbers(self, array: pa.Array, decimal: str | None, words: bool = False) -> np.ndarray:
         """Text that is no number is UNREADABLE or, with `words`, a category's code."""
+
+        def screened(values: np.ndarray) -> np.ndarray:
+            values = self.blank_out(values)
+            if words:  # a huge number must not pass for a code
+                values[np.abs(values) > LARGEST_CELL] = UNREADABLE
+            return values
+
         values = cast(array) if decimal != "," or array.type != pa.string() else None
         if values is not None:
-            return self.blank_out(values)
+            return screened(values)
 
         def read(text: str) -> float:
             value = math.nan if self.is_missing(text) else number(text, decimal)
             if value is None:
                 return text_code(fold(text)) if words else UNREADABLE
-            return math.nan if value in self._numbers else value
+            if value in self._numbers:
+                return math.nan
+            return UNREADABLE if words and abs(value) > LARGEST_CELL else value
 
         array = pc.ascii_trim_whitespace(array)
         plain = plain_numbers(array, decimal or ".")
         values = np.empty(len(array))
-        values[plain] = self.blank_out(floats(pc.replace_substring(select(array, plain), ",", ".")))
+        values[plain] = screened(floats(pc.replace_substring(select(array, plain), ",", ".")))
         values[~plain] = map_distinct(select(array, ~plain), read)
         return values
 
-    def codes(self, array: pa.Array, decimal: str | None) -> np.ndarray:
-        """One value for each category: the number that it spells, so that 1 is 1.0, or else a hash of its text."""
-        if not is_text(array):
-            return self.blank_out(floats(array))
-        return self.blank_out(map_distinct(array, lambda text: self.code(text, decimal)))
+    def codes(self, array: pa.Array, decimal: str | None, match: Match = "text") -> np.ndarray:
+        """The `code` of each cell. A number has the code of its text."""
+        array = integers_as_text(array)
+        if is_text(array):
+            return map_distinct(array, lambda text: self.code(text, decimal, match))
+        codes = floats(array)
+        if match == "text" and np.isinf(codes).any():
+            codes[codes == math.inf], codes[codes == -math.inf] = text_code("inf"), text_code("-inf")
+        for marker in self._markers(match):
+            codes[codes == marker] = np.nan
+        return codes
 
-    def code(self, text: str, decimal: str | None) -> float:
-        return self._cached_code(text, decimal) if len(text) < 200 else self._code(text, decimal)
+    def code(self, text: str, decimal: str | None, match: Match = "text") -> float:
+        """One value for each category: the number that it is, or else a hash of its text."""
+        return (self._cached_code if len(text) < 200 else self._code)(text, decimal, match)
 
-    def _code(self, text: str, decimal: str | None) -> float:
+    def _code(self, text: str, decimal: str | None, match: Match) -> float:
         folded = fold(text)
-        if folded in _ABSENT or folded in self._texts:
+        if folded in (_GAPS if match == "numeral" else _ABSENT) or folded in self._texts:
             return math.nan
         value = number(text, decimal)
-        return text_code(folded) if value is None else value
+        if match == "numeral" and (value is None or _SPECIAL.fullmatch(folded)):
+            return UNREADABLE
+        if value is None:
+            return text_code(folded)
+        code = value if match == "value" else _text_or_number(folded if match == "text" else folded.lstrip("+"), value)
+        return math.nan if code in self._markers(match) else code
+
+    def _markers(self, match: Match) -> list[float]:
+        return self._numbers if match == "value" else self._codes
+
+
+def _text_or_number(folded: str, value: float | None) -> float:
+    """The code of a text that reads as `value`. That is the value itself only if it tells all that the text does."""
+    if value is None or not math.isfinite(value):
+        return text_code(folded)
+    if whole := _WHOLE.fullmatch(folded):
+        return value if int(whole[1]) == value else text_code(whole[1])
+    return value if folded.replace(",", ".") == repr(value) or _SCIENTIFIC.fullmatch(folded) else text_code(folded)
 
 
 def text_code(folded: str) -> float:

@@ -10,16 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.encoding._arrow import distinct, select
-from oeuvre_fast.encoding._cells import Cells, cast, fold, is_number, number, plain_numbers
+from oeuvre_fast.encoding import _identifiers as identifiers
+from oeuvre_fast.encoding._arrow import distinct, integers_as_text, is_text, select
+from oeuvre_fast.encoding._cells import EXACT_INTEGERS, Cells, Match, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.encoding._dates import days, find_order, time_of_day
+from oeuvre_fast.encoding._keys import column_names
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width, unnamed
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
 from oeuvre_fast.io._options import Options, position
 from oeuvre_fast.io._source import Source
 
 _LOOKED_AT = 2_000  # cells of a column that decide its kind
-_EXAMPLES = 20
+_EXAMPLES = 20  # only so many cells are sure to have come as text; see `first_hints`
+_PROOFREAD = 100  # cells of a column of numbers in which signs of identifiers are sought
+_FEW_VALUES = 30
 _FEW_WORDS = 200
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # may be a thousand and more
 _ROW_NUMBERS = re.compile(r"(unnamed: ?0|column 0|id|idx|index|row[ _]?(id|no|number|names)?|no\.?|#|step)")
@@ -48,7 +52,9 @@ class Field:
     role: str = "feature"
     decimal: str | None = None
     order: str | None = None
-    remark: str = ""
+    remark: str = ""  # why it is not used or, if it is, a warning
+    match: Match = "value"  # the default is for saved fields that lack it
+    key: str | None = None  # its name in keyed rows, which `column_names` may have shortened
 
     @property
     def used(self) -> bool:
@@ -70,6 +76,9 @@ class Sample:
                 if self.keyed or block is blocks[0] or name in self._arrays:
                     self._arrays.setdefault(name, []).append(array)
             check_width(len(self._arrays), source, self.rows if self.keyed else 0)
+        self._keys = column_names(self._arrays) if self.keyed else {}
+        self._arrays = {name: self._arrays[key] for name, key in self._keys.items()} or self._arrays
+        self._declared = blocks[0].declared
         self.names = list(self._arrays)
 
     def find(self, column: str, flag: str, may_come: bool = False) -> str:
@@ -152,6 +161,7 @@ class Sample:
         fields = [self._field(name, roles.get(name, "feature"), told.get(name)) for name in self.names]
         marks = Counter(field.decimal for field in fields if field.decimal)
         for field in fields:
+            field.key = self._keys.get(field.name)
             field.decimal = options.decimal or field.decimal or (marks.most_common(1)[0][0] if marks else None)
             if self.sparse:
                 field.decimal = "."
@@ -170,18 +180,75 @@ class Sample:
         typed = [text for text in words if is_number(text)]
         decimal = _vote(examples, typed)
         numbers += sum(words.pop(text) for text in typed)
-        if role == "target" and (self.options.classes or told == "category"):
-            return Field(name, "label", role, decimal)
-        if told == "category":
-            return Field(name, told, role, decimal)
-        if told or numbers > words.total() or role not in ("feature", "target"):
+        if role not in ("feature", "target"):
             return Field(name, "number", role, decimal)
+        task = self.options.task if role == "target" else None
+        kind = told or ("number" if task == "regression" else self._declared.get(name))
+        if kind == "category" or (role == "target" and self.options.classes):
+            return _coded(name, role, decimal)
+        if task in ("binary", "multiclass") and not told and numbers > words.total():
+            has_words = identifiers.are_common(words, numbers)
+            return Field(name, "label", role, decimal, match="label" if has_words else "numeral")
+        if kind or (self.sparse and numbers > words.total()):
+            return Field(name, "number", role, decimal)
+        if numbers > words.total():
+            return self._mostly_numbers(Field(name, "number", role, decimal), numbers, words)
         if role == "target":
-            return Field(name, "number" if self.options.task == "regression" else "label", role)
+            return _coded(name, role)
         if not numbers and not words:
             is_spare = name == unnamed(self.names.index(name)) and (self.header or name == self.names[-1])
             return Field(name, "empty", remark="empty") if self.complete or is_spare else Field(name, "mixed")
         return self._text_field(name, words)
+
+    def _mostly_numbers(self, field: Field, numbers: int, words: Counter[str]) -> Field:
+        """`field` is for a quantity, and stands unless the cells prove to be identifiers."""
+        name = field.name
+        if identifiers.are_common(words, numbers) and identifiers.look_like_codes(words) and self._is_whole(field):
+            if field.role == "feature" and _all_differ(self._texts(name, _LOOKED_AT, floats=True)):
+                return _too_varied(name)
+            return _as_codes(field, f"many of its cells are not numbers, such as {quote(min(words))}")
+        if not identifiers.any_odd(texts := self._texts(name, _PROOFREAD)):
+            return field
+        first = self._texts(name, _EXAMPLES)
+        if long := identifiers.rounded(first):
+            counts = self._texts(name, _LOOKED_AT)
+            if 2 * len(counts) <= counts.total():
+                return _as_codes(field, f"its values repeat, and a float would round {long}")
+        seems_binary = field.role == "target" and len({number(text, field.decimal) for text in first}) <= 2
+        if seems_binary and (pair := identifiers.merged(first, field.decimal, self._cells)):
+            return _as_codes(field, f"it has both {quote(pair[0])} and {quote(pair[1])}")
+        if doubt := self._doubt(texts, field.decimal):
+            remedy = f"for identifiers use {option('categorical', name)}"
+            field.remark = f"{quote(name)} is read as numbers, {doubt}; {remedy}"
+        return field
+
+    def _doubt(self, texts: Counter[str], decimal: str | None) -> str | None:
+        """What is lost by reading these cells as numbers, if anything."""
+        if long := identifiers.rounded(texts):
+            return f"so {long} is rounded"
+        if len(texts) <= _FEW_VALUES and (pair := identifiers.merged(texts, decimal, self._cells)):
+            return f"so {quote(pair[0])} and {quote(pair[1])} are the same"
+        code = identifiers.padded(texts)
+        return code and f"though {quote(code)} starts with a zero"
+
+    def _is_whole(self, field: Field) -> bool:
+        return not np.any(self._numbers(field) % 1)
+
+    def _numbers(self, field: Field) -> np.ndarray:
+        values = np.concatenate([self._cells.numbers(array, field.decimal) for array in self._arrays[field.name]])
+        return values[np.isfinite(values)]
+
+    def _texts(self, name: str, rows: int, floats: bool = False) -> Counter[str]:
+        """A count of the cells in the first `rows`. Floats have lost their spelling, so they count only if asked."""
+        texts: Counter[str] = Counter()
+        for array in self._arrays[name]:
+            part, rows = integers_as_text(array[:rows]), rows - len(array)
+            if is_text(part) or floats:
+                cells = (part if is_text(part) else part.cast(pa.string())).to_pylist()
+                texts.update(map(str.strip, filter(None, cells)))
+            if rows <= 0:
+                break
+        return texts
 
     def _text_field(self, name: str, words: Counter[str]) -> Field:
         some = list(words)[:100]
@@ -199,21 +266,37 @@ class Sample:
                     column=name,
                 )
             return Field(name, "date", order=order)
-        if words.total() >= 100 and len(words) > 0.95 * words.total():
-            return Field(name, "ignored", remark=f"different in almost every row; see {option('categorical', name)}")
-        return Field(name, "category")
+        return _too_varied(name) if _all_differ(words) else _coded(name, "feature")
 
     def _counts_rows(self, field: Field) -> bool:
         """An index: it counts up from 0 or 1 in the first column, or has an index's name and never repeats."""
         named = self.header and bool(_ROW_NUMBERS.fullmatch(fold(field.name)) or field.name == "__index_level_0__")
         if field.kind != "number" or not (named or field.name == self.names[0]) or not self._arrays[field.name]:
             return False
-        values = np.concatenate([self._cells.numbers(array, field.decimal) for array in self._arrays[field.name]])
-        values = values[np.isfinite(values)]
+        values = self._numbers(field)
         if named:
             return bool(np.all(values % 1 == 0)) and len(np.unique(values)) > 0.99 * len(values)
         steps = np.diff(values)  # a few may be larger, where a row is bad or was deleted
         return len(values) >= 10 and values[0] in (0, 1) and bool(steps.min() == 1 and np.mean(steps == 1) > 0.9)
+
+
+def _coded(name: str, role: str, decimal: str | None = None, remark: str = "") -> Field:
+    if role == "target":
+        return Field(name, "label", role, decimal, remark=remark, match="label")
+    return Field(name, "category", role, decimal, remark=remark, match="text")
+
+
+def _as_codes(field: Field, reason: str) -> Field:
+    remark = f"{quote(field.name)} is read as text, since {reason}; for a quantity use {option('numeric', field.name)}"
+    return _coded(field.name, field.role, field.decimal, remark)
+
+
+def _all_differ(texts: Counter[str]) -> bool:
+    return texts.total() >= 100 and len(texts) > 0.95 * texts.total()
+
+
+def _too_varied(name: str) -> Field:
+    return Field(name, "ignored", remark=f"different in almost every row; keep it with {option('categorical', name)}")
 
 
 def _among(words: Counter[str], part: pa.Array) -> Counter[str]:
@@ -242,7 +325,8 @@ def first_hints(block: Block) -> Hints:
     if len(block.lines) < _EXAMPLES:
         return Hints()
     starts = zip(block.table.schema.names, map(cast, block.table.slice(0, _EXAMPLES).columns), strict=True)
-    return Hints(frozenset(fold(name) for name, values in starts if values is not None and np.isfinite(values).all()))
+    exact = (name for name, values in starts if values is not None and np.abs(values).max() < EXACT_INTEGERS)
+    return Hints(frozenset(map(fold, exact)))
 
 
 def _vote(plain: list[str], typed: list[str]) -> str | None:

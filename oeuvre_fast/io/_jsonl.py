@@ -1,24 +1,31 @@
 """JSON Lines: one object a line. Nested objects and lists become columns such as `user.age` and `pixels.0`."""
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from oeuvre_fast.encoding._arrow import doubles, one_batch, texts
+from oeuvre_fast.encoding._arrow import doubles, floats, one_batch, texts
+from oeuvre_fast.encoding._cells import EXACT_INTEGERS
+from oeuvre_fast.encoding._keys import escaped
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width
 from oeuvre_fast.io._errors import quote
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 
-Value = str | float | None
+Value = str | int | float | None
+Pairs = tuple[tuple[str, Any], ...]  # an object; a dict would hide a key that is repeated
 
 _TOO_DEEP = f"the nesting is deeper than the limit of {limits.NESTING}"
-_DECODER = json.JSONDecoder(parse_int=float, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, strict=False)
+_NESTED = tuple, list
+_LONG_INTEGER = re.compile(rb":\s*-?[0-9]{16}")
 
 
 def parse_jsonl(source: Source, chunk: Chunk, hints: Hints) -> Block:
@@ -35,20 +42,51 @@ def _with_arrow(text: bytes, rows: int) -> pa.RecordBatch | None:
         first = json.loads(text[: text.index(b"\n")])
         if not isinstance(first, dict) or len(first) * rows > limits.CELLS or len(first) > limits.COLUMNS:
             return None
-        types = {str: pa.string(), bool: pa.bool_()}
-        schema = pa.schema({key: types.get(type(value), pa.float64()) for key, value in first.items()})
-        table = pyarrow.json.read_json(
-            pa.py_buffer(text),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
-        table.validate(full=True)
+        table = _read_like(first, text)
     except ValueError:
         return None
     if table.num_rows != rows or not table.num_columns:
         return None
-    as_text = [(field.name, pa.string()) if field.type == pa.bool_() else field for field in schema]
-    return one_batch(table).cast(pa.schema(as_text))
+    columns = [array.cast(pa.string()) if array.type == pa.bool_() else array for array in one_batch(table).columns]
+    return pa.RecordBatch.from_arrays(columns, list(map(escaped, first)))
+
+
+def _read_like(first: dict[str, Value], text: bytes) -> pa.Table:
+    """Numbers are read as floats, but a column with long integers as integers."""
+    types = {key: {str: pa.string(), bool: pa.bool_()}.get(type(value), pa.float64()) for key, value in first.items()}
+    if long := [key for key, value in first.items() if _is_long(value)]:
+        with suppress(pa.ArrowInvalid):  # most often they fit, which spares a second reading
+            table = _read_as(types | dict.fromkeys(long, pa.int64()), text)
+            if not _large_columns(table):
+                return table
+    table = _read_as(types, text)
+    large = _large_columns(table)
+    return _read_as(types | large, text) if large and _LONG_INTEGER.search(text) else table
+
+
+def _large_columns(table: pa.Table) -> dict[str, pa.DataType]:
+    """The columns of floats that may have been rounded, each with the type of integer that could hold it."""
+    large = {}
+    for key, column in zip(table.column_names, table.columns, strict=True):
+        for values in map(floats, column.chunks) if column.type == pa.float64() else ():
+            if (np.abs(values) >= EXACT_INTEGERS).any():
+                large[key] = pa.int64() if (values < 0).any() else pa.uint64()
+    return large
+
+
+def _read_as(types: dict[str, pa.DataType], text: bytes) -> pa.Table:
+    table = pyarrow.json.read_json(
+        pa.py_buffer(text),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="error"),
+    )
+    table.validate(full=True)
+    return table
+
+
+def _is_long(value: Value) -> bool:
+    """Whether it is an integer that a float could round."""
+    return isinstance(value, int) and abs(value) >= EXACT_INTEGERS
 
 
 def _line_by_line(source: Source, chunk: Chunk) -> Block:
@@ -80,25 +118,33 @@ def _row(line: str) -> dict[str, Value]:
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
         raise ValueError(f"the line is not one JSON object ({cause}): {quote(line)}") from None
-    if not isinstance(value, dict | list):
+    if not isinstance(value, _NESTED):
         raise ValueError(f"the line is not a JSON object: {quote(line)}")
-    return dict(_flatten(value, "", 1))
+    cells = list(_flatten(value, "", 1))
+    row = dict(cells)
+    if len(row) < len(cells):
+        for key, item in cells:
+            if row[key] is not item and row[key] != item:
+                raise ValueError(f"the key {quote(key)} is given twice, with different values")
+    return row
 
 
-def _flatten(value: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Value]]:
+def _flatten(value: Pairs | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Value]]:
     if depth > limits.NESTING or len(prefix) > 1 << 10:
         raise ValueError(_TOO_DEEP if depth > limits.NESTING else "a key with values nested in it is too long")
     if len(value) > limits.COLUMNS:
         raise ValueError(f"there are more values than the limit of {limits.COLUMNS:,} columns")
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(item, dict | list):
-            yield from _flatten(item, f"{prefix}{key}.", depth + 1)
+    for key, item in value if isinstance(value, tuple) else enumerate(value):
+        name = f"{prefix}{escaped(key) if isinstance(key, str) and '.' in key else key}"
+        if isinstance(item, _NESTED):
+            yield from _flatten(item, f"{name}.", depth + 1)
         else:
-            yield f"{prefix}{key}", str(item).lower() if isinstance(item, bool) else item
+            yield name, str(item).lower() if isinstance(item, bool) else item
 
 
 def _column(values: list[Value]) -> pa.Array:
-    if str not in set(map(type, values)):
+    types = set(map(type, values))
+    if str not in types and (int not in types or not any(map(_is_long, values))):
         return doubles(np.array(values, np.float64))
     return texts(["" if value is None else _valid(str(value)) for value in values])
 

@@ -1,5 +1,6 @@
 """Recognise the task from the target, and turn labels into class numbers."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oeuvre_fast.encoding._cells import TEXT_CODES, Cells, fold, number, text_code
+from oeuvre_fast.encoding._cells import TEXT_CODES, Cells, fold, number
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._columns import Field
 from oeuvre_fast.io._errors import ReadError, listing, option, quote
@@ -75,7 +76,9 @@ class Labels:
 
 
 def _spell(code: float, spellings: dict[float, str]) -> str:
-    return spellings[code] if code >= TEXT_CODES and code in spellings else repr(code + 0.0).removesuffix(".0")
+    if code >= TEXT_CODES and code in spellings:
+        return spellings[code]
+    return str(int(code)) if code.is_integer() else repr(code)
 
 
 def recognise(
@@ -131,7 +134,8 @@ def recognise(
 
     def rank(code: float) -> tuple[bool, float, str]:
         text = fold(_spell(code, spellings))
-        return not (len(counts) == 2 and _NEGATIVE.fullmatch(text)), min(code, TEXT_CODES), text
+        value = code if code < TEXT_CODES else number(text, spec.decimal)  # 02 comes before 10
+        return not (len(counts) == 2 and _NEGATIVE.fullmatch(text)), math.inf if value is None else value, text
 
     codes: list[float | None] = [*sorted(counts, key=rank)]
     names: list[str | None] = [_spell(code, spellings) for code in sorted(counts, key=rank)]
@@ -165,13 +169,13 @@ def _guess(codes: list[float], rows: int, numeric: bool, complete: bool, may_be_
 def _as_told(spec: Field, options: Options) -> Labels:
     names = options.classes
     cells = Cells([])
-    codes = [number(name) if number(name) is not None else text_code(fold(name)) for name in names]
+    codes = [cells.code(name, None, spec.match) for name in names]
     task = options.task or ("binary" if len(names) == 2 else "multiclass")
     if task == "regression" or (task == "binary" and len(names) != 2):
         raise ReadError(f"{option('task', task)} does not go with {len(names)} classes in {option('classes', ...)}")
-    if not 2 <= len(set(codes)) == len(names) <= limits.CLASSES or any(np.isnan(cells.code(n, None)) for n in names):
+    if not 2 <= len(set(codes)) == len(names) <= limits.CLASSES or np.isnan(codes).any():
         raise ReadError(
             f"{option('classes', ...)} needs 2 to {limits.CLASSES:,} labels that differ by more than letter case, "
             f"none of them a spelling of missing, not {listing(names)}"
         )
-    return Labels(spec.name, task, codes, list(names), told=True)
+    return Labels(spec.name, task, list(codes), list(names), told=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast.io._columns import Column, Field, Sample
-from oeuvre_fast.io._errors import ReadError, StoppedError, listing, option
+from oeuvre_fast.io._errors import ReadError, StoppedError, listing, option, quote
 from oeuvre_fast.io._features import SparseEncoder, TableEncoder
 from oeuvre_fast.io._inputs import Paths
 from oeuvre_fast.io._labels import Labels, recognise
@@ -17,6 +17,7 @@ from oeuvre_fast.io._places import Located, Problem
 from oeuvre_fast.io._rows import Converter, Rows
 from oeuvre_fast.io._stream import Stream
 
+_REASONS_GIVEN = 10
 _MARKERS = (-99, -200, -999, -9999, -99999)
 
 
@@ -93,7 +94,12 @@ class Reader(Stream[Batch]):
             raise ReadError("the target cannot also be the weight")
         fields = sample.fields(roles)
         if not any(spec.used and spec.role == "feature" for spec in fields):
-            raise sample.source.error(f"no column is left to predict the target from; {sample.advice()}")
+            raise sample.source.error(
+                f"no column is left to predict the target from; {_left_out(fields) or sample.advice()}"
+            )
+        for spec in fields:
+            if spec.used and spec.remark:
+                self._warn(spec.remark)
         if any("\\x" in spec.name for spec in fields):
             self._warn(f"some names are not UTF-8, and are shown with escapes; {option('encoding', ...)} mends them")
         return fields
@@ -158,6 +164,13 @@ class Reader(Stream[Batch]):
     def _restore(self, learnt: dict[str, Any]) -> None:
         self._labels = Labels(**learnt["labels"])
         self._encoder = (SparseEncoder if self._converter.sparse else TableEncoder).restore(learnt["encoder"])
+
+
+def _left_out(fields: list[Field]) -> str:
+    """Why each column that is not used was left out."""
+    reasons = [f"{quote(spec.name)} is left out ({spec.remark})" for spec in fields if not spec.used]
+    more = len(reasons) - _REASONS_GIVEN
+    return ", ".join(reasons[:_REASONS_GIVEN]) + (f", and so are {more:,} more" if more > 0 else "")
 
 
 def read(

@@ -1,15 +1,17 @@
 """Raw blocks as rows of numbers. A row's values depend on that row alone, so rows can be shuffled in this form."""
 
 import math
+import sys
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.encoding._arrow import distinct, floats, is_text
-from oeuvre_fast.encoding._cells import Cells, fold, is_number, number, text_code, tidy
+from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text
+from oeuvre_fast.encoding._cells import LARGEST_CELL, UNREADABLE, Cells, fold, is_number, number, text_code, tidy
 from oeuvre_fast.encoding._dates import days, read_dates
+from oeuvre_fast.encoding._keys import column_names
 from oeuvre_fast.io._blocks import Block, Hints, align, check_width
 from oeuvre_fast.io._columns import Field
 from oeuvre_fast.io._errors import listing, option, quote
@@ -72,7 +74,8 @@ class Converter:
         self.fields, self.sparse = fields, sparse
         self.features = [field for field in fields if field.used and field.role == "feature"]
         self.cells = Cells(options.missing)
-        self._names = [field.name for field in fields]
+        self._names = [field.key or field.name for field in fields]
+        self._limits = np.array([_limit(field) for field in self.features])
         self._known = dict.fromkeys(self._names)
         self._feature_indices = [j for j, field in enumerate(fields) if field.used and field.role == "feature"]
         self._others = [
@@ -99,9 +102,9 @@ class Converter:
             if spec.role != "feature":
                 rows.roles[spec.role] = self._values(spec, array)
                 self._refuse_unreadable(rows, spec, rows.roles[spec.role], array)
-                if spec.kind == "label" and is_text(array):
+                if spec.kind == "label" and is_text(array := integers_as_text(array)):
                     for text in filter(None, distinct(array)[0].to_pylist()):
-                        rows.spellings.setdefault(self.cells.code(text, spec.decimal), tidy(text))
+                        rows.spellings.setdefault(self.cells.code(text, spec.decimal, spec.match), tidy(text))
             else:
                 filled = ~np.isnan(self.cells.numbers(array, None))
                 note = f"{quote(spec.name)} was empty in the first rows and is not used, but has values from here"
@@ -112,13 +115,20 @@ class Converter:
         """The block's table with a column for each field, in order."""
         columns = dict(zip(align(block.table.schema.names, self._known), block.table.columns, strict=True))
         check_width(len(self.features), source, len(rows) if block.keyed else 0)
-        absent = [spec.name for spec in self.fields if spec.used and spec.name not in columns]
+        spare = column_names([key for key in columns if key not in self._known])
+        for spec, key in zip(self.fields, self._names, strict=True):
+            # A dot in a name can be told from nesting only if both the sample and this block have keys.
+            if key not in columns and spec.name in spare and not (spec.key and block.keyed):
+                columns[key] = columns.pop(spare[spec.name])
+        absent = [spec.name for spec in self.fields if spec.used and (spec.key or spec.name) not in columns]
         if absent and not block.keyed and len(rows):
             raise source.error(f"the first file has columns that this one lacks: {listing(absent)}")
         for name in [name for name in columns if name not in self._known][:100]:
             filled = ~np.isnan(self.cells.codes(columns[name], None))
             note = f"{quote(name)} is not in the first rows, so it is not used"
-            if block.keyed and self.features:
+            if any(spec.name == name for spec in self.fields):
+                note = f"{quote(name)} is nested here but is one key in the first rows, so these values are not used"
+            elif block.keyed and self.features:
                 note += f"; to use it, give {option('numeric', name)} or {option('categorical', name)}"
             rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
         nothing = pa.nulls(len(rows), pa.float64())
@@ -133,9 +143,11 @@ class Converter:
                 self.cells.blank_out(floats(array, out))
             else:
                 out[:] = self._values(spec, array)
-        rows.gaps = not np.isfinite(features).all()
+        peaks = np.maximum(features.max(axis=0, initial=0), -features.min(axis=0, initial=0))
+        rows.gaps = not (peaks <= self._limits).all()  # NaN fails this too
         if rows.gaps:
-            for j in np.flatnonzero(np.isinf(features).any(axis=0)):
+            peaks = np.fmax(np.fmax.reduce(features), -np.fmin.reduce(features))
+            for j in np.flatnonzero(peaks > self._limits):
                 self._refuse_unreadable(rows, self.features[j], features[:, j], table.column(int(j)))
         if self.features[0].kind == "category":
             note = "this row looks like a total, but is used like any other; delete it if it is one"
@@ -147,18 +159,29 @@ class Converter:
             return self.cells.numbers(array, spec.decimal, words=spec.kind == "mixed")
         if spec.kind in ("date", "time"):
             return read_dates(array, spec.order, self.cells)
-        return self.cells.codes(array, spec.decimal)
+        return self.cells.codes(array, spec.decimal, spec.match)
 
     def _refuse_unreadable(self, rows: Rows, spec: Field, values: np.ndarray, array: pa.Array) -> None:
-        for index in np.flatnonzero(np.isinf(values)).tolist():
+        for index in np.flatnonzero(np.abs(values) > _limit(spec)).tolist():
+            values[index] = UNREADABLE
             if (at := int(rows.places[index])) not in rows.problems:
                 rows.problems[at] = _unreadable(spec, tidy(str(array[index].as_py())))
 
 
+def _limit(spec: Field) -> float:
+    """The largest magnitude in a column's usable cells. Codes are huge, and a log's losses have their own limit."""
+    is_learnt_from = spec.kind == "number" and spec.role in ("feature", "target", "weight")
+    return LARGEST_CELL if is_learnt_from else sys.float_info.max
+
+
 def _unreadable(spec: Field, text: str) -> Problem:
     remedy = f"count it as missing with {option('missing', text)}"
-    if math.isinf(number(text) or 0):
-        return Problem("the value is infinite", spec.name, remedy if spec.role == "feature" else None)
+    as_text = f", read the column as text with {option('categorical', spec.name)}"
+    if (size := abs(number(text, spec.decimal) or number(text) or 0)) > LARGEST_CELL:
+        cause = (
+            "the value is infinite" if math.isinf(size) else f"{quote(text)} is beyond the limit of {LARGEST_CELL:g}"
+        )
+        return Problem(cause, spec.name, remedy + as_text if spec.role == "feature" else None)
     if spec.kind in ("date", "time"):
         if spec.order and any(days(text, other) is not None for other in ("dmy", "mdy", "ymd")):
             cause = "could be two dates" if spec.order == "either" else f"is not a date in the order {spec.order}"
@@ -167,6 +190,5 @@ def _unreadable(spec: Field, text: str) -> Problem:
     if is_number(text):
         cause = f"does not have the column's decimal mark {spec.decimal!r}" if spec.decimal else "could be two numbers"
         return Problem(f"{quote(text)} {cause}", spec.name, f"set {option('decimal', '.')} or {option('decimal', ',')}")
-    if spec.role in ("feature", "target"):
-        remedy += f", read the column as text with {option('categorical', spec.name)}"
-    return Problem(f"{quote(text)} is not a number", spec.name, remedy if spec.role in ("feature", "target") else None)
+    is_typed = spec.role in ("feature", "target")
+    return Problem(f"{quote(text)} is not a number", spec.name, remedy + as_text if is_typed else None)

@@ -6,7 +6,6 @@ the bytes are cut. The svmlight kernel runs with bounds checks, and must agree w
 
 import gzip
 import json
-import math
 import os
 import random
 import re
@@ -106,7 +105,7 @@ def check_svmlight(data):
         found = [re.fullmatch(pattern, cell) for cell in cells if not cell.startswith(b"qid:")]
         if b":" not in label and all(found):
             row = {int(pair[1]): float(pair[2]) for pair in found}
-            if len(row) == len(found) and all(i < 2**32 and math.isfinite(v) for i, v in row.items()):
+            if len(row) == len(found) and all(i < 2**32 and abs(v) <= 1e40 for i, v in row.items()):
                 expected[number] = row
     block = parse_svmlight(None, Chunk(text, 1, text.count(b"\n")), None)
     X = block.sparse

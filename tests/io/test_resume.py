@@ -84,7 +84,7 @@ def test_a_broken_run_equals_an_unbroken_one(tmp_path_factory, small, gather, ki
 
 @seeded
 @given(
-    rows=st.lists(st.tuples(st.floats(-1e300, 1e300), st.text('ab ,;"\n', max_size=6)), min_size=1, max_size=30),
+    rows=st.lists(st.tuples(st.floats(-1e40, 1e40), st.text('ab ,;"\n', max_size=6)), min_size=1, max_size=30),
     delimiter=st.sampled_from(",;\t|"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),

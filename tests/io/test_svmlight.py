@@ -24,10 +24,10 @@ def test_equals_scikit_learn(tmp_path, gather, zero_based):
 
 def test_numbers_are_correctly_rounded(load):
     rng = np.random.default_rng(1)
-    texts = ["9007199254740993", "2.2250738585072011e-308", "5e-324", "1.7976931348623157e308", ".5", "5.", "+1"]
+    texts = ["9007199254740993", "2.2250738585072011e-308", "5e-324", "9.9999999999999994e39", ".5", "5.", "+1"]
     for size in rng.integers(1, 25, 5000):
         digits, point = "".join(map(str, rng.integers(0, 10, size))), rng.integers(0, size + 1)
-        texts.append(f"{rng.choice(['', '-'])}{digits[:point]}.{digits[point:]}{rng.choice(['', '', 'e-7', 'E+30'])}")
+        texts.append(f"{rng.choice(['', '-'])}{digits[:point]}.{digits[point:]}{rng.choice(['', '', 'e-7', 'E+15'])}")
     assert load("".join(f"1 0:{text}\n" for text in texts), "a.svm").X[:, 0].tolist() == list(map(float, texts))
 
 
