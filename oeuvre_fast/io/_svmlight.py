@@ -1,7 +1,5 @@
 """svmlight (LIBSVM) text: a label, then `index:value` pairs."""
 
-import threading
-
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
@@ -24,8 +22,6 @@ _CAUSES = {
     _NOT_FINITE: "the value of feature {} is not a finite number",
     _REPEATED: "feature {} is given twice",
 }
-
-_compiling = threading.Lock()  # or each thread would compile the same kernel
 
 
 def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
@@ -63,9 +59,7 @@ def _scan(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array, np.
     hard_ends, hard_at = np.empty(room + 1, np.int64), np.empty(room, np.int64)
     hard_ends[0] = 0
     args = text, limits.FEATURE_INDEX, status, indptr, indices, values, labels, label_ends, hard, hard_ends, hard_at
-    with _compiling:
-        scan = specialise(kernel.scan, *args)
-    n_hard, out_of_order = scan(*args)
+    n_hard, out_of_order = specialise(kernel.scan, *args)(*args)
     hard_at = hard_at[:n_hard]
     values[hard_at] = _numbers(strings(hard, hard_ends[: n_hard + 1]))
     for array in (values, indices):
