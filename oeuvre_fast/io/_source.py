@@ -1,44 +1,32 @@
 """The bytes of one file or pipe, decompressed."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import queue
 import stat
 import threading
 import time
-import zlib
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Generator
 
-import pyarrow as pa
-
+from oeuvre_fast.io._compression import DAMAGE, DECOMPRESSORS
 from oeuvre_fast.io._errors import ReadError
 
 BLOCK_BYTES = 1 << 20
 _PATIENCE = 0.05  # seconds that a pipe is given to fill a block
 
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Callable[[int], bytes]]] = {
-    b"\x1f\x8b": lambda raw: gzip.GzipFile(fileobj=raw).read1,
-    b"\xfd7zXZ\x00": lambda raw: lzma.LZMAFile(raw).read1,  # noqa: SIM115
-    b"\x28\xb5\x2f\xfd": lambda raw: _zstd(raw),
-    **{b"BZh%d1AY" % level: lambda raw: bz2.BZ2File(raw).read1 for level in range(1, 10)},
-}
+Partition = dict[str, str | None]  # the values that a file has in every row, by the folders that it lies in
 
 
-def _zstd(raw: Any) -> Callable[[int], bytes]:
-    stream = pa.CompressedInputStream(raw, "zstd")
-    # Arrow waits for all the bytes asked for, and drops them if the input is damaged, so ask for few.
-    return lambda size: stream.read(min(size, 1 << 14))
+def error_in(name: str, cause: str, line: int | None = None) -> ReadError:
+    return ReadError(f"{name}{f', line {line}' if line else ''}: {cause}", name, line)
 
 
 class Source:
     """A path, or "-" for standard input. Anything but a regular file is `live`: it can be read only once."""
 
-    def __init__(self, path: str):
+    def __init__(self, path: str, partition: Partition | None = None):
         self.path = path
+        self.partition = partition or {}
         self.name = "standard input" if path == "-" else path
         self.size: int | None = None
         self.position = 0  # in the bytes as stored
@@ -50,17 +38,20 @@ class Source:
                 status = os.stat(path)
             except OSError as error:
                 raise self.error(error.strerror or str(error)) from None
-            if stat.S_ISDIR(status.st_mode):
-                raise self.error("this is a folder; name the files in it")
             self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
         self.live = self.size is None
 
     def error(self, cause: str, line: int | None = None) -> ReadError:
-        return ReadError(f"{self.name}{f', line {line}' if line else ''}: {cause}", self.name, line)
+        return error_in(self.name, cause, line)
 
     def use_large_blocks(self) -> None:
         """For wide rows, where the work done once a block for each column would otherwise count."""
         self.block_bytes = 4 * BLOCK_BYTES
+
+    def show_progress(self, share: float) -> None:
+        """For formats that are not read through `blocks`."""
+        if self.size is not None:
+            self.position = int(self.size * share)
 
     def blocks(self) -> Generator[bytes, None, None]:
         """Yield the bytes in order. An idle pipe yields b"" many times a second, so that nothing blocks on it."""
@@ -72,14 +63,15 @@ class Source:
             # Unbuffered: a thread blocked in a buffered read would abort the interpreter's exit.
             with open(0 if standard else self.path, "rb", buffering=0, closefd=not standard) as file:
                 raw = _Peeked(file, self)
-                magic = next((magic for magic in _DECOMPRESSORS if raw.starts_with(magic)), None)
+                magic = next((magic for magic in DECOMPRESSORS if raw.starts_with(magic)), None)
                 self.compressed = magic is not None
-                read = _DECOMPRESSORS[magic](raw) if magic else raw.read
+                read = DECOMPRESSORS[magic](raw) if magic else raw.read
                 while data := read(self.block_bytes):
                     yield data
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+        except DAMAGE as error:
             if self.compressed:
-                raise self.error(f"the compressed data is truncated or damaged ({error})") from None
+                cause = f"the compressed data is truncated or damaged, or other bytes follow it ({error})"
+                raise self.error(cause) from None
             raise self.error(getattr(error, "strerror", None) or str(error)) from None
 
     def _gathered(self) -> Generator[bytes, None, None]:
