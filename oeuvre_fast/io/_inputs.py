@@ -1,8 +1,6 @@
 """Several files in order, each in whatever format it is in, as one sequence of pieces."""
 
-import json
 import os
-import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -10,34 +8,20 @@ from functools import partial
 from itertools import chain
 
 from oeuvre_fast.encoding._arrow import line_ends
-from oeuvre_fast.io._binary import npy_pieces, parquet_pieces
+from oeuvre_fast.io._arff import arff_pieces
 from oeuvre_fast.io._blocks import Block, Hints, Piece
 from oeuvre_fast.io._delimited import delimited_pieces
 from oeuvre_fast.io._errors import ReadError, StoppedError
+from oeuvre_fast.io._folders import sources_at
+from oeuvre_fast.io._formats import apparent_format, refuse_foreign, shows_format, text_format
 from oeuvre_fast.io._jsonl import parse_jsonl
+from oeuvre_fast.io._npy import npy_pieces
 from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._parquet import parquet_pieces
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk, chunks
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-
-_MAGIC = {b"PAR1\x15": "parquet", b"\x93NUMPY": "npy"}
-_FOREIGN = {
-    b"PK\x03\x04": "a zip archive (as .xlsx and .npz files are)",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"ARROW1": "an Arrow file",
-    b"\x89HDF": "an HDF5 file",
-    b"SQLite format": "an SQLite database",
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "a picture",
-    b"\x80\x04\x95": "a pickle",
-    b"\x80\x05\x95": "a pickle",
-}
-_EXTENSIONS = {"jsonl": "jsonl", "ndjson": "jsonl", "parquet": "parquet", "npy": "npy"}
-_EXTENSIONS |= dict.fromkeys(["svm", "svmlight", "libsvm"], "svmlight")
-_LINE = re.compile(rb"(?m)^[ \t]*(?!#|//|```)(\S.*)")
-_SVMLIGHT = re.compile(rb"(?!\d+-\d)[^\s:;|]+([ \t]+(qid|\d+):[^\s:,;]+)+\s*(#.*)?")
-_LONE_LABEL = re.compile(rb"[+-]?[\d.]+\s*(#.*)?")
 
 
 class Inputs:
@@ -53,7 +37,7 @@ class Inputs:
         self.paths = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         if not self.paths:
             raise ReadError("no file was given")
-        self.sources = [Source(path) for path in self.paths]
+        self.sources = [source for path in self.paths for source in sources_at(path)]
         self.files = [(source.name, "line") for source in self.sources]
         self.live = any(source.live for source in self.sources)
         self.bytes_total = None if self.live else sum(source.size or 0 for source in self.sources)
@@ -100,12 +84,8 @@ class Inputs:
             if len(head) >= 16 or b"\n" in head[1:]:
                 break
             yield None
-        for magic, what in _FOREIGN.items():
-            if head.startswith(magic):
-                raise source.error(f"this is {what}; save the table as CSV, Parquet, JSON Lines or .npy")
-        extension = re.sub(r"\.(gz|bz2|xz|zst|zstd)$", "", source.path.lower()).rpartition(".")[2]
-        kind = self.options.format or next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), None)
-        kind = kind or ("csv" if extension in ("csv", "tsv") else _EXTENSIONS.get(extension))
+        refuse_foreign(source, head)
+        kind = self.options.format or apparent_format(source, head)
         if kind in ("parquet", "npy") and head:
             yield from _binary(source, chain([head], blocks), parquet_pieces if kind == "parquet" else npy_pieces)
         else:
@@ -113,14 +93,14 @@ class Inputs:
             yield from self._text(source, lines, kind)
 
     def _text(self, source: Source, lines: Iterator[Chunk], kind: str | None) -> Iterator[Piece | None]:
-        if kind in (None, "jsonl") and not self.options.delimiter:
+        if self.options.format in (None, "jsonl") and not self.options.delimiter:
             seen: list[Chunk] = []
             for chunk in lines:
                 seen += [chunk] if chunk.text else []
-                if _LINE.search(chunk.text) or sum(len(held.text) for held in seen) > 1 << 20:
+                if shows_format(chunk.text) or sum(len(held.text) for held in seen) > 1 << 20:
                     break
                 yield None
-            kind = _recognise(source, b"".join(chunk.text for chunk in seen), kind)
+            kind = text_format(source, b"".join(chunk.text for chunk in seen), kind)
             lines = chain(seen, lines)
         parse: Callable[[Source, Chunk, Hints], Block]
         if kind == "svmlight":
@@ -129,29 +109,15 @@ class Inputs:
             source.use_large_blocks()
         elif kind == "jsonl":
             parse = parse_jsonl
+        elif kind == "arff":
+            yield from arff_pieces(source, lines)
+            return
         else:
             yield from delimited_pieces(source, lines, self.options, self._earlier_names)
             return
         for chunk in lines:
             piece = Piece(chunk.first, chunk.last, chunk.text, partial(parse, source, chunk), chunk.notes)
             yield piece if chunk.text else None
-
-
-def _recognise(source: Source, text: bytes, kind: str | None) -> str:
-    lines = [match[1] for match in _LINE.finditer(text[: 1 << 20])][:200] or [b""]
-    if re.match(rb"\[\s*(\{|\[|$)", lines[0]):
-        raise source.error("this is one JSON array, and JSON Lines has one object a line; `jq -c '.[]'` converts it")
-    if kind or lines[0].startswith(b"{") or _is_json_list(lines[0]):
-        return "jsonl"
-    telling = [b" ".join(line[:1000].split()[:4]) for line in lines if not _LONE_LABEL.fullmatch(line)]
-    return "svmlight" if 2 * sum(bool(_SVMLIGHT.fullmatch(line)) for line in telling) >= len(telling) > 0 else "csv"
-
-
-def _is_json_list(line: bytes) -> bool:
-    try:
-        return line.startswith(b"[") and isinstance(json.loads(line), list)
-    except (ValueError, RecursionError):
-        return False
 
 
 def _skip(lines: Iterator[Chunk], count: int) -> Iterator[Chunk]:

@@ -1,0 +1,167 @@
+"""ARFF, as Weka and MOA write it. Arrow parses plain rows, and the rest go line by line."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from oeuvre_fast.encoding._arrow import count_lines, distinct, line_ends, one_batch, select, texts
+from oeuvre_fast.io._arff_header import Attribute, attribute, tokens, unquoted
+from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names, fold_name
+from oeuvre_fast.io._errors import quote
+from oeuvre_fast.io._limits import rows_per_piece
+from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._text import Chunk
+
+_NOT_PLAIN = b'"', b"\\", b"%", b"{", b"}", b"\t", b",,", b"\n,", b"\n\n"
+_PLAIN_ROWS = re.compile(rb"(?:(?:'[^'\n]*+'|[^ ',\n]*+)[,\n])*+")
+
+
+def arff_pieces(source: Source, chunks: Iterator[Chunk]) -> Iterator[Piece | None]:
+    attributes: list[Attribute] = []
+    held: list[Chunk] = []  # the header is part of a piece, so that a resumed run notices a change in it
+    parser = None
+    for chunk in chunks:
+        held += [chunk] if chunk.text else []
+        if not parser and (data_line := _declare(source, chunk, attributes)):
+            parser = _Parser(source, attributes, data_line + 1)
+        if parser and held:
+            for ready in held:
+                yield from parser.pieces(ready)
+            held = []
+        else:
+            yield None
+    if held:
+        raise source.error("the ARFF header does not end with a line that says @data")
+
+
+def _declare(source: Source, chunk: Chunk, attributes: list[Attribute]) -> int | None:
+    """Add the chunk's attributes, and return the number of the line that ends the header, if it is here."""
+    for number, line in enumerate(chunk.text.decode().split("\n"), chunk.first):
+        check_width(len(attributes), source)
+        if line.lstrip().lower().startswith("@relation"):
+            continue
+        try:
+            keyword, *words = tokens(line) or [""]
+            if keyword.lower() == "@attribute":
+                attributes.append(attribute(words))
+            elif keyword.lower() == "@data" and attributes and not words:
+                return number
+            elif keyword:
+                raise ValueError(f"an ARFF header has @relation, each @attribute and then @data, not {quote(line)}")
+        except ValueError as error:
+            raise source.error(str(error), number) from None
+    return None
+
+
+class _Parser:
+    def __init__(self, source: Source, attributes: list[Attribute], first_row: int):
+        self._attributes, self._first_row = attributes, first_row
+        self._names = distinct_names([spec.name for spec in attributes], source)
+        self._declared = {name: spec.kind for name, spec in zip(self._names, attributes, strict=True) if spec.kind}
+        self._zeros = [spec.zero for spec in attributes]
+
+    def pieces(self, chunk: Chunk) -> Iterator[Piece]:
+        while chunk.text:
+            end = len(chunk.text)
+            if b"{" in chunk.text:  # a few bytes of sparse rows can stand for very many cells
+                most = max(self._first_row - chunk.first, 0) + rows_per_piece(len(self._names))
+                end = int(line_ends(chunk.text)[:most][-1])
+            part, chunk = chunk.split(end)
+            yield Piece(part.first, part.last, part.text, partial(self._parse, part), part.notes)
+
+    def _parse(self, chunk: Chunk, hints: Hints) -> Block:
+        text, lines = _rows_in(chunk, self._first_row)
+        bad: dict[int, str] = {}
+        table = self._with_arrow(text, len(lines), hints)
+        if table is None:
+            table, lines = self._line_by_line(text, lines, bad)
+        columns = [
+            _as_declared(spec, column, lines, bad) for spec, column in zip(self._attributes, table.columns, strict=True)
+        ]
+        if bad:
+            keep = ~np.isin(lines, list(bad))
+            columns, lines = [select(column, keep) for column in columns], lines[keep]
+        return Block(pa.RecordBatch.from_arrays(columns, self._names), lines, bad, declared=self._declared)
+
+    def _with_arrow(self, text: bytes, rows: int, hints: Hints) -> pa.RecordBatch | None:
+        if text[:1] in b",\n" or any(mark in text for mark in _NOT_PLAIN):
+            return None
+        if (b"'" in text or b" " in text) and not _PLAIN_ROWS.fullmatch(text):
+            return None
+        numeric = {name for name, kind in self._declared.items() if kind == "number" and hints.decimal == "."}
+        types = {
+            n: pa.float64() if n in numeric and fold_name(n) in hints.numeric else pa.string() for n in self._names
+        }
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(text.replace(b",\n", b"\n")),  # MOA ends each row with a comma
+                csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1),
+                csv.ParseOptions(quote_char="'", double_quote=False),
+                csv.ConvertOptions(column_types=types, null_values=["?"], check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return one_batch(table) if table.num_rows == rows else None
+
+    def _line_by_line(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[pa.RecordBatch, np.ndarray]:
+        rows = {}
+        for number, line in zip(lines.tolist(), text.decode().split("\n"), strict=False):
+            try:
+                if words := tokens(line):
+                    rows[number] = self._row(words)
+            except ValueError as error:
+                bad[number] = f"{error}: {quote(line)}"
+        columns = zip(*rows.values(), strict=True) if rows else [()] * len(self._names)
+        return pa.RecordBatch.from_arrays(list(map(texts, columns)), self._names), np.array(list(rows), np.int64)
+
+    def _row(self, words: list[str]) -> list[str]:
+        if "{" in words[1:]:
+            raise ValueError("a weight in braces cannot be read, so make it an attribute")
+        if words[0] == "{":
+            return self._sparse_row(words)
+        if len(words) != len(self._names):
+            count = f"{len(words):,} value{'s' * (len(words) > 1)}"
+            raise ValueError(f"the line has {count} where the header declares {len(self._names):,}")
+        return list(map(unquoted, words))
+
+    def _sparse_row(self, words: list[str]) -> list[str]:
+        indices, values, row = words[1:-1:2], words[2:-1:2], list(self._zeros)
+        if words[-1] != "}" or len(indices) != len(values) or not all(map(str.isdecimal, indices)):
+            raise ValueError("the sparse row is not pairs of an index and a value, in braces")
+        given = dict(zip(map(int, indices), values, strict=True))
+        if len(given) < len(indices) or max(given, default=0) >= len(row):
+            raise ValueError("an index in the sparse row is repeated, or is beyond the last attribute")
+        for index, value in given.items():
+            row[index] = unquoted(value)
+        return row
+
+
+def _rows_in(chunk: Chunk, first_row: int) -> tuple[bytes, np.ndarray]:
+    """The text and its line numbers, less the header and the blank lines at either end, which are usual."""
+    header = max(min(first_row - 1, chunk.last) - chunk.first + 1, 0)
+    data = chunk.text[line_ends(chunk.text)[header - 1] :] if header else chunk.text
+    first = chunk.first + header + len(data) - len(data.lstrip(b"\n"))
+    text = data.strip(b"\n") + b"\n"
+    return text, np.arange(first, first + count_lines(text))
+
+
+def _as_declared(spec: Attribute, column: pa.Array, lines: np.ndarray, bad: dict[int, str]) -> pa.Array:
+    """Give dates in ISO form, and add to `bad` the lines whose value goes against the header."""
+    if spec.values is None and not spec.date_format:
+        return column
+    coded = column.dictionary_encode()
+    values, indices = distinct(coded)
+    cells, causes = [], {}
+    for index, text in enumerate(values.to_pylist()):
+        try:
+            cells.append(spec.read(text))
+        except ValueError as error:
+            cells.append("")
+            causes[index] = str(error)
+    for row in np.flatnonzero(np.isin(indices, list(causes))):
+        bad.setdefault(int(lines[row]), causes[indices[row]])
+    return texts(cells).take(coded.indices)

@@ -1,0 +1,61 @@
+"""The Parquet files in a folder, each with the keys that Hive-style `key=value` folders give it."""
+
+import os
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote_to_bytes
+
+from oeuvre_fast.io._source import Partition, Source, error_in
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+
+def sources_at(path: str) -> list[Source]:
+    """The file or pipe at `path`, or the parts of the folder there, in order."""
+    if path == "-" or not os.path.isdir(path):
+        return [Source(path)]
+    try:
+        parts = list(_parts(path, {}))
+    except OSError as error:
+        raise error_in(error.filename or path, error.strerror or str(error)) from None
+    if not parts:
+        raise error_in(path, "this folder has no Parquet files")
+    return parts
+
+
+def _parts(folder: str, partition: Partition) -> Iterator[Source]:
+    for name in sorted(os.listdir(folder), key=_order):
+        path = os.path.join(folder, name)
+        if name in _TABLE_LOGS:
+            cause = f"this is a {_TABLE_LOGS[name]} table, whose files may hold deleted rows; export it as Parquet"
+            raise error_in(folder, cause)
+        if name.startswith(".") or (name.startswith("_") and "=" not in name):  # such as _SUCCESS and checksums
+            continue
+        if os.path.isdir(path):
+            yield from _parts(path, partition | _key(name))
+        else:
+            yield _checked(Source(path, partition))
+
+
+def _order(name: str) -> tuple[bool, list[str | int], str]:
+    """Digits count as a number, so that month=2 comes before month=10. A missing value comes last."""
+    runs = re.split("([0-9]+)", _unescaped(name))
+    return name.endswith(_NULL), [int(run) if k % 2 else run for k, run in enumerate(runs)], name
+
+
+def _key(name: str) -> Partition:
+    key, equals, value = name.partition("=")
+    return {_unescaped(key): None if value == _NULL else _unescaped(value)} if equals else {}
+
+
+def _unescaped(text: str) -> str:
+    return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")
+
+
+def _checked(part: Source) -> Source:
+    if not part.live:
+        with open(part.path, "rb") as file:
+            if file.read(4) in (b"PAR1", b""):
+                return part
+    raise part.error("a folder is read as Parquet, which this file is not; move it, or name the files to read")

@@ -1,0 +1,121 @@
+"""Parquet files. Their rows are counted from 1, as lines are."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import repeat, takewhile
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from oeuvre_fast.encoding._arrow import CATEGORIES, texts
+from oeuvre_fast.encoding._cells import tidy
+from oeuvre_fast.encoding._flatten import flat_width, flatten, is_nested, namer
+from oeuvre_fast.io._ahead import one_ahead
+from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names, fold_name
+from oeuvre_fast.io._limits import rows_per_piece
+from oeuvre_fast.io._source import BLOCK_BYTES, Source
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData
+
+_FEWEST_ROWS, _MOST_CELLS = 1 << 15, 1 << 21  # of a piece, so that the work done once for each column counts little
+_SMALL_DICTIONARY = 1 << 14  # bytes
+_DOUBLE = pa.float64()
+
+
+def parquet_pieces(source: Source, path: str) -> Iterator[Piece]:
+    import pyarrow.parquet as pq
+
+    try:
+        metadata, done = pq.read_metadata(path), 0
+        check_width(metadata.num_columns, source)
+        options = {"metadata": metadata, "read_dictionary": _few_valued(metadata), "buffer_size": 1 << 16}
+        with open(path, "rb") as raw, pq.ParquetFile(path, pre_buffer=False, **options) as file:
+            parser = _Parser(source, file.schema_arrow)
+            names = repr([*file.schema_arrow.names, *source.partition.items()]).encode()
+            unit = rows_per_piece(metadata.num_columns)  # a group's checksum counts once for each `unit` of its rows
+            for index in range(metadata.num_row_groups):
+                group, start = metadata.row_group(index), done + 1
+                chunks = [group.column(j) for j in range(metadata.num_columns)]
+                stored = _checksum(raw, sum(chunk.total_compressed_size for chunk in chunks) + 4 * (index == 0)) + names
+                size = _piece_rows(sum(chunk.num_values for chunk in chunks) // max(group.num_rows, 1))
+                batches = file.iter_batches(size, row_groups=[index], use_threads=False)
+                with closing(one_ahead(partial(next, batches), repeat(None))) as read:
+                    for batch in takewhile(lambda batch: batch is not None, read):
+                        for part in parser.cut(batch):
+                            first, done = done + 1, done + part.num_rows
+                            source.show_progress(done / max(metadata.num_rows, 1))
+                            repeats = range(first + (start - first) % unit, done + 1, unit)
+                            parse = partial(parser.parse, part, batch, first)
+                            yield Piece(first, done, stored, parse, text=False, repeats=repeats)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise source.error(f"the Parquet file is truncated or damaged ({tidy(str(error))})") from None
+
+
+def _piece_rows(columns: int) -> int:
+    return max(rows_per_piece(columns), min(_FEWEST_ROWS, _MOST_CELLS // max(columns, 1)))
+
+
+class _Parser:
+    def __init__(self, source: Source, schema: pa.Schema):
+        self._source = source
+        self._names = [tidy(name) for name in schema.names]
+        self._nested = any(map(is_nested, schema.types))
+        self._name = namer(zip(self._names, schema.types, strict=True)) if self._nested else None
+        self._widest = 0
+        # Some writers keep the keys in the file too.
+        self._keys = {tidy(key): value for key, value in source.partition.items() if key not in schema.names}
+
+    def cut(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+        """Slices that are of a piece's size when each list is padded to the longest so far."""
+        if not self._nested:
+            return [batch]
+        self._widest = max(self._widest, sum(map(flat_width, batch.columns)))
+        check_width(self._widest, self._source)
+        size = _piece_rows(self._widest)
+        return [batch] if len(batch) <= size else [batch.slice(at, size) for at in range(0, len(batch), size)]
+
+    def parse(self, part: pa.RecordBatch, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
+        try:
+            columns = list(self._columns(part, batch, hints))
+        except ValueError as error:
+            raise self._source.error(str(error)) from None
+        columns += [(key, pa.repeat(texts([value or ""])[0], len(part))) for key, value in self._keys.items()]
+        names = distinct_names([name for name, _ in columns], self._source)
+        table = pa.RecordBatch.from_arrays([array for _, array in columns], names)
+        return Block(table, np.arange(first, first + len(part)), keyed=self._nested)  # a later list may be longer
+
+    def _columns(self, part: pa.RecordBatch, batch: pa.RecordBatch, hints: Hints) -> Iterator[tuple[str, pa.Array]]:
+        for j, (name, array) in enumerate(zip(self._names, part.columns, strict=True)):
+            is_ready = array.type == _DOUBLE or (
+                array.type == CATEGORIES and fold_name(name) in hints.categories and len(array.dictionary) < len(array)
+            )
+            flat = [((name,), array)] if is_ready else flatten((name,), array, None if part is batch else batch[j])
+            for path, column in flat:
+                yield self._name(path) if self._name else name, column
+
+
+def _few_valued(metadata: "FileMetaData") -> list[int]:
+    """The columns of strings that are stored with a small dictionary, and are quickest read as one."""
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+
+    def is_few_valued(j: int) -> bool:
+        column = metadata.schema.column(j)
+        if column.logical_type.type != "STRING" or column.path != column.name:
+            return False
+        chunks = (group.column(j) for group in groups)
+        return all(
+            c.has_dictionary_page and c.data_page_offset - c.dictionary_page_offset < _SMALL_DICTIONARY for c in chunks
+        )
+
+    return list(filter(is_few_valued, range(metadata.num_columns)))
+
+
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    crc = 0
+    while size > 0 and (data := file.read(min(size, BLOCK_BYTES))):
+        crc, size = zlib.crc32(data, crc), size - len(data)
+    return crc.to_bytes(4, "little")
