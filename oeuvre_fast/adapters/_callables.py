@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast.adapters._guards import Setting
 from oeuvre_fast.adapters._pairing import Pairing
 from oeuvre_fast.estimators._base import Estimator
 
@@ -31,7 +32,8 @@ class Tracked(Pairing[None, list[UserData]]):
         (0.5, [0.0, 2.0])
     """
 
-    model = None  # only the two functions know it
+    learn: Setting[Callable[..., object]] = Setting()
+    score: Setting[Callable[..., float]] = Setting()
 
     def __init__(
         self, learn: Callable[..., object], score: Callable[..., float], *, estimator: Estimator | None = None
@@ -39,21 +41,30 @@ class Tracked(Pairing[None, list[UserData]]):
         if not (callable(learn) and callable(score)):
             raise TypeError(f"learn and score must be functions of a sample; got {learn!r} and {score!r}")
         self.learn, self.score = learn, score
+        self.model, self.snapshot = None, False  # only the two functions know the model
         self._start(estimator)
 
-    def update(self, *sample: UserData, weight: float | None = None) -> None:
-        """Take one sample, such as `x, y`. `weight` is for the estimate; put it in the sample if `learn` needs it."""
-        self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, model=None, snapshot=False)  # older pickles hold neither
 
-    def _score(self, model: None, sample: list[UserData]) -> float:
-        loss = self.score(*sample)
-        if isinstance(loss, float):
-            return float(loss)
+    def update(self, *sample: UserData, weight: float | None = None) -> None:
+        """Take one sample, such as `x, y`.
+
+        `weight` is for the estimate; put it in the sample if `learn` needs it. A sample of weight 0 is not learnt.
+        """
+        with self._lock:
+            self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
+
+    def _checked_score(self, name: str, model: None, sample: list[UserData]) -> float:
+        """Every failure is refused: without a copy of the model, a bad sample cannot be told from an unready model."""
+        loss, engine = self.score(*sample), self.estimator._engine
+        if isinstance(loss, float) and engine.low <= (loss := float(loss)) <= engine.high:
+            return loss
         if loss is None:
             raise TypeError("score returned None; it must return the model's loss on the sample")
-        return loss
+        return self._checked_loss(name, loss)
 
-    def _learn(self, sample: list[UserData]) -> None:
+    def _learn(self, model: None, sample: list[UserData]) -> None:
         self.learn(*sample)
 
 

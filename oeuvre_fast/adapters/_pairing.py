@@ -1,15 +1,15 @@
 """What the adapters share: scoring two successive models on each sample, and handing the pair to an estimator."""
 
 import copy
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
+import numpy as np
+
+from oeuvre_fast.adapters._guards import Locking, Setting
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
-
-LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5
 
 Model = TypeVar("Model")
 Sample = TypeVar("Sample")
@@ -25,17 +25,26 @@ def needing(extra: str, package: str) -> Iterator[None]:
         ) from error
 
 
-def empty_log_loss(classes: int) -> float:
-    """A model with no opinion is scored as an even guess."""
-    return math.log(max(2, classes))
+def mean_loss(losses: np.ndarray, weights: np.ndarray | None) -> float:
+    """A batch's loss. Rows of weight 0 are left out, even if their losses are not finite."""
+    if weights is None or not losses.ndim:
+        return float(losses.mean())
+    counted = weights > 0
+    return float(weights[counted] @ losses.reshape(len(weights), -1)[counted].mean(axis=1) / weights.sum())
 
 
-class Estimating:
+def _checked_estimator(estimator: Estimator) -> Estimator:
+    if not isinstance(estimator, Estimator):
+        raise TypeError(f"estimator must be one such as Oeuvre() or Monitor(); got {estimator!r}")
+    return estimator
+
+
+class Estimating(Locking):
     """Holds an estimator, and reads it."""
 
+    estimator = Setting(_checked_estimator)
+
     def _start(self, estimator: Estimator | None) -> None:
-        if estimator is not None and not isinstance(estimator, Estimator):
-            raise TypeError(f"estimator must be one such as Oeuvre() or Monitor(); got {estimator!r}")
         self.estimator = Oeuvre() if estimator is None else estimator
 
     @property
@@ -53,6 +62,12 @@ class Estimating:
     def _checked_weight(self, weight: object) -> float | None:
         return None if weight is None else self.estimator._checked_weight("the weight", weight)
 
+    def _pass_over(self) -> None:
+        """Count a step of weight 0. Any loss that the estimator accepts will do."""
+        engine = self.estimator._engine
+        loss = min(max(0.0, engine.low), engine.high)
+        self.estimator.update(loss, loss, 0.0)
+
 
 class Pairing(Estimating, Generic[Model, Sample]):
     """Trains a model, and scores it on each sample before and after its last update.
@@ -61,56 +76,52 @@ class Pairing(Estimating, Generic[Model, Sample]):
     copies of it are scored.
     """
 
-    model: Model
-    snapshot = False
+    model: Setting[Model] = Setting()
+    snapshot: Setting[bool] = Setting()
     _held: Sample | None = None  # the sample not yet learnt
     _last_model: Model | None = None  # with `snapshot`, the copy made before the last update
 
-    def _score(self, model: Model, sample: Sample) -> float | None:
-        """The loss, not yet checked; or None if this model cannot be scored yet."""
+    def _checked_score(self, name: str, model: Model, sample: Sample) -> float | None:
+        """The "previous" or the "current" model's loss, or None if it has none yet."""
         raise NotImplementedError
 
-    def _learn(self, sample: Sample) -> None:
+    def _learn(self, model: Model, sample: Sample) -> None:
         raise NotImplementedError
 
     def flush(self) -> None:
         """Learn the sample that is held back. Call this when training ends: the estimate misses this one update."""
-        held, self._held = self._held, None
-        if held is not None:
-            self._learn(held)
+        with self._lock:
+            held, self._held = self._held, None
+            if held is not None:
+                self._learn(self.model, held)
 
-    def _take(self, sample: Sample, weight: float | None, known: float | None = None) -> None:
+    def _take(self, sample: Sample, weight: float | None) -> None:
         """Take a step on a sample that the caller will not change. If anything raises, the estimator is as it was.
 
-        `known` is the loss of the model as it stands, if the caller has it.
+        The caller holds the lock.
         """
+        if weight is not None and not weight:
+            return self._pass_over()
+        model, held = self.model, self._held
         if self.snapshot:
-            model = copy.deepcopy(self.model)
-            current = self._score(model, sample)
-            previous = current if self._last_model is None else self._score(self._last_model, sample)
+            copied, last = copy.deepcopy(model), self._last_model
+            previous = None if last is None else self._checked_score("previous", last, sample)
+            current = self._checked_score("current", copied, sample)
+            self._learn(model, sample)
+            self._last_model = copied
         else:
-            current = previous = self._score(self.model, sample) if known is None else known
-        estimator, held = self.estimator, self._held
-        engine = estimator._engine
-        low, high = engine.low, engine.high
-        # A bad sample must be refused before it is held, or it would spoil the model a step later.
-        if previous is not None and not (type(previous) is float and low <= previous <= high):
-            previous = self._checked_loss("previous", previous)
-        if held is not None:
-            self._held = None
-            try:
-                self._learn(held)
-            except Exception as error:
-                error.add_note("The model was learning the last sample given before this call, which is now left out.")
-                raise
-            current = self._score(self.model, sample)
-        if current is not None and not (type(current) is float and low <= current <= high):
-            current = self._checked_loss("current", current)
-
-        if self.snapshot:
-            self._learn(sample)
-            self._last_model = model
-        else:
+            # A bad sample must be refused before it is held, or it would spoil the model a step later.
+            current = previous = self._checked_score("previous", model, sample)
+            if held is not None:
+                self._held = None
+                try:
+                    self._learn(model, held)
+                except Exception as error:
+                    error.add_note(
+                        "The model was learning the last sample given before this call, which is now left out."
+                    )
+                    raise
+                current = self._checked_score("current", model, sample)
             self._held = sample
         if current is not None:
-            estimator.update(current, current if previous is None else previous, weight)
+            self.estimator.update(current, current if previous is None else previous, weight)

@@ -11,8 +11,11 @@ from typing import ClassVar, Self, TypeAlias, cast
 import numpy as np
 
 from oeuvre_fast._core.component import clone
+from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss, needing
+from oeuvre_fast.adapters._guards import Setting
+from oeuvre_fast.adapters._pairing import needing
+from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
 
 with needing("river", "river"):
@@ -24,7 +27,7 @@ Features: TypeAlias = UserData  # usually a dict, though a pipeline may start fr
 Target: TypeAlias = UserData
 Probabilities: TypeAlias = dict[Hashable, float]
 Prediction: TypeAlias = float | Hashable | Probabilities | None  # which one depends on the method that is asked
-LossFunction: TypeAlias = Callable[..., float]  # of the target and the prediction
+LossFunction: TypeAlias = Callable[..., float | None]  # of the target and the prediction
 Example: TypeAlias = tuple[Features, Target, dict[str, object]]  # with the keyword arguments of `learn_one`
 
 _IMMUTABLE = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, datetime})
@@ -54,9 +57,11 @@ def _accepts(model: base.Estimator, method: str, name: str) -> bool:
     return names is None or name in names
 
 
-class _Tracked(Pairing[base.Estimator, Example], base.Wrapper):
+class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
     _kind: ClassVar[type[base.Estimator]]
     _losses: ClassVar[tuple[str, ...]]
+
+    loss: Setting[str | LossFunction | None] = Setting()
 
     def __init__(
         self,
@@ -67,7 +72,10 @@ class _Tracked(Pairing[base.Estimator, Example], base.Wrapper):
         snapshot: bool = False,
     ) -> None:
         if not isinstance(model, self._kind):
-            raise TypeError(f"{type(self).__name__} wraps a River {self._kind.__name__.lower()}; got {model!r}")
+            raise TypeError(
+                f"{type(self).__name__} wraps a River {self._kind.__name__.lower()} of one target; got {model!r}. "
+                "For any other model, use oeuvre_fast.adapters.Tracked."
+            )
         if not (loss is None or callable(loss) or loss in self._losses):
             raise ValueError(f"loss must be {' or '.join(map(repr, self._losses))} or a function; got {loss!r}")
         self.model, self.loss, self.snapshot = model, loss, bool(snapshot)
@@ -89,64 +97,110 @@ class _Tracked(Pairing[base.Estimator, Example], base.Wrapper):
         return self.model._unit_test_skips()
 
     def clone(self, new_params: dict[str, object] | None = None, include_attributes: bool = False) -> Self:
-        fresh = {} if include_attributes else {"estimator": clone(self.estimator)}
-        return super().clone(fresh | (new_params or {}), include_attributes)
+        if include_attributes and new_params:
+            raise ValueError("a clone with new settings must start afresh; leave out include_attributes")
+        if include_attributes:
+            return copy.deepcopy(self)
+        return super().clone({"estimator": clone(self.estimator)} | (new_params or {}))
+
+    def mutate(self, new_attrs: dict[str, object]) -> None:
+        if new_attrs:
+            raise AttributeError(f"a {type(self).__name__} cannot be mutated; call flush(), and mutate its model")
 
     def learn_one(self, x: Features, y: Target, w: float | None = None, **kwargs: object) -> None:
-        """Take one step. The weight `w` goes to the estimator, and to the model if that takes weights."""
-        if y is None or y != y:
-            raise ValueError(f"row {self.estimator.steps}: the target is {y!r}")
-        if w is not None:
-            w = self._checked_weight(w)
-            if _accepts(self.model, "learn_one", "w"):
-                kwargs["w"] = w
-        asked, self._asked = self._asked, None
-        if asked is not None and x is asked[0] and not kwargs and _same(x, asked[1]):
-            self._take((asked[1], y, kwargs), w, self._loss(y, asked[2]))
-        else:
-            self._take((_copied(x), y, kwargs), w)
+        """Take one step. The weight `w` goes to the estimator, and to the model if that takes weights.
+
+        A sample of weight 0 is not learnt.
+        """
+        with self._lock:
+            if type(y) not in _IMMUTABLE or y is None or y != y:
+                y = self._checked_target(y)
+            if w is not None:
+                w = self._checked_weight(w)
+                if _accepts(self.model, "learn_one", "w"):
+                    kwargs["w"] = w
+            asked = self._asked
+            if asked is not None and x is asked[0] and not kwargs and _same(x, asked[1]):
+                self._take((asked[1], y, kwargs), w)
+            else:
+                self._take((_copied(x), y, kwargs), w)
+
+    def _checked_target(self, y: Target) -> Target:
+        """A copy of a target that is not a plain value."""
+        if isinstance(y, Hashable):
+            if y is None or not _same(y, y):
+                raise self._refusal(f"the target is {y!r}")
+            return y
+        if not (callable(self.loss) and isinstance(self, TrackedRegressor)):
+            raise self._refusal(
+                f"the target is a {type(y).__name__}, not one value. For several targets, give a TrackedRegressor "
+                "a function of the target and the prediction as loss=, or use oeuvre_fast.adapters.Tracked."
+            )
+        return copy.deepcopy(y)
+
+    def _refusal(self, cause: str) -> DataError:
+        return DataError(cause, self.estimator.steps)
 
     def _predict(self, method: str, x: Features, kwargs: dict[str, object]) -> Prediction:
-        answer = getattr(self.model, method)(x, **kwargs)
-        # A test-then-train loop asks for the very prediction that the next step begins with.
-        if method == self._method and not kwargs and not self.snapshot:
-            self._asked = x, _copied(x), answer.copy() if isinstance(answer, dict) else answer
-        return answer
+        with self._lock:
+            answer = getattr(self.model, method)(x, **kwargs)
+            # A test-then-train loop asks for the very prediction that the next step begins with.
+            if method == self._method and not kwargs and not self.snapshot:
+                self._asked = x, _copied(x), answer.copy() if isinstance(answer, dict) else answer
+            return answer
 
-    def _score(self, model: base.Estimator, sample: Example) -> float:
-        x, y, kwargs = sample
+    def _answer(self, model: base.Estimator, x: Features, kwargs: dict[str, object]) -> Prediction:
+        asked, self._asked = self._asked, None
+        if asked is not None and x is asked[1]:
+            return asked[2]
         if not kwargs:
-            return self._loss(y, getattr(model, self._method)(x))
+            return getattr(model, self._method)(x)
         kwargs = {k: v for k, v in kwargs.items() if k != "w" and _accepts(model, self._method, k)}
-        return self._loss(y, getattr(model, self._method)(x, **kwargs))
+        return getattr(model, self._method)(x, **kwargs)
 
-    def _learn(self, sample: Example) -> None:
+    def _can_try(self, sample: Example) -> bool:
+        """River's models learn from NaN without complaint."""
+        values = sample[0].values() if isinstance(sample[0], dict) else ()
+        return all(math.isfinite(value) for value in values if isinstance(value, float | np.floating))
+
+    def _learn(self, model: base.Estimator, sample: Example) -> None:
         self._asked = None
         x, y, kwargs = sample
         if kwargs:
-            self.model.learn_one(x, y, **kwargs)
+            model.learn_one(x, y, **kwargs)
         else:
-            self.model.learn_one(x, y)
+            model.learn_one(x, y)
 
 
-def _squared(y: float, prediction: float | None) -> float:
-    error = float(y - (prediction or 0))
+def _squared(y: float, prediction: float | None) -> float | None:
+    if prediction is None:
+        return None
+    error = float(y - prediction)
     return error * error
 
 
-def _absolute(y: float, prediction: float | None) -> float:
-    return abs(float(y - (prediction or 0)))
+def _absolute(y: float, prediction: float | None) -> float | None:
+    return None if prediction is None else abs(float(y - prediction))
 
 
-def _log_loss(y: Hashable, probabilities: Probabilities) -> float:
+def _log_loss(y: Hashable, probabilities: Probabilities) -> float | None:
     if not probabilities:
-        return empty_log_loss(2)
+        return None
     chance = probabilities.get(y, 0.0)
+    if y == -1 and any(label is False for label in probabilities):  # a binary classifier's name for -1
+        chance += probabilities[False]
     return -math.log(LEAST_PROBABILITY if chance < LEAST_PROBABILITY else chance)
 
 
-def _error_rate(y: Hashable, label: Hashable) -> float:
-    return float(label != y)
+def _error_rate(y: Hashable, label: Hashable) -> float | None:
+    if label is None:
+        return None
+    return float(label != y and not (label is False and y == -1))
+
+
+def _is_true_or_false(answer: Prediction) -> bool:
+    """Whether this is a binary classifier's answer. Those name the classes False and True, whatever the labels."""
+    return list(map(type, answer)) == [bool, bool] if isinstance(answer, dict) else type(answer) is bool
 
 
 class TrackedRegressor(_Tracked, base.Regressor):
@@ -164,6 +218,13 @@ class TrackedRegressor(_Tracked, base.Regressor):
 
     def _scoring(self) -> tuple[str, LossFunction]:
         return "predict_one", self.loss if callable(self.loss) else _absolute if self.loss == "absolute" else _squared
+
+    def _score(self, model: base.Estimator, sample: Example) -> float | None:
+        x, y, kwargs = sample
+        return self._loss(y, self._answer(model, x, kwargs))
+
+    def _loss_of_guess(self, sample: Example) -> float | None:
+        return None if callable(self.loss) else self._loss(sample[1], 0.0)
 
     def predict_one(self, x: Features, **kwargs: object) -> Prediction:
         return self._predict("predict_one", x, kwargs)
@@ -191,23 +252,54 @@ class TrackedClassifier(_Tracked, base.Classifier):
 
     def _scoring(self) -> tuple[str, LossFunction]:
         last = getattr(self.model, "_last_step", self.model)
-        labels_only = type(last).predict_proba_one is base.Classifier.predict_proba_one
-        if labels_only and self.loss == "log_loss":
-            raise ValueError(f'{type(last).__name__} gives no probabilities; use loss="error_rate"')
-        if labels_only or self.loss == "error_rate":
-            return "predict_one", self.loss if callable(self.loss) else _error_rate
+        if self.loss == "error_rate" or type(last).predict_proba_one is base.Classifier.predict_proba_one:
+            return self._scoring_labels()
         return "predict_proba_one", self.loss if callable(self.loss) else _log_loss
+
+    def _scoring_labels(self) -> tuple[str, LossFunction]:
+        if self.loss == "log_loss":
+            raise self._refusal(f'{self.model} gives no probabilities; use loss="error_rate"')
+        return "predict_one", self.loss if callable(self.loss) else _error_rate
+
+    def _score(self, model: base.Estimator, sample: Example) -> float | None:
+        x, y, kwargs = sample
+        try:
+            answer = self._answer(model, x, kwargs)
+        except NotImplementedError:  # from a wrapper round a model that gives only labels
+            self._method, self._loss = self._scoring_labels()
+            answer = self._answer(model, x, kwargs)
+        if y not in self._labels and not callable(self.loss):
+            self._check_label(y, answer)
+        return self._loss(y, answer)
+
+    @functools.cached_property
+    def _labels(self) -> set[Hashable]:
+        """Those that are known to suit the model."""
+        return set()
+
+    def _check_label(self, y: Hashable, answer: Prediction) -> None:
+        if answer is None or answer == {}:  # which does not yet show what kind of model this is
+            return
+        if _is_true_or_false(answer) and (y not in (-1, 0, 1) or {-1, 0} <= {y, *self._labels}):
+            raise self._refusal(
+                f"the label is {y!r}, but {self.model} answers only True or False. Give it labels of False and True, "
+                "0 and 1, or -1 and 1; or wrap it in River's OneVsRestClassifier."
+            )
+        self._labels.add(y)
+
+    def _loss_of_guess(self, sample: Example) -> float | None:
+        return None if callable(self.loss) else 1.0 if self._loss is _error_rate else empty_log_loss(2)
 
     # River expects every label given so far to be known, and the model has not yet met the one held back.
     def predict_proba_one(self, x: Features, **kwargs: object) -> Probabilities:
-        probabilities = cast(Probabilities, self._predict("predict_proba_one", x, kwargs))
-        if self._held is None or self._held[1] in probabilities:
+        probabilities, held = cast(Probabilities, self._predict("predict_proba_one", x, kwargs)), self._held
+        if held is None or held[1] in probabilities or _is_true_or_false(probabilities):
             return probabilities
-        return {**probabilities, self._held[1]: 0.0 if probabilities else 1.0}
+        return {**probabilities, held[1]: 0.0 if probabilities else 1.0}
 
     def predict_one(self, x: Features, **kwargs: object) -> Prediction:
-        label = self._predict("predict_one", x, kwargs)
-        return self._held[1] if label is None and self._held is not None else label
+        label, held = self._predict("predict_one", x, kwargs), self._held
+        return held[1] if label is None and held is not None else label
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, object]]:

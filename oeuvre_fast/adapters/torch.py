@@ -1,18 +1,24 @@
 """The current loss of a PyTorch model, from inside an ordinary training loop."""
 
-import copy
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._inputs.columns import Column, UserData
-from oeuvre_fast.adapters._pairing import Estimating, needing
+from oeuvre_fast.adapters._guards import Setting
+from oeuvre_fast.adapters._pairing import Estimating, mean_loss, needing
 from oeuvre_fast.estimators._base import Estimator
 
 with needing("torch", "torch"):
     import torch
 
+    from oeuvre_fast.adapters._torch_twin import RandomState, Twin, apart_from_training, survey
+
 __all__ = ["Tracker"]
+
+LossFunction: TypeAlias = Callable[[UserData, UserData], torch.Tensor | float]
 
 
 class Tracker(Estimating):
@@ -22,23 +28,25 @@ class Tracker(Estimating):
     as it would without it.
 
     Args:
-        model: The module. The copy follows its parameters and buffers.
+        model: The module. The copy follows its parameters, buffers, layers, hooks and simple attributes.
         loss: A function of the output and the target, which gives the batch's mean loss or each row's loss.
         estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
     """
 
-    def __init__(
-        self,
-        model: torch.nn.Module,
-        loss: Callable[[UserData, UserData], torch.Tensor | float],
-        *,
-        estimator: Estimator | None = None,
-    ) -> None:
+    model: Setting[torch.nn.Module] = Setting()
+    loss: Setting[LossFunction] = Setting()
+
+    def __init__(self, model: torch.nn.Module, loss: LossFunction, *, estimator: Estimator | None = None) -> None:
         if not isinstance(model, torch.nn.Module) or not callable(loss):
             raise TypeError(f"Tracker takes a torch.nn.Module and then a loss function; got {model!r} and {loss!r}")
         self.model, self.loss = model, loss
-        self._twin: torch.nn.Module | None = None  # the model as it was at the last step
+        self._twin: Twin | None = None  # the model as it was at the last step
         self._start(estimator)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if isinstance(self._twin, torch.nn.Module):  # an older pickle holds the bare copy
+            self._twin = Twin(self.model, self._twin)
 
     def update(self, inputs: UserData, target: UserData, *, sample_weight: UserData = None) -> None:
         """Take one step, on a batch that the model has not yet seen.
@@ -49,60 +57,51 @@ class Tracker(Estimating):
             sample_weight: A weight for each row. The loss must then give each row's, as with `reduction="none"`.
         """
         weights = None if sample_weight is None else _checked_weights(sample_weight)
-        weight = None if weights is None else self._checked_weight(weights.mean())
-        with torch.no_grad():
-            tensors = _tensors(self.model)
-            kept = [] if self._twin is None else _tensors(self._twin)
-            if self._twin is None or list(map(_layout, kept)) != list(map(_layout, tensors)):
-                if any(map(torch.nn.parameter.is_lazy, tensors)):
-                    raise ValueError("the model has lazy layers: run it on one batch before the first update")
-                self._twin = copy.deepcopy(self.model).eval()
-                current = previous = self._score("current", inputs, target, weights, tensors)
-            else:
-                previous = self._score("previous", inputs, target, weights, tensors)
-                for old, new in zip(kept, tensors, strict=True):
-                    old.copy_(new)
-                current = self._score("current", inputs, target, weights, tensors)
-        self.estimator.update(current, previous, weight=weight)
+        with self._lock:
+            weight = None if weights is None else self._checked_weight(weights.mean())
+            if weight == 0:
+                return self._pass_over()
+            current, previous = self._pair(inputs, target, weights)
+            self.estimator.update(current, previous, weight=weight)
 
-    def _score(
-        self, name: str, inputs: UserData, target: UserData, weights: np.ndarray | None, tensors: list[torch.Tensor]
+    def _pair(self, inputs: UserData, target: UserData, weights: np.ndarray | None) -> tuple[float, float]:
+        outline, tensors = survey(self.model)
+        twin, previous = self._twin, None
+        follower = twin if twin is not None and twin.outline == outline else None
+        random_state = RandomState(tensors, outside=follower is None or follower.draws_outside)
+
+        def score(name: str, twin: Twin) -> float:
+            # Some models draw random numbers even in evaluation mode. Both scorings then get the same ones.
+            with random_state, twin.in_use() as module:
+                return self._checked_loss(name, self._mean_loss(module, inputs, target, weights))
+
+        with apart_from_training():
+            if follower is not None:
+                previous = score("previous", follower)
+                self._twin = None  # a model that has diverged must not become the next step's previous one
+                follower.follow(tensors)
+            else:
+                if twin is not None:
+                    with suppress(RuntimeError, IndexError):  # the batch may suit only the model's new type or shape
+                        previous = score("previous", twin)
+                follower = Twin.of(self.model)
+            current = score("current", follower)
+        self._twin, follower.draws_outside = follower, random_state.drew_outside
+        return current, current if previous is None else previous
+
+    def _mean_loss(
+        self, module: torch.nn.Module, inputs: UserData, target: UserData, weights: np.ndarray | None
     ) -> float:
-        assert self._twin is not None
-        # Some models draw random numbers even in evaluation mode. Both scorings then get the same ones.
-        state, devices = torch.get_rng_state(), {t.device for t in tensors if not t.is_cpu}
-        states = {device: torch.get_device_module(device).get_rng_state(device) for device in devices}
-        try:
-            if isinstance(inputs, Mapping):
-                output = self._twin(**{key: _copied(value) for key, value in inputs.items()})
-            else:
-                output = self._twin(*map(_copied, inputs if isinstance(inputs, tuple | list) else [inputs]))
-            losses = torch.as_tensor(self.loss(output, target))
-        finally:
-            torch.set_rng_state(state)
-            for device, saved in states.items():
-                torch.get_device_module(device).set_rng_state(saved, device)
+        if isinstance(inputs, Mapping):
+            output = module(**{key: _copied(value) for key, value in inputs.items()})
+        else:
+            output = module(*map(_copied, inputs if isinstance(inputs, tuple | list) else [inputs]))
+        losses = torch.as_tensor(self.loss(output, target))
         if weights is None and not losses.ndim:
-            return self._checked_loss(name, losses.item())
-        values = losses.cpu().double().numpy()
-        if weights is not None and values.shape[:1] != weights.shape:
+            return losses.item()
+        if weights is not None and losses.shape[:1] != weights.shape:
             raise ValueError(f'sample_weight needs a loss for each of its {len(weights)} rows: use reduction="none"')
-        if weights is None or not weights.any():
-            return self._checked_loss(name, values.mean())
-        return self._checked_loss(name, weights @ values.reshape(len(weights), -1).mean(axis=1) / weights.sum())
-
-
-def _tensors(module: torch.nn.Module) -> list[torch.Tensor]:
-    """Parameters and buffers. Their public iterators build every name, which costs as much as a small forward pass."""
-    found = [t for t in (*module._parameters.values(), *module._buffers.values()) if t is not None]
-    for child in module._modules.values():
-        if child is not None:
-            found += _tensors(child)
-    return found
-
-
-def _layout(tensor: torch.Tensor) -> tuple[torch.Size, torch.dtype, torch.device] | None:
-    return None if torch.nn.parameter.is_lazy(tensor) else (tensor.shape, tensor.dtype, tensor.device)
+        return mean_loss(losses.cpu().double().numpy(), weights)
 
 
 def _copied(value: UserData) -> UserData:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oeuvre_fast._core.component import clone, settings_of
 from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast.adapters._guards import Locking
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
@@ -36,8 +37,9 @@ def _has_task(learner: object, *tasks: str) -> bool:
 
 
 def _gives_probabilities(classifier: "OnlineClassifier") -> bool:
-    loss = _loss_of(classifier.learner)
-    return classifier.learner is None or (loss is not None and loss.name in ("logistic", "softmax"))
+    learner = getattr(classifier, "learner_", classifier.learner)
+    loss = _loss_of(learner)
+    return learner is None or (loss is not None and loss.name in ("logistic", "softmax"))
 
 
 def _settings(learner: object, prefix: str = "learner__") -> dict[str, object]:
@@ -54,7 +56,7 @@ def _changed(learner: Learner, path: str, value: object) -> Learner:
     return clone(learner, **{name: _changed(settings[name], rest, value) if rest else value})
 
 
-class _Online(BaseEstimator):
+class _Online(Locking, BaseEstimator):
     def __init__(
         self,
         learner: Learner | None = None,
@@ -93,12 +95,33 @@ class _Online(BaseEstimator):
             raise ValueError(f"{type(self).__name__} needs a learner with a {' or '.join(tasks)} loss; got {learner!r}")
         self.learner_ = clone(learner)
         self.estimator_ = Oeuvre() if self.estimator is None else clone(self.estimator)
+        self._recipes = {"learner": self.learner, "estimator": self.estimator}
 
-    def _learn(self, X: UserData, y: np.ndarray, sample_weight: UserData = None, shuffle: bool = False) -> Self:
-        if shuffle:
-            order = check_random_state(self.random_state).permutation(len(y))
-            X, y = X[order], y[order]
-        self.trace_ = evaluate(self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight)
+    def _check_recipes(self) -> None:
+        """scikit-learn lets any setting be changed, but only a new start can apply these."""
+        for name, used in getattr(self, "_recipes", {}).items():  # older pickles have none
+            if (given := getattr(self, name)) is not used and repr(given) != repr(used):
+                raise ValueError(
+                    f"the {name} was changed from {used!r} to {given!r} after training began, so partial_fit cannot "
+                    "go on. Change it back, or start afresh with fit or a clone."
+                )
+
+    def _checked(self, X: UserData, y: UserData, classes: UserData, first: bool) -> tuple[UserData, np.ndarray]:
+        """The rows and targets as the learner takes them. If they are the first, it makes the learner."""
+        raise NotImplementedError
+
+    def _learn(
+        self, X: UserData, y: UserData, classes: UserData = None, sample_weight: UserData = None, afresh: bool = False
+    ) -> Self:
+        with self._lock:
+            first = afresh or not hasattr(self, "learner_")
+            if not first:
+                self._check_recipes()
+            X, y = self._checked(X, y, classes, first)
+            if afresh and self.shuffle:
+                order = check_random_state(self.random_state).permutation(len(y))
+                X, y = X[order], y[order]
+            self.trace_ = evaluate(self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight)
         return self
 
     def _rows(self, X: UserData) -> UserData:
@@ -124,17 +147,17 @@ class OnlineRegressor(RegressorMixin, _Online):
 
     def fit(self, X: UserData, y: UserData) -> Self:
         """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
-        return self._learn(*self._checked(X, y, first=True), shuffle=self.shuffle)
+        return self._learn(X, y, afresh=True)
 
     def partial_fit(self, X: UserData, y: UserData, sample_weight: UserData = None) -> Self:
         """Continue the stream."""
-        return self._learn(*self._checked(X, y, first=not hasattr(self, "learner_")), sample_weight)
+        return self._learn(X, y, sample_weight=sample_weight)
 
     def predict(self, X: UserData) -> np.ndarray:
         X = self._rows(X)
         return self.learner_.predict(X)
 
-    def _checked(self, X: UserData, y: UserData, first: bool) -> tuple[UserData, np.ndarray]:
+    def _checked(self, X: UserData, y: UserData, classes: None, first: bool) -> tuple[UserData, np.ndarray]:
         X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_ROWS)
         if first:
             self._start(Standardised(OGD()) if self.learner is None else self.learner, REGRESSION)
@@ -154,11 +177,11 @@ class OnlineClassifier(ClassifierMixin, _Online):
 
     def fit(self, X: UserData, y: UserData) -> Self:
         """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
-        return self._learn(*self._checked(X, y, None, first=True), shuffle=self.shuffle)
+        return self._learn(X, y, afresh=True)
 
     def partial_fit(self, X: UserData, y: UserData, classes: UserData = None, sample_weight: UserData = None) -> Self:
         """Continue the stream. Give `classes` in the first call, unless its y has them all."""
-        return self._learn(*self._checked(X, y, classes, first=not hasattr(self, "learner_")), sample_weight)
+        return self._learn(X, y, classes, sample_weight)
 
     def decision_function(self, X: UserData) -> np.ndarray:
         X = self._rows(X)

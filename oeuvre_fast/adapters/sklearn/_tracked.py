@@ -3,19 +3,24 @@
 import copy
 import inspect
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_consistent_length
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import Column, UserData, rows_of
-from oeuvre_fast.adapters._pairing import LEAST_PROBABILITY, Pairing, empty_log_loss
+from oeuvre_fast.adapters._guards import Setting
+from oeuvre_fast.adapters._pairing import mean_loss
+from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
+
+LossFunction: TypeAlias = Callable[[BaseEstimator, UserData, UserData], np.ndarray | float]
 
 
 class _Batch(NamedTuple):
@@ -23,8 +28,19 @@ class _Batch(NamedTuple):
     y: UserData
     weight: np.ndarray | None
 
+    def counted(self) -> "_Batch":
+        """Without its rows of weight 0, for a model or a loss that is not told the weights."""
+        if self.weight is None or self.weight.all():
+            return self
+        rows = np.flatnonzero(self.weight)
+        return _Batch(*(None if data is None else _safe_indexing(data, rows) for data in self))
 
-class TrackedModel(Pairing[BaseEstimator, _Batch]):
+
+def _checked_batch_size(size: int | None) -> int | None:
+    return None if size is None else whole_number("batch_size", size)
+
+
+class TrackedModel(Scoring[BaseEstimator, _Batch]):
     """Trains a scikit-learn model with `partial_fit`, and estimates its current loss. A step is one batch.
 
     Args:
@@ -37,12 +53,15 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
         snapshot: Keep the model up to date, and score copies of it.
     """
 
+    loss: Setting[str | LossFunction] = Setting()
+    batch_size = Setting(_checked_batch_size)
+
     def __init__(
         self,
         model: BaseEstimator,
         *,
         estimator: Estimator | None = None,
-        loss: str | Callable[[BaseEstimator, UserData, UserData], np.ndarray | float] | None = None,
+        loss: str | LossFunction | None = None,
         batch_size: int | None = None,
         snapshot: bool = False,
     ) -> None:
@@ -53,7 +72,7 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
             choices = "".join(f"{name!r} or " for name in named)
             raise ValueError(f"for {type(model).__name__}, loss must be {choices}a function loss(model, X, y)")
         self.model, self.loss, self.snapshot = model, named[0] if loss is None else loss, bool(snapshot)
-        self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        self.batch_size = batch_size
         self._classes: np.ndarray | None = None
         self._start(estimator)
 
@@ -71,16 +90,17 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
             weight, error = Column("sample_weight", sample_weight, length).checked(0, length, low=0)
             if error:
                 raise error
-        if classes is not None:
-            self._classes = np.unique(classes)
-        if self.loss in ("log_loss", "error_rate"):
-            self._check_labels(y)
-        batch_size = self.batch_size or max(1, length)
-        for start in range(0, length, batch_size):
-            if self.estimator._has_halted():
-                break
-            batch = _Batch(*(_copied_rows(data, start, start + batch_size) for data in (X, y, weight)))
-            self._take(batch, None if batch.weight is None else self._checked_weight(batch.weight.mean()))
+        with self._lock:
+            if classes is not None:
+                self._classes = np.unique(classes)
+            if self.loss in ("log_loss", "error_rate"):
+                self._check_labels(y)
+            batch_size = self.batch_size or max(1, length)
+            for start in range(0, length, batch_size):
+                if self.estimator._has_halted():
+                    break
+                batch = _Batch(*(_copied_rows(data, start, start + batch_size) for data in (X, y, weight)))
+                self._take(batch, None if batch.weight is None else self._checked_weight(batch.weight.mean()))
         return self
 
     def predict(self, X: UserData) -> np.ndarray:
@@ -90,14 +110,13 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
         return self._ask("predict_proba", X)
 
     def _ask(self, method: str, X: UserData) -> np.ndarray:
-        try:
-            return getattr(self.model, method)(X)
-        except NotFittedError:
-            if self._held is None:
-                raise
-        model = copy.deepcopy(self.model)  # a caller may predict after one batch, which is still held back
-        self._fit(model, self._held)
-        return getattr(model, method)(X)
+        with self._lock:
+            try:
+                return getattr(self.model, method)(X)
+            except NotFittedError:
+                if self._held is None:
+                    raise
+            return getattr(self._caught_up(), method)(X)  # a caller may predict after one batch, which is held back
 
     def _check_labels(self, y: np.ndarray) -> None:
         classes = getattr(self.model, "classes_", self._classes)
@@ -111,15 +130,12 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
             raise DataError(f"the label {y.ravel().tolist()[row]!r} is not among the classes, so no row was used", row)
 
     def _score(self, model: BaseEstimator, sample: _Batch) -> float | None:
+        X, y, weight = sample.counted() if callable(self.loss) else sample
         try:
-            losses = np.asarray(self._losses(model, sample.X, sample.y), float)
+            with np.errstate(divide="ignore", invalid="ignore"):  # a loss of NaN is dealt with
+                return mean_loss(np.asarray(self._losses(model, X, y), float), weight)
         except NotFittedError:
-            if callable(self.loss):
-                return None
-            losses = self._unfitted_losses(sample.y)
-        if sample.weight is None or not sample.weight.any() or not losses.ndim:
-            return float(losses.mean())
-        return float(sample.weight @ losses.reshape(len(sample.weight), -1).mean(axis=1) / sample.weight.sum())
+            return None
 
     def _losses(self, model: BaseEstimator, X: UserData, y: UserData) -> np.ndarray | float:
         if callable(self.loss):
@@ -130,22 +146,23 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
         predictions = model.predict(X).reshape(y.shape)
         return predictions != y if self.loss == "error_rate" else self._of_errors(predictions - y)
 
-    def _unfitted_losses(self, y: np.ndarray) -> np.ndarray:
+    def _loss_of_guess(self, sample: _Batch) -> float | None:
+        if callable(self.loss):
+            return None
         if self.loss in ("squared", "absolute"):
-            return self._of_errors(y.astype(float))
-        classes = 0 if self._classes is None else len(self._classes)
-        return np.full(len(y), 1.0 if self.loss == "error_rate" else empty_log_loss(classes))
+            return mean_loss(self._of_errors(sample.y.astype(float)), sample.weight)
+        classes = getattr(self.model, "classes_", self._classes)
+        return 1.0 if self.loss == "error_rate" else empty_log_loss(0 if classes is None else len(classes))
 
     def _of_errors(self, errors: np.ndarray) -> np.ndarray:
         return np.square(errors) if self.loss == "squared" else np.abs(errors)
 
-    def _learn(self, sample: _Batch) -> None:
-        self._fit(self.model, sample)
-
-    def _fit(self, model: BaseEstimator, sample: _Batch) -> None:
+    def _learn(self, model: BaseEstimator, sample: _Batch) -> None:
         more = {} if self._classes is None or hasattr(model, "classes_") else {"classes": self._classes}
         if sample.weight is not None and "sample_weight" in inspect.signature(model.partial_fit).parameters:
             more["sample_weight"] = sample.weight
+        else:
+            sample = sample.counted()
         model.partial_fit(sample.X, sample.y, **more)
 
 
