@@ -34,6 +34,9 @@ class Tracked(Pairing[None, list[UserData]]):
 
     learn: Setting[Callable[..., object]] = Setting()
     score: Setting[Callable[..., float]] = Setting()
+    _given_learn: Callable[..., object]
+    _given_score: Callable[..., float]
+    _given_model, _given_snapshot = None, False  # only the two functions know the model
 
     def __init__(
         self, learn: Callable[..., object], score: Callable[..., float], *, estimator: Estimator | None = None
@@ -41,11 +44,7 @@ class Tracked(Pairing[None, list[UserData]]):
         if not (callable(learn) and callable(score)):
             raise TypeError(f"learn and score must be functions of a sample; got {learn!r} and {score!r}")
         self.learn, self.score = learn, score
-        self.model, self.snapshot = None, False  # only the two functions know the model
         self._start(estimator)
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, model=None, snapshot=False)  # older pickles hold neither
 
     def update(self, *sample: UserData, weight: float | None = None) -> None:
         """Take one sample, such as `x, y`.
@@ -55,17 +54,16 @@ class Tracked(Pairing[None, list[UserData]]):
         with self._lock:
             self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
 
-    def _checked_score(self, name: str, model: None, sample: list[UserData]) -> float:
-        """Every failure is refused: without a copy of the model, a bad sample cannot be told from an unready model."""
-        loss, engine = self.score(*sample), self.estimator._engine
-        if isinstance(loss, float) and engine.low <= (loss := float(loss)) <= engine.high:
-            return loss
+    def _score(self, model: None, sample: list[UserData]) -> float:
+        loss = self._given_score(*sample)
+        if isinstance(loss, float):
+            return float(loss)
         if loss is None:
             raise TypeError("score returned None; it must return the model's loss on the sample")
-        return self._checked_loss(name, loss)
+        return loss
 
     def _learn(self, model: None, sample: list[UserData]) -> None:
-        self.learn(*sample)
+        self._given_learn(*sample)
 
 
 def _copied(value: UserData) -> UserData:

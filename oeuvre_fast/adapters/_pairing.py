@@ -3,16 +3,18 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from oeuvre_fast.adapters._guards import Locking, Setting
+from oeuvre_fast.adapters._guards import Lock, Setting
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 
 Model = TypeVar("Model")
 Sample = TypeVar("Sample")
+# A loss, not yet checked; what the model raised instead; or None if it says that it has no answer.
+Score: TypeAlias = float | Exception | None
 
 
 @contextmanager
@@ -39,13 +41,20 @@ def _checked_estimator(estimator: Estimator) -> Estimator:
     return estimator
 
 
-class Estimating(Locking):
+class Estimating:
     """Holds an estimator, and reads it."""
 
     estimator = Setting(_checked_estimator)
+    _given_estimator: Estimator
 
     def _start(self, estimator: Estimator | None) -> None:
         self.estimator = Oeuvre() if estimator is None else estimator
+        self._lock = Lock()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Older pickles have no lock, and hold the settings under their public names.
+        for name, value in ({"_lock": Lock()} | state).items():
+            setattr(self, name, value)
 
     @property
     def estimate(self) -> float:
@@ -78,12 +87,20 @@ class Pairing(Estimating, Generic[Model, Sample]):
 
     model: Setting[Model] = Setting()
     snapshot: Setting[bool] = Setting()
+    _given_model: Model
+    _given_snapshot: bool
     _held: Sample | None = None  # the sample not yet learnt
     _last_model: Model | None = None  # with `snapshot`, the copy made before the last update
+    _has_scored = False  # whether the model has ever given a loss
 
-    def _checked_score(self, name: str, model: Model, sample: Sample) -> float | None:
-        """The "previous" or the "current" model's loss, or None if it has none yet."""
+    def _score(self, model: Model, sample: Sample) -> Score:
         raise NotImplementedError
+
+    def _checked_score(self, name: str, score: Score, sample: Sample) -> float | None:
+        """The "previous" or the "current" model's loss, or None if it has none yet."""
+        loss = self._checked_loss(name, score)
+        self._has_scored = True
+        return loss
 
     def _learn(self, model: Model, sample: Sample) -> None:
         raise NotImplementedError
@@ -102,26 +119,35 @@ class Pairing(Estimating, Generic[Model, Sample]):
         """
         if weight is not None and not weight:
             return self._pass_over()
-        model, held = self.model, self._held
-        if self.snapshot:
-            copied, last = copy.deepcopy(model), self._last_model
-            previous = None if last is None else self._checked_score("previous", last, sample)
-            current = self._checked_score("current", copied, sample)
-            self._learn(model, sample)
-            self._last_model = copied
-        else:
-            # A bad sample must be refused before it is held, or it would spoil the model a step later.
-            current = previous = self._checked_score("previous", model, sample)
-            if held is not None:
-                self._held = None
-                try:
-                    self._learn(model, held)
-                except Exception as error:
-                    error.add_note(
-                        "The model was learning the last sample given before this call, which is now left out."
-                    )
-                    raise
-                current = self._checked_score("current", model, sample)
-            self._held = sample
+        if self._given_snapshot:
+            return self._take_with_copies(sample, weight)
+        model, estimator, held = self._given_model, self._given_estimator, self._held
+        engine = estimator._engine
+        low, high = engine.low, engine.high
+        # A bad sample must be refused before it is held, or it would spoil the model a step later.
+        previous = self._score(model, sample)
+        if not (type(previous) is float and low <= previous <= high and self._has_scored):
+            previous = self._checked_score("previous", previous, sample)
+        current: Score = previous
+        if held is not None:
+            self._held = None
+            try:
+                self._learn(model, held)
+            except Exception as error:
+                error.add_note("The model was learning the last sample given before this call, which is now left out.")
+                raise
+            current = self._score(model, sample)
+            if not (type(current) is float and low <= current <= high and self._has_scored):
+                current = self._checked_score("current", current, sample)
+        self._held = sample
+        if current is not None:
+            estimator.update(current, current if previous is None else previous, weight)  # type: ignore[arg-type]
+
+    def _take_with_copies(self, sample: Sample, weight: float | None) -> None:
+        model, last = copy.deepcopy(self.model), self._last_model
+        previous = None if last is None else self._checked_score("previous", self._score(last, sample), sample)
+        current = self._checked_score("current", self._score(model, sample), sample)
+        self._learn(self.model, sample)
+        self._last_model = model
         if current is not None:
             self.estimator.update(current, current if previous is None else previous, weight)

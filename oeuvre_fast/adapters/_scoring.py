@@ -3,9 +3,10 @@
 import copy
 import math
 import warnings
+from numbers import Real
 
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast.adapters._pairing import Model, Pairing, Sample
+from oeuvre_fast.adapters._pairing import Model, Pairing, Sample, Score
 
 LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5
 _GUESSES_BEFORE_WARNING = 50  # naive Bayes needs two rows of each class, which is no cause for alarm
@@ -19,12 +20,7 @@ def empty_log_loss(classes: int) -> float:
 class Scoring(Pairing[Model, Sample]):
     """For a model that can be copied. When it fails to score a sample, a copy shows whether the sample is at fault."""
 
-    _has_scored = False  # whether the model has ever given a loss
     _failures = 0  # scorings that failed because the model had learnt too little
-
-    def _score(self, model: Model, sample: Sample) -> float | None:
-        """The loss, not yet checked; or None if the model says that it has no answer. `DataError` refuses a sample."""
-        raise NotImplementedError
 
     def _loss_of_guess(self, sample: Sample) -> float | None:
         """What stands in for the loss of a model that has no answer. With None, the estimator takes no step."""
@@ -34,41 +30,29 @@ class Scoring(Pairing[Model, Sample]):
         """Whether the sample is sound if a copy of the model can learn it."""
         return True
 
-    def _checked_score(self, name: str, model: Model, sample: Sample) -> float | None:
-        try:
-            loss = self._score(model, sample)
-        except DataError:
-            raise
-        except Exception as error:
-            if not self._has_learnt_too_little(sample, numerical=isinstance(error, ValueError | ArithmeticError)):
-                raise
-            return self._guess(name, sample, f"{type(error).__name__}: {error}")
-        engine = self.estimator._engine
-        if type(loss) is not float or not engine.low <= loss <= engine.high:
-            if loss is None:
-                return self._guess(name, sample)
-            if loss != loss and self._has_learnt_too_little(sample, numerical=True):
-                return self._guess(name, sample, "the loss is NaN")
-            loss = self._checked_loss(name, loss)
-        self._has_scored = True
-        return loss
+    def _checked_score(self, name: str, score: Score, sample: Sample) -> float | None:
+        if score is None:
+            return self._guess(name, sample)
+        failed = isinstance(score, Exception)
+        if (failed or score != score) and self._has_learnt_too_little(sample, score):
+            return self._guess(name, sample, f"{type(score).__name__}: {score}" if failed else "the loss is NaN")
+        if isinstance(score, Exception):
+            raise score
+        return super()._checked_score(name, score, sample)
 
-    def _has_learnt_too_little(self, sample: Sample, numerical: bool) -> bool:
+    def _has_learnt_too_little(self, sample: Sample, failure: Score) -> bool:
         """Whether that is why scoring failed, and not a bad sample, a model that has diverged or a faulty loss."""
-        if not self._can_try(sample):
+        if isinstance(failure, DataError) or not self._can_try(sample):
             return False
         try:
             trial = self._caught_up()
             self._learn(trial, sample)
         except Exception:
             return False
-        if numerical and not self._has_scored:
-            return True
-        try:
-            loss = self._score(trial, sample)
-            return loss is not None and math.isfinite(loss)
-        except Exception:
-            return False
+        if not self._has_scored and isinstance(failure, Real | ValueError | ArithmeticError):
+            return True  # at the start, a model may need many samples before its sums make sense
+        score = self._score(trial, sample)
+        return isinstance(score, Real) and math.isfinite(score)
 
     def _caught_up(self) -> Model:
         """A copy of the model that has learnt the held sample too."""

@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FunctionType
 from typing import Self
 
@@ -29,11 +29,19 @@ def survey(model: nn.Module) -> tuple[list[object], list[torch.Tensor]]:
     outline: list[object] = []
     tensors, modules = [], [model]
     for module in modules:
-        modules += [child for child in module._modules.values() if child is not None]
-        tensors += [t for t in (*module._parameters.values(), *module._buffers.values()) if t is not None]
         outline += type(module), *module._forward_pre_hooks, *module._forward_hooks
-        outline += [v for k, v in vars(module).items() if k not in _BOOKKEEPING and type(v) in _SIMPLE]
-    outline += [None if nn.parameter.is_lazy(t) else (t.shape, t.dtype, t.device) for t in tensors]
+        for name, value in vars(module).items():
+            if name not in _BOOKKEEPING and type(value) in _SIMPLE:
+                outline.append(value)
+        for tensor in (*module._parameters.values(), *module._buffers.values()):
+            if tensor is not None:
+                tensors.append(tensor)
+        for child in module._modules.values():
+            if child is not None:
+                modules.append(child)
+    outline += [
+        None if isinstance(t, nn.parameter.UninitializedTensorMixin) else (t.shape, t.dtype, t.device) for t in tensors
+    ]
     return outline, tensors
 
 
@@ -47,6 +55,8 @@ class Twin:
         self.draws_outside = True  # from NumPy's or Python's generator; so until a run shows that it does not
         self._switches_itself = any(type(module).train is not nn.Module.train for module in model.modules())
         shared = any(map(_holds_functions, model.modules()))
+        # Asking for eager mode imports the compiler, which takes seconds. If it is not loaded, nothing is compiled.
+        self._may_be_compiled = shared and "torch._dynamo" in sys.modules
         self._module_pairs = list(zip(model.modules(), copied.modules(), strict=False)) if shared else []
         self._tensor_pairs = list(zip(originals, self.tensors, strict=False)) if shared else []
 
@@ -71,8 +81,8 @@ class Twin:
         """Take the values of the model's parameters and buffers."""
         if self._switches_itself:  # such as LoRA, which merges its weights for evaluation
             self.module.train(self.model.training)
-        for kept, new in zip(self.tensors, tensors, strict=True):
-            kept.copy_(new)
+        if tensors:
+            torch._foreach_copy_(self.tensors, tensors)
         if self._switches_itself:
             self.module.eval()
 
@@ -90,7 +100,8 @@ class Twin:
                 object.__setattr__(module, "__dict__", vars(copied))
             for tensor, copied in self._tensor_pairs:
                 tensor.data = copied
-            yield self.module
+            with torch.compiler.set_stance("force_eager") if self._may_be_compiled else nullcontext():
+                yield self.module
         finally:
             for (module, _), own in zip(self._module_pairs, contents, strict=True):
                 object.__setattr__(module, "__dict__", own)
@@ -140,14 +151,10 @@ class _Detaching(torch.overrides.TorchFunctionMode):
 
 @contextmanager
 def apart_from_training() -> Iterator[None]:
-    """Without gradients, compiling, or the caches that would serve one model's weights to another."""
+    """Without gradients, or the caches that would serve one model's weights to another."""
     casts, parametrizations = torch.is_autocast_cache_enabled(), parametrize._cache_enabled
-    with ExitStack() as stack:
-        if torch.is_inference_mode_enabled():  # a copy made in that mode could not be updated outside it
-            stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.no_grad())
-        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and importing it takes seconds
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+    # A copy that was made in inference mode could not be updated outside it.
+    with torch.inference_mode(False), torch.no_grad():
         try:
             torch.set_autocast_cache_enabled(False)
             parametrize._cache_enabled = 0

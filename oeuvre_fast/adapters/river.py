@@ -14,7 +14,7 @@ from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast.adapters._guards import Setting
-from oeuvre_fast.adapters._pairing import needing
+from oeuvre_fast.adapters._pairing import Score, needing
 from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
 
@@ -57,9 +57,16 @@ def _accepts(model: base.Estimator, method: str, name: str) -> bool:
     return names is None or name in names
 
 
+def _taken(model: base.Estimator, method: str, kwargs: dict[str, object]) -> dict[str, object]:
+    """Those of the keyword arguments of `learn_one` that a method for predicting takes too."""
+    return {name: value for name, value in kwargs.items() if name != "w" and _accepts(model, method, name)}
+
+
 class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
     _kind: ClassVar[type[base.Estimator]]
     _losses: ClassVar[tuple[str, ...]]
+    _has_labels: ClassVar[bool]
+    _labels: frozenset[Hashable] = frozenset()  # those that are known to suit the model
 
     loss: Setting[str | LossFunction | None] = Setting()
 
@@ -82,8 +89,8 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
         self._start(estimator)
         self._held = self._last_model = None
         self._method, self._loss = self._scoring()
-        # The last prediction's features, their copy and the answer, until the model changes.
-        self._asked: tuple[Features, Features, Prediction] | None = None
+        # The last prediction's features, their copy, the answer, and the sample that was held at the time.
+        self._asked: tuple[Features, Features, Prediction, Example] | None = None
 
     def _scoring(self) -> tuple[str, LossFunction]:
         """The model's method that is scored, and the loss of its answer."""
@@ -112,7 +119,8 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
 
         A sample of weight 0 is not learnt.
         """
-        with self._lock:
+        self._lock.acquire()  # `with` would add 2% to a linear model's step
+        try:
             if type(y) not in _IMMUTABLE or y is None or y != y:
                 y = self._checked_target(y)
             if w is not None:
@@ -120,10 +128,12 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
                 if _accepts(self.model, "learn_one", "w"):
                     kwargs["w"] = w
             asked = self._asked
-            if asked is not None and x is asked[0] and not kwargs and _same(x, asked[1]):
+            if asked is not None and x is asked[0] and asked[-1] is self._held and not kwargs and _same(x, asked[1]):
                 self._take((asked[1], y, kwargs), w)
             else:
                 self._take((_copied(x), y, kwargs), w)
+        finally:
+            self._lock.release()
 
     def _checked_target(self, y: Target) -> Target:
         """A copy of a target that is not a plain value."""
@@ -131,7 +141,7 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
             if y is None or not _same(y, y):
                 raise self._refusal(f"the target is {y!r}")
             return y
-        if not (callable(self.loss) and isinstance(self, TrackedRegressor)):
+        if self._has_labels or not callable(self.loss):
             raise self._refusal(
                 f"the target is a {type(y).__name__}, not one value. For several targets, give a TrackedRegressor "
                 "a function of the target and the prediction as loss=, or use oeuvre_fast.adapters.Tracked."
@@ -142,21 +152,27 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
         return DataError(cause, self.estimator.steps)
 
     def _predict(self, method: str, x: Features, kwargs: dict[str, object]) -> Prediction:
-        with self._lock:
-            answer = getattr(self.model, method)(x, **kwargs)
-            # A test-then-train loop asks for the very prediction that the next step begins with.
-            if method == self._method and not kwargs and not self.snapshot:
-                self._asked = x, _copied(x), answer.copy() if isinstance(answer, dict) else answer
-            return answer
+        held = self._held  # another takes its place whenever the model changes, even in another thread
+        answer = getattr(self._given_model, method)(x, **kwargs)
+        # A test-then-train loop asks for the very prediction that the next step begins with.
+        if held is not None and method == self._method and not kwargs:
+            self._asked = x, _copied(x), answer.copy() if isinstance(answer, dict) else answer, held
+        return answer
 
-    def _answer(self, model: base.Estimator, x: Features, kwargs: dict[str, object]) -> Prediction:
-        asked, self._asked = self._asked, None
-        if asked is not None and x is asked[1]:
-            return asked[2]
-        if not kwargs:
-            return getattr(model, self._method)(x)
-        kwargs = {k: v for k, v in kwargs.items() if k != "w" and _accepts(model, self._method, k)}
-        return getattr(model, self._method)(x, **kwargs)
+    def _score(self, model: base.Estimator, sample: Example) -> Score:
+        x, y, kwargs = sample
+        try:
+            if (asked := self._asked) is not None and x is asked[1]:
+                answer = asked[2]
+            elif kwargs:
+                answer = getattr(model, self._method)(x, **_taken(model, self._method, kwargs))
+            else:
+                answer = getattr(model, self._method)(x)
+            if self._has_labels and y not in self._labels:
+                self._check_label(y, answer)
+            return self._loss(y, answer)
+        except Exception as error:
+            return error
 
     def _can_try(self, sample: Example) -> bool:
         """River's models learn from NaN without complaint."""
@@ -214,14 +230,10 @@ class TrackedRegressor(_Tracked, base.Regressor):
             changes the model.
     """
 
-    _kind, _losses = base.Regressor, ("squared", "absolute")
+    _kind, _losses, _has_labels = base.Regressor, ("squared", "absolute"), False
 
     def _scoring(self) -> tuple[str, LossFunction]:
         return "predict_one", self.loss if callable(self.loss) else _absolute if self.loss == "absolute" else _squared
-
-    def _score(self, model: base.Estimator, sample: Example) -> float | None:
-        x, y, kwargs = sample
-        return self._loss(y, self._answer(model, x, kwargs))
 
     def _loss_of_guess(self, sample: Example) -> float | None:
         return None if callable(self.loss) else self._loss(sample[1], 0.0)
@@ -248,7 +260,7 @@ class TrackedClassifier(_Tracked, base.Classifier):
             changes the model.
     """
 
-    _kind, _losses = base.Classifier, ("log_loss", "error_rate")
+    _kind, _losses, _has_labels = base.Classifier, ("log_loss", "error_rate"), True
 
     def _scoring(self) -> tuple[str, LossFunction]:
         last = getattr(self.model, "_last_step", self.model)
@@ -261,31 +273,23 @@ class TrackedClassifier(_Tracked, base.Classifier):
             raise self._refusal(f'{self.model} gives no probabilities; use loss="error_rate"')
         return "predict_one", self.loss if callable(self.loss) else _error_rate
 
-    def _score(self, model: base.Estimator, sample: Example) -> float | None:
-        x, y, kwargs = sample
-        try:
-            answer = self._answer(model, x, kwargs)
-        except NotImplementedError:  # from a wrapper round a model that gives only labels
+    def _checked_score(self, name: str, score: Score, sample: Example) -> float | None:
+        if isinstance(score, NotImplementedError) and self._method == "predict_proba_one":
+            # A wrapper round a model that gives only labels. This is its first step, so it is both models.
             self._method, self._loss = self._scoring_labels()
-            answer = self._answer(model, x, kwargs)
-        if y not in self._labels and not callable(self.loss):
-            self._check_label(y, answer)
-        return self._loss(y, answer)
-
-    @functools.cached_property
-    def _labels(self) -> set[Hashable]:
-        """Those that are known to suit the model."""
-        return set()
+            score = self._score(copy.deepcopy(self.model), sample)
+        return super()._checked_score(name, score, sample)
 
     def _check_label(self, y: Hashable, answer: Prediction) -> None:
         if answer is None or answer == {}:  # which does not yet show what kind of model this is
             return
-        if _is_true_or_false(answer) and (y not in (-1, 0, 1) or {-1, 0} <= {y, *self._labels}):
+        fits_binary = y in (-1, 0, 1) and not {-1, 0} <= {y, *self._labels}
+        if _is_true_or_false(answer) and not fits_binary and not callable(self.loss):
             raise self._refusal(
                 f"the label is {y!r}, but {self.model} answers only True or False. Give it labels of False and True, "
                 "0 and 1, or -1 and 1; or wrap it in River's OneVsRestClassifier."
             )
-        self._labels.add(y)
+        self._labels |= {y}
 
     def _loss_of_guess(self, sample: Example) -> float | None:
         return None if callable(self.loss) else 1.0 if self._loss is _error_rate else empty_log_loss(2)

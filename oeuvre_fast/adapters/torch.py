@@ -44,7 +44,7 @@ class Tracker(Estimating):
         self._start(estimator)
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         if isinstance(self._twin, torch.nn.Module):  # an older pickle holds the bare copy
             self._twin = Twin(self.model, self._twin)
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -132,6 +133,8 @@ def check(change, log, context=contextlib.nullcontext, around_update=contextlib.
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_networks(name, log):
+    if "scripted" in name:  # TorchScript optimises after its first runs, which changes the last bits
+        train(network(CHANGES[name]), lambda x, y: None)
     check(CHANGES[name], log)
 
 
@@ -229,6 +232,15 @@ def test_goes_on_once_a_diverged_network_is_restored(log):
     net.load_state_dict(saved)
     tracker.update(x, y)
     assert log.pairs[1] == log.pairs[0]
+
+
+def test_a_second_thread_waits(log):
+    tracker, (x, y) = Tracker(network(CHANGES["closure"]), loss, estimator=log), batches()[0]
+    own = [vars(module) for module in tracker.model.modules()]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: tracker.update(x, y), range(100)))
+    assert log.pairs == log.pairs[:1] * 100
+    assert all(vars(module) is kept for module, kept in zip(tracker.model.modules(), own, strict=True))
 
 
 def test_a_copy_of_the_tracker_follows_its_own_network():

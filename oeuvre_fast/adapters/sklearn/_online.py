@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oeuvre_fast._core.component import clone, settings_of
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast.adapters._guards import Locking
+from oeuvre_fast.adapters._guards import Lock
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
@@ -56,7 +56,7 @@ def _changed(learner: Learner, path: str, value: object) -> Learner:
     return clone(learner, **{name: _changed(settings[name], rest, value) if rest else value})
 
 
-class _Online(Locking, BaseEstimator):
+class _Online(BaseEstimator):
     def __init__(
         self,
         learner: Learner | None = None,
@@ -113,7 +113,7 @@ class _Online(Locking, BaseEstimator):
     def _learn(
         self, X: UserData, y: UserData, classes: UserData = None, sample_weight: UserData = None, afresh: bool = False
     ) -> Self:
-        with self._lock:
+        with self.__dict__.setdefault("_lock", Lock()):  # scikit-learn's constructors set only their arguments
             first = afresh or not hasattr(self, "learner_")
             if not first:
                 self._check_recipes()

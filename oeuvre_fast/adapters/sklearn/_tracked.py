@@ -16,7 +16,7 @@ from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import Column, UserData, rows_of
 from oeuvre_fast.adapters._guards import Setting
-from oeuvre_fast.adapters._pairing import mean_loss
+from oeuvre_fast.adapters._pairing import Score, mean_loss
 from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
 
@@ -129,13 +129,15 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
             row = int(known.argmin())
             raise DataError(f"the label {y.ravel().tolist()[row]!r} is not among the classes, so no row was used", row)
 
-    def _score(self, model: BaseEstimator, sample: _Batch) -> float | None:
+    def _score(self, model: BaseEstimator, sample: _Batch) -> Score:
         X, y, weight = sample.counted() if callable(self.loss) else sample
         try:
             with np.errstate(divide="ignore", invalid="ignore"):  # a loss of NaN is dealt with
                 return mean_loss(np.asarray(self._losses(model, X, y), float), weight)
         except NotFittedError:
             return None
+        except Exception as error:
+            return error
 
     def _losses(self, model: BaseEstimator, X: UserData, y: UserData) -> np.ndarray | float:
         if callable(self.loss):
