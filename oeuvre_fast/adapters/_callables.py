@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast.adapters._guards import Setting
 from oeuvre_fast.adapters._pairing import Pairing
 from oeuvre_fast.estimators._base import Estimator
 
@@ -31,7 +32,11 @@ class Tracked(Pairing[None, list[UserData]]):
         (0.5, [0.0, 2.0])
     """
 
-    model = None  # only the two functions know it
+    learn: Setting[Callable[..., object]] = Setting()
+    score: Setting[Callable[..., float]] = Setting()
+    _given_learn: Callable[..., object]
+    _given_score: Callable[..., float]
+    _given_model, _given_snapshot = None, False  # only the two functions know the model
 
     def __init__(
         self, learn: Callable[..., object], score: Callable[..., float], *, estimator: Estimator | None = None
@@ -42,19 +47,23 @@ class Tracked(Pairing[None, list[UserData]]):
         self._start(estimator)
 
     def update(self, *sample: UserData, weight: float | None = None) -> None:
-        """Take one sample, such as `x, y`. `weight` is for the estimate; put it in the sample if `learn` needs it."""
-        self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
+        """Take one sample, such as `x, y`.
+
+        `weight` is for the estimate; put it in the sample if `learn` needs it. A sample of weight 0 is not learnt.
+        """
+        with self._lock:
+            self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
 
     def _score(self, model: None, sample: list[UserData]) -> float:
-        loss = self.score(*sample)
+        loss = self._given_score(*sample)
         if isinstance(loss, float):
             return float(loss)
         if loss is None:
             raise TypeError("score returned None; it must return the model's loss on the sample")
         return loss
 
-    def _learn(self, sample: list[UserData]) -> None:
-        self.learn(*sample)
+    def _learn(self, model: None, sample: list[UserData]) -> None:
+        self._given_learn(*sample)
 
 
 def _copied(value: UserData) -> UserData:
