@@ -176,7 +176,11 @@ class Stream(ABC, Generic[B]):
     def _start(self, saved: dict[str, Any] | None) -> None:
         head = Head(self._inputs, self._pieces)
         self._failure, sample = head.failure, head.sample()
-        self._converter = Converter(self._choose_fields(sample), sample.sparse, self._options)
+        fields = self._choose_fields(sample)
+        # A shuffled run reads everything again to resume, and must make the same of each column as it did before.
+        if saved is not None and [spec["name"] for spec in saved["fields"]] == [spec.name for spec in fields]:
+            fields = [Field(**spec) for spec in saved["fields"]]
+        self._converter = Converter(fields, sample.sparse, self._options)
         reusable = head.suits(self._converter.hints)
         for piece, block in head.blocks:
             self._ready.append(self._convert(piece, block) if reusable else self._parsed(piece))

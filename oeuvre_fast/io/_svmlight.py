@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._arrow import floats, select, split_lines, strings
-from oeuvre_fast.encoding._cells import cast, plain_numbers
+from oeuvre_fast.encoding._cells import LARGEST_CELL, cast, plain_numbers
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io import _svmlight_kernel as kernel
 from oeuvre_fast.io._blocks import Block, Hints
@@ -19,7 +19,7 @@ _CAUSES = {
     kernel.NO_LABEL: "the line does not start with a label",
     kernel.NOT_A_PAIR: "the line has something other than index:value pairs",
     kernel.INDEX_TOO_LARGE: f"a feature index is beyond the limit of {limits.FEATURE_INDEX:,}",
-    _NOT_FINITE: "the value of feature {} is not a finite number",
+    _NOT_FINITE: f"the value of feature {{}} is not a finite number within the limit of {LARGEST_CELL:g}",
     _REPEATED: "feature {} is given twice",
 }
 
@@ -66,7 +66,8 @@ def _scan(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array, np.
         array.resize(indptr[-1], refcheck=False)  # SciPy would copy a slice
     rows = csr_array((values, indices, indptr), (lines, limits.FEATURE_INDEX + 1))
     rows.has_sorted_indices = not out_of_order
-    return status, strings(labels[: label_ends[-1]].copy(), label_ends), rows, hard_at[~np.isfinite(values[hard_at])]
+    unusable = hard_at[~(np.abs(values[hard_at]) <= LARGEST_CELL)]
+    return status, strings(labels[: label_ends[-1]].copy(), label_ends), rows, unusable
 
 
 def _numbers(texts: pa.Array) -> np.ndarray:
