@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -11,17 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, typeof, types
 from numba.core import event
-from numba.core.caching import FunctionCache
 from numba.core.compiler import CompileResult
 
 from oeuvre_fast._jit.binding import Bound
+from oeuvre_fast._jit.cache_files import QuickCache
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, Function, classes_in, is_built_in
-from oeuvre_fast._jit.llvm import Context, Kind
+from oeuvre_fast._jit.llvm import Kind
 from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler, UnrolledCompiler
 from oeuvre_fast._jit.sources import Sources, digest
 
 _SOURCES = Sources(Path(__file__).parent.parent)
 _SIGNATURES: dict[object, tuple[Kind, ...]] = {}
+_COMPILING = threading.RLock()
 _LAYOUT_FLAGS = 0x1 | 0x2 | 0x400  # C order, Fortran order, writable
 
 
@@ -40,18 +42,26 @@ class PointerTo(NamedTuple):
 
 def compiled(function: Function, *examples: object) -> Compiled:
     """Compile `function` for arguments like these. It cannot allocate. The look-up is slow, so keep the result."""
-    result = _compile(function, _signature(examples), True, KernelCompiler)
+    result = _result(function, examples, True, KernelCompiler)
     return Compiled(result.entry_point, _address(result))
 
 
 def specialise(function: Function, *examples: object, unroll: bool = False) -> Function:
     """Like `compiled`, for a kernel that only Python calls. Set `unroll` if it loops over a vector's lanes."""
-    return _compile(function, _signature(examples), True, UnrolledCompiler if unroll else KernelCompiler).entry_point
+    return _result(function, examples, True, UnrolledCompiler if unroll else KernelCompiler).entry_point
 
 
 def address_of(function: Callable[..., int], *examples: object, distinct: bool = False) -> int:
     """Like `compiled`, for a kernel that only other kernels call. Set `distinct` if no two arguments overlap."""
-    return _address(_compile(function, _signature(examples), False, DistinctCompiler if distinct else KernelCompiler))
+    return _address(_result(function, examples, False, DistinctCompiler if distinct else KernelCompiler))
+
+
+def _result(
+    function: Function, examples: tuple[object, ...], from_python: bool, pipeline: type[KernelCompiler]
+) -> CompileResult:
+    # One thread at a time, or two would compile the same kernel, and only one result would be kept alive.
+    with _COMPILING:
+        return _compile(function, _signature(examples), from_python, pipeline)
 
 
 def _address(result: CompileResult) -> int:
@@ -79,14 +89,6 @@ def _shape_of(value: object) -> object:
     if isinstance(value, Bound):
         return Bound, _shape_of(value.value)
     return type(value) if isinstance(value, int | float) else typeof(value)
-
-
-class QuickCache(FunctionCache):
-    """Numba imports and registers its whole library before it looks in its cache. Only a compile needs that."""
-
-    def load_overload(self, signature: tuple[Kind, ...], context: Context) -> CompileResult | None:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
 
 
 @functools.cache

@@ -83,7 +83,8 @@ def test_numba_has_the_hook_and_calls_it(monkeypatch, cls, name):
     base = next(base for base in cls.__mro__ if base.__module__.startswith("numba."))
     assert hasattr(base, name)
     calls = record_calls(monkeypatch, cls, name)
-    build()
+    build()  # which compiles and saves
+    build()  # which loads
     assert calls
 
 
