@@ -1,40 +1,40 @@
 """Turning one-dimensional input (targets, weights, losses) into float64, a chunk at a time."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
-
-# Whatever a user may pass as data: an array, a list, or another library's frame, series or matrix.
-UserData: TypeAlias = Any
+from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, is_null, is_sparse, sliceable
+from oeuvre_fast._inputs.containers import rows_of as rows_of
 
 NOTHING: np.ndarray = np.empty(0)
 
 _FLOAT = np.dtype(np.float64)
+_TIMES = np.datetime64, np.timedelta64
+_NOT_NUMBERS = str, bytes, np.complexfloating, *_TIMES  # though `float` takes some of them
 
 
 class Column:
     """An array, a list, a pandas or Polars series, or a table with one column."""
 
     def __init__(self, name: str, data: UserData, length: int | None = None) -> None:
-        if isinstance(data, list | tuple):
-            # NumPy would turn a mix of text and numbers, NaN included, into text.
-            data = np.array(data, dtype=object if any(isinstance(cell, str) for cell in data) else None)
-        elif not hasattr(data, "shape") and not hasattr(data, "to_numpy"):
-            data = np.asarray(data)
-        shape = data.shape if hasattr(data, "shape") else (len(data),)
-        if len(shape) != 1 and tuple(shape[1:]) != (1,):
-            raise DataError(f"{name} must have one value for each row, but its shape is {tuple(shape)}", 0)
+        if type(data) is np.ndarray and data.ndim:
+            shape = data.shape
+        elif is_sparse(data):
+            raise DataError(f"{name} is a sparse matrix; make it dense with .toarray()", 0)
+        else:
+            data, shape = sliceable(name, data)
+        if len(shape) != 1 and shape[1:] != (1,):
+            raise DataError(f"{name} must have one value for each row, but its shape is {shape}", 0)
         if length is not None and shape[0] != length:
             raise DataError(f"{name} has {shape[0]} rows where {length} were expected, so none was used", 0)
-        self.name, self.data, self.length = name, data, shape[0]
+        self.name, self.data, self.length = name, data if len(shape) == 1 else _only_column(data), shape[0]
 
     def raw(self, start: int, stop: int) -> np.ndarray:
         data = self.data
-        values = data[start:stop] if type(data) is np.ndarray else to_numpy(rows_of(data, start, stop))
-        return values if values.ndim == 1 else values.reshape(-1)
+        if type(data) is np.ndarray:
+            return data[start:stop]
+        return array_of_rows(self.name, data, (self.length,), start, stop)
 
     def floats(self, start: int, stop: int) -> np.ndarray:
         """These rows, with NaN for whatever is not a number."""
@@ -53,14 +53,15 @@ class Column:
         return DataError(f"{self.name} {describe(self.raw(row, row + 1)[0], low, high)}", row)
 
 
-def rows_of(data: UserData, start: int, stop: int) -> UserData:
-    return data.iloc[start:stop] if hasattr(data, "iloc") else data[start:stop]
-
-
-def to_numpy(data: UserData) -> np.ndarray:
-    if hasattr(data, "harden_mask"):  # a masked array; asking np.ma would import it
-        return np.array(data.tolist(), dtype=object) if data.mask.any() else np.asarray(data)
-    return np.asarray(data)
+def _only_column(table: UserData) -> UserData:
+    """A frame as a whole hides its column's gaps from NumPy."""
+    if isinstance(table, np.ndarray):
+        return table[:, 0]
+    if is_a(table, "pandas", "DataFrame"):
+        return table.iloc[:, 0]
+    if is_a(table, "polars", "DataFrame"):
+        return table.to_series()
+    return table.column(0) if is_a(table, "pyarrow", "Table", "RecordBatch") else table
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -83,14 +84,16 @@ def as_floats(values: np.ndarray) -> np.ndarray:
 def as_float(cell: UserData) -> float:
     """NaN for whatever is not a real number."""
     try:
-        return np.nan if cell is np.ma.masked or isinstance(cell, str | bytes | np.complexfloating) else float(cell)
+        return np.nan if cell is np.ma.masked or isinstance(cell, _NOT_NUMBERS) else float(cell)
     except (TypeError, ValueError, OverflowError):
         return np.nan
 
 
 def describe(cell: object, low: float = -LARGEST, high: float = LARGEST) -> str:
     """Say what is wrong with a value that should be a number in this range."""
-    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if is_null(cell):
+        return f"is {cell!r}, a null; fill it in, or drop the row"
+    cell = cell.item() if isinstance(cell, np.generic) and not isinstance(cell, _TIMES) else cell
     value = as_float(cell)
     if np.isnan(value):
         return "is NaN" if isinstance(cell, float) else f"is {cell!r}, which is not a number"

@@ -1,25 +1,25 @@
 """`Data`: X, y and sample weights of one length, checked and converted a chunk at a time."""
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence, Sized
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
+from oeuvre_fast._inputs.columns import NOTHING, Column
+from oeuvre_fast._inputs.containers import UserData, is_a, sliceable
 from oeuvre_fast._inputs.features import Features
-from oeuvre_fast._inputs.frames import ArrowFeatures, PolarsFeatures, pandas_features
+from oeuvre_fast._inputs.frames import arrow_features, pandas_features, polars_features, warn_if_misaligned
 from oeuvre_fast._inputs.labels import Labels
+from oeuvre_fast._inputs.nested import NestedFeatures, is_nested
 from oeuvre_fast._inputs.rows import Rows, Samples
 from oeuvre_fast._inputs.sparse import SparseFeatures
 from oeuvre_fast._inputs.transposing import Columns
 
-# A library that the user has not imported cannot have made X, so none is imported here.
 _CONTAINERS: list[tuple[str, str, Callable[[UserData], Features]]] = [
     ("pandas", "DataFrame", pandas_features),
-    ("polars", "DataFrame", PolarsFeatures),
-    ("pyarrow", "Table", ArrowFeatures),
-    ("pyarrow", "RecordBatch", ArrowFeatures),
+    ("polars", "DataFrame", polars_features),
+    ("pyarrow", "Table", arrow_features),
+    ("pyarrow", "RecordBatch", arrow_features),
     ("scipy.sparse", "sparray", SparseFeatures),
     ("scipy.sparse", "spmatrix", SparseFeatures),
 ]
@@ -29,21 +29,24 @@ def features_of(X: UserData) -> Features:
     if type(X) is np.ndarray:
         return Features(X)
     for library, name, features in _CONTAINERS:
-        if isinstance(X, getattr(sys.modules.get(library), name, ())):
+        if is_a(X, library, name):
             return features(X)
-    if isinstance(X, np.ndarray) and not isinstance(X, np.ma.MaskedArray):  # such as a memory map
-        return Features(np.asarray(X))
-    return Features(X if hasattr(X, "shape") else _from_lists(X))
+    if is_nested(X):  # a column of vectors, on its own
+        return NestedFeatures([getattr(X, "name", None) or "X"], [X])
+    table, shape = sliceable("X", X)
+    if isinstance(X, list | tuple) and len(shape) == 1:
+        _refuse_odd_rows(X)
+    return Features(table, shape)
 
 
-def _from_lists(X: UserData) -> np.ndarray:
-    try:
-        array = np.asarray(X)
-    except ValueError:
-        widths = [np.size(row) for row in X]
-        row = next((i for i, width in enumerate(widths) if width != widths[0]), 0)
-        raise DataError(f"it has {widths[row]} features where row 0 has {widths[0]}, so no row was used", row) from None
-    return np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+def _refuse_odd_rows(X: Sequence[UserData]) -> None:
+    """Say why a list makes no table, if one of its rows is the cause."""
+    widths = [len(row) if isinstance(row, Sized) and np.iterable(row) else 1 for row in X]
+    for row, width in enumerate(widths):
+        if isinstance(X[row], Mapping):
+            raise DataError("it is a dict; make a table of such rows with pyarrow.Table.from_pylist(X)", row)
+        if width != widths[0]:
+            raise DataError(f"it has {width} features where row 0 has {widths[0]}, so no row was used", row)
 
 
 class Data:
@@ -52,6 +55,8 @@ class Data:
         self.length = length = self.features.length
         self.y = None if y is None else Column("y", y, length)
         self.weight = None if sample_weight is None else Column("sample_weight", sample_weight, length)
+        if type(X) is not np.ndarray or sample_weight is not None:
+            warn_if_misaligned(X, y, sample_weight)
 
     def samples(
         self, rows: Rows | Columns, start: int, stop: int, labels: Labels | None

@@ -6,7 +6,8 @@ import numpy as np
 
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._inputs.columns import UserData, as_floats, describe, rows_of, to_numpy
+from oeuvre_fast._inputs.columns import as_floats, describe
+from oeuvre_fast._inputs.containers import UserData, array_of_rows
 from oeuvre_fast._inputs.rows import DenseRows, Rows, SparseRows, as_rows, is_ready, sparse_rows
 from oeuvre_fast._inputs.transposing import Columns, is_numeric
 
@@ -22,13 +23,13 @@ class Features:
     is_sparse = False
     names: list[str] | None = None
 
-    def __init__(self, X: UserData, names: Sequence[object] | None = None) -> None:
-        shape = X.shape
+    def __init__(self, X: UserData, shape: tuple[int, ...] | None = None, labels: Sequence[object] = ()) -> None:
+        shape = X.shape if shape is None else shape
         if len(shape) != 2 or not 0 < shape[1] <= MAX_WIDTH:
             raise DataError(f"X must be a table of rows by one or more features, but its shape is {shape}", 0)
-        self.data, self.length, self.width = X, int(shape[0]), int(shape[1])
-        if names is not None and all(isinstance(name, str) for name in names):
-            self.names = list(map(str, names))
+        self.data, self.length, self.width, self._labels = X, int(shape[0]), int(shape[1]), labels
+        if labels:
+            self.names = list(map(str, labels))
         self._as_rows = type(X) is np.ndarray and is_ready(X)
         self._as_columns = not self._as_rows and type(X) is np.ndarray and _lies_in_columns(X)
 
@@ -65,9 +66,9 @@ class Features:
             row, column = int(np.searchsorted(rows.starts, at, "right")) - 1, int(rows.indices[at])
         else:
             row, column = divmod(at, self.width)
-        cell = rows.values.flat[at] if self.is_sparse else self._cell(first_row + row, column)
+        row += first_row
         return DataError(
-            f"feature {repr(self.names[column]) if self.names else column} {describe(cell)}", first_row + row
+            f"feature {column} {describe(rows.values.flat[at])}" if self.is_sparse else self._fault(row, column), row
         )
 
     def _end(self, start: int, most_rows: int) -> int:
@@ -78,14 +79,21 @@ class Features:
             return DenseRows(self.data[start:stop])
         if self._as_columns:
             return Columns(self.data[start:stop].T)
-        values = to_numpy(rows_of(self.data, start, stop))
+        values = self._array(start, stop)
         return DenseRows(
             np.require(values, requirements=["C", "A"]) if values.dtype == np.float32 else as_floats(values)
         )
 
+    def _array(self, start: int, stop: int) -> np.ndarray:
+        return array_of_rows("X", self.data, (self.length, self.width), start, stop)
+
+    def _fault(self, row: int, feature: int) -> str:
+        """What is wrong with a value."""
+        return f"feature {self._labels[feature] if self._labels else feature!r} {describe(self._cell(row, feature))}"
+
     def _cell(self, row: int, column: int) -> object:
         """A value as the user gave it."""
-        return self.data.iloc[row, column] if hasattr(self.data, "iloc") else self.data[row, column]
+        return self._array(row, row + 1)[0, column]
 
 
 def _lies_in_columns(X: np.ndarray) -> bool:

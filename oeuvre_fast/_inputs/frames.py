@@ -2,23 +2,46 @@
 
 import bisect
 import functools
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
-from oeuvre_fast._inputs.columns import UserData, as_floats
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast._inputs.columns import as_floats
+from oeuvre_fast._inputs.containers import UserData, rows_of, to_numpy
 from oeuvre_fast._inputs.features import COPIED_VALUES, VIEWED_VALUES, Features
+from oeuvre_fast._inputs.nested import NestedFeatures, is_nested, is_nested_type
 from oeuvre_fast._inputs.rows import DenseRows
 from oeuvre_fast._inputs.transposing import Columns, is_numeric
+
+
+def warn_if_misaligned(X: UserData, *columns: UserData) -> None:
+    """Warn if any two of these are pandas objects of one length with different indexes. The rest are ignored."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    first, indexed = None, (pandas.Series, pandas.DataFrame)
+    for data in X, *columns:
+        if not isinstance(data, indexed):
+            continue
+        index = data.index
+        if first is None:
+            first = index
+        elif len(index) == len(first) and not index.equals(first):
+            return warn(
+                "the pandas indexes of the inputs differ, and their rows are paired by position, not by index. "
+                "Align them, as in y.loc[X.index], or pass y.to_numpy() if the positions are right."
+            )
 
 
 class FrameFeatures(Features, ABC):
     """A library may hold a column in several pieces. A chunk that lies within one piece of each is not copied."""
 
-    def __init__(self, X: UserData, names: Sequence[object], columns: Sequence[UserData]) -> None:
-        super().__init__(X, names)
+    def __init__(self, X: UserData, labels: Sequence[object], columns: Sequence[UserData]) -> None:
+        super().__init__(X, labels=labels)
         self._columns = columns
         self._latest: tuple[int, int, Columns | None] = 0, 0, None
 
@@ -58,23 +81,25 @@ class FrameFeatures(Features, ABC):
             first, end = start, stop
             if stop < self.length and not self._copied_columns:
                 end = max(stop, self._piece_end(start))
-            columns = Columns([_numeric(self._values(column, first, end)) for column in self._columns])
+            columns = Columns([_numeric(self._values(column, first, end), first, end) for column in self._columns])
             self._latest = first, end, columns
         return columns.cut(start - first, stop - first)
 
+    def _slice(self, column: UserData, start: int, stop: int) -> UserData:
+        return column if stop - start == self.length else column.slice(start, stop - start)
 
-def _numeric(values: np.ndarray) -> np.ndarray:
-    """A vector that the kernel can read, with NaN for whatever is not a number."""
-    if values.ndim != 1:
-        return np.full(len(values), np.nan)
+    def _cell(self, row: int, column: int) -> object:
+        return to_numpy(rows_of(self._columns[column], row, row + 1))[0]
+
+
+def _numeric(values: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """These rows of a column as a vector that the kernel can read, with NaN for whatever is not a number."""
+    if values.shape != (stop - start,):
+        raise DataError(f"{stop - start} rows of a column of X make an array of shape {values.shape}", start)
     return values if is_numeric(values.dtype) and values.flags.aligned else as_floats(values)
 
 
 class PandasFeatures(FrameFeatures):
-    def __init__(self, X: UserData) -> None:
-        columns = [series.to_numpy() if _is_plain(series.dtype) else series for _, series in X.items()]
-        super().__init__(X, X.columns.tolist(), columns)
-
     def _is_viewed(self, column: UserData) -> bool:
         return isinstance(column, np.ndarray)
 
@@ -91,11 +116,14 @@ class PandasFeatures(FrameFeatures):
 
 def pandas_features(X: UserData) -> Features:
     """A frame of one type is often one array within, which is far quicker to get than each of its columns."""
-    head = X.iloc[:1]
+    head, labels = X.iloc[:1], X.columns.tolist()
     first = head.to_numpy()
     if _is_plain(first.dtype) and np.may_share_memory(first, head.to_numpy()):
-        return Features(X.to_numpy(), X.columns.tolist())
-    return PandasFeatures(X)
+        return Features(X.to_numpy(), labels=labels)
+    columns = [series.to_numpy() if _is_plain(series.dtype) else series for _, series in X.items()]
+    if any(is_nested(column) for column in columns if type(column) is not np.ndarray):
+        return NestedFeatures(labels, columns)
+    return PandasFeatures(X, labels, columns)
 
 
 def _is_plain(dtype: object) -> bool:
@@ -103,9 +131,6 @@ def _is_plain(dtype: object) -> bool:
 
 
 class PolarsFeatures(FrameFeatures):
-    def __init__(self, X: UserData) -> None:
-        super().__init__(X, X.columns, X.get_columns())
-
     def _is_viewed(self, column: UserData) -> bool:
         return (column.dtype.is_integer() or column.dtype.is_float()) and not column.null_count()
 
@@ -113,15 +138,16 @@ class PolarsFeatures(FrameFeatures):
         return column.chunk_lengths()
 
     def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
-        return column.slice(start, stop - start).to_numpy()
+        return self._slice(column, start, stop).to_numpy()
+
+
+def polars_features(X: UserData) -> Features:
+    if any(dtype.is_nested() for dtype in X.dtypes):
+        return NestedFeatures(X.columns, X.get_columns())
+    return PolarsFeatures(X, X.columns, X.get_columns())
 
 
 class ArrowFeatures(FrameFeatures):
-    """A table or a record batch."""
-
-    def __init__(self, X: UserData) -> None:
-        super().__init__(X, X.column_names, X.columns)
-
     def _is_viewed(self, column: UserData) -> bool:
         from pyarrow import types
 
@@ -131,7 +157,23 @@ class ArrowFeatures(FrameFeatures):
         return [len(piece) for piece in getattr(column, "chunks", [column])]
 
     def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
-        return column.slice(start, stop - start).to_numpy(zero_copy_only=False)
+        return self._slice(column, start, stop).to_numpy(zero_copy_only=False)
 
-    def _cell(self, row: int, column: int) -> object:
-        return self._columns[column][row].as_py()
+
+class EncodedArrowFeatures(ArrowFeatures):
+    """With columns, such as dictionaries, that must be decoded first."""
+
+    def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
+        return to_numpy(self._slice(column, start, stop))
+
+
+def arrow_features(X: UserData) -> Features:
+    """Of a table or a record batch."""
+    from pyarrow import DataType
+
+    schema = X.schema
+    # Only a type that has parameters has a class of its own.
+    others = [kind for kind in schema.types if type(kind) is not DataType]
+    if any(map(is_nested_type, others)):
+        return NestedFeatures(schema.names, X.columns)
+    return (EncodedArrowFeatures if others else ArrowFeatures)(X, schema.names, X.columns)

@@ -34,6 +34,10 @@ def _is_label(label: Label) -> bool:
     return isinstance(label, str | bytes) or (isinstance(label, int | float) and bool(np.isfinite(label)))
 
 
+def _not_a_label(cell: object) -> str:
+    return f"the label is {cell!r}; put a number or a string in its place, or drop the row"
+
+
 def _matches(values: np.ndarray, label: Label) -> np.ndarray:
     if label is None:
         return np.zeros(len(values), bool)
@@ -94,7 +98,7 @@ class BinaryLabels:
         """Learn a new label, or say why not."""
         seen = [known for known in self.known if known is not None]
         if not _is_label(label):
-            return f"the label is {label!r}"
+            return _not_a_label(label)
         is_text = isinstance(label, str | bytes)
         if not self._given and not is_text and label not in (-1, 0, 1):
             return (
@@ -157,7 +161,7 @@ class ClassLabels:
             return codes, None
         good = int(codes.argmin())
         label = _plain(values[good])
-        cause = f"the label is {label!r}"
+        cause = _not_a_label(label)
         if _is_label(label):
             listed = ", ".join(map(repr, self.known[:10])) + ", ..." * (len(self.known) > 10)
             source = "given" if self._given else "in the first call's y"

@@ -8,6 +8,7 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import UserData, read_only
 from oeuvre_fast._inputs.features import COPIED_VALUES, Features
 from oeuvre_fast._inputs.rows import Rows, SparseRows, dense_rows, sparse_rows
+from oeuvre_fast._inputs.sparse_formats import check_lengths, checked_csr
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast._jit.pointers import unsigned
@@ -18,7 +19,10 @@ class SparseFeatures(Features):
 
     def __init__(self, X: UserData) -> None:
         super().__init__(X)
-        self.data = X.tocsr()
+        if X.format == "csr":
+            check_lengths(X, self.length)  # the rest is checked a chunk at a time, so the rows before a fault are used
+        else:
+            self.data = checked_csr(X)
 
     def chunk_end(self, start: int, sparse: bool, copied: bool = False) -> int:
         if not sparse:
@@ -33,8 +37,7 @@ class SparseFeatures(Features):
         # SciPy checks none of this unless asked, and its flags go stale when the arrays are edited.
         X = self.data
         starts = X.indptr[start : stop + 1].astype(np.int64)
-        size = min(len(X.indices), len(X.data))
-        sound = (starts[:-1] >= 0) & (starts[:-1] <= starts[1:]) & (starts[1:] <= size)
+        sound = (starts[:-1] >= 0) & (starts[:-1] <= starts[1:]) & (starts[1:] <= len(X.data))
         good, cause = int(np.argmin(np.append(sound, False))), "the sparse matrix's row pointers are damaged"
         starts = starts[: good + 1] if good else np.zeros(1, np.int64)
         indices, values = X.indices[starts[0] : starts[-1]], X.data[starts[0] : starts[-1]]

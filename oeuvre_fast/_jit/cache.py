@@ -56,9 +56,7 @@ def address_of(function: Callable[..., int], *examples: object, distinct: bool =
     return _address(_result(function, examples, False, DistinctCompiler if distinct else KernelCompiler))
 
 
-def _result(
-    function: Function, examples: tuple[object, ...], from_python: bool, pipeline: type[KernelCompiler]
-) -> CompileResult:
+def _result(function: Function, examples: tuple[object, ...], from_python: bool, pipeline: type) -> CompileResult:
     # One thread at a time, or two would compile the same kernel, and only one result would be kept alive.
     with _COMPILING:
         return _compile(function, _signature(examples), from_python, pipeline)

@@ -20,7 +20,8 @@ class QuickCache(FunctionCache):
 
     def __init__(self, function: FunctionType) -> None:
         super().__init__(function)
-        self._cache_file = CheckedFiles(self.cache_path, self._impl.filename_base, self._cache_file._source_stamp)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: tuple[Kind, ...], context: Context) -> CompileResult | None:
         with self._guard_against_spurious_io_errors():

@@ -1,0 +1,170 @@
+"""The features of a frame that has columns of vectors or structs. Each value within them is a feature."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.columns import as_floats, describe
+from oeuvre_fast._inputs.containers import UserData, decoded, is_a, is_arrow, is_null, rows_of, to_numpy
+from oeuvre_fast._inputs.features import Features
+from oeuvre_fast._inputs.rows import DenseRows
+
+# What each cell of a column holds: a list for a vector, a dict for a struct, or None for one value.
+Layout: TypeAlias = list["Layout"] | dict[str, "Layout"] | None
+Keys: TypeAlias = tuple[int | str, ...]  # the way from a cell to one of its values
+
+_VECTOR = list, tuple, np.ndarray
+
+
+class NestedFeatures(Features):
+    """The first row sets the length of each vector. One that is null or of another length is read as NaN."""
+
+    def __init__(self, labels: Sequence[object], columns: Sequence[UserData]) -> None:
+        self._columns = [(str(k), column, _layout(str(k), column)) for k, column in zip(labels, columns, strict=True)]
+        self._places = [(j, keys) for j, (_, _, layout) in enumerate(self._columns) for keys in _keys_in(layout)]
+        names = [_name(self._columns[j][0], keys) for j, keys in self._places]
+        super().__init__(None, (len(columns[0]), len(names)), names)
+
+    def _dense(self, start: int, stop: int) -> DenseRows:
+        blocks = [_block(rows_of(column, start, stop), layout) for _, column, layout in self._columns]
+        values = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        return DenseRows(values.reshape(stop - start, self.width))
+
+    def _fault(self, row: int, feature: int) -> str:
+        j, keys = self._places[feature]
+        name, column, layout = self._columns[j]
+        part = _as_arrow(rows_of(column, row, row + 1))
+        cell = part[0].as_py() if is_arrow(part) else to_numpy(part)[0]
+        for key in keys:
+            assert layout is not None
+            if not _fits(cell, layout):
+                return _misfit(name, cell, len(layout))
+            name, layout, cell = _name(name, [key]), layout[key], cell[key]  # type: ignore[index]
+        return f"feature {name!r} {describe(cell)}"
+
+
+def is_nested(column: UserData) -> bool:
+    """Whether this is a pandas, Polars or Arrow column of vectors or structs."""
+    if is_arrow(column):
+        return is_nested_type(column.type)
+    if is_a(column, "polars", "Series"):
+        return column.dtype.is_nested()
+    if not is_a(column, "pandas", "Series"):
+        return False
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return is_nested_type(column.dtype.pyarrow_dtype)
+    return column.dtype == object and len(column) > 0 and _is_vector(column.iloc[0])
+
+
+def is_nested_type(kind: UserData) -> bool:
+    """The same for an Arrow type. A tensor is stored as a list."""
+    return _is_struct(kind) or _is_list(getattr(kind, "storage_type", kind))
+
+
+def _is_struct(kind: UserData) -> bool:
+    return is_a(kind, "pyarrow", "StructType")
+
+
+def _is_list(kind: UserData) -> bool:
+    lists = "ListType", "LargeListType", "FixedSizeListType", "ListViewType", "LargeListViewType"
+    return is_a(kind, "pyarrow", *lists) and not is_a(kind, "pyarrow", "MapType")
+
+
+def _is_vector(cell: UserData) -> bool:
+    return isinstance(cell, _VECTOR) and getattr(cell, "ndim", 1) > 0
+
+
+def _as_arrow(part: UserData) -> UserData:
+    """Some rows of a nested column as one plain Arrow array, unless they are Python objects."""
+    if is_a(part, "polars", "Series") and part.dtype.is_nested():
+        part = part.to_arrow()
+    elif hasattr(getattr(part, "dtype", None), "pyarrow_dtype"):
+        part = part.array.__arrow_array__()
+    if not is_arrow(part):
+        return part
+    part = decoded(part.combine_chunks() if hasattr(part, "chunks") else part)
+    return getattr(part, "storage", part) if is_nested_type(part.type) else part
+
+
+def _layout(name: str, column: UserData) -> Layout:
+    first = _as_arrow(rows_of(column, 0, 1))
+    if not is_arrow(first):
+        return _layout_of_cell(name, first.iloc[0]) if is_nested(first) else None
+    if _is_struct(first.type):
+        fields = zip(first.type.names, first.flatten(), strict=True)
+        return {field: _layout(_name(name, [field]), values) for field, values in fields}
+    if not _is_list(first.type):
+        return None
+    values = first.flatten()
+    size = getattr(first.type, "list_size", len(values) if len(first) else 1)
+    if not size:
+        raise _no_first_vector(name)
+    return [_layout(_name(name, [0]), values)] * size
+
+
+def _layout_of_cell(name: str, cell: UserData) -> Layout:
+    if not _is_vector(cell):
+        return None
+    if not len(cell):
+        raise _no_first_vector(name)
+    return [_layout_of_cell(_name(name, [0]), cell[0])] * len(cell)
+
+
+def _no_first_vector(name: str) -> DataError:
+    return DataError(f"column {name!r} is null or empty; fill it in, or drop the row", 0)
+
+
+def _keys_in(layout: Layout) -> Iterator[Keys]:
+    if layout is None:
+        yield ()
+        return
+    for key, inner in layout.items() if isinstance(layout, dict) else enumerate(layout):
+        yield from ((key, *rest) for rest in _keys_in(inner))
+
+
+def _name(column: str, keys: Sequence[int | str]) -> str:
+    return column + "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in keys)
+
+
+def _block(part: UserData, layout: Layout) -> np.ndarray:
+    """Some rows of a column, as rows by features."""
+    part = _as_arrow(part)
+    if layout is None:
+        return as_floats(to_numpy(part)).reshape(len(part), 1)
+    if isinstance(layout, dict):
+        blocks = map(_block, part.flatten(), layout.values())
+        return np.hstack([np.empty((len(part), 0)), *blocks])
+    if is_arrow(part):
+        from pyarrow.compute import list_value_length
+
+        fits = list_value_length(part).fill_null(0).to_numpy() == len(layout)
+        values = (part if fits.all() else part.filter(fits)).flatten()
+    else:
+        fits = np.array([_fits(cell, layout) for cell in part], bool)
+        values = _joined(to_numpy(part)[fits])
+    inner = _block(values, layout[0])
+    block = inner.reshape(np.count_nonzero(fits), len(layout) * inner.shape[1])
+    if fits.all():
+        return block
+    padded = np.full((len(fits), block.shape[1]), np.nan)
+    padded[fits] = block
+    return padded
+
+
+def _joined(vectors: np.ndarray) -> np.ndarray:
+    """The values of Python's or NumPy's vectors, end to end."""
+    if len(vectors) and all(type(v) is np.ndarray and v.ndim == 1 and v.dtype.kind in "biuf" for v in vectors):
+        return np.concatenate(list(vectors))
+    return np.fromiter((value for vector in vectors for value in vector), object)
+
+
+def _fits(cell: UserData, layout: Layout) -> bool:
+    return _is_vector(cell) and len(cell) == len(layout) if isinstance(layout, list) else cell is not None
+
+
+def _misfit(name: str, cell: UserData, size: int) -> str:
+    if _is_vector(cell):
+        return f"column {name!r} has {len(cell)} values where {size} were expected; pad the vectors to one length"
+    return f"column {name!r} {describe(cell) if is_null(cell) else f'is {cell!r}, which is not a vector'}"
