@@ -8,8 +8,9 @@ import numpy as np
 
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.records import restore_array
+from oeuvre_fast._core.records import misfit, restore_array
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
+from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part, pointer
 from oeuvre_fast.estimators._recorder import CHUNK
@@ -20,10 +21,14 @@ from oeuvre_fast.monitoring._episodes import log_size
 from oeuvre_fast.monitoring._monitor import Monitor
 from oeuvre_fast.monitoring._state import to_version_2
 
+# The keys' states lie in pages of this many. One array would be copied as it grew, and need twice the memory or more.
+# Saved states hold the same pages, so another size needs a migration.
+_PAGE = 4096
+
 
 def _run(
     kernel: int,
-    states: np.ndarray,
+    addresses: np.ndarray,
     latest: np.ndarray,
     slots: np.ndarray,
     current: np.ndarray,
@@ -33,7 +38,7 @@ def _run(
 ) -> int:
     """Give each row to its slot's state, up to and including the first that raises an alert. Return how many."""
     for i in range(len(slots)):
-        state = pointer(states.ctypes.data + slots[i] * states.strides[0])
+        state = pointer(addresses[slots[i]])
         call(kernel, (state, log, part(current, i, 1), part(previous, i, 1), part(log, 0, 0), out))
         for c in range(latest.shape[1]):
             latest[slots[i], c] = out[c, 0]
@@ -44,9 +49,14 @@ def _run(
 
 @functools.cache
 def _runner() -> Callable[..., int]:
-    table = np.empty((2, 2))
-    states = np.empty((2, 2), np.uint8)
-    return specialise(_run, 0, states, table, np.empty(0, np.int64), NOTHING, NOTHING, NOTHING, table)
+    table, integers = np.empty((2, 2)), np.empty(0, np.int64)
+    return specialise(_run, 0, integers, table, integers, NOTHING, NOTHING, NOTHING, table)
+
+
+def _to_version_3(state: State) -> State:
+    """The states are saved page by page, so that saving them takes no copy."""
+    states = state["states"]
+    return state | {"states": [states[start : start + _PAGE] for start in range(0, len(states), _PAGE)]}
 
 
 class KeyedMonitor(Component):
@@ -56,6 +66,7 @@ class KeyedMonitor(Component):
     at the default `alpha`. Divide it by the number of keys to make any false alert unlikely.
 
     The arrays `steps`, `estimate`, `alerting` and those of `interval` are in the order of `keys`.
+    Each key takes about 3.3 kB.
 
     Example:
         >>> monitors = KeyedMonitor(limit=0.5)
@@ -64,7 +75,7 @@ class KeyedMonitor(Component):
         ['south']
     """
 
-    _migrations = (to_version_2,)
+    _migrations = (to_version_2, _to_version_3)
 
     def __init__(
         self,
@@ -80,7 +91,8 @@ class KeyedMonitor(Component):
         self.callback = callback
         self._engine, self._book = new._engine, AlertBook()
         self._slots: dict[Key, int] = {}
-        self._states = self._engine.state[:0].copy()
+        self._pages: list[np.ndarray] = []
+        self._addresses = np.empty(0, np.int64)  # of each slot's state
         self._latest = np.empty((0, self._engine.columns))
         self._log, self._out = np.zeros(log_size(1)), np.empty((MAX_COLUMNS, TILE))
 
@@ -99,13 +111,15 @@ class KeyedMonitor(Component):
         names = Column("keys", keys)
         a = Column("current", current, names.length)
         p = a if previous is None else Column("previous", previous, names.length)
+        warn_if_misaligned(keys, current, previous)
         known = len(self._book.alerts)
         for start in range(0, names.length, CHUNK):
             stop = min(names.length, start + CHUNK)
             now, now_error = a.checked(start, stop)
             before, before_error = p.checked(start, start + len(now))
-            slots, key_error = self._slots_of(names.raw(start, start + len(before)).tolist(), start)
-            self._feed(slots, now, before)
+            cells = names.raw(start, start + len(before)).tolist()
+            slots, key_error = self._slots_of(cells, start)
+            self._feed(cells, slots, now, before)
             self._book.deliver(self.callback)
             if error := key_error or before_error or now_error:
                 raise error
@@ -124,12 +138,12 @@ class KeyedMonitor(Component):
     @property
     def alerting(self) -> np.ndarray:
         """Whether each key is in an episode."""
-        return self._tests()["alerting"].astype(bool)
+        return self._field("alerting").astype(bool)
 
     @property
     def steps(self) -> np.ndarray:
         """How many steps each key has taken."""
-        return self._tests()["steps"].astype(np.int64)
+        return self._field("steps").astype(np.int64)
 
     @property
     def estimate(self) -> np.ndarray:
@@ -140,8 +154,14 @@ class KeyedMonitor(Component):
         """The lower and upper bounds on each key's current loss."""
         return self._new._bounds(self._latest[: len(self._slots)].T, level, False)
 
-    def _tests(self) -> np.ndarray:
-        return self._states["test"][: len(self._slots)]
+    def _states(self) -> list[np.ndarray]:
+        """The part of each page that is in use."""
+        used = len(self._slots)
+        return [page[: used - start] for start, page in zip(range(0, used, _PAGE), self._pages, strict=False)]
+
+    def _field(self, name: str) -> np.ndarray:
+        """A field of each key's test."""
+        return np.concatenate([NOTHING, *(states["test"][name] for states in self._states())])
 
     def _slots_of(self, keys: list[UserData], start: int) -> tuple[np.ndarray, DataError | None]:
         """The slot of each key up to the first bad one, and the error for that one."""
@@ -163,34 +183,40 @@ class KeyedMonitor(Component):
 
     def _add(self, keys: list[Key]) -> None:
         used, size = len(self._slots), len(self._slots) + len(keys)
-        if size > len(self._states):
-            states = np.repeat(self._engine.state, max(size, 2 * used))
-            latest = np.empty((len(states), self._latest.shape[1]))
-            states[:used], latest[:used] = self._states[:used], self._latest[:used]
-            self._states, self._latest = states, latest
+        while len(self._pages) * _PAGE < size:
+            self._pages.append(np.empty(_PAGE, self._engine.state.dtype))  # it takes memory only as it is written
+        if size > len(self._latest):
+            spare = max(size, 2 * used) - used
+            self._addresses = np.concatenate([self._addresses[:used], np.zeros(spare, np.int64)])
+            self._latest = np.concatenate([self._latest[:used], np.full((spare, self._engine.columns), np.nan)])
+        new = self._engine.state.view(np.uint8)
+        for start in range(used - used % _PAGE, size, _PAGE):
+            first, end = max(used, start), min(size, start + _PAGE)
+            states = self._pages[start // _PAGE].view(np.uint8).reshape(_PAGE, -1)[first - start : end - start]
+            states[:] = new
+            self._addresses[first:end] = states.ctypes.data + len(new) * np.arange(end - first)
         self._slots.update(zip(keys, itertools.count(used)))
 
-    def _feed(self, slots: np.ndarray, current: np.ndarray, previous: np.ndarray) -> None:
-        kernel = self._engine.address
-        states = self._states.view(np.uint8).reshape(-1, self._states.itemsize)
-        row, keys = 0, None
+    def _feed(self, keys: list[UserData], slots: np.ndarray, current: np.ndarray, previous: np.ndarray) -> None:
+        kernel, row = self._engine.address, 0
         while row < len(slots):
             rest = slots[row:], current[row:], previous[row:]
-            row += _runner()(kernel, states, self._latest, *rest, self._log, self._out)
+            row += _runner()(kernel, self._addresses, self._latest, *rest, self._log, self._out)
             if self._log[0]:
-                keys = keys or self.keys
-                self._book.collect(self._log, keys[slots[row - 1]])
+                self._book.collect(self._log, _as_key(keys[row - 1]))
 
     def _get_state(self) -> State:
-        used = len(self._slots)
-        arrays = {"states": self._states[:used], "latest": self._latest[:used]}
+        arrays = {"states": self._states(), "latest": self._latest[: len(self._slots)]}
         return arrays | {"keys": self.keys, "alerts": self._book.get_state()}
 
     def _set_state(self, state: State) -> None:
         self._add(list(dict.fromkeys(state["keys"])))
-        restore_array("states", self._states, state["states"])
+        if len(state["states"]) != len(self._pages):
+            raise misfit("states has another shape")
+        for states, saved in zip(self._states(), state["states"], strict=True):
+            restore_array("states", states, saved)
+            check_used(states["test"])
         restore_array("latest", self._latest, state["latest"])
-        check_used(self._tests())
         self._book.set_state(state["alerts"])
 
 

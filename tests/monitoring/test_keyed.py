@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 
 import oeuvre_fast as of
+from oeuvre_fast.monitoring._keyed import _PAGE
 
 
 def stream(rows=40_000, count=20):
@@ -60,6 +62,37 @@ def test_a_number_and_its_text_are_two_keys():
     keyed = of.KeyedMonitor()
     keyed.update_many([1, "1", np.int8(1), np.str_("1")], [1, 2, 1, 2])
     assert (keyed.keys, keyed.steps.tolist()) == ([1, "1"], [2, 2])
+
+
+def test_growing_and_saving_take_no_second_copy(tmp_path):
+    keyed, count = of.KeyedMonitor(), 8 * _PAGE
+    keyed.update(0, 1.0)
+    tracemalloc.start()
+    try:
+        for keys in np.arange(count).reshape(32, -1):
+            keyed.update_many(keys, np.ones(len(keys)))
+        of.save(keyed, tmp_path / "keyed")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak / count < 3500
+
+
+@pytest.mark.parametrize("count", [0, _PAGE - 1, _PAGE, _PAGE + 1, 2 * _PAGE + 5])
+@pytest.mark.parametrize("in_one_array", [False, True], ids=["in pages", "as version 2 saved it"])
+def test_any_number_of_keys_is_restored_and_goes_on(count, in_one_array):
+    keys, a, _ = stream(20_000, 3 * _PAGE)
+    whole = of.KeyedMonitor()
+    whole.update_many(np.arange(count), a[:count])
+    saved = whole.__getstate__()
+    if in_one_array:
+        saved["state"] |= {"version": 2, "states": np.concatenate([whole._engine.state[:0], *saved["state"]["states"]])}
+    restored = of.KeyedMonitor.__new__(of.KeyedMonitor)
+    restored.__setstate__(saved)
+    for keyed in whole, restored:
+        keyed.update_many(keys, a)
+    assert (restored.keys, restored.estimate.tolist()) == (whole.keys, whole.estimate.tolist())
+    np.testing.assert_array_equal(restored.steps, np.bincount(np.r_[:count, keys])[restored.keys])
 
 
 def test_thousands_of_keys():
