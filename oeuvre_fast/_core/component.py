@@ -2,12 +2,12 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._core.settings import FixedSettings
 
 # All that an object has learnt: plain values and arrays, in dicts and lists.
@@ -23,11 +23,12 @@ class Component(FixedSettings):
 
     # Each turns a saved state into that of the next version, from version 1. A new field needs none.
     _migrations: ClassVar[tuple[Migration, ...]] = ()
+    _lock: Lock  # held while it is fed, since kernels release the GIL
 
-    @functools.cached_property
-    def _lock(self) -> "threading.RLock":
-        """Held while the object is fed, since kernels release the GIL."""
-        return vars(self).setdefault("_lock", threading.RLock())  # two threads may come here at once
+    def __new__(cls, *args: object, **settings: object) -> Self:
+        component = super().__new__(cls)
+        component._lock = Lock()
+        return component
 
     def _get_state(self) -> State:
         """Arrays are not copied."""

@@ -1,9 +1,6 @@
 """The errors and warnings of the library."""
 
-import sys
 from typing import Any
-
-_PACKAGE = __name__.partition(".")[0]
 
 
 class _AtRow(Exception):
@@ -45,17 +42,7 @@ class WildValueWarning(UserWarning):
         super().__init__(value, row, feature, name)
         self.value, self.row, self.feature, self._name = value, row, feature, name
 
-    def describe(self, column: str) -> str:
-        return f"{column} is {self.value:.6g}, far beyond its other values, so it is kept out of the scaling"
-
     def __str__(self) -> str:
         place = "a row of an earlier call" if self.row is None or self.row < 0 else f"row {self.row}"
-        return f"{place}: {self.describe('the target' if self.feature is None else f'feature {self._name!r}')}"
-
-
-def callers_depth() -> int:
-    """The `stacklevel` at which a warning points at the user's own line."""
-    frame, depth = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
-        frame, depth = frame.f_back, depth + 1
-    return depth
+        column = "the target" if self.feature is None else f"feature {self._name!r}"
+        return f"{place}: {column} is {self.value:.6g}, far beyond its other values, so it is kept out of the scaling"

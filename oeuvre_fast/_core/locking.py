@@ -1,10 +1,18 @@
-"""Holding several objects' locks at once."""
+"""Locks against a second thread."""
 
+from _thread import RLock
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from oeuvre_fast._core.component import Component
+
+
+class Lock(RLock):  # type: ignore[misc]
+    """A re-entrant lock whose copies and pickles are new locks."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Lock, ()
 
 
 class Locks:

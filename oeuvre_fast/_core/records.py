@@ -101,8 +101,8 @@ def misfit(cause: str) -> ValueError:
     return ValueError(f"the saved state does not fit these settings: {cause}")
 
 
-def with_fields_renamed(records: np.ndarray, names: Mapping[str, str]) -> np.ndarray:
-    """For migrations: a view of these records under new names. "outer.inner" names a field of a nested record."""
+def with_fields_renamed(records: np.ndarray, names: Mapping[str, str | None]) -> np.ndarray:
+    """For migrations: a view of these records with new names; None drops a field. "a.b" is a nested one."""
 
     def renamed(dtype: np.dtype, path: str) -> np.dtype:
         if dtype.subdtype:
@@ -112,7 +112,7 @@ def with_fields_renamed(records: np.ndarray, names: Mapping[str, str]) -> np.nda
         layout = [
             (names.get(path + name, name), renamed(f[0], f"{path}{name}."), f[1]) for name, f in dtype.fields.items()
         ]
-        new, formats, offsets = zip(*layout, strict=True)
+        new, formats, offsets = zip(*(field for field in layout if field[0]), strict=True)
         return np.dtype({"names": new, "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})
 
     return records.view(renamed(records.dtype, ""))

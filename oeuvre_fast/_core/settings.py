@@ -1,62 +1,65 @@
-"""Settings that are fixed once their object is made, since its kernel was built from them."""
+"""Settings that cannot be half applied: a change is either checked and takes effect, or is refused."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Generic, TypeVar, cast
 
+Value = TypeVar("Value")
 Method = TypeVar("Method", bound=Callable[..., object])
 
 
-class _Setting:
-    """Guards the attribute that keeps one argument of a constructor. `__setattr__` would slow every other one."""
+class Setting(Generic[Value]):
+    """An attribute that is set as its object is made; or, given a `check` that returns the value to keep, at any time.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    The value is kept as `_given_<name>`, which code that runs at every step reads directly. A `__setattr__`, or any
+    use of the object's `__dict__`, would slow all its attributes.
+    """
 
-    def __get__(self, owner: "FixedSettings | None", cls: type) -> object:
+    def __init__(self, check: Callable[[Value], Value] | None = None) -> None:
+        self.check = check
+
+    def __set_name__(self, cls: type, name: str) -> None:
+        self.name, self.kept_as = name, f"_given_{name}"
+
+    def __get__(self, owner: object, cls: type) -> Value:
         try:
-            return vars(owner)[self._name]
-        except (TypeError, KeyError):
-            raise AttributeError(f"{cls.__name__} has no attribute {self._name!r}", name=self._name) from None
+            return self if owner is None else getattr(owner, self.kept_as)  # type: ignore[return-value]
+        except AttributeError:
+            raise AttributeError(f"{cls.__name__} has no attribute {self.name!r}", name=self.name) from None
 
-    def __set__(self, owner: "FixedSettings", value: object) -> None:
-        if owner._is_made:
+    def __set__(self, owner: object, value: Value) -> None:
+        is_fixed = owner._is_made if isinstance(owner, FixedSettings) else hasattr(owner, self.kept_as)
+        if is_fixed and self.check is None:
             kind = type(owner).__name__
-            raise AttributeError(
-                f"the settings of {kind} are fixed once it is made; for another {self._name}, make a new one"
-            )
-        vars(owner)[self._name] = value
+            raise AttributeError(f"{kind}.{self.name} cannot be changed; make a new {kind} with the one you want")
+        setattr(owner, self.kept_as, value if self.check is None else self.check(value))
 
 
 class FixedSettings:
-    """Refuses to assign to an attribute named as an argument of the constructor, once that has returned.
+    """Makes a `Setting` of each argument of the constructor, unless the class has something of that name."""
 
-    A class whose setting can change defines a property of that name.
-    """
-
-    _is_made = False
+    _is_made: bool | None = None  # False while a method that may assign to settings runs
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "__init__" in vars(cls):
             for name in list(inspect.signature(cls.__init__).parameters)[1:]:
-                if not any(name in vars(base) for base in cls.__mro__):
-                    setattr(cls, name, _Setting(name))
+                if not hasattr(cls, name):
+                    setattr(cls, name, setting := Setting[object]())
+                    setting.__set_name__(cls, name)
             cls.__init__ = with_settings_open(cls.__init__)  # type: ignore[method-assign]
 
 
 def with_settings_open(method: Method) -> Method:
-    """Let `method` assign to settings. They are fixed when the outermost such call returns."""
+    """Let a method of `FixedSettings` assign to them. They are fixed when the outermost such call returns."""
 
     @functools.wraps(method)
-    def opened(self: FixedSettings, *args: object, **options: object) -> object:
-        if not vars(self).get("_is_made", True):
-            return method(self, *args, **options)
-        self._is_made = False
+    def opened(self: FixedSettings, /, *args: object, **options: object) -> object:
+        was_open, self._is_made = self._is_made is False, False
         try:
             return method(self, *args, **options)
         finally:
-            self._is_made = True
+            self._is_made = not was_open
 
     return cast(Method, opened)

@@ -3,11 +3,11 @@
 import sys
 import warnings
 
-from oeuvre_fast._jit.compose import PACKAGE
+_PACKAGE = __name__.partition(".")[0]
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     frame, depth = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == PACKAGE:
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
         frame, depth = frame.f_back, depth + 1
     warnings.warn(message, category, stacklevel=depth)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast.adapters._guards import Setting
 from oeuvre_fast.adapters._pairing import Pairing
 from oeuvre_fast.estimators._base import Estimator
 

@@ -7,7 +7,9 @@ from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from oeuvre_fast.adapters._guards import Lock, Setting
+from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast._core.locking import Lock
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 
@@ -63,7 +65,12 @@ class Estimating:
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
         """A confidence interval for that loss. See `Oeuvre.interval`."""
-        return self.estimator.interval(level, anytime=anytime)
+        return self.estimator._interval_within(self._known_range, level, anytime)
+
+    @property
+    def _known_range(self) -> Range:
+        """That of the loss."""
+        return UNBOUNDED
 
     def _checked_loss(self, name: str, loss: object) -> float:
         return self.estimator._checked_loss(f"the {name} model's loss", loss)
@@ -75,6 +82,7 @@ class Estimating:
         """Count a step of weight 0. Any loss that the estimator accepts will do."""
         engine = self.estimator._engine
         loss = min(max(0.0, engine.low), engine.high)
+        engine.skips["hide_no_update"] = True
         self.estimator.update(loss, loss, 0.0)
 
 

@@ -12,11 +12,13 @@ import numpy as np
 
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast.adapters._guards import Setting
 from oeuvre_fast.adapters._pairing import Score, needing
 from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.losses import range_of
 
 with needing("river", "river"):
     from river import base
@@ -95,6 +97,10 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
     def _scoring(self) -> tuple[str, LossFunction]:
         """The model's method that is scored, and the loss of its answer."""
         raise NotImplementedError
+
+    @property
+    def _known_range(self) -> Range:
+        return UNBOUNDED if callable(self.loss) else range_of(self._loss.__name__.lstrip("_"))
 
     @property
     def _wrapped_model(self) -> base.Estimator:

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import Column, UserData
-from oeuvre_fast.adapters._guards import Setting
 from oeuvre_fast.adapters._pairing import Estimating, mean_loss, needing
 from oeuvre_fast.estimators._base import Estimator
 

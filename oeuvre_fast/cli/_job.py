@@ -33,7 +33,6 @@ from oeuvre_fast.model._history import Table, multiples
 B = TypeVar("B", io.Batch, io.LossBatch)
 
 _NEWS_SECONDS = 0.25
-_DEPENDENCE = "DependenceWarning"
 
 logging.getLogger("oeuvre_fast").addHandler(logging.NullHandler())  # the job itself tells of alerts and lost candidates
 
@@ -70,7 +69,7 @@ class Job(Generic[B]):
         """Do the job, and return the exit code. `make_mode` takes the reader and the tracker."""
         with held_signals() as self._signals:
             with contextlib.ExitStack() as stack:
-                endless = not all(map(os.path.isfile, self._files))
+                endless = not all(os.path.isfile(name) or os.path.isdir(name) for name in self._files)
                 hidden = self._output.quiet or self._output.jsonl
                 self._show = stack.enter_context(progress(self._news, log_seconds=1 if endless else 10, hidden=hidden))
                 saved = self._checkpoint.claim(stack)
@@ -112,6 +111,7 @@ class Job(Generic[B]):
         settled = None if self._append else saved.get("settled")
         saved = settled or saved
         use(open_reader(resume=saved["reader"], append=self._append))
+        estimators.keep_to_saved(self._tracker, saved["estimators"], self._output.estimator or [])
         self._checkpoint.compare(saved["settings"], self._settings())
         if settled and self._from_first_row and not endless:
             with open_reader() as fresh:  # half a label, say, may have been planned for as a class of its own
@@ -171,23 +171,15 @@ class Job(Generic[B]):
             warnings.simplefilter("always", UserWarning)
             steps, failure = self._mode.run.take(batch, self._output.every if self._trace else None)
         for warning in caught:
-            self._note(warning.message)
+            self._note(self._mode.explain(warning.message, batch))
+        self._mode.last_batch = batch
         if self._trace and len(steps["step"]):
             self._write_trace(multiples(steps, self._output.every))
         if failure:
             self._finish(save=False)  # the reader is now ahead of the rest
             raise self._failure(f"{batch.where(failure.row)}: {_cause(failure)}")
 
-    def _note(self, warning: Warning | str) -> None:
-        text = str(warning)
-        if isinstance(warning, of.DependenceWarning):
-            if any(known.startswith(_DEPENDENCE) for known in self._warnings):
-                return
-            text = (
-                f"{_DEPENDENCE}: the rows look ordered or drifting, not independent. The blended estimate then "
-                "follows the recent loss, its interval may be too narrow, and OEUVRE can be far off. If the order "
-                "means nothing, shuffle the rows (oeuvre run --shuffle)"
-            )
+    def _note(self, text: str) -> None:
         if text not in self._warnings:
             self._warnings.append(text)
 
@@ -267,7 +259,7 @@ class Job(Generic[B]):
             "steps": tracker.steps,
             "metric": self._mode.metric,
             "level": tracker.level,
-            "recommended": next(iter(tracker.estimators)),
+            "recommended": estimators.recommended(tracker),
             "estimates": tracker.estimates(),
             "warnings": self._all_warnings(),
         }

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from oeuvre_fast._core.errors import DependenceWarning, WildValueWarning
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._learners import TASKS, LearnerChoice
@@ -18,6 +19,11 @@ from oeuvre_fast.selection._selection import Selection
 
 B = TypeVar("B", Batch, LossBatch)
 
+_DEPENDENCE = (
+    "DependenceWarning: the rows look ordered or drifting, not independent. The blended estimate then follows the "
+    "recent loss, its interval may be too narrow, and OEUVRE can be far off. If the order means nothing, shuffle the "
+    "rows (oeuvre run --shuffle)"
+)
 _NO_PREVIOUS = (
     "there is no column 'previous', so OEUVRE and the blend are left out: they need each sample's loss under the model "
     "one update earlier too. Log that, name its column with --previous, or give --frozen if the model no longer learns"
@@ -29,6 +35,7 @@ class Mode(ABC, Generic[B]):
     metric = "loss"
     has_previous = True
     shuffled = False
+    last_batch: B | None = None
 
     @abstractmethod
     def settings(self) -> dict[str, object]:
@@ -37,6 +44,10 @@ class Mode(ABC, Generic[B]):
     @abstractmethod
     def plan(self) -> list[tuple[str, str]]:
         """What is about to be done, as headings and text."""
+
+    def explain(self, warning: Warning | str, batch: B) -> str:
+        """A warning that the library gave over this batch, in the command's own terms."""
+        return _DEPENDENCE if isinstance(warning, DependenceWarning) else str(warning)
 
     def trace_columns(self, steps: np.ndarray) -> Table:
         """More columns for the trace, at these steps."""
@@ -96,6 +107,15 @@ class LearnerMode(Mode[Batch]):
         scored = f"; scored by {self.metric}" if self.metric != self._loss else ""
         model = ("Learner", self._choice.describe()), ("Loss", f"{self._loss}, {self._why}{scored}")
         return [*wording.columns(self._reader.columns), *model]
+
+    def explain(self, warning: Warning | str, batch: Batch) -> str:
+        if not isinstance(warning, WildValueWarning):
+            return super().explain(warning, batch)
+        row, feature, reader = warning.row, warning.feature, self._reader
+        name = reader.target if feature is None else next(c.name for c in reader.columns if feature in c.features)
+        rows = self.last_batch if row is not None and row < 0 else batch
+        place = rows.where(row) if rows and row is not None and row >= -len(rows) else "an earlier line"
+        return f"{place}, column {name!r}: the value is far beyond the others, so it is kept out of the scaling"
 
     def summary(self) -> Result:
         reader = self._reader

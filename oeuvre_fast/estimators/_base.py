@@ -10,6 +10,7 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._core.records import restore_array
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
+from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._intervals import bounds, error_rate
 from oeuvre_fast.estimators._recorder import Recorder
@@ -23,7 +24,6 @@ class Estimator(Component):
     """Turns pairs of losses into an estimate of the current model's expected loss."""
 
     _buffer_size: ClassVar[int] = 4096  # steps that `update` holds back until a read; 1 where it must act at once
-    _range_of_updates = UNBOUNDED  # of the losses that `update` is given; an adapter may know it
 
     def _start(self, engine: EstimatorEngine) -> None:
         """Every subclass's constructor calls this."""
@@ -43,6 +43,10 @@ class Estimator(Component):
 
     def _after(self) -> None:
         """Act on what the kernel has just found: warn, or call back."""
+
+    def _has_halted(self) -> bool:
+        """Whether it will take no more steps."""
+        return False
 
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
         raise NotImplementedError(f"{type(self).__name__} has no interval; Oeuvre and BlendedOeuvre have")
@@ -79,6 +83,7 @@ class Estimator(Component):
                 a = Column("current", current)
                 p = Column("previous", self._or_current(previous, current), a.length)
                 w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
+                warn_if_misaligned(current, previous, sample_weight)
                 recorder.start(a.length).feed(a, p, w)
             except DataError as error:
                 error.trace = recorder.traces()[0]
@@ -112,9 +117,13 @@ class Estimator(Component):
             NotImplementedError: If this estimator has no such interval.
         """
         self._flush()
+        return self._interval_within(self._engine.known_range, level, anytime)
+
+    def _interval_within(self, known_range: Range, level: float, anytime: bool) -> tuple[float, float]:
+        self._flush()
         engine = self._engine
         columns = engine.ledger[ESTIMATE : ESTIMATE + engine.columns, None].copy()  # another thread may be feeding
-        lower, upper = self._bounds(columns, level, anytime, engine.known_range)
+        lower, upper = self._bounds(columns, level, anytime, known_range)
         return float(lower[0]), float(upper[0])
 
     def _bounds(
@@ -176,7 +185,7 @@ class Estimator(Component):
     def _feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> None:
         if self._recorder is None:
             self._recorder = Recorder([self])
-        self._engine.known_range = self._range_of_updates
+        self._engine.known_range = UNBOUNDED
         self._recorder.feed_quietly(current, previous, weight)
 
     def _get_state(self) -> State:

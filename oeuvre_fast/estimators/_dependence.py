@@ -9,14 +9,14 @@ a wild loss or a rare error raises both alike. Each lane takes spans of another 
 """
 
 import math
-import warnings
 from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DependenceWarning, callers_depth
+from oeuvre_fast._core.errors import DependenceWarning
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.warning import warn
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import largest, total
 from oeuvre_fast._jit.compose import inline
@@ -136,9 +136,8 @@ def warn_once(order: Order, consequence: str) -> None:
     """Raise the warning if the test has failed since the last call."""
     if (step := order["found"]) > 0:
         order["found"] = -step
-        warnings.warn(
+        warn(
             f"the samples look ordered or drifting, not independent (seen by step {step:.0f}). {consequence} "
             "If the order means nothing, shuffle the rows.",
             DependenceWarning,
-            stacklevel=callers_depth(),
         )

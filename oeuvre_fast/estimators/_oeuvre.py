@@ -1,15 +1,14 @@
 """`Oeuvre`: the unbiased estimator, with its three rules for the weight and its three intervals."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, positive_or_none
-from oeuvre_fast._core.errors import callers_depth
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators import _default_blocks as default_blocks
 from oeuvre_fast.estimators import _dependence as dependence
@@ -97,11 +96,10 @@ class Oeuvre(Estimator):
         self._engine.memory = NOTHING
         if self._guaranteed and (step := self._engine.state["first_breach"][0]) > 0:
             self._engine.state["first_breach"] = -step  # told once
-            warnings.warn(
+            warn(
                 f"at step {step:.0f}, |current - previous| was above stability_constant times the rate, so the "
                 "intervals are no longer guaranteed; raise stability_constant",
                 RuntimeWarning,
-                stacklevel=callers_depth(),
             )
         dependence.warn_once(
             self._order,

@@ -13,10 +13,7 @@ from oeuvre_fast._jit.lanes import maximum, minimum
 class Summary(Record):
     count: float
     low: float
-    high: float
-    change: float  # the sum of current - previous
-    change2: float  # of its square
-    abs_change: float  # and of its absolute value
+    abs_change: float  # the sum of |current - previous|
 
 
 class Window(Summary):
@@ -24,7 +21,18 @@ class Window(Summary):
     variance: float
 
 
+class FullWindow(Window):
+    """A stopping rule's. A monitor does without these fields, since there may be a million monitors."""
+
+    high: float
+    change: float  # the sum of current - previous
+    change2: float  # and of its square
+
+
 class Block(Summary):
+    high: float
+    change: float
+    change2: float
     origin: float  # the first loss; the sums are about it, so that an offset costs no digits
     total: float
     squares: float
@@ -46,8 +54,7 @@ def add_step(block: Block, loss: float, change: float) -> None:
 
 @inline
 def start_window(window: Window, count: float, mean: float, variance: float, low: float) -> None:
-    window.count, window.mean, window.variance, window.low, window.high = count, mean, variance, low, mean
-    window.change = window.change2 = window.abs_change = 0.0
+    window.count, window.mean, window.variance, window.low, window.abs_change = count, mean, variance, low, 0.0
 
 
 @inline
@@ -62,11 +69,18 @@ def close_block(block: Block, windows: Records[Window], used: int) -> None:
         share, gap = block.count / w.count, mean - w.mean
         w.mean += share * gap
         w.variance += share * (variance + (1 - share) * gap * gap - w.variance)
-        w.low, w.high = minimum(w.low, block.low), maximum(w.high, block.high)
-        w.change += block.change
-        w.change2 += block.change2
-        w.abs_change += block.abs_change
+        w.low, w.abs_change = minimum(w.low, block.low), w.abs_change + block.abs_change
     block.count = 0.0
+
+
+@inline
+def close_full_block(block: Block, windows: Records[FullWindow], used: int) -> None:
+    close_block(block, windows, used)
+    new = windows[used]
+    new.high, new.change, new.change2 = new.mean, 0.0, 0.0
+    for i in range(used + 1):
+        w = windows[i]
+        w.high, w.change, w.change2 = maximum(w.high, block.high), w.change + block.change, w.change2 + block.change2
 
 
 @inline

@@ -1,11 +1,10 @@
 """Telling the user of the wild values that a learner's scaler has set aside."""
 
-import warnings
-
 import numpy as np
 
-from oeuvre_fast._core.errors import WildValueWarning, callers_depth
+from oeuvre_fast._core.errors import WildValueWarning
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.rows import Samples, SparseRows, as_rows
 from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.learners.standardised._wild import QUIET_ROWS, TARGET
@@ -27,7 +26,7 @@ def warn_of_wild_values(log: Record, runs: list[Samples], first_row: int, engine
             value, row, passed[feature] = float(column[at]), first_row + at, at + QUIET_ROWS
         place = None if feature == TARGET else feature
         name = engine.names[place] if engine.names and place is not None else place
-        warnings.warn(WildValueWarning(value, row, place, name), stacklevel=callers_depth())
+        warn(WildValueWarning(value, row, place, name))
 
 
 def _column(samples: Samples, feature: int, width: int) -> np.ndarray:

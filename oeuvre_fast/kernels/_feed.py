@@ -162,7 +162,7 @@ def _run_length(weights: np.ndarray) -> int:
 def _stretch(out: np.ndarray, ledger: np.ndarray, skips: Skips, current: float, previous: float, weight: float) -> None:
     counted = ledger[STEPS] + 1 - skips.steps
     stretch = weight * counted / (ledger[WEIGHT] + weight) if counted > 1 else 1.0
-    skips.gaps += skips.latest > 0 and counted > 1
+    skips.gaps += skips.latest > 0 and counted > 1 and not skips.hide_no_update
     out[0], out[1] = stretched(current, previous, stretch, ledger[ESTIMATE], skips, counted)
     out[2], skips.latest = 1 + skips.latest, 0.0
 

@@ -17,7 +17,8 @@ class Skips(Record):
 
     steps: float
     latest: float  # how many have come since the last step that counted
-    gaps: float  # how many runs of them have ended
+    gaps: float  # how many runs of them have ended, and left an update unmeasured
+    hide_no_update: bool  # whether a previous loss is always that of the model at the last step that counted
 
 
 @inline

@@ -80,6 +80,9 @@ class LearnerEngine:
         if features.width != self.model.shape.width:
             raise DataError(f"X has {features.width} features, but the learner began with {self.model.shape.width}", 0)
         if features.names and self.names and features.names != self.names:
+            numbered = list(map(str, range(features.width)))  # as pandas labels columns that have no names
+            if numbered in (features.names, self.names) and set(features.names).isdisjoint(self.names):
+                return
             new, old = next(pair for pair in zip(features.names, self.names, strict=True) if pair[0] != pair[1])
             raise DataError(f"X has the column {new!r} where the learner began with {old!r}", 0)
 

@@ -12,6 +12,7 @@ from oeuvre_fast.losses._objective import (
     Objective,
     as_loss,
     as_metric,
+    range_of,
 )
 
 __all__ = [
@@ -26,4 +27,5 @@ __all__ = [
     "Objective",
     "as_loss",
     "as_metric",
+    "range_of",
 ]

@@ -28,9 +28,12 @@ class Objective(NamedTuple):
     @property
     def range(self) -> Range:
         """That of its values, as far as is known."""
-        if self.function or self.task == NO_TARGET:
-            return UNBOUNDED
-        return 0.0, 1.0 if self.name == "error_rate" else math.inf
+        return UNBOUNDED if self.function or self.task == NO_TARGET else range_of(self.name)
+
+
+def range_of(name: str) -> Range:
+    """That of a built-in loss."""
+    return 0.0, 1.0 if name == "error_rate" else math.inf
 
 
 # A name's first line gives its own task. Where the loss has no curvature, the step is what suited simulated streams.

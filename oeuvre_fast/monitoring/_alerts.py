@@ -43,16 +43,10 @@ class Alert(NamedTuple):
         )
 
 
-class Callback:
-    """A monitor's `callback`: the one setting that may be changed at any time."""
-
-    def __get__(self, monitor: object, cls: type) -> Callable[[Alert], object] | None:
-        return vars(monitor).get("callback") if monitor is not None else None
-
-    def __set__(self, monitor: object, callback: Callable[[Alert], object] | None) -> None:
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be a function of one alert; got {callback!r}")
-        vars(monitor)["callback"] = callback
+def checked_callback(callback: Callable[[Alert], object] | None) -> Callable[[Alert], object] | None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of one alert; got {callback!r}")
+    return callback
 
 
 class AlertBook:

@@ -9,6 +9,7 @@ import numpy as np
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.records import misfit, restore_array
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._jit.cache import specialise
@@ -16,10 +17,10 @@ from oeuvre_fast._jit.pointers import call, part, pointer
 from oeuvre_fast.estimators._recorder import CHUNK
 from oeuvre_fast.estimators._summaries import check_used
 from oeuvre_fast.kernels._feed import MAX_COLUMNS, TILE
-from oeuvre_fast.monitoring._alerts import Alert, AlertBook, Key
+from oeuvre_fast.monitoring._alerts import Alert, AlertBook, Key, checked_callback
 from oeuvre_fast.monitoring._episodes import log_size
 from oeuvre_fast.monitoring._monitor import Monitor
-from oeuvre_fast.monitoring._state import to_version_2
+from oeuvre_fast.monitoring._state import to_version_2, with_short_windows
 
 # The keys' states lie in pages of this many. One array would be copied as it grew, and need twice the memory or more.
 # Saved states hold the same pages, so another size needs a migration.
@@ -54,8 +55,8 @@ def _runner() -> Callable[..., int]:
 
 
 def _to_version_3(state: State) -> State:
-    """The states are saved page by page, so that saving them takes no copy."""
-    states = state["states"]
+    """The states are saved page by page, so that saving them takes no copy, and their windows are shorter."""
+    states = with_short_windows(state["states"])
     return state | {"states": [states[start : start + _PAGE] for start in range(0, len(states), _PAGE)]}
 
 
@@ -66,7 +67,7 @@ class KeyedMonitor(Component):
     at the default `alpha`. Divide it by the number of keys to make any false alert unlikely.
 
     The arrays `steps`, `estimate`, `alerting` and those of `interval` are in the order of `keys`.
-    Each key takes about 3.3 kB.
+    Each key takes about 3 kB.
 
     Example:
         >>> monitors = KeyedMonitor(limit=0.5)
@@ -75,6 +76,7 @@ class KeyedMonitor(Component):
         ['south']
     """
 
+    callback = Setting(checked_callback)
     _migrations = (to_version_2, _to_version_3)
 
     def __init__(
@@ -112,6 +114,10 @@ class KeyedMonitor(Component):
         a = Column("current", current, names.length)
         p = a if previous is None else Column("previous", previous, names.length)
         warn_if_misaligned(keys, current, previous)
+        with self._lock:
+            return self._take(names, a, p)
+
+    def _take(self, names: Column, a: Column, p: Column) -> list[Alert]:
         known = len(self._book.alerts)
         for start in range(0, names.length, CHUNK):
             stop = min(names.length, start + CHUNK)
@@ -148,11 +154,15 @@ class KeyedMonitor(Component):
     @property
     def estimate(self) -> np.ndarray:
         """Each key's current loss."""
-        return self._latest[: len(self._slots), 0].copy()
+        return self._columns()[0]
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper bounds on each key's current loss."""
-        return self._new._bounds(self._latest[: len(self._slots)].T, level, False)
+        return self._new._bounds(self._columns(), level, False)
+
+    def _columns(self) -> np.ndarray:
+        with self._lock:
+            return self._latest[: len(self._slots)].T.copy()
 
     def _states(self) -> list[np.ndarray]:
         """The part of each page that is in use."""
@@ -161,7 +171,8 @@ class KeyedMonitor(Component):
 
     def _field(self, name: str) -> np.ndarray:
         """A field of each key's test."""
-        return np.concatenate([NOTHING, *(states["test"][name] for states in self._states())])
+        with self._lock:
+            return np.concatenate([NOTHING, *(states["test"][name] for states in self._states())])
 
     def _slots_of(self, keys: list[UserData], start: int) -> tuple[np.ndarray, DataError | None]:
         """The slot of each key up to the first bad one, and the error for that one."""

@@ -9,16 +9,17 @@ from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators import _blend_loop as blend
 from oeuvre_fast.estimators._blend_rule import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
-from oeuvre_fast.monitoring._alerts import Alert, AlertBook, Callback
+from oeuvre_fast.monitoring._alerts import Alert, AlertBook, checked_callback
 from oeuvre_fast.monitoring._detector import watch
 from oeuvre_fast.monitoring._episodes import log_size
-from oeuvre_fast.monitoring._state import Detector, to_version_2
+from oeuvre_fast.monitoring._state import Detector, to_version_2, to_version_3
 
 
 class MonitorState(Record):
@@ -56,9 +57,10 @@ class Monitor(BlendedOeuvre):
         [(1010, 0.6)]
     """
 
-    callback = Callback()
+    callback = Setting(checked_callback)
+    _given_callback: Callable[[Alert], object] | None
     _buffer_size = 1
-    _migrations = (to_version_2,)
+    _migrations = (to_version_2, to_version_3)
 
     def __init__(
         self,
@@ -105,7 +107,7 @@ class Monitor(BlendedOeuvre):
         self._engine.memory = NOTHING
         if self._log[0]:
             self._book.collect(self._log, highest=self._engine.known_range[1])
-        self._book.deliver(self.callback)
+        self._book.deliver(self._given_callback)
 
     def _get_state(self) -> State:
         return super()._get_state() | {"alerts": self._book.get_state()}

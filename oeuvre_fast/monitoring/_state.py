@@ -71,3 +71,12 @@ def to_version_2(state: State) -> State:
     """Some fields take the literature's names. A `Monitor` saves "state", and a `KeyedMonitor` "states"."""
     name = "states" if "states" in state else "state"
     return state | {name: with_fields_renamed(state[name], _NAMES_IN_VERSION_2)}
+
+
+def to_version_3(state: State) -> State:
+    return state | {"state": with_short_windows(state["state"])}
+
+
+def with_short_windows(states: np.ndarray) -> np.ndarray:
+    """Without the sums that only a stopping rule reads."""
+    return with_fields_renamed(states, dict.fromkeys(f"test.windows.{name}" for name in ("high", "change", "change2")))

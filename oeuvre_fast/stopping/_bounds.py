@@ -10,7 +10,7 @@ import numpy as np
 
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
-from oeuvre_fast.estimators._summaries import Window, covering
+from oeuvre_fast.estimators._summaries import FullWindow, covering
 from oeuvre_fast.stopping._state import Criteria
 
 # The bound on the loss.
@@ -94,7 +94,7 @@ def _upper_range(s: Criteria, index: int) -> float:
 
 
 @inline
-def _shows_its_tail(w: Window) -> bool:
+def _shows_its_tail(w: FullWindow) -> bool:
     span, height = w.high - w.low, w.mean - w.low
     if not height > 0:
         return False

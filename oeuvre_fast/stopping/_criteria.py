@@ -9,7 +9,7 @@ import numpy as np
 
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum
-from oeuvre_fast.estimators._summaries import add_step, close_block, covering, drop_window
+from oeuvre_fast.estimators._summaries import add_step, close_full_block, covering, drop_window
 from oeuvre_fast.stopping._bounds import gain_bound, loss_bound
 from oeuvre_fast.stopping._state import PLATEAU, RUNNING, SHORTEST_BLOCK, TARGET, WINDOWS, Criteria
 
@@ -54,7 +54,7 @@ def _close_block(s: Criteria) -> None:
     if s.used == WINDOWS:
         drop_window(s.windows, WINDOWS, 0)
         s.used -= 1
-    close_block(s.block, s.windows, s.used)
+    close_full_block(s.block, s.windows, s.used)
     s.used += 1
     s.next_look = s.steps + maximum(SHORTEST_BLOCK, np.floor(GROWTH_PER_LOOK * s.steps))
     whole = s.windows[0]

@@ -119,6 +119,9 @@ class EarlyStopping(BlendedOeuvre):
             self._engine.state[0]["blend"]["order"], "EarlyStopping may then stop on a stretch of easy rows."
         )
 
+    def _has_halted(self) -> bool:
+        return self.stopped
+
     def _set_state(self, state: State) -> None:
         super()._set_state(state)
         check_used(self._engine.state["test"])

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import Record, Records, with_fields_renamed
-from oeuvre_fast.estimators._summaries import Block, Window
+from oeuvre_fast.estimators._summaries import Block, FullWindow
 
 WINDOWS = 48  # the longest is about 17/18 of the stream
 SHORTEST_BLOCK = 8.0  # of the steps between two looks
@@ -24,7 +24,7 @@ class Criteria(Record):
     bound: float  # what the verdict rests on: the most that the loss, or the gain to come, can be
     used: int  # windows
     block: Block
-    windows: Annotated[Records[Window], Window, WINDOWS]
+    windows: Annotated[Records[FullWindow], FullWindow, WINDOWS]
 
 
 _NAMES_IN_VERSION_2 = {

@@ -13,6 +13,7 @@ import numpy as np
 from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.interrupts import Uninterrupted
+from oeuvre_fast._core.settings import FixedSettings
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.learners._base import Learner
@@ -38,7 +39,7 @@ OneOrMore: TypeAlias = T | Sequence[T] | Mapping[str, T]
 EstimatorChoice: TypeAlias = Estimator | Tuned | Callable[[Learner], Estimator | Tuned]
 
 
-class Study:
+class Study(FixedSettings):
     """Runs every learner on every stream, once for each seed, and compares each estimator with the true loss.
 
     All estimators see the same losses, and with one seed all learners see the same rows. Each of `streams`,

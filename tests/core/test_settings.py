@@ -24,13 +24,13 @@ OBJECTS = [
 def test_every_argument_is_fixed_on_an_object_and_its_copy(made):
     for one in made, copy.deepcopy(made):
         for name in inspect.signature(type(one)).parameters.keys() - {"callback"}:
-            with pytest.raises(AttributeError, match=f"another {name}, make a new one"):
+            with pytest.raises(AttributeError, match=f"{name} cannot be changed"):
                 setattr(one, name, 1)
 
 
 def test_so_are_the_settings_that_an_object_takes_from_another():
     for made, name in (of.Standardised(of.OGD()), "loss"), (of.Prequential(), "factor"):
-        with pytest.raises(AttributeError, match="fixed"):
+        with pytest.raises(AttributeError, match="cannot be changed"):
             setattr(made, name, 0.5)
 
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
@@ -10,8 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oeuvre_fast._core.component import clone, settings_of
+from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast.adapters._guards import Lock
+from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
@@ -54,6 +57,11 @@ def _changed(learner: Learner, path: str, value: object) -> Learner:
     name, _, rest = path.partition("__")
     settings = settings_of(learner)
     return clone(learner, **{name: _changed(settings[name], rest, value) if rest else value})
+
+
+def _sound(X: UserData) -> UserData:
+    """scikit-learn would hand a damaged matrix to SciPy, which does not check it."""
+    return checked_csr(X) if issparse(X) else X
 
 
 class _Online(BaseEstimator):
@@ -117,6 +125,7 @@ class _Online(BaseEstimator):
             first = afresh or not hasattr(self, "learner_")
             if not first:
                 self._check_recipes()
+            warn_if_misaligned(X, y, sample_weight)
             X, y = self._checked(X, y, classes, first)
             if afresh and self.shuffle:
                 order = check_random_state(self.random_state).permutation(len(y))
@@ -126,7 +135,7 @@ class _Online(BaseEstimator):
 
     def _rows(self, X: UserData) -> UserData:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_ROWS)
+        return validate_data(self, _sound(X), reset=False, **_ROWS)
 
 
 class OnlineRegressor(RegressorMixin, _Online):
@@ -158,7 +167,7 @@ class OnlineRegressor(RegressorMixin, _Online):
         return self.learner_.predict(X)
 
     def _checked(self, X: UserData, y: UserData, classes: None, first: bool) -> tuple[UserData, np.ndarray]:
-        X, y = validate_data(self, X, y, reset=first, y_numeric=True, **_ROWS)
+        X, y = validate_data(self, _sound(X), y, reset=first, y_numeric=True, **_ROWS)
         if first:
             self._start(Standardised(OGD()) if self.learner is None else self.learner, REGRESSION)
         return X, y
@@ -198,7 +207,7 @@ class OnlineClassifier(ClassifierMixin, _Online):
         return self.learner_.predict_proba(X)
 
     def _checked(self, X: UserData, y: UserData, classes: UserData, first: bool) -> tuple[UserData, np.ndarray]:
-        X, y = validate_data(self, X, y, reset=first, **_ROWS)
+        X, y = validate_data(self, _sound(X), y, reset=first, **_ROWS)
         check_classification_targets(y)
         if first:
             self._start_with(np.unique(y if classes is None else classes))

@@ -14,11 +14,15 @@ from sklearn.utils.validation import check_consistent_length
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import Column, UserData, rows_of
-from oeuvre_fast.adapters._guards import Setting
+from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.adapters._pairing import Score, mean_loss
 from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.losses import range_of
 
 LossFunction: TypeAlias = Callable[[BaseEstimator, UserData, UserData], np.ndarray | float]
 
@@ -83,7 +87,8 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         if y is None and not callable(self.loss):
             raise TypeError(f"y is missing: the loss {self.loss} needs targets")
         check_consistent_length(X, y)
-        X = X.tocsr() if issparse(X) else X
+        warn_if_misaligned(X, y, sample_weight)
+        X = checked_csr(X) if issparse(X) else X
         y, length = None if y is None else np.asarray(y), X.shape[0] if hasattr(X, "shape") else len(X)
         weight = None
         if sample_weight is not None:
@@ -102,6 +107,10 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
                 batch = _Batch(*(_copied_rows(data, start, start + batch_size) for data in (X, y, weight)))
                 self._take(batch, None if batch.weight is None else self._checked_weight(batch.weight.mean()))
         return self
+
+    @property
+    def _known_range(self) -> Range:
+        return UNBOUNDED if callable(self.loss) else range_of(self.loss)
 
     def predict(self, X: UserData) -> np.ndarray:
         return self._ask("predict", X)

@@ -8,6 +8,7 @@ import numpy as np
 
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import features_of
+from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.bits import child, uniform
 from oeuvre_fast._jit.lanes import WIDTH
@@ -78,6 +79,7 @@ class Table(Drifting):
             raise error
         self.X = np.array(rows.values, dtype=np.float64, order="C")
         self.y = None if y is None else np.array(Column("y", y, features.length).raw(0, features.length))
+        warn_if_misaligned(X, y)
         self.standardise = bool(standardise)
         self._rows = _standardised(self.X) if standardise else self.X
 
