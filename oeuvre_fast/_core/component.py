@@ -65,7 +65,11 @@ C = TypeVar("C", bound=Component)
 def _with_arrays_copied(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _with_arrays_copied(item) for name, item in value.items()}
-    return value.copy() if isinstance(value, np.ndarray) else value
+    if not isinstance(value, np.ndarray):
+        return value
+    copy = np.zeros(value.shape, value.dtype)  # `copy` would leave stray bytes in a record's padding
+    copy[...] = value
+    return copy
 
 
 @functools.cache

@@ -57,6 +57,7 @@ class Estimating:
         # Older pickles have no lock, and hold the settings under their public names.
         for name, value in ({"_lock": Lock()} | state).items():
             setattr(self, name, value)
+        self._share_range()
 
     @property
     def estimate(self) -> float:
@@ -65,12 +66,15 @@ class Estimating:
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
         """A confidence interval for that loss. See `Oeuvre.interval`."""
-        return self.estimator._interval_within(self._known_range, level, anytime)
+        return self.estimator.interval(level, anytime=anytime)
 
     @property
     def _known_range(self) -> Range:
         """That of the loss."""
         return UNBOUNDED
+
+    def _share_range(self) -> None:
+        self.estimator._engine.range_of_updates = self._known_range
 
     def _checked_loss(self, name: str, loss: object) -> float:
         return self.estimator._checked_loss(f"the {name} model's loss", loss)
@@ -108,6 +112,7 @@ class Pairing(Estimating, Generic[Model, Sample]):
         """The "previous" or the "current" model's loss, or None if it has none yet."""
         loss = self._checked_loss(name, score)
         self._has_scored = True
+        self._share_range()
         return loss
 
     def _learn(self, model: Model, sample: Sample) -> None:

@@ -51,7 +51,7 @@ def draw(
     if log:
         table = {name: column[table["step"] >= _FIRST_LOG_STEP] for name, column in table.items()}
         ax.set_xscale("log")
-    names = sorted(result["estimates"], key=lambda name: name != result["recommended"])
+    names = sorted(result["estimates"], key=lambda name: name != result.get("recommended"))
     _draw_estimates(ax, table, names, result["level"])
     if "truth" in table:
         ax.plot(table["step"], table["truth"], "k--", linewidth=1.2, zorder=3, label="True loss")

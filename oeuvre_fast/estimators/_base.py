@@ -117,20 +117,15 @@ class Estimator(Component):
             NotImplementedError: If this estimator has no such interval.
         """
         self._flush()
-        return self._interval_within(self._engine.known_range, level, anytime)
-
-    def _interval_within(self, known_range: Range, level: float, anytime: bool) -> tuple[float, float]:
-        self._flush()
         engine = self._engine
         columns = engine.ledger[ESTIMATE : ESTIMATE + engine.columns, None].copy()  # another thread may be feeding
-        lower, upper = self._bounds(columns, level, anytime, known_range)
+        lower, upper = self._bounds(columns, level, anytime, engine.known_range)
         return float(lower[0]), float(upper[0])
 
     def _bounds(
         self, columns: np.ndarray, level: float, anytime: bool, known_range: Range = UNBOUNDED
     ) -> tuple[np.ndarray, np.ndarray]:
-        within = max(known_range[0], self._engine.low), min(known_range[1], self._engine.high)
-        return bounds(columns[0], self._half_width(columns, error_rate(level), anytime), within)
+        return bounds(columns[0], self._half_width(columns, error_rate(level), anytime), known_range)
 
     def _or_current(self, previous: UserData, current: UserData) -> UserData:
         if previous is None and self._engine.needs_previous:
@@ -185,7 +180,7 @@ class Estimator(Component):
     def _feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> None:
         if self._recorder is None:
             self._recorder = Recorder([self])
-        self._engine.known_range = UNBOUNDED
+        self._engine.expect_range(self._engine.range_of_updates)
         self._recorder.feed_quietly(current, previous, weight)
 
     def _get_state(self) -> State:
@@ -194,7 +189,7 @@ class Estimator(Component):
 
     def _set_state(self, state: State) -> None:
         engine = self._engine
-        saved = {"skips": engine.skips, "known_range": UNBOUNDED} | state
+        saved: State = {"skips": engine.skips, "known_range": UNBOUNDED} | state
         for name, array in engine.arrays().items():
             restore_array(name, array, saved[name])
         low, high = map(float, saved["known_range"])

@@ -38,6 +38,11 @@ class EstimatorEngine:
     ledger: np.ndarray = field(default_factory=_new_ledger, init=False)
     skips: np.ndarray = field(default_factory=Skips.new, init=False)
     known_range: Range = field(default=UNBOUNDED, init=False)  # of the loss that it last took, which bounds keep to
+    range_of_updates: Range = field(default=UNBOUNDED, init=False)  # of those that `update` takes; adapters know it
+
+    def expect_range(self, known: Range) -> None:
+        """Call this before giving it losses, with what is known of them."""
+        self.known_range = known if self.high == LARGEST else (max(known[0], self.low), min(known[1], self.high))
 
     @property
     def halts(self) -> bool:

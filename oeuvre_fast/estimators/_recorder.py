@@ -63,7 +63,8 @@ class Recorder:
         """Make room to record this many more steps, of a loss that keeps to this range."""
         capacity = steps // self.every + 2
         for connection in self._connections:
-            connection.first, connection.engine.known_range = connection.estimator.steps, known_range
+            connection.first = connection.estimator.steps
+            connection.engine.expect_range(known_range)
             connection.records = records = np.empty((len(connection.last_step), capacity))
             words = connection.words
             words[_RECORDS], words[_CAPACITY], words[_RECORDED] = address(records), capacity, 0

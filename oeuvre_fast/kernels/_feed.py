@@ -64,9 +64,8 @@ class Outlet(NamedTuple):
 
 def make_sinks(count: int, low: float, high: float) -> Bound[Sinks]:
     out = padded(MAX_COLUMNS * TILE).reshape(MAX_COLUMNS, TILE)
-    return Bound(
-        Sinks(np.zeros(count, Sink.dtype), float(low), float(high), out, np.ones(TILE), np.zeros(3), Skips.new())
-    )  # type: ignore[arg-type]
+    table, ones = Sink.many(count), np.ones(TILE)
+    return Bound(Sinks(table, float(low), float(high), out, ones, np.zeros(3), Skips.new()))
 
 
 _NO_SINKS = make_sinks(0, -LARGEST, LARGEST)

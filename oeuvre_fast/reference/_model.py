@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +63,15 @@ class Standardised(Model):
         self.inner, self.target, self.sparse, self.clip = inner, target, sparse, clip
         self.columns = (SparseColumn() if sparse else DenseColumn(),) * width + (DenseColumn(),)  # the target is last
         self.mean, self.spread = np.zeros(width + 1), np.zeros(width + 1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle holds the rows, and not the columns."""
+        vars(self).update(state)
+        if (rows := vars(self).pop("seen", None)) is not None:
+            starts = [SparseColumn() if self.sparse else DenseColumn()] * (rows.shape[1] - 1) + [DenseColumn()]
+            self.columns = tuple(
+                reduce(type(start).with_value, x, start) for start, x in zip(starts, rows.T, strict=True)
+            )
 
     def scale(self, values: np.ndarray) -> np.ndarray:
         return np.divide(values - self.mean, self.spread, out=np.zeros(len(values)), where=self.spread > 0)

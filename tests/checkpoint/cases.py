@@ -66,6 +66,7 @@ CASES = {
     "window": (lambda: of.SlidingWindow(50), estimate),
     "ema": (lambda: of.EMA(0.02), estimate),
     "fading": (lambda: of.FadingFactor(0.99), estimate),
+    "polynomial": (lambda: of.PolynomialMean(3), estimate),
     "adwin": (of.ADWIN, estimate),
     "monitor": (lambda: of.Monitor(limit=0.3), watch),
     "monitor of a rise": (of.Monitor, watch),
@@ -95,6 +96,17 @@ CASES = {
         choose,
     ),
 }
+
+
+def as_corrected(name, expected):
+    """Kept numbers as later steps now give them: bounds keep to the range of the loss."""
+    if name == "river error rate":
+        return np.clip(expected, 0, 1)
+    if name == "oeuvre guaranteed":
+        expected = np.array(expected)
+        records = expected[:-1].reshape(-1, 6)
+        records[:, 4:] = records[:, 4:].clip(0, 1)
+    return expected
 
 
 def table(rows):

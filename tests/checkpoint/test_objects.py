@@ -12,7 +12,7 @@ import oeuvre_fast as of
 from oeuvre_fast._core.component import Component
 from oeuvre_fast.checkpoint import FORMAT_VERSION
 from oeuvre_fast.cli import main
-from tests.checkpoint.cases import CASES, CUT, ROWS, RUN_FLAGS, make_stream, part, table
+from tests.checkpoint.cases import CASES, CUT, ROWS, RUN_FLAGS, as_corrected, make_stream, part, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
 
@@ -45,8 +45,15 @@ def test_kept_objects_continue_with_the_same_numbers(folder):
     kept = of.load(folder / "objects.ckpt")
     assert len(kept["objects"]) >= 25
     for name, one in kept["objects"].items():
-        advance = CASES[name][1]
-        np.testing.assert_allclose(advance(one, kept["rest"]), kept["expected"][name], 1e-9, 1e-12, err_msg=name)
+        advance, expected = CASES[name][1], as_corrected(name, kept["expected"][name])
+        np.testing.assert_allclose(advance(one, kept["rest"]), expected, 1e-9, 1e-12, err_msg=name)
+
+
+def test_a_kept_interval_is_shown_as_it_was_saved_until_the_next_step():
+    estimator = of.load(KEPT[0] / "objects.ckpt")["objects"]["oeuvre guaranteed"]
+    assert estimator.interval()[0] < 0
+    estimator.update(0.2, 0.2)
+    assert estimator.interval()[0] == 0
 
 
 @pytest.mark.parametrize("name", CASES)

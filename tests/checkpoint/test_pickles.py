@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.checkpoint.cases import as_corrected
 from tests.checkpoint.pickle_cases import PICKLES, write_inputs
 from tests.public.surface import PACKAGES
 
@@ -35,7 +36,7 @@ def test_a_kept_pickle_goes_on_with_the_same_numbers(release, name, inputs):
     if isinstance(expected, str):
         assert found == expected
     else:
-        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+        np.testing.assert_allclose(found, as_corrected(name, expected), rtol=1e-9, atol=1e-12)
 
 
 def test_every_released_class_is_kept():

@@ -32,7 +32,14 @@ def test_one_column_says_what_is_missing(oeuvre, save_table, losses):
     save_table("log.csv", {"loss": current})
     outcome = oeuvre("estimate log.csv --json")
     result = outcome.json
-    assert outcome.code == 0 and set(result["estimates"]) == {"window", "ema", "fading", "adwin", "prequential"}
+    assert outcome.code == 0 and set(result["estimates"]) == {
+        "window",
+        "ema",
+        "fading",
+        "adwin",
+        "prequential",
+        "polynomial",
+    }
     assert result["estimates"]["window"]["value"] == pytest.approx(current[-1000:].mean())
     assert "no column 'previous'" in result["warnings"][0] and result["warnings"][0] in outcome.err
     assert oeuvre("estimate log.csv --plot loss.png").out.startswith("Recent loss: 0.")
@@ -75,3 +82,21 @@ def test_a_stopping_rule_halts_every_estimator(oeuvre, losses):
     result = oeuvre("estimate log.csv --stop-below 0.25 --json").json
     assert result["rows"] == steps < 3000
     assert result["estimates"]["prequential"]["value"] == pytest.approx(np.mean(losses[0][:steps]))
+
+
+@pytest.mark.parametrize("steps, recommended", [(60, "polynomial"), (1000, "polynomial"), (20_000, "window")])
+def test_the_recommended_loss_is_recent_at_any_length(oeuvre, save_table, steps, recommended):
+    save_table("log.csv", {"loss": np.where(np.arange(steps) < 0.7 * steps, 2.0, 0.1)})
+    result = oeuvre("estimate log.csv --json").json
+    assert result["recommended"] == recommended
+    assert result["estimates"][recommended]["value"] == pytest.approx(0.1, abs=0.01)
+
+
+def test_a_run_that_was_saved_without_the_polynomial_mean_resumes(oeuvre, save_table):
+    save_table("log.csv", {"loss": np.arange(100.0) % 7})
+    oeuvre("estimate log.csv --checkpoint run.ckpt")
+    saved = of.load("run.ckpt")
+    del saved["estimators"]["polynomial"], saved["settings"]["the set of estimators"]["polynomial"]
+    of.save(saved, "run.ckpt")
+    result = oeuvre("estimate log.csv --checkpoint run.ckpt --json").json
+    assert (result["recommended"], result["rows"]) == ("window", 100)

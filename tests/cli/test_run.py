@@ -280,3 +280,15 @@ def test_real_tables_end_better_than_a_constant(oeuvre, real_data, name, flags, 
 def test_the_help_explains_the_files(oeuvre):
     # Typer before 0.26 drops an argument's help under a recent Click.
     assert "Files to read in order" in oeuvre("run --help").out
+
+
+@pytest.mark.parametrize("flags", ["", "--shuffle", "--learner ogd --learner ftrl"])
+def test_a_wild_value_is_named_by_its_line_and_column(oeuvre, save_table, flags):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 4000))
+    y = a + b + noise
+    b[700], y[2000] = 99_999, -99_999
+    save_table("wild.csv", {"a": a, "b": b, "y": y})
+    result = oeuvre(f"run wild.csv --target y --json {flags}").json
+    places = {text.partition(":")[0] for text in result["warnings"] if "far beyond" in text}
+    assert places == {"wild.csv, line 702, column 'b'", "wild.csv, line 2002, column 'y'"}
+    assert result["estimates"]["blended"]["value"] == pytest.approx(1, abs=0.25)

@@ -4,8 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.linear_model import SGDClassifier
 
 import oeuvre_fast as of
+from oeuvre_fast.adapters.sklearn import TrackedModel
 
 X = np.random.default_rng(0).normal(size=(150, 3))
 LABELS = X.sum(axis=1) > 0
@@ -39,3 +41,9 @@ def test_a_given_range_and_a_selection():
     candidates = [of.OGD(loss="logistic"), of.OGD(loss="logistic", learning_rate=30)]
     table = of.select(candidates, X, LABELS, metric="error_rate").table(1 - 1e-9)
     assert [row.lower for row in table] == [0, 0]
+
+
+def test_an_adapter_knows_the_range_of_its_named_loss():
+    tracked = TrackedModel(SGDClassifier(random_state=0), loss="error_rate", batch_size=1)
+    tracked.partial_fit(X[:30], LABELS[:30], classes=[False, True])
+    assert tracked.interval(1 - 1e-9) == tracked.estimator.interval(1 - 1e-9) == (0, 1)

@@ -34,7 +34,7 @@ def guaranteed(rate):
     scale, current, previous, truth = runs(rate)
     make = functools.partial(of.Oeuvre, stability=rate, stability_constant=scale, loss_range=(0, 1))
     traces = [make().update_many(a, p) for a, p in zip(current, previous, strict=True)]
-    one, every = (traces[0].interval(anytime=anytime)[1] - traces[0].estimate for anytime in (False, True))
+    one, every = (make()._half_width(traces[0]._columns, 0.05, anytime) for anytime in (False, True))
     return np.array([trace.estimate for trace in traces]) - truth, one**2 / (2 * np.log(40)), one, every
 
 
@@ -95,7 +95,8 @@ def test_the_intervals_follow_their_formulas(settings, reference):
     trace, (level, v, q, gain) = of.Oeuvre(**settings).update_many(a, p), reference(a, p)
     sure = "loss_range" in settings
     one = np.sqrt(2 * v * np.log(2 / 0.1)) if sure else 1.6448536269514722 * np.sqrt((2 * v + q) / 3)
-    np.testing.assert_allclose(trace.interval(0.9), [level - one, level + one], rtol=1e-9, atol=1e-12)
+    within = settings.get("loss_range", (-np.inf, np.inf))
+    np.testing.assert_allclose(trace.interval(0.9), np.clip([level - one, level + one], *within), rtol=1e-9, atol=1e-12)
 
     first, g = 0 if sure else 99, np.cumprod(np.append(1, 1 - gain[1:]))
     scaled = (v if sure else np.maximum(v, q))[first:] / g[first:] ** 2
@@ -104,7 +105,9 @@ def test_the_intervals_follow_their_formulas(settings, reference):
     upper = trace.interval(0.9, anytime=True)[1]
     assert np.isinf(upper[:first]).all()
     # The default rule fixes the boundary's origin just before its first step, not just after.
-    np.testing.assert_allclose(upper[first:] - level[first:], half, rtol=1e-9 if settings else 0.03)
+    np.testing.assert_allclose(
+        upper[first:] - level[first:], np.minimum(half, within[1] - level[first:]), rtol=1e-9 if settings else 0.03
+    )
 
 
 def test_a_broken_stability_constant_is_reported_once():
