@@ -74,7 +74,8 @@ class Estimating:
         return UNBOUNDED
 
     def _share_range(self) -> None:
-        self.estimator._engine.range_of_updates = self._known_range
+        engine = self.estimator._engine
+        engine.range_of_updates = engine.within_limits(self._known_range)
 
     def _checked_loss(self, name: str, loss: object) -> float:
         return self.estimator._checked_loss(f"the {name} model's loss", loss)

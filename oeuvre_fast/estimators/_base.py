@@ -9,9 +9,10 @@ from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._core.records import restore_array
-from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
+from oeuvre_fast._inputs.columns import Column, UserData, as_float, describe
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.estimators._inbox import Inbox
 from oeuvre_fast.estimators._intervals import bounds, error_rate
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
@@ -23,7 +24,7 @@ _LARGEST_FLOAT32 = 1e38  # within this, even a float32 can be compared without o
 class Estimator(Component):
     """Turns pairs of losses into an estimate of the current model's expected loss."""
 
-    _buffer_size: ClassVar[int] = 4096  # steps that `update` holds back until a read; 1 where it must act at once
+    _buffer_size: ClassVar[int] = 4096  # steps that `update` holds back until a read; 0 where it must act at once
 
     def _start(self, engine: EstimatorEngine) -> None:
         """Every subclass's constructor calls this."""
@@ -34,7 +35,8 @@ class Estimator(Component):
         self._waiting_current: UserData = ()  # the first `update` makes these two memoryviews
         self._waiting_previous: UserData = ()
         self._quick_low = self._quick_high = 0.0  # and opens this range
-        self._recorder: Recorder | None = None
+        self._inbox: Inbox | None = None
+        self._ledger = engine.ledger.data
 
     def _before(self, steps: int, weighted: bool) -> None:
         """Get ready for up to this many steps. It may replace the engine's memory, or refuse the weights."""
@@ -65,8 +67,11 @@ class Estimator(Component):
                 return
         except Exception:  # a full buffer, or a value that is no number
             pass
-        with self._lock:
+        self._lock.acquire()  # sooner than `with`
+        try:
             self._update_checked(current, previous, weight)
+        finally:
+            self._lock.release()
 
     def update_many(
         self, current: UserData, previous: UserData = None, *, every: int = 1, sample_weight: UserData = None
@@ -93,15 +98,16 @@ class Estimator(Component):
     @property
     def estimate(self) -> float:
         """The current model's expected loss, or NaN before any data."""
-        self._flush()
-        return float(self._engine.ledger[ESTIMATE])
+        if self._fed != self._written:
+            self._flush()
+        return self._ledger[ESTIMATE]
 
     @property
     def steps(self) -> int:
         """How many steps the estimator has taken."""
         if self._fed != self._written:
             self._flush()
-        return int(self._engine.ledger[STEPS])
+        return int(self._ledger[STEPS])
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
         """A confidence interval for the current loss, which is (-inf, inf) until the data can support one.
@@ -132,23 +138,37 @@ class Estimator(Component):
             raise TypeError(f"{type(self).__name__} needs the previous model's loss as well as the current one's")
         return current if previous is None else previous
 
-    def _update_checked(self, current: object, previous: object, weight: object) -> None:
-        a = self._checked_loss("current", current)
-        p = self._checked_loss("previous", self._or_current(previous, current))
-        w = None if weight is None else self._checked_weight("weight", weight)
-        if w is not None or self._buffer_size == 1:
-            self._flush()
-            self._feed(np.array([a]), np.array([p]), NOTHING if w is None else np.array([w]))
+    def _update_checked(self, current: UserData, previous: UserData, weight: UserData) -> None:
+        engine = self._engine
+        if previous is None:
+            previous = self._or_current(previous, current) if engine.needs_previous else current
+        if not (isinstance(current, float) and engine.low <= current <= engine.high):
+            current = self._checked_loss("current", current)
+        if not (isinstance(previous, float) and engine.low <= previous <= engine.high):
+            previous = self._checked_loss("previous", previous)
+        if weight is not None:
+            weight = self._checked_weight("weight", weight)
+        inbox = self._inbox or self._open_inbox()
+        if weight is not None or not self._buffer_size:
+            if self._fed != self._written:
+                self._flush()
+            single, engine.known_range = inbox.single, engine.range_of_updates
+            single[0], single[1], single[2] = current, previous, weight or 0.0
+            inbox.feed(self._buffer_size, 1, weight is not None)
             return self._after()
-        if not self._waiting_current:
-            self._waiting_current, self._waiting_previous = (row.data for row in np.empty((2, self._buffer_size)))
-            self._quick_low = max(self._engine.low, -_LARGEST_FLOAT32)
-            self._quick_high = min(self._engine.high, _LARGEST_FLOAT32)
         if self._written == self._buffer_size:
             self._flush()
             self._fed = self._written = 0
         i = self._written
-        self._waiting_current[i], self._waiting_previous[i], self._written = a, p, i + 1
+        inbox.current[i], inbox.previous[i], self._written = current, previous, i + 1
+
+    def _open_inbox(self) -> Inbox:
+        self._inbox = inbox = Inbox(self, self._buffer_size)
+        if self._buffer_size:
+            self._waiting_current, self._waiting_previous = inbox.current, inbox.previous
+            self._quick_low = max(self._engine.low, -_LARGEST_FLOAT32)
+            self._quick_high = min(self._engine.high, _LARGEST_FLOAT32)
+        return inbox
 
     def _checked_loss(self, name: str, cell: object) -> float:
         return self._checked(name, cell, self._engine.low, self._engine.high)
@@ -169,19 +189,17 @@ class Estimator(Component):
     def _flush(self) -> None:
         if self._fed == self._written:
             return
-        with self._lock:
-            waiting = slice(self._fed, self._written)
+        self._lock.acquire()
+        try:
+            engine, start, stop = self._engine, self._fed, self._written
+            engine.known_range = engine.range_of_updates
             try:
-                self._feed(self._waiting_current.obj[waiting], self._waiting_previous.obj[waiting], NOTHING)
+                self._inbox.feed(start, stop - start, False)  # type: ignore[union-attr]
             finally:
-                self._fed = waiting.stop
+                self._fed = stop
             self._after()
-
-    def _feed(self, current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> None:
-        if self._recorder is None:
-            self._recorder = Recorder([self])
-        self._engine.expect_range(self._engine.range_of_updates)
-        self._recorder.feed_quietly(current, previous, weight)
+        finally:
+            self._lock.release()
 
     def _get_state(self) -> State:
         self._flush()

@@ -28,7 +28,7 @@ class BlendedOeuvre(Estimator):
 
     def __init__(self) -> None:
         self._start(EstimatorEngine(blend.update, BlendState.new(), columns=2))
-        self._order = self._engine.state[0]["order"]
+        self._finding = dependence.finding_in(self._engine.state["order"])
 
     @property
     def _variance(self) -> float:
@@ -37,11 +37,12 @@ class BlendedOeuvre(Estimator):
         return float(np.nan_to_num(self._engine.ledger[ESTIMATE + blend.VARIANCE], nan=np.inf, posinf=np.inf))
 
     def _after(self) -> None:
-        dependence.warn_once(
-            self._order,
-            "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval "
-            "may be too narrow.",
-        )
+        if self._finding[0] > 0:
+            dependence.warn_once(
+                self._finding,
+                "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval "
+                "may be too narrow.",
+            )
 
     def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
         if anytime:

@@ -132,12 +132,17 @@ def _prefixed(first: float, rest: np.ndarray) -> Lanes:
     return x
 
 
-def warn_once(order: Order, consequence: str) -> None:
-    """Raise the warning if the test has failed since the last call."""
-    if (step := order["found"]) > 0:
-        order["found"] = -step
-        warn(
-            f"the samples look ordered or drifting, not independent (seen by step {step:.0f}). {consequence} "
-            "If the order means nothing, shuffle the rows.",
-            DependenceWarning,
-        )
+def finding_in(order: np.ndarray) -> memoryview:
+    """The field `found` of an array of one `Order`, in the form that Python reads soonest."""
+    return order["found"].data
+
+
+def warn_once(finding: memoryview, consequence: str) -> None:
+    """Call this when the finding is above 0, which means that the test has failed and the user has not been told."""
+    step = finding[0]
+    finding[0] = -step
+    warn(
+        f"the samples look ordered or drifting, not independent (seen by step {step:.0f}). {consequence} "
+        "If the order means nothing, shuffle the rows.",
+        DependenceWarning,
+    )

@@ -33,16 +33,17 @@ class EstimatorEngine:
     needs_previous: bool = True
     takes: int = STRETCHED  # what the kernel is given of weighted steps
     verdict: np.ndarray | None = None  # if the kernel may halt, a view of the field that is 0 until it has
+    needs_preparing: bool = False  # whether even a single step needs `Estimator._before`
     low: float = -LARGEST  # the range of the losses that it takes
     high: float = LARGEST
     ledger: np.ndarray = field(default_factory=_new_ledger, init=False)
     skips: np.ndarray = field(default_factory=Skips.new, init=False)
     known_range: Range = field(default=UNBOUNDED, init=False)  # of the loss that it last took, which bounds keep to
-    range_of_updates: Range = field(default=UNBOUNDED, init=False)  # of those that `update` takes; adapters know it
+    range_of_updates: Range = field(default=UNBOUNDED, init=False)  # the same for those that `update` takes
 
-    def expect_range(self, known: Range) -> None:
-        """Call this before giving it losses, with what is known of them."""
-        self.known_range = known if self.high == LARGEST else (max(known[0], self.low), min(known[1], self.high))
+    def within_limits(self, known: Range) -> Range:
+        """What is known of some losses, together with the range that it takes."""
+        return known if self.high == LARGEST else (max(known[0], self.low), min(known[1], self.high))
 
     @property
     def halts(self) -> bool:

@@ -69,13 +69,15 @@ class Oeuvre(Estimator):
             raise ValueError("stability_constant and loss_std need a rate: give stability too")
         else:
             self._start(EstimatorEngine(default_blocks.update, default_blocks.WatchedRule.new(), columns=4))
-        self._order = self._engine.state[0]["order"]
+        self._finding = dependence.finding_in(self._engine.state["order"])
         if self.loss_range:
-            self._engine.low, self._engine.high = self.loss_range
+            self._engine.low, self._engine.high = self._engine.range_of_updates = self.loss_range
 
     def _start_rate_rule(self) -> None:
         s = rate_rule.RateState.new()
-        self._start(EstimatorEngine(rate_rule.update, s, columns=4))
+        self._start(
+            EstimatorEngine(rate_rule.update, s, columns=4, needs_preparing=not isinstance(self._rate, Stability))
+        )
         if isinstance(self._rate, Stability):
             s["power"], s["lag"] = self._rate.power, self._rate.lag
         s["guaranteed"] = self._guaranteed
@@ -101,10 +103,11 @@ class Oeuvre(Estimator):
                 "intervals are no longer guaranteed; raise stability_constant",
                 RuntimeWarning,
             )
-        dependence.warn_once(
-            self._order,
-            "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
-        )
+        if self._finding[0] > 0:
+            dependence.warn_once(
+                self._finding,
+                "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
+            )
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)

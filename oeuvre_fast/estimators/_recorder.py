@@ -64,7 +64,7 @@ class Recorder:
         capacity = steps // self.every + 2
         for connection in self._connections:
             connection.first = connection.estimator.steps
-            connection.engine.expect_range(known_range)
+            connection.engine.known_range = connection.engine.within_limits(known_range)
             connection.records = records = np.empty((len(connection.last_step), capacity))
             words = connection.words
             words[_RECORDS], words[_CAPACITY], words[_RECORDED] = address(records), capacity, 0

@@ -29,7 +29,7 @@ class Estimator(OwnSettings, base.Estimator):
         memory: The length of an array that it may use too, which starts as zeros.
     """
 
-    _buffer_size = 1  # so that an exception comes from the `update` that caused it
+    _buffer_size = 0  # so that an exception comes from the `update` that caused it
 
     def __init__(self, *, state: Mapping[str, float], memory: int = 0) -> None:
         first = first_state(state)

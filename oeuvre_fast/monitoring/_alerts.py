@@ -55,6 +55,7 @@ class AlertBook:
     def __init__(self) -> None:
         self.alerts: list[Alert] = []
         self._delivered = 0
+        self.has_news = False  # whether an alert may be waiting to be delivered
 
     def collect(self, log: np.ndarray, key: Key | None = None, highest: float = math.inf) -> None:
         """Take the alerts out of a kernel's log. `highest` is the greatest loss that there can be."""
@@ -66,12 +67,14 @@ class AlertBook:
 
     def deliver(self, callback: Callable[[Alert], object] | None) -> None:
         """Log and pass on each new alert once. If the callback raises, the later ones wait for the next call."""
+        self.has_news = True
         while self._delivered < len(self.alerts):
             alert = self.alerts[self._delivered]
             self._delivered += 1
             _LOGGER.warning("%s", alert, extra={"alert": alert})
             if callback is not None:
                 callback(alert)
+        self.has_news = False
 
     def get_state(self) -> State:
         rows = [[a.step, a.estimate, *a.interval, a.threshold, a.key] for a in self.alerts]
@@ -79,4 +82,4 @@ class AlertBook:
 
     def set_state(self, state: State) -> None:
         self.alerts = [Alert(step, mean, (low, high), *rest) for step, mean, low, high, *rest in state["rows"]]
-        self._delivered = state["delivered"]
+        self._delivered, self.has_news = state["delivered"], True

@@ -59,7 +59,7 @@ class Monitor(BlendedOeuvre):
 
     callback = Setting(checked_callback)
     _given_callback: Callable[[Alert], object] | None
-    _buffer_size = 1
+    _buffer_size = 0
     _migrations = (to_version_2, to_version_3)
 
     def __init__(
@@ -79,7 +79,6 @@ class Monitor(BlendedOeuvre):
         if limit is not None and min_rise:
             raise ValueError("min_rise is for a monitor with no limit; give one or the other")
         self._book = AlertBook()
-        self._log = np.zeros(log_size(1))
         test = Detector.new(
             limit=math.nan if self.limit is None else self.limit,
             min_rise=self.min_rise,
@@ -87,6 +86,7 @@ class Monitor(BlendedOeuvre):
             warmup=self.warmup,
         )
         self._start(EstimatorEngine(_update, MonitorState.new(test=test), columns=2, needs_previous=False))
+        self._make_room(1)
 
     @property
     def alerts(self) -> list[Alert]:
@@ -98,21 +98,24 @@ class Monitor(BlendedOeuvre):
         """Whether the last alert's episode is still going on."""
         return bool(self._engine.state["test"]["alerting"][0])
 
+    def _make_room(self, steps: int) -> None:
+        """For the kernel's log of alerts, which is empty between calls."""
+        self._engine.memory = self._log = np.zeros(log_size(steps))
+        self._room, self._logged, self._inbox = steps, self._log[:1].data, None  # the old inbox knows the old log
+
     def _before(self, steps: int, weighted: bool) -> None:
-        if len(self._log) < log_size(steps):
-            self._log = np.zeros(log_size(steps))
-        self._engine.memory = self._log
+        if steps > self._room:
+            self._make_room(max(steps, 2 * self._room))
 
     def _after(self) -> None:
-        self._engine.memory = NOTHING
-        if self._log[0]:
+        if self._logged[0] or self._book.has_news:
             self._book.collect(self._log, highest=self._engine.known_range[1])
-        self._book.deliver(self._given_callback)
+            self._book.deliver(self._given_callback)
 
     def _get_state(self) -> State:
-        return super()._get_state() | {"alerts": self._book.get_state()}
+        return super()._get_state() | {"memory": NOTHING, "alerts": self._book.get_state()}
 
     def _set_state(self, state: State) -> None:
-        super()._set_state(state)
+        super()._set_state(state | {"memory": self._log})
         check_used(self._engine.state["test"])
         self._book.set_state(state["alerts"])

@@ -84,6 +84,7 @@ class EarlyStopping(BlendedOeuvre):
         )
         state = StoppingState.new(test=test)
         self._start(EstimatorEngine(_update, state, columns=2, verdict=state["test"]["verdict"]))
+        self._finding = dependence.finding_in(state["blend"]["order"])
         self._test = self._engine.state[0]["test"]
 
     @property
@@ -115,9 +116,8 @@ class EarlyStopping(BlendedOeuvre):
         return f"not stopped after {steps:,} steps"
 
     def _after(self) -> None:
-        dependence.warn_once(
-            self._engine.state[0]["blend"]["order"], "EarlyStopping may then stop on a stretch of easy rows."
-        )
+        if self._finding[0] > 0:
+            dependence.warn_once(self._finding, "EarlyStopping may then stop on a stretch of easy rows.")
 
     def _has_halted(self) -> bool:
         return self.stopped
