@@ -22,6 +22,7 @@ class Entry(NamedTuple):
 
 # The command line lists its choices in this order.
 PUBLIC = (
+    Entry("OnlineModel", "model._online"),
     Entry("OGD", "learners._ogd", "ogd"),
     Entry("OMD", "learners._omd", "omd"),
     Entry("FTRL", "learners._ftrl", "ftrl"),

@@ -31,6 +31,7 @@ MOVED = {
     "extend.checking": "extend",
     "extend.estimator": "extend",
     "extend.learner": "extend",
+    "io._columns": "encoding._fields",
     "kernels.loop": "extend",
     "kernels.rows": "extend",
     "learners.averaged": "",

@@ -116,7 +116,8 @@ class BinaryLabels:
     def decode(self, scores: np.ndarray) -> np.ndarray:
         return self.classes[(scores > 0).astype(np.intp)]
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def probabilities(scores: np.ndarray) -> np.ndarray:
         return np.exp(-np.logaddexp(0, np.column_stack([scores, -scores])))
 
 
@@ -183,7 +184,8 @@ class ClassLabels:
     def decode(self, scores: np.ndarray) -> np.ndarray:
         return self.classes[scores.argmax(axis=1)]
 
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+    @staticmethod
+    def probabilities(scores: np.ndarray) -> np.ndarray:
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 

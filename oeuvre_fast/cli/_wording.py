@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from oeuvre_fast.encoding._errors import for_shell as for_shell
+
 if TYPE_CHECKING:
     from oeuvre_fast.io import Column
 
@@ -28,15 +30,6 @@ _METRICS = {
     "error_rate": "error rate",
 }
 _MOST_NAMES, _MOST_GROUPS = 30, 20
-
-# The readers follow each flag with its Python spelling: --task binary (task='binary').
-_REPR = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.-]*"""
-_KEYWORD = re.compile(rf"(--[a-z-]+(?: \S+| '.*?')??) \([a-z_]+=(?:{_REPR}|\[.*?\])\)")
-
-
-def for_shell(message: str) -> str:
-    """A reader's message, with flags and no keyword arguments."""
-    return _KEYWORD.sub(r"\1", message)
 
 
 def estimator(name: str) -> tuple[str, str]:

@@ -132,20 +132,21 @@ class Cells:
         if values is not None:
             return screened(values)
 
-        def read(text: str) -> float:
-            value = math.nan if self.is_missing(text) else number(text, decimal)
-            if value is None:
-                return text_code(fold(text)) if words else UNREADABLE
-            if value in self._numbers:
-                return math.nan
-            return UNREADABLE if words and abs(value) > LARGEST_CELL else value
-
         array = pc.ascii_trim_whitespace(array)
         plain = plain_numbers(array, decimal or ".")
         values = np.empty(len(array))
         values[plain] = screened(floats(pc.replace_substring(select(array, plain), ",", ".")))
-        values[~plain] = map_distinct(select(array, ~plain), read)
+        values[~plain] = map_distinct(select(array, ~plain), lambda text: self.number(text, decimal, words))
         return values
+
+    def number(self, cell: float | str, decimal: str | None, words: bool = False) -> float:
+        """`numbers`, for one cell."""
+        value = cell if isinstance(cell, float) else math.nan if self.is_missing(cell) else number(cell, decimal)
+        if value is None:
+            return text_code(fold(str(cell))) if words else UNREADABLE
+        if value in self._numbers:
+            return math.nan
+        return UNREADABLE if words and abs(value) > LARGEST_CELL else value
 
     def codes(self, array: pa.Array, decimal: str | None, match: Match = "text") -> np.ndarray:
         """The `code` of each cell. A number has the code of its text."""

@@ -94,11 +94,11 @@ def read_dates(array: pa.Array, order: str | None, cells: Cells) -> np.ndarray:
             return floats(array.cast(pa.timestamp("us")).cast(pa.int64())) / _DAY
         except pa.ArrowInvalid:
             pass  # such as 30 February, which is found below
+    return map_distinct(array, lambda text: read_date(text, order, cells))
 
-    def read(text: str) -> float:
-        if cells.is_missing(text):
-            return math.nan
-        value = days(text, order) if order else time_of_day(text)
-        return UNREADABLE if value is None else value
 
-    return map_distinct(array, read)
+def read_date(text: str, order: str | None, cells: Cells) -> float:
+    if cells.is_missing(text):
+        return math.nan
+    value = days(text, order) if order else time_of_day(text)
+    return UNREADABLE if value is None else value

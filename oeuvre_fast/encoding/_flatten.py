@@ -12,10 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._arrow import doubles, floats, texts
-
-MOST_COLUMNS = 100_000
-DEEPEST = 32
 
 Path = tuple[str | int, ...]  # a column's name, then the fields and the positions that lead to a part of it
 
@@ -30,8 +28,8 @@ def flatten(path: Path, array: pa.Array, whole: pa.Array | None = None) -> Itera
 
     If `array` is a slice of `whole`, it gets the columns that the longest lists in `whole` need.
     """
-    if len(path) > DEEPEST:
-        raise ValueError(f"the nesting is deeper than the limit of {DEEPEST}")
+    if len(path) > limits.NESTING:
+        raise ValueError(f"the nesting is deeper than the limit of {limits.NESTING}")
     array, whole = _unwrapped(array), None if whole is None else _unwrapped(whole)
     if types.is_struct(array.type):
         wholes = [None] * array.type.num_fields if whole is None else whole.flatten()
@@ -39,8 +37,8 @@ def flatten(path: Path, array: pa.Array, whole: pa.Array | None = None) -> Itera
             yield from flatten((*path, field.name), child, whole_child)
     elif _is_list(array.type):
         longest = _longest(array if whole is None else whole)
-        if longest > MOST_COLUMNS:
-            raise ValueError(f"there are more columns than the limit of {MOST_COLUMNS:,}")
+        if longest > limits.COLUMNS:
+            raise ValueError(f"there are more columns than the limit of {limits.COLUMNS:,}")
         items = whole.flatten() if whole is not None and is_nested(whole.type.value_type) else None
         for position, column in enumerate(_by_position(array, longest)):
             if column.type == _DOUBLE:

@@ -1,5 +1,7 @@
 """`GapFiller`: what stands in for a missing number."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _MEAN_OF = 1_000  # a gap is filled with the mean of the column's values so far, up to this many
@@ -18,6 +20,8 @@ class GapFiller:
         self.total = np.zeros(columns)  # of the values less the first, so that a large offset costs no precision
         self.count = np.zeros(columns, np.int64)
         self.shifted = np.full(columns, shift)
+        self._views = self.first.data, self.total.data, self.count.data, self.shifted.data  # quicker, for one cell
+        self.unsettled = list(range(columns))  # those that may have fewer values than the mean takes
 
     def fill(self, values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
         if gaps is None and not self.shifted.any():
@@ -35,6 +39,36 @@ class GapFiller:
         values = values.copy()
         values[:, touched] = np.nan_to_num(part)
         return values
+
+    def stand_ins(self, values: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
+        """As `fill`, but nothing is learnt."""
+        if gaps is None and not self.shifted.any():
+            return values
+        means = self.total / np.maximum(self.count, 1) + self.first * ~self.shifted
+        return np.where(np.isnan(values), means, (values - self.first * self.shifted) * (self.count > 0))
+
+    def stand_in(self, column: int, value: float) -> float:
+        """What `fill` would make of one cell."""
+        first, total, count, shifted = self._views
+        if value == value:
+            return value if not shifted[column] else value - first[column] if count[column] else 0.0
+        return total[column] / max(count[column], 1) + (0.0 if shifted[column] else first[column])
+
+    def learn_row(self, values: Sequence[float]) -> None:
+        first, total, count, shifted = self._views
+        has_settled = False
+        for k in self.unsettled:
+            value, seen = values[k], count[k]
+            if seen >= _MEAN_OF:
+                has_settled = True
+            elif value != value:
+                shifted[k] = shifted[k] or not seen
+            else:
+                if not seen:
+                    first[k] = value
+                total[k], count[k] = total[k] + (value - first[k]), seen + 1
+        if has_settled:
+            self.unsettled = [k for k in self.unsettled if count[k] < _MEAN_OF]
 
     def _learn(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Take in these rows, and return the mean (less the first value) before each."""

@@ -1,6 +1,7 @@
 """`Slots`: which of a column's features each of its categories sets."""
 
 import functools
+import struct
 
 import numpy as np
 
@@ -19,6 +20,12 @@ def hashed(keys: np.ndarray, size: int) -> np.ndarray:
     """A place below `size` for each uint64. A float's low bits are often all zero, so the high half is folded in."""
     mixed = (keys ^ (keys >> np.uint64(32))) * _GOLDEN
     return ((mixed >> np.uint64(32)) % np.uint64(size)).astype(np.int64)
+
+
+def hashed_code(code: float, size: int) -> int:
+    """`hashed`, for the bits of one code."""
+    (key,) = struct.unpack("Q", struct.pack("d", code))
+    return ((key ^ key >> 32) * int(_GOLDEN) % 2**64 >> 32) % size
 
 
 def _recall(keys: np.ndarray, shift: np.uint64, memo_keys: np.ndarray, memo_slots: np.ndarray, out: np.ndarray) -> int:
@@ -44,10 +51,13 @@ class Slots:
     Args:
         words_only: Whether the column holds numbers too, which take no slot.
         codes: The categories that already have slots, in their order.
+        are_shared: Whether others have had to share. Until then, a category that has no slot has never been learnt.
     """
 
-    def __init__(self, size: int, words_only: bool, codes: np.ndarray | tuple[()] = ()) -> None:
-        self.size, self._words_only = size, words_only
+    def __init__(
+        self, size: int, words_only: bool, codes: np.ndarray | tuple[()] = (), are_shared: bool = False
+    ) -> None:
+        self.size, self._words_only, self.are_shared = size, words_only, are_shared
         self._slots = {float(code): slot for slot, code in enumerate(codes)}
         # Recent answers, at a hash of the code's bits. At first each place has a key that belongs elsewhere.
         bits = min(size.bit_length() + _MEMO_SHARE, _MOST_MEMO_BITS)
@@ -73,6 +83,33 @@ class Slots:
         self._memo_slots[places[kept]] = out[rows[kept]]
         return None if shared is None else int(rows[shared])
 
+    def look_up(self, codes: np.ndarray, out: np.ndarray) -> None:
+        """As `find`, but no category is given a slot."""
+        keys = np.ascontiguousarray(codes).view(np.uint64)
+        if _recaller()(keys, self._shift, self._memo_keys, self._memo_slots, out):
+            rows = np.flatnonzero(out == _FORGOTTEN)
+            distinct, inverse = np.unique(codes[rows], return_inverse=True)
+            out[rows] = np.array([self.slot_of(code, learning=False) for code in distinct.tolist()])[inverse]
+
+    def slot_of(self, code: float, learning: bool) -> int:
+        """One code's slot, or -1. If `learning`, the slot that `add` would give it."""
+        code = NO_CATEGORY if code != code else code + 0.0
+        if (slot := self._slots.get(code)) is not None:
+            return slot
+        if (self._words_only and code < TEXT_CODES) or not (learning or self.are_shared):
+            return -1
+        return len(self._slots) if len(self._slots) < self.size else hashed_code(code, self.size)
+
+    def add(self, code: float) -> bool:
+        """Give a category a slot, if it has none. Return whether it is the first that has to share."""
+        code = NO_CATEGORY if code != code else code + 0.0
+        if code in self._slots or self.are_shared or (self._words_only and code < TEXT_CODES):
+            return False
+        self.are_shared = len(self._slots) == self.size
+        if not self.are_shared:
+            self._slots[code] = len(self._slots)
+        return self.are_shared
+
     def _assign(self, codes: np.ndarray) -> tuple[np.ndarray, int | None]:
         codes = np.where(np.isnan(codes), NO_CATEGORY, codes + 0.0)  # the sum makes -0 into 0
         counted = np.flatnonzero(codes >= TEXT_CODES) if self._words_only else np.arange(len(codes))
@@ -83,6 +120,7 @@ class Slots:
         for k in new[:room]:
             found[k] = self._slots[float(distinct[k])] = len(self._slots)
         found[new[room:]] = hashed(distinct[new[room:]].view(np.uint64), self.size)
+        self.are_shared |= len(new) > room
         slots = np.full(len(codes), -1)
         slots[counted] = found[inverse]
         return slots, int(counted[first[new[room]]]) if len(new) > room else None

@@ -12,7 +12,7 @@ from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import address_of
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast.kernels._contracts import EstimatorKernel
-from oeuvre_fast.kernels._feed import ESTIMATE, LEDGER_SIZE
+from oeuvre_fast.kernels._feed import ESTIMATE, LEDGER_SIZE, STEPS, WEIGHT
 from oeuvre_fast.kernels._weighing import STRETCHED, Skips
 
 
@@ -48,6 +48,11 @@ class EstimatorEngine:
     @property
     def halts(self) -> bool:
         return self.verdict is not None
+
+    @property
+    def has_uneven_weights(self) -> bool:
+        """Whether its steps so far have had a mean weight other than 1."""
+        return bool(self.ledger[WEIGHT] != self.ledger[STEPS] - self.skips["steps"][0])
 
     @property
     def has_halted(self) -> bool:

@@ -1,5 +1,6 @@
 """`Trace`: an estimator's results along a stream."""
 
+import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -22,9 +23,11 @@ class Trace:
         estimate: The estimate after that step.
         current: The loss of the current model on that step's sample.
         previous: The loss of the previous model on the same sample.
+        prediction: If they were asked for, the scores that were served at that step, as from `decision_function`.
         estimator: The estimator itself. Pass it to the next call to continue the stream.
     """
 
+    prediction: np.ndarray | None = None
     _known_range = UNBOUNDED  # for pickles that lack it
 
     def __init__(self, estimator: "Estimator", records: np.ndarray, first: int, last: int, every: int) -> None:
@@ -41,6 +44,13 @@ class Trace:
 
     def __len__(self) -> int:
         return len(self.estimate)
+
+    def _at(self, records: np.ndarray) -> "Trace":
+        """A trace of only some of its records."""
+        part = copy.copy(self)
+        part.step, part._columns = self.step[records], self._columns[:, records]
+        part.current, part.previous, part.estimate = self.current[records], self.previous[records], part._columns[0]
+        return part
 
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper bounds at each recorded step. See `Oeuvre.interval`."""

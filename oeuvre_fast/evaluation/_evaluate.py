@@ -1,6 +1,6 @@
 """`evaluate`: train a learner on a stream and estimate its current loss, in one pass."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar, overload
 
 from oeuvre_fast._core.arguments import whole_number
@@ -11,9 +11,10 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
+from oeuvre_fast.evaluation._served import Served
 from oeuvre_fast.evaluation._training import Training
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.losses import LossLike, as_metric
+from oeuvre_fast.losses import LossLike, Objective, as_metric
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -29,6 +30,7 @@ def evaluate(
     metric: LossLike | None = None,
     sample_weight: UserData = None,
     stop: Estimator | None = None,
+    predictions: bool = False,
 ) -> Trace: ...
 @overload
 def evaluate(
@@ -41,6 +43,7 @@ def evaluate(
     metric: LossLike | None = None,
     sample_weight: UserData = None,
     stop: Estimator | None = None,
+    predictions: bool = False,
 ) -> dict[Name, Trace]: ...
 def evaluate(
     learner: Learner,
@@ -52,6 +55,7 @@ def evaluate(
     metric: LossLike | None = None,
     sample_weight: UserData = None,
     stop: Estimator | None = None,
+    predictions: bool = False,
 ) -> Trace | dict[Name, Trace]:
     """Score each row on the current and the previous model, update the estimate, and learn from the row.
 
@@ -68,6 +72,7 @@ def evaluate(
         metric: What to score the model by, in place of the learner's own metric.
         sample_weight: A weight for each row. It scales the row's gradient, and the estimate is of the weighted loss.
         stop: An `EarlyStopping` rule. The trace ends where it stops.
+        predictions: Whether the trace is to have the scores that the model gave each row before it learnt it.
 
     Raises:
         ValueError: At data that cannot be used.
@@ -76,6 +81,46 @@ def evaluate(
     """
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
+    return train(learner, map(Data, [X], [y], [sample_weight]), None, estimator, every, metric, stop, predictions)
+
+
+@overload
+def train(
+    learner: Learner,
+    parts: Iterable[Data],
+    rows: int | None,
+    estimator: Mapping[Name, Estimator],
+    every: int,
+    metric: LossLike | None = None,
+    stop: Estimator | None = None,
+    predictions: bool = False,
+) -> dict[Name, Trace]: ...
+
+
+@overload
+def train(
+    learner: Learner,
+    parts: Iterable[Data],
+    rows: int | None,
+    estimator: Estimator | None,
+    every: int,
+    metric: LossLike | None = None,
+    stop: Estimator | None = None,
+    predictions: bool = False,
+) -> Trace: ...
+
+
+def train(
+    learner: Learner,
+    parts: Iterable[Data],
+    rows: int | None,
+    estimator: Estimator | Mapping[Name, Estimator] | None,
+    every: int,
+    metric: LossLike | None = None,
+    stop: Estimator | None = None,
+    predictions: bool = False,
+) -> Trace | dict[Name, Trace]:
+    """`evaluate`, on data in several parts that have this many rows in all. If that is None, there is one part."""
     named = None if isinstance(estimator, Estimator) or not isinstance(estimator, Mapping) else estimator
     given = [Oeuvre() if estimator is None else estimator] if named is None else list(named.values())
     engine, every = learner._engine, whole_number("every", every)
@@ -86,17 +131,48 @@ def evaluate(
         key, (old_key, recorder), engine.recorder = (given, stop, every), engine.recorder or (None, None), None
         if recorder is None or key != old_key:
             recorder = Recorder(in_order(given, stop), every)
+        served = Served(engine) if predictions else None
         with recorder.locks:
             try:
-                data = Data(X, y, sample_weight)
-                recorder.start(data.length // engine.traits.batch + 1, scored_by.range)
-                Training(learner, scored_by, data, recorder).run()
+                _run(learner, scored_by, parts, rows, recorder, served)
             except (DataError, DivergenceError) as error:
-                error.trace = _as_given(recorder.traces(), given, named)
+                error.trace = _as_given(_traces(recorder, served), given, named)
                 raise
-            traces = recorder.traces()
+            traces = _traces(recorder, served)
         engine.recorder = key, recorder
     return traces[0] if named is None and stop is None else _as_given(traces, given, named)
+
+
+def _run(
+    learner: Learner,
+    metric: Objective,
+    parts: Iterable[Data],
+    rows: int | None,
+    recorder: Recorder,
+    served: Served | None,
+) -> None:
+    first_row, batch = 0, learner._engine.traits.batch
+    try:
+        for data in parts:
+            if not first_row:
+                recorder.start(steps := (rows or data.length) // batch + 1, metric.range)
+            training = Training(learner, metric, data, recorder, first_row)
+            if served and data.length and not first_row:
+                served.start(steps)
+            training.run()
+            if recorder.halted:
+                break
+            first_row += data.length
+    finally:
+        if served:
+            served.stop()
+
+
+def _traces(recorder: Recorder, served: Served | None) -> list[Trace]:
+    traces = recorder.traces()
+    for trace in traces if served else ():
+        trace.prediction = served.recorded_in(trace)  # type: ignore[union-attr]
+    return traces
 
 
 def _as_given(

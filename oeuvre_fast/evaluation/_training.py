@@ -1,5 +1,7 @@
 """`Training`: the driver. It reads data in chunks, feeds them to the fused loop, and says why a row was refused."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError, DivergenceError
@@ -11,6 +13,7 @@ from oeuvre_fast._inputs.rows import Samples, as_rows
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.losses import NO_TARGET, Objective
 
@@ -21,8 +24,9 @@ class Training:
     model: LaggedModel
     _aside = ""
 
-    def __init__(self, learner: Learner, metric: Objective, data: Data, recorder: Recorder) -> None:
-        self._learner, self._data, self._recorder = learner, data, recorder
+    def __init__(self, learner: Learner, metric: Objective, data: Data, recorder: Recorder, first_row: int = 0) -> None:
+        """`first_row` is the number by which errors and warnings are to name the data's first row."""
+        self._learner, self._data, self._recorder, self._first_row = learner, data, recorder, first_row
         self.engine = engine = learner._engine
         self.metric = metric
         if (data.y is None) != (engine.loss.task == NO_TARGET):
@@ -88,15 +92,20 @@ class Training:
                 self.engine.set_labels(known)  # forget any label first met in the rows not taken
                 self.read(start, start + taken)
         if raised:
-            raised.add_note(f"Raised at row {start + taken}. Learner and estimators have taken the rows before it.")
+            row = self._first_row + start + taken
+            raised.add_note(f"Raised at row {row}. Learner and estimators have taken the rows before it.")
             error = raised
         elif taken < count:
             error = None if recorder.halted else self._diagnose(samples.cut(taken, taken + 1), start + taken)
         recorder.notify()
-        if (log := model.wild_log) is not None and log["told"] < log["size"]:
-            warn_of_wild_values(log, [held, samples.cut(0, taken)], start - len(held.y), self.engine)
+        if (log := model.wild_log) is not None and log["told"][0] < log["size"][0]:
+            warn_of_wild_values(
+                log[0], [held, samples.cut(0, taken)], self._first_row + start - len(held.y), self.engine
+            )
         if recorder.halted:
             return False
+        if isinstance(error, DataError | DivergenceError):
+            error.row += self._first_row
         if error:
             raise error
         return True
@@ -142,11 +151,18 @@ class Training:
     def _diagnose(self, sample: Samples, row: int) -> DataError | DivergenceError:
         if error := self._data.features.error_in(as_rows(sample.rows), row):
             return error
-        low, high = self._recorder.low, self._recorder.high
-        loss = next(float(loss) for loss in self.model.refused if not low <= loss <= high)
-        if abs(loss) <= LARGEST:
-            return DataError(f"the loss is {loss!r}{self._aside}, outside loss_range ({low:g}, {high:g})", row)
-        cause = f"{self.engine.name} has diverged (its loss is {loss:.3g}{self._aside})"
-        if self.metric.function:
-            cause = f"either {self.metric.name} cannot score this row, or {cause}"
-        return DivergenceError(f"{cause}; lower learning_rate, or scale the data with Standardised", row)
+        return refusal(self.engine, self.metric, self._recorder, self.model.refused, row, self._aside)
+
+
+def refusal(
+    engine: LearnerEngine, metric: Objective, recorder: Recorder, losses: Iterable[float], row: int, aside: str = ""
+) -> DataError | DivergenceError:
+    """Why the estimators would not take a step with these losses."""
+    low, high = recorder.low, recorder.high
+    loss = next(float(loss) for loss in losses if not low <= loss <= high)
+    if abs(loss) <= LARGEST:
+        return DataError(f"the loss is {loss!r}{aside}, outside loss_range ({low:g}, {high:g})", row)
+    cause = f"{engine.name} has diverged (its loss is {loss:.3g}{aside})"
+    if metric.function:
+        cause = f"either {metric.name} cannot score this row, or {cause}"
+    return DivergenceError(f"{cause}; lower learning_rate, or scale the data with Standardised", row)

@@ -19,13 +19,14 @@ def warn_of_wild_values(log: Record, runs: list[Samples], first_row: int, engine
     while (i := log["told"]) < log["size"]:
         log["told"] += 1
         feature, value, row = int(log["features"][i]), float(log["values"][i]), None
-        column = np.concatenate([_column(run, feature, engine.model.shape.width) for run in runs])
+        # The first entry stands for a value that is in none of the runs.
+        column = np.concatenate([[np.inf], *(_column(run, feature, engine.model.shape.width) for run in runs)])
         misses = np.abs(np.abs(column) - abs(value))
         misses[: passed.get(feature, 0)] = np.inf
         if misses[at := int(misses.argmin())] <= _CLOSE * abs(value):
-            value, row, passed[feature] = float(column[at]), first_row + at, at + QUIET_ROWS
+            value, row, passed[feature] = float(column[at]), first_row + at - 1, at + QUIET_ROWS
         place = None if feature == TARGET else feature
-        name = engine.names[place] if engine.names and place is not None else place
+        name = None if place is None else engine.name_of(place)
         warn(WildValueWarning(value, row, place, name))
 
 

@@ -3,8 +3,9 @@
 `read` gives features and targets for a learner; `read_losses` gives a log of losses for an estimator.
 """
 
-from oeuvre_fast.io._columns import Column
-from oeuvre_fast.io._errors import BadRowError, ReadError, ResumeError, StoppedError
+from oeuvre_fast.encoding._errors import ReadError
+from oeuvre_fast.encoding._fields import Column
+from oeuvre_fast.io._errors import BadRowError, ResumeError, StoppedError
 from oeuvre_fast.io._losses import LossBatch, LossReader, read_losses
 from oeuvre_fast.io._reader import Batch, Reader, read
 

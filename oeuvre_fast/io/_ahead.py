@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from oeuvre_fast.io._errors import ReadError
+from oeuvre_fast.encoding._errors import ReadError
 
 A = TypeVar("A")
 B = TypeVar("B")

@@ -9,10 +9,11 @@ import pyarrow as pa
 from pyarrow import csv
 
 from oeuvre_fast.encoding._arrow import count_lines, distinct, line_ends, one_batch, select, texts
+from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names, fold_name
+from oeuvre_fast.encoding._errors import quote
 from oeuvre_fast.io._arff_header import Attribute, attribute, tokens, unquoted
-from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names, fold_name
-from oeuvre_fast.io._errors import quote
 from oeuvre_fast.io._limits import rows_per_piece
+from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from oeuvre_fast.encoding._cells import tidy
-from oeuvre_fast.io._errors import quote
+from oeuvre_fast.encoding._errors import quote
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # As in Weka, commas and white space both separate. An unclosed quote matches alone.

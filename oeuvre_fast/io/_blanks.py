@@ -3,7 +3,7 @@
 import numpy as np
 
 from oeuvre_fast.encoding._arrow import matches, select, split_lines
-from oeuvre_fast.io._blocks import EmptyRows
+from oeuvre_fast.encoding._blocks import EmptyRows
 from oeuvre_fast.io._layout import Layout
 from oeuvre_fast.io._text import Chunk
 

@@ -19,12 +19,13 @@ from oeuvre_fast.encoding._arrow import (
     split_lines,
     texts,
 )
+from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, distinct_names
 from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
+from oeuvre_fast.encoding._errors import option, quote
 from oeuvre_fast.io._blanks import Blanks
-from oeuvre_fast.io._blocks import Block, EmptyRows, Hints, Piece, distinct_names
-from oeuvre_fast.io._errors import option, quote
 from oeuvre_fast.io._layout import HEAD_BYTES, HEAD_LINES, Layout, find_delimiter, find_layout, is_padded, split_cells
 from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._quotes import NO_QUOTING, Quotes, StrayQuotes
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import CUT_OFF, Chunk

@@ -4,7 +4,7 @@ import json
 import re
 from itertools import islice
 
-from oeuvre_fast.io._errors import option
+from oeuvre_fast.encoding._errors import option
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._vowpal import is_vowpal_wabbit
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from oeuvre_fast.io._blocks import Block, Hints, Piece
-from oeuvre_fast.io._columns import Sample, first_hints
-from oeuvre_fast.io._errors import ReadError
+from oeuvre_fast.encoding._blocks import Block, Hints
+from oeuvre_fast.encoding._errors import ReadError
+from oeuvre_fast.encoding._rows import Problem
+from oeuvre_fast.encoding._sample import Sample, first_hints, sample_rows
 from oeuvre_fast.io._inputs import Inputs
-from oeuvre_fast.io._places import Problem, bad_row, place
+from oeuvre_fast.io._pieces import Piece
+from oeuvre_fast.io._places import bad_row, place
 
-_SAMPLE_ROWS = 50_000
-_SAMPLE_CELLS = 1 << 21
 _SAMPLE_BYTES = 1 << 26
 _SAMPLE_WAIT = 0.3  # seconds that a pipe is given, after its first row, to fill the sample
 
@@ -23,7 +23,7 @@ class Head:
         self.failure: ReadError | None = None
         self._inputs = inputs
         self._hints = Hints()
-        self._wanted = _SAMPLE_ROWS
+        self._wanted = sample_rows(1)
         self._complete = False
         try:
             self._read(pieces)
@@ -51,7 +51,7 @@ class Head:
             if not len(block.lines) or line < block.lines[0]:  # more input could not help
                 raise bad_row(self._inputs.files, place(piece.file, line), Problem(block.bad[line]), [])
         if len(block.lines):
-            self._wanted = min(self._wanted, max(_SAMPLE_CELLS // max(block.table.num_columns, 1), 20))
+            self._wanted = sample_rows(block.table.num_columns)
             self._hints = first_hints(block)
 
     def sample(self) -> Sample:

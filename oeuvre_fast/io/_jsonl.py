@@ -10,19 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from oeuvre_fast.encoding import _limits as table_limits
 from oeuvre_fast.encoding._arrow import doubles, floats, one_batch, texts
+from oeuvre_fast.encoding._blocks import Block, Hints, align, check_width
 from oeuvre_fast.encoding._cells import EXACT_INTEGERS
+from oeuvre_fast.encoding._errors import quote
 from oeuvre_fast.encoding._keys import escaped
-from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._blocks import Block, Hints, align, check_width
-from oeuvre_fast.io._errors import quote
+from oeuvre_fast.encoding._values import valid
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 
 Value = str | int | float | None
 Pairs = tuple[tuple[str, Any], ...]  # an object; a dict would hide a key that is repeated
 
-_TOO_DEEP = f"the nesting is deeper than the limit of {limits.NESTING}"
+_TOO_DEEP = f"the nesting is deeper than the limit of {table_limits.NESTING}"
 _DECODER = json.JSONDecoder(object_pairs_hook=tuple, strict=False)
 _NESTED = tuple, list
 _LONG_INTEGER = re.compile(rb":\s*-?[0-9]{16}")
@@ -40,7 +41,7 @@ def _with_arrow(text: bytes, rows: int) -> pa.RecordBatch | None:
         return None
     try:
         first = json.loads(text[: text.index(b"\n")])
-        if not isinstance(first, dict) or len(first) * rows > limits.CELLS or len(first) > limits.COLUMNS:
+        if not isinstance(first, dict) or len(first) * rows > table_limits.CELLS or len(first) > table_limits.COLUMNS:
             return None
         table = _read_like(first, text)
     except ValueError:
@@ -106,7 +107,7 @@ def _line_by_line(source: Source, chunk: Chunk) -> Block:
             lines.append(number)
             check_width(len(keys), source, len(rows))
     columns = [_column([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
-    table = pa.RecordBatch.from_arrays(columns, [_valid(key) for key in keys] or [""])
+    table = pa.RecordBatch.from_arrays(columns, [valid(key) for key in keys] or [""])
     return Block(table if keys else table.select([]), np.array(lines, np.int64), bad, keyed=True)
 
 
@@ -130,10 +131,10 @@ def _row(line: str) -> dict[str, Value]:
 
 
 def _flatten(value: Pairs | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Value]]:
-    if depth > limits.NESTING or len(prefix) > 1 << 10:
-        raise ValueError(_TOO_DEEP if depth > limits.NESTING else "a key with values nested in it is too long")
-    if len(value) > limits.COLUMNS:
-        raise ValueError(f"there are more values than the limit of {limits.COLUMNS:,} columns")
+    if depth > table_limits.NESTING or len(prefix) > 1 << 10:
+        raise ValueError(_TOO_DEEP if depth > table_limits.NESTING else "a key with values nested in it is too long")
+    if len(value) > table_limits.COLUMNS:
+        raise ValueError(f"there are more values than the limit of {table_limits.COLUMNS:,} columns")
     for key, item in value if isinstance(value, tuple) else enumerate(value):
         name = f"{prefix}{escaped(key) if isinstance(key, str) and '.' in key else key}"
         if isinstance(item, _NESTED):
@@ -146,9 +147,4 @@ def _column(values: list[Value]) -> pa.Array:
     types = set(map(type, values))
     if str not in types and (int not in types or not any(map(_is_long, values))):
         return doubles(np.array(values, np.float64))
-    return texts(["" if value is None else _valid(str(value)) for value in values])
-
-
-def _valid(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()
+    return texts(["" if value is None else valid(str(value)) for value in values])

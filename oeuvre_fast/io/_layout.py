@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from oeuvre_fast.encoding._blocks import check_width
 from oeuvre_fast.encoding._cells import fold, is_gap, is_number, number, tidy
 from oeuvre_fast.encoding._dates import days
-from oeuvre_fast.io._blocks import check_width
-from oeuvre_fast.io._errors import option, quote
-from oeuvre_fast.io._options import Options, position
+from oeuvre_fast.encoding._errors import option, quote
+from oeuvre_fast.encoding._options import position
+from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 
 HEAD_LINES = 200

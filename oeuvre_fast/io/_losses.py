@@ -8,12 +8,13 @@ import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast.encoding._cells import fold
-from oeuvre_fast.io._columns import Field, Sample
-from oeuvre_fast.io._errors import ReadError, option, quote
+from oeuvre_fast.encoding._errors import ReadError, option, quote
+from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._rows import Problem, Rows
+from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.io._inputs import Paths
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import Located, Problem
-from oeuvre_fast.io._rows import Rows
+from oeuvre_fast.io._places import Located
 from oeuvre_fast.io._stream import Stream
 
 
@@ -69,7 +70,7 @@ class LossReader(Stream[LossBatch]):
     def _fit(self, sample: Rows, complete: bool) -> None:
         """Losses are taken as they are."""
 
-    def _restore(self, learnt: dict[str, Any]) -> None:
+    def _restore(self, saved: dict[str, Any]) -> None:
         """Nothing is learnt from them."""
 
     def _screen(self, rows: Rows) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.encoding._arrow import doubles, texts
+from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._flatten import is_rounded
-from oeuvre_fast.io._blocks import Block, Hints, Piece, check_width, distinct_names
 from oeuvre_fast.io._limits import rows_per_piece
+from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._source import Source
 
 

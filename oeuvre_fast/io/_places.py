@@ -1,11 +1,13 @@
 """Where a row came from, and how to say so."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from oeuvre_fast.io._errors import BadRowError, option, quote
+from oeuvre_fast.encoding._errors import option, quote
+from oeuvre_fast.encoding._rows import Problem
+from oeuvre_fast.io._errors import BadRowError
 
 # A place is a file's index and a line in it, packed in one integer that grows along the input.
 _LINE_BITS = 40
@@ -19,15 +21,6 @@ def place(file: int, line: Any) -> Any:
 
 def file_and_line(place: int) -> tuple[int, int]:
     return divmod(int(place), 1 << _LINE_BITS)
-
-
-class Problem(NamedTuple):
-    """Why a row cannot be used. An `expected` one is skipped and counted even without `skip_bad_rows`."""
-
-    cause: str
-    column: str | None = None
-    remedy: str | None = None
-    expected: bool = False
 
 
 def where(files: Files, at: int) -> str:

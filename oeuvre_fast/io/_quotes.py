@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from oeuvre_fast.encoding._arrow import line_ends, matches, split_lines
+from oeuvre_fast.encoding._errors import option
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._errors import option
 from oeuvre_fast.io._layout import Layout, is_value, split_cells
 from oeuvre_fast.io._text import Chunk
 

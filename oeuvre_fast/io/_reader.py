@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from oeuvre_fast.io._columns import Column, Field, Sample
-from oeuvre_fast.io._errors import ReadError, StoppedError, listing, option, quote
-from oeuvre_fast.io._features import SparseEncoder, TableEncoder
+from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._errors import ReadError, listing, option
+from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
+from oeuvre_fast.encoding._fields import Column, Field
+from oeuvre_fast.encoding._labels import Labels, recognise
+from oeuvre_fast.encoding._rows import Converter, Problem, Rows
+from oeuvre_fast.encoding._sample import Sample
+from oeuvre_fast.io._errors import StoppedError
 from oeuvre_fast.io._inputs import Paths
-from oeuvre_fast.io._labels import Labels, recognise
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import Located, Problem
-from oeuvre_fast.io._rows import Converter, Rows
+from oeuvre_fast.io._places import Located
 from oeuvre_fast.io._stream import Stream
 
-_REASONS_GIVEN = 10
 _MARKERS = (-99, -200, -999, -9999, -99999)
 
 
@@ -40,8 +42,12 @@ class Reader(Stream[Batch]):
     `rows` and `skipped` count the rows given and passed over so far; `stopped` says whether `stop` ended the reading.
     """
 
-    _labels: Labels
-    _encoder: TableEncoder | SparseEncoder
+    _encoder: Encoder
+
+    @property
+    def _labels(self) -> Labels:
+        assert self._encoder.labels
+        return self._encoder.labels
 
     @property
     def task(self) -> str:
@@ -61,25 +67,17 @@ class Reader(Stream[Batch]):
     @property
     def n_features(self) -> int:
         """The width of every batch's X."""
-        return self._encoder.width
+        return self._encoder.features.width
 
     @property
     def sparse(self) -> bool:
         """Whether X is CSR."""
-        return self._encoder.sparse
+        return self._encoder.features.sparse
 
     @property
     def columns(self) -> list[Column]:
         """What was made of each column, in the file's order."""
-        features = {column.name: column for column in self._encoder.columns()}
-        columns = []
-        for spec in self._converter.fields:
-            if spec.role != "feature":
-                description = self._labels.describe() if spec.role == "target" else "the weight of each row"
-                columns.append(Column(spec.name, spec.role, description))
-            else:
-                columns.append(features.pop(spec.name) if spec.used else Column(spec.name, "ignored", spec.remark))
-        return columns + list(features.values())
+        return self._encoder.columns()
 
     def _choose_fields(self, sample: Sample) -> list[Field]:
         options = self._options
@@ -93,10 +91,7 @@ class Reader(Stream[Batch]):
         if options.weight is not None and roles.setdefault(sample.find(options.weight, "weight"), "weight") != "weight":
             raise ReadError("the target cannot also be the weight")
         fields = sample.fields(roles)
-        if not any(spec.used and spec.role == "feature" for spec in fields):
-            raise sample.source.error(
-                f"no column is left to predict the target from; {_left_out(fields) or sample.advice()}"
-            )
+        sample.check_has_features(fields)
         for spec in fields:
             if spec.used and spec.remark:
                 self._warn(spec.remark)
@@ -108,9 +103,11 @@ class Reader(Stream[Batch]):
         converter, options = self._converter, self._options
         target = next(spec for spec in converter.fields if spec.role == "target")
         read_ahead = None if self._inputs.live else lambda: self._targets(target)
-        self._labels = recognise(target, sample, complete, read_ahead, options, self._warn)
-        encoder = SparseEncoder if converter.sparse else TableEncoder
-        self._encoder = encoder.fit(converter.features, sample, complete, options)
+        labels = recognise(target, sample, complete, read_ahead, options, self._warn)
+        features = (SparseEncoder if converter.sparse else TableEncoder).fit(
+            converter.features, sample, complete, options
+        )
+        self._encoder = Encoder(options, converter.fields, features, labels)
         if not options.missing and not converter.sparse and len(sample):
             self._warn_of_markers([*converter.features, target], [*sample.features[:5000].T, sample.roles["target"]])
 
@@ -132,7 +129,7 @@ class Reader(Stream[Batch]):
         try:
             with closing(inputs.pieces()) as pieces:
                 for piece in filter(None, pieces):
-                    yield converter.convert(piece.parse(converter.hints), piece.file, inputs.sources[piece.file])
+                    yield converter.convert(piece.parse(converter.hints), 0, inputs.sources[piece.file])
         except StoppedError:
             raise
         except ReadError:
@@ -151,7 +148,7 @@ class Reader(Stream[Batch]):
         return 8 if self.sparse else self.n_features
 
     def _batch(self, rows: Rows) -> Batch:
-        X, notes = self._encoder.encode(rows)
+        X, notes = self._encoder.features.encode(rows)
         for at, note in sorted(notes):
             self._warn(note, at)
         return Batch(
@@ -159,18 +156,10 @@ class Reader(Stream[Batch]):
         )
 
     def _learnt(self) -> dict[str, Any]:
-        return {"labels": asdict(self._labels), "encoder": self._encoder.state()}
+        return self._encoder.state()["learnt"]
 
-    def _restore(self, learnt: dict[str, Any]) -> None:
-        self._labels = Labels(**learnt["labels"])
-        self._encoder = (SparseEncoder if self._converter.sparse else TableEncoder).restore(learnt["encoder"])
-
-
-def _left_out(fields: list[Field]) -> str:
-    """Why each column that is not used was left out."""
-    reasons = [f"{quote(spec.name)} is left out ({spec.remark})" for spec in fields if not spec.used]
-    more = len(reasons) - _REASONS_GIVEN
-    return ", ".join(reasons[:_REASONS_GIVEN]) + (f", and so are {more:,} more" if more > 0 else "")
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self._encoder = Encoder.restore(saved)
 
 
 def read(

@@ -8,8 +8,8 @@ import threading
 import time
 from collections.abc import Generator
 
+from oeuvre_fast.encoding._errors import ReadError
 from oeuvre_fast.io._compression import DAMAGE, DECOMPRESSORS
-from oeuvre_fast.io._errors import ReadError
 
 BLOCK_BYTES = 1 << 20
 _PATIENCE = 0.05  # seconds that a pipe is given to fill a block

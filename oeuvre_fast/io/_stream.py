@@ -10,15 +10,18 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from oeuvre_fast._core.comparing import first_difference
+from oeuvre_fast.encoding._blocks import Block, EmptyRows, align
+from oeuvre_fast.encoding._errors import ReadError, option, quote
+from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._rows import Converter, Problem, Rows, concatenate
+from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.io._ahead import one_ahead
-from oeuvre_fast.io._blocks import Block, EmptyRows, Piece, align
-from oeuvre_fast.io._columns import Field, Sample
-from oeuvre_fast.io._errors import ReadError, ResumeError, StoppedError, option, quote
+from oeuvre_fast.io._errors import ResumeError, StoppedError
 from oeuvre_fast.io._head import Head
 from oeuvre_fast.io._inputs import Inputs, Paths
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import Problem, bad_row, file_and_line, place, where
-from oeuvre_fast.io._rows import Converter, Rows, concatenate
+from oeuvre_fast.io._pieces import Piece
+from oeuvre_fast.io._places import bad_row, file_and_line, place, where
 
 STATE_VERSION = 1
 
@@ -96,7 +99,7 @@ class Stream(ABC, Generic[B]):
         return {}
 
     @abstractmethod
-    def _restore(self, learnt: dict[str, Any]) -> None: ...
+    def _restore(self, saved: dict[str, Any]) -> None: ...
 
     def __iter__(self) -> Self:
         return self
@@ -226,7 +229,7 @@ class Stream(ABC, Generic[B]):
 
     def _load(self, saved: dict[str, Any]) -> None:
         self.rows, self.skipped, self._warnings = saved["rows"], saved["skipped"], dict(saved["warnings"])
-        self._restore(saved["learnt"])
+        self._restore(saved)
 
     def _resume(self, saved: dict[str, Any], append: bool) -> None:
         self._converter = Converter([Field(**spec) for spec in saved["fields"]], saved["sparse"], self._options)
@@ -273,7 +276,7 @@ class Stream(ABC, Generic[B]):
     # Reading
 
     def _convert(self, piece: Piece, block: Block) -> Parsed:
-        rows = self._converter.convert(block, piece.file, self._inputs.sources[piece.file])
+        rows = self._converter.convert(block, place(piece.file, 0), self._inputs.sources[piece.file])
         rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
         return Parsed(piece, rows, block.empty_rows)
 

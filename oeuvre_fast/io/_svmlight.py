@@ -6,11 +6,11 @@ from scipy.sparse import csr_array
 
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._arrow import floats, select, split_lines, strings
+from oeuvre_fast.encoding._blocks import Block, Hints
 from oeuvre_fast.encoding._cells import LARGEST_CELL, cast, plain_numbers
+from oeuvre_fast.encoding._errors import quote
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io import _svmlight_kernel as kernel
-from oeuvre_fast.io._blocks import Block, Hints
-from oeuvre_fast.io._errors import quote
 from oeuvre_fast.io._source import Source
 from oeuvre_fast.io._text import Chunk
 

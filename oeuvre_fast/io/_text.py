@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from oeuvre_fast.encoding._arrow import count_lines
+from oeuvre_fast.encoding._errors import option
 from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._errors import option
 from oeuvre_fast.io._source import Source
 
 CUT_OFF = "the last line has no line ending, so it may have been cut off"

@@ -34,6 +34,7 @@ class Tile(NamedTuple):
     current: np.ndarray
     previous: np.ndarray
     weight: np.ndarray
+    served: np.ndarray  # the address at which to keep the current model's scores, or 0; and how many a row has
 
 
 # Losses
@@ -92,6 +93,9 @@ class LearnsAndScores(LearnerKernel, Protocol):
 
     def resume(self, last: Row) -> Score:
         """The score that `learn_and_score` gave the last row, to the last bit. By default, `predict`."""
+
+    def hold(self, score: Score) -> None:
+        """Needed only if `resume` reads a kept score: keep this one, which the plain `predict` gave the last row."""
 
     def learn_and_score(
         self, last: Row, score: Score, squared_norm: float, y: float, weight: float, loss: LossKernel, row: Row

@@ -14,13 +14,13 @@ from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, inline, is_built_in
 from oeuvre_fast._jit.lanes import WIDTH, padded
-from oeuvre_fast._jit.pointers import call, part
+from oeuvre_fast._jit.pointers import call, copy_bytes, part, rarely
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Tile, expect, learn, predict
 from oeuvre_fast.kernels._feed import TILE, Outlet
 from oeuvre_fast.kernels._one_pass import score_tile_in_one_pass
 from oeuvre_fast.kernels._rows import is_sound, weight_at
-from oeuvre_fast.kernels._scoring import finish_losses, keep_score, load_scores
+from oeuvre_fast.kernels._scoring import finish_losses, keep_score, load_scores, serve
 
 
 class Parts(NamedTuple):
@@ -34,7 +34,7 @@ class Parts(NamedTuple):
 
 def make_tile(batch: int) -> Tile:
     size = max(1, TILE // batch) * batch
-    return Tile(batch, padded(size)[:size], padded(size)[:size], padded(size)[:size])
+    return Tile(batch, padded(size)[:size], padded(size)[:size], padded(size)[:size], np.zeros(2, np.int64))
 
 
 def fused_loop(bound: Bound[Parts], samples: Samples, start: int, stop: int, outlet: Outlet) -> int:
@@ -47,6 +47,8 @@ def fused_loop(bound: Bound[Parts], samples: Samples, start: int, stop: int, out
     while start < stop:
         size = min(len(tile.current), stop - start)
         score_tile(learner, samples, start, size, loss, metric, tile)
+        if rarely(tile.served[0] != 0):
+            _hand_over_scores(tile, size)
         _finish_tile(metric, part(samples.y, start, size), tile)
         steps, weight = size // tile.batch, part(samples.weight, start, size if len(samples.weight) else 0)
         if tile.batch > 1:
@@ -75,7 +77,9 @@ def score_tile(
                 if not learnt and not is_sound(row):
                     tile.current[i - first] = np.nan
                     return
-                column[i - first] = keep_score(metric, predict(learner, row), samples.y[i])
+                score = predict(learner, row)
+                serve(tile, i - first, score)  # the current model's come last
+                column[i - first] = keep_score(metric, score, samples.y[i])
 
 
 @choose(score_tile)
@@ -90,6 +94,14 @@ def _fastest_score_tile(learner: Kind, *rest: Kind) -> Function:
 def learn_rows(learner: LearnerKernel, samples: Samples, start: int, stop: int, loss: LossKernel) -> None:
     for i in range(start, stop):
         learn(learner, row_at(samples.rows, i), samples.y[i], weight_at(samples, i), loss)
+
+
+@inline
+def _hand_over_scores(tile: Tile, rows: int) -> None:
+    size = rows * tile.served[1] * tile.current.itemsize
+    if tile.served[1] == 1:
+        copy_bytes(tile.served[0], tile.current.ctypes.data, size)
+    tile.served[0] += size
 
 
 @inline

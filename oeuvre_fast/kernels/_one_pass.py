@@ -8,7 +8,7 @@ from oeuvre_fast._jit.pointers import rarely, unsigned
 from oeuvre_fast._jit.rows import Row, row_at
 from oeuvre_fast.kernels._contracts import LearnsAndScores, LossKernel, Score, Tile, expect, predict
 from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM, squared_norm, weight_at
-from oeuvre_fast.kernels._scoring import keep_score
+from oeuvre_fast.kernels._scoring import keep_score, serve
 
 
 @optional_method
@@ -42,5 +42,6 @@ def score_tile_in_one_pass(
         if rarely(not norm <= LARGEST_SQUARED_NORM):
             tile.current[n] = np.nan
             return
+        serve(tile, i - first, current)
         tile.previous[n] = keep_score(metric, previous, y[unsigned(i)])
         tile.current[n], last = keep_score(metric, current, y[unsigned(i)]), row

@@ -15,7 +15,8 @@ from oeuvre_fast._jit.compose import (
     optional_method,
 )
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, where, with_lane
-from oeuvre_fast.kernels._contracts import LossKernel, Score
+from oeuvre_fast._jit.pointers import copy_bytes, rarely
+from oeuvre_fast.kernels._contracts import LossKernel, Score, Scores, Tile
 
 
 @method
@@ -60,6 +61,16 @@ def keep_score(metric: LossKernel, score: Score, y: float) -> float:
 @choose(keep_score)
 def _choose_keep(metric: Kind, score: Kind, y: Kind) -> Function:
     return (lambda metric, score, y: score) if is_number(score) else getattr(class_of(metric), "keep", keep_score)
+
+
+def serve(tile: Tile, n: int, score: Scores) -> None:
+    """Keep the scores of the tile's n-th row, if they are wanted. The tile itself keeps a score that is a number."""
+    if rarely(tile.served[0] != 0):
+        size = len(score.values) * score.values.itemsize
+        copy_bytes(tile.served[0] + n * size, score.values.ctypes.data, size)
+
+
+choose(serve)(lambda tile, n, score: (lambda tile, n, score: None) if is_number(score) else serve)
 
 
 @optional_method

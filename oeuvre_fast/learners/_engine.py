@@ -1,5 +1,6 @@
 """`LearnerEngine`: the working parts of a learner, which the rest of the library uses and users never see."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from oeuvre_fast._core.arguments import whole_number
@@ -46,6 +47,10 @@ class LearnerEngine:
         self.model: LaggedModel | None = None
         self.recorder: tuple[object, Recorder] | None = None  # that of the last call, with what it was made for
         self.names: list[str] | None = None  # of the features, if they came with names
+        self.namer: Callable[[int], str] | None = None  # from a feature to its column, if an encoder made it
+
+    def name_of(self, feature: int) -> str | int:
+        return self.namer(feature) if self.namer else self.names[feature] if self.names else feature
 
     @property
     def is_trained(self) -> bool:

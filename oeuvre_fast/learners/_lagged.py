@@ -1,5 +1,6 @@
 """`LaggedModel`: a learner's kernel, kept one step behind its stream."""
 
+import contextlib
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.records import Record, misfit, restore_arrays
+from oeuvre_fast._core.records import misfit, restore_arrays
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, copy_of, from_state, join, no_samples, to_state
 from oeuvre_fast._inputs.transposing import Columns
@@ -21,7 +22,9 @@ from oeuvre_fast.kernels._feed import Outlet, outlet_to
 from oeuvre_fast.kernels._loop import Parts, fused_loop, make_tile
 from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
 from oeuvre_fast.learners._rollback import Rollback, arrays_of
+from oeuvre_fast.learners._stepper import Stepper
 
+_COPIED_PER_LEARNT = 16  # a kernel copies about this many weights in the time that it learns one sparse entry
 _SMALL = 1 << 13  # values; copying this many costs less than a second call of the loop
 
 
@@ -50,21 +53,42 @@ class LaggedModel:
     up, which is what predicts, and the way back from rows that the loop refuses.
 
     Attributes:
-        held: The last step's rows, and then any of a step that is not yet whole.
+        stepper: What has taken rows one at a time since the last `advance`, if anything has.
         refused: The current and the previous loss at which the loop last stopped short.
         wild_log: That of the kernel's scaler, if it has one.
     """
 
     def __init__(self, build: Build, shape: Shape, loss: LossKernel, batch: int) -> None:
         self.kernel, self.shape, self.batch = build(shape), shape, batch
-        self.wild_log: Record | None = getattr(self.kernel, "wild_log", None)
-        self.steps = 0
-        self.held = no_samples(shape.width, shape.sparse)
+        self.wild_log: np.ndarray | None = getattr(self.kernel, "wild_log", None)
+        self._steps, self._held = 0, no_samples(shape.width, shape.sparse)
+        self.stepper: Stepper | None = None
+        self._served: tuple[np.ndarray, int] | None = None  # where scores are kept, and the step that comes first
         self.refused: tuple[float, ...] = ()
         self._loss, self._tile, self._rollback = loss, make_tile(batch), Rollback(self.kernel)
         self._caught_up: LearnerKernel | None = None
+        self._was_read = False  # whether that has been used since the last `advance`
         self._metric: LossKernel | None = None  # the one in `_parts`
         self._readers: dict[object, Function] = {}
+
+    @property
+    def steps(self) -> int:
+        return self.stepper.steps if self.stepper else self._steps
+
+    @property
+    def held(self) -> Samples:
+        """The last step's rows, and then any of a step that is not yet whole."""
+        return self.stepper.held() if self.stepper else self._held
+
+    def start_stepping(self, build: Build, metric: LossKernel, outlet: Outlet) -> Stepper:
+        """For built-in parts, and steps of one row."""
+        lead, objectives = self.caught_up(build), (self._loss, metric)
+        self.stepper = Stepper(lead, self.kernel, objectives, outlet, self.held, self.steps, self.shape.classes)
+        return self.stepper
+
+    def serve_into(self, scores: np.ndarray | None) -> None:
+        """Keep the current model's scores for the steps to come in an array of steps by rows by scores, or stop."""
+        self._served, self._tile.served[0] = None if scores is None else (scores, self.steps), 0
 
     @property
     def waiting(self) -> int:
@@ -82,13 +106,15 @@ class LaggedModel:
 
     def advance(self, new: Samples, outlet: Outlet) -> int:
         """Take rows until the outlet refuses a step, and return how many. If anything raises, none is taken."""
-        count, batch, held = len(new.y), self.batch, len(self.held.y)
+        if self.stepper:
+            self._steps, self._held, self.stepper = self.steps, self.held, None
+        count, batch, held = len(new.y), self.batch, len(self._held.y)
         if not count:
             return 0
         waiting = held % batch
         # The loop wants the held rows just before the new ones. Copy only enough of those to get it started.
         head = count if _dtype_and_size(new.rows)[1] <= _SMALL else min(count, 2 * batch - waiting)
-        joined = join(self.held, new if head == count else new.cut(0, head))
+        joined = join(self._held, new if head == count else new.cut(0, head))
         due = (waiting + count) // batch * batch  # the rows of whole steps, counted from the first that waits
 
         if isinstance(joined.rows, SparseRows) and isinstance(new.rows, SparseRows):
@@ -108,21 +134,34 @@ class LaggedModel:
             raise
 
         taken = count if done == due else max(0, done - waiting)
-        steps = self.steps + done // batch
+        steps, lead = self._steps + done // batch, self._caught_up
         kept = (batch if steps else 0) + (waiting + taken) % batch
         if taken <= head:
             self.move_to(steps, joined.cut(held + taken - kept, held + taken))
         else:
             self.move_to(steps, copy_of(new.cut(taken - kept, taken)))
+        if lead and self._was_read and self._is_cheaper_than_a_copy(new):
+            with contextlib.suppress(Exception):  # a user's code will raise again when its turn comes
+                self._call(catch_up, lead, new, taken, self._loss)
+                self._caught_up = lead
+        self._was_read = False
         return taken
+
+    def _is_cheaper_than_a_copy(self, new: Samples) -> bool:
+        """Whether to teach these rows to the copy that has caught up, for one who predicts between short batches."""
+        is_short = isinstance(new.rows, SparseRows) and len(new.rows.values) < self.shape.width // _COPIED_PER_LEARNT
+        return is_short and self.batch == 1
 
     def move_to(self, steps: int, held: Samples) -> None:
         """Record that the kernel has been trained up to the step before `steps`, whose rows are `held`."""
-        self.steps, self.held, self._caught_up = steps, held, None
+        self._steps, self._held, self._caught_up, self.stepper = steps, held, None, None
 
     def _run(self, joined: Samples, new: Samples, due: int, outlet: Outlet) -> int:
         """Run `due` rows from the first that waits, first in `joined` and then in `new`. Return how many were taken."""
-        start, held = self.batch if self.steps else 0, len(self.held.y)
+        start, held = self.batch if self._steps else 0, len(self._held.y)
+        if self._served:
+            scores, first = self._served
+            self._tile.served[:] = scores[self._steps - first :].ctypes.data, scores.shape[2]
         stop = min(start + due, len(joined.y))
         reached = self._loop(joined.rows).run(self._parts, joined, start, stop, outlet)
         if stop <= reached < start + due:
@@ -154,6 +193,7 @@ class LaggedModel:
             if self.steps:
                 self._call(catch_up, copy, self.held, self.batch, self._loss)
             self._caught_up = copy
+        self._was_read = True
         return self._caught_up
 
     def score(self, build: Build, rows: Rows, out: np.ndarray) -> None:
@@ -174,7 +214,7 @@ class LaggedModel:
         old, held = self.held, self.held.cut(0, 0)
         for after, stop in pairwise([-1, *(places + len(old.y) - self.waiting), len(old.y)]):
             held = join(held, old.cut(after + 1, stop))
-        self.held = held
+        self._held = held
 
     def get_state(self) -> State:
         return {"steps": self.steps, "held": to_state(self.held), "arrays": arrays_of(self.kernel)}

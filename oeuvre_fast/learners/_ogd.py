@@ -71,6 +71,9 @@ class GradientDescent(NamedTuple):
     def resume(self, last: Row) -> float:
         return self.state[0].held_score
 
+    def hold(self, score: float) -> None:
+        self.state[0].held_score = score
+
     def learn_and_score(
         self, last: Row, score: float, norm: float, y: float, weight: float, loss: LossKernel, row: Row
     ) -> tuple[float, float, float]:

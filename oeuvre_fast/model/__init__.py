@@ -1,1 +1,1 @@
-"""A model and what follows its loss, fed batch by batch. The command line stands on this layer."""
+"""`OnlineModel`, and the runs that it shares with the command line."""

@@ -1,5 +1,6 @@
 """The loss of the best constant prediction, which shows whether a model has learnt anything."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -26,6 +27,12 @@ class BestConstant:
             squares += added * np.average((y - own_mean) ** 2, weights=weight)
             gap, share = own_mean - mean, added / (mass + added)
             self.sums[0] = mass + added, mean + gap * share, squares + gap * gap * mass * share
+
+    def most_loss(self, metric: str) -> float | None:
+        """`loss`, or else a bound on it."""
+        if metric in ("absolute", "huber") and (variance := self.loss("squared")) is not None:
+            return math.sqrt(variance) if metric == "absolute" else variance / 2
+        return self.loss(metric)
 
     def loss(self, metric: str) -> float | None:
         """None where it would take more than these sums to find."""

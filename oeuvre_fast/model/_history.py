@@ -17,8 +17,14 @@ class History:
 
     def add(self, steps: Table) -> None:
         if len(steps["step"]):
-            self.kept = _joined(self.kept, multiples(steps, stride(steps["step"])))
+            kept = self.to_keep(steps["step"])
+            self.kept = _joined(self.kept, {name: column[kept] for name, column in steps.items()})
             self.last = {name: column[-1:].copy() for name, column in steps.items()}
+
+    def to_keep(self, steps: np.ndarray) -> np.ndarray:
+        """Which of these later steps are the first at or after a multiple of their stride."""
+        before = np.concatenate([self.last.get("step", [0]), steps[:-1]])
+        return steps - steps % stride(steps) > before
 
     def table(self) -> Table:
         return _joined(self.kept, self.last)

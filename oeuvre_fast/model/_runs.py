@@ -3,13 +3,17 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast.evaluation import evaluate
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast._inputs.data import Data
+from oeuvre_fast.estimators._trace import Trace
+from oeuvre_fast.evaluation._evaluate import train
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.model._constant import BestConstant
 from oeuvre_fast.model._history import History, Table, stride
@@ -21,6 +25,10 @@ if TYPE_CHECKING:  # the readers load Arrow
 
 B = TypeVar("B", "Batch", "LossBatch")
 M = TypeVar("M", Learner, Selection)
+
+
+# A model is surely worse than a constant if, after so many steps, its loss is this many times as high, at this level.
+_STEPS_TO_JUDGE, _WORSE, _SURELY = 200, 1.02, 0.999
 
 
 class Run(ABC, Generic[B]):
@@ -84,6 +92,24 @@ class TrainingRun(Run["Batch"], Generic[M]):
         super().__init__(tracker, rows_per_step)
         self.model: M = model
         self.constant = BestConstant.start(classes)
+        self._has_warned = False
+
+    def check_constant(self) -> None:
+        """Warn, once, if the model is surely worse than the best constant prediction."""
+        if self._has_warned or self.tracker.steps < _STEPS_TO_JUDGE:
+            return
+        metric = (self.model.best if isinstance(self.model, Selection) else self.model)._engine.metric
+        constant, estimator = self.constant.most_loss(metric.name), next(iter(self.tracker.estimators.values()))
+        try:
+            lowest = estimator.interval(_SURELY)[0]
+        except NotImplementedError:
+            lowest = estimator.estimate / 2
+        if constant and not metric.function and lowest > constant * _WORSE:
+            self._has_warned = True
+            warn(
+                f"the model is worse than a constant prediction: its loss is about {estimator.estimate:.4g}, and the "
+                f"best constant's is at most {constant:.4g}. Its steps may be too large, or its features not scaled"
+            )
 
     @abstractmethod
     def _train(self, batch: "Batch", every: int) -> Traces: ...
@@ -104,16 +130,52 @@ class TrainingRun(Run["Batch"], Generic[M]):
 
 
 class LearnerRun(TrainingRun[Learner]):
-    """One learner."""
+    """One learner.
+
+    Attributes:
+        served: If it is not None, the scores that each row of the last batch was given before it was learnt.
+    """
 
     def __init__(self, tracker: LossTracker, learner: Learner, classes: int) -> None:
         super().__init__(tracker, learner, rows_per_step(learner), classes)
+        self.served: np.ndarray | None = None
 
     def _train(self, batch: "Batch", every: int) -> Traces:
-        members, stop = self.tracker.members, self.tracker.stop
-        return evaluate(
-            self.model, batch.X, batch.y, estimator=members, every=every, sample_weight=batch.weight, stop=stop
-        )
+        members, stop, serves = self.tracker.members, self.tracker.stop, self.served is not None
+        parts, traces = [Data(batch.X, batch.y, batch.weight)], {}
+        try:
+            return (traces := train(self.model, parts, None, members, 1 if serves else every, None, stop, serves))
+        except (DataError, DivergenceError) as error:
+            traces = error.trace
+            raise
+        finally:
+            self.served = next(iter(traces.values())).prediction if traces else None
+
+    def learn(self, parts: Iterable[Data], rows: int, every: int = 1, predictions: bool = False) -> Traces:
+        """As `evaluate`, on rows in memory, which come in parts."""
+
+        def counted() -> Iterator[Data]:
+            for data in parts:
+                yield data
+                assert data.y
+                self.constant.add(data.y.floats(0, data.length), data.weight and data.weight.floats(0, data.length))
+
+        try:
+            traces = train(self.model, counted(), rows, self.tracker.members, every, predictions=predictions)
+        except (DataError, DivergenceError) as error:
+            self.keep(list(error.trace.values()), error.row)
+            raise
+        self.keep(list(traces.values()), rows)
+        return traces
+
+    def keep(self, traces: list[Trace], rows: int) -> None:
+        """Count some rows that have been learnt, and add their steps to the history."""
+        self.rows += rows
+        if len(traces[0]):
+            kept = self.history.to_keep(traces[0].step)
+            kept[-1] = True
+            thinned = {id(trace.estimator): trace._at(kept) for trace in traces}
+            self.history.add(self.tracker.table({name: thinned[id(one)] for name, one in self.tracker.members.items()}))
 
 
 class SelectionRun(TrainingRun[Selection]):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.io import _head, _source
+from oeuvre_fast.encoding import _sample
+from oeuvre_fast.io import _source
 
 
 @pytest.fixture
@@ -55,7 +56,7 @@ def small():
     def small(block=64, sample=20):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(_source, "BLOCK_BYTES", block)
-            patch.setattr(_head, "_SAMPLE_ROWS", sample)
+            patch.setattr(_sample, "_SAMPLE_ROWS", sample)
             yield
 
     return small

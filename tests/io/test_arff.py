@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.io._blocks import Hints
+from oeuvre_fast.encoding._blocks import Hints
 from oeuvre_fast.io._inputs import Inputs
 from oeuvre_fast.io._options import Options
 

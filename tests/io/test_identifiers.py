@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from oeuvre_fast import io
+from oeuvre_fast.encoding._blocks import Block
 from oeuvre_fast.encoding._cells import Cells
-from oeuvre_fast.io._blocks import Block
-from oeuvre_fast.io._columns import Sample
+from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.io._options import Options
 
 LONG = [15 * 10**17 + k for k in range(4)]

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.io._blocks import Hints
+from oeuvre_fast.encoding._blocks import Hints
 from oeuvre_fast.io._inputs import Inputs
 from oeuvre_fast.io._options import Options
 

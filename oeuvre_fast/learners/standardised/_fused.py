@@ -16,10 +16,17 @@ from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._contracts import LossKernel, Tile, learn, predict
 from oeuvre_fast.kernels._feed import TILE
 from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM, is_sound, read_ahead, weight_at
-from oeuvre_fast.kernels._scoring import keep_score
+from oeuvre_fast.kernels._scoring import keep_score, serve
 from oeuvre_fast.learners._ogd import GradientDescent, descend, score_from
 from oeuvre_fast.learners._weights import fold
-from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, inverse_spread, take_in, take_in_target
+from oeuvre_fast.learners.standardised._plain import (
+    DenseScaler,
+    Scaling,
+    inverse_spread,
+    needs_look,
+    take_in,
+    take_in_target,
+)
 from oeuvre_fast.learners.standardised._wild import welford
 
 # Once there are many rows, each changes a variance by little. Within this share, a few terms of the series of
@@ -31,7 +38,7 @@ _SERIES = 1 / 2, 3 / 8, 5 / 16
 # The rows of a tile's plan, which has an entry for each pass.
 _PASSES = TILE + WIDTH
 _COUNT, _SHARE = 0, _PASSES  # the rows so far, with the last, or 0 if that is not to count; and the inverse of that
-_MOST_GROWTH = 2 * _PASSES  # of a sum of squares, within which the series serves and the last row needs no clipping
+_MOST_GROWTH = 2 * _PASSES  # of a sum of squares, for which the series serves and nothing is clipped; or NaN
 _TARGET = 3 * _PASSES  # the last row's, scaled
 _Y_MEAN, _Y_SPREAD = 4 * _PASSES, 5 * _PASSES + WIDTH  # before the pass, so they have one entry more
 _CURRENT, _PREVIOUS = 6 * _PASSES + 2 * WIDTH, 7 * _PASSES + 2 * WIDTH  # what the pass finds
@@ -58,7 +65,7 @@ def _plan_counts(k: Scaling, weights: np.ndarray, first: int, size: int) -> None
         shares = where(load_whole(plan, _COUNT + n), 1.0 / load_whole(plan, _COUNT + n), 0.0)
         growth = 1.0 + minimum(k.scaler.clip * k.scaler.clip * shares, _SMALL_CHANGE)
         store_whole(plan, _SHARE + n, shares)
-        store_whole(plan, _MOST_GROWTH + n, where((shares > 0.0) * (shares < _SMALL_CHANGE), growth, 0.0))
+        store_whole(plan, _MOST_GROWTH + n, where((shares > 0.0) * (shares < _SMALL_CHANGE), growth, np.nan))
 
 
 @inline
@@ -92,11 +99,12 @@ def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, entry: Entry) -> 
     )
     scored, new = (last - mean) * factor, clip((x - mean) * factor, scaler.clip)
     mean, squares = welford(mean, old_squares, last, share)
-    if rarely((most_growth == 0) | (first_true(squares > old_squares * most_growth) < WIDTH)):
+    if rarely(first_true(where(squares <= old_squares * most_growth, 0.0, 1.0)) < WIDTH):
         scored = clip(scored, scaler.clip)
         if not count:
             return scored, new, scored
-        mean, squares = take_in(scaler, j, last, count, share)
+        if needs_look(old_squares, squares, count):
+            mean, squares = take_in(scaler, j, last, count, share)
         factor = inverse_spread(squares, count)
         learnt = clip((last - mean) * factor, scaler.clip)
     else:
@@ -110,7 +118,9 @@ def _scale(scaler: DenseScaler, j: int, last: Lanes, x: Lanes, entry: Entry) -> 
 
 
 @method
-def _run_passes(k: Scaling, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel) -> bool:
+def _run_passes(
+    k: Scaling, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel, tile: Tile
+) -> bool:
     """Make the planned passes, and leave what the tile keeps of each score in the plan.
 
     There is one more pass than rows, and it only scores the last. Return whether all the rows are surely sound.
@@ -129,7 +139,7 @@ class FusedScaling(Scaling):
         # All that depends only on the targets and weights is done first, most of it eight rows at a time.
         _plan_counts(self, samples.weight, first, size)
         _plan_targets(self, samples.y, first, size)
-        sound, plan = _run_passes(self, samples, first, size, loss, metric), self.scratch_plan
+        sound, plan = _run_passes(self, samples, first, size, loss, metric, tile), self.scratch_plan
         for n in range(0, size, WIDTH):  # a tile is whole lanes
             means, spreads = load_whole(plan, _Y_MEAN + n), load_whole(plan, _Y_SPREAD + n)
             store_whole(tile.previous, n, fma(load_whole(plan, _PREVIOUS + n), spreads, means))
@@ -139,7 +149,9 @@ class FusedScaling(Scaling):
             if not is_sound(row_at(samples.rows, first + n)):
                 tile.current[n] = np.nan
 
-    def run_passes(self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel) -> bool:
+    def run_passes(
+        self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel, tile: Tile
+    ) -> bool:
         stride, stop = len(self.scaler.means), first + size
         for i in range(first, stop + 1):
             old, new, entry = i - (i > 0), i - (i == stop), part(self.scratch_plan, i - first, 0)
@@ -152,9 +164,9 @@ class FusedScaling(Scaling):
                 store_whole(self.scratch, stride + j, scaled)
                 store_whole(self.scratch, 2 * stride + j, learnt)
             if i > first:
-                entry[_CURRENT] = keep_score(
-                    metric, predict(self.inner, part(self.scratch, 0, len(row))), samples.y[old]
-                )
+                score = predict(self.inner, part(self.scratch, 0, len(row)))
+                serve(tile, old - first, score)
+                entry[_CURRENT] = keep_score(metric, score, samples.y[old])
             if not is_sound(row):  # a user's kernel is never given such a row
                 return False
             entry[_PREVIOUS] = keep_score(
@@ -172,7 +184,9 @@ class FusedDescent(FusedScaling):
 
     inner: GradientDescent
 
-    def run_passes(self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel) -> bool:
+    def run_passes(
+        self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel, tile: Tile
+    ) -> bool:
         inner, values, stop = self.inner, self.inner.weights.values, first + size
         multiple, squares = 0.0, lanes(0.0)
         for j in range(0, len(values), WIDTH):

@@ -26,11 +26,16 @@ def inverse_spread(squares: Lanes, count: Lanes | float) -> Lanes:
 
 
 @inline
+def needs_look(old_squares: Lanes, squares: Lanes, count: float) -> bool:
+    return rarely(count <= wild.FIRST_ROWS or first_true(squares > old_squares * (1 + wild.NOTABLE)) < WIDTH)
+
+
+@inline
 def take_in(scaler: "DenseScaler", j: int, x: Lanes, count: float, share: float) -> tuple[Lanes, Lanes]:
     """The means and the sums of squares from feature j on, once they have the `count`-th row. `share` is 1 / count."""
     old_mean, old_squares = load_whole(scaler.means, j), load_whole(scaler.squares, j)
     mean, squares = welford(old_mean, old_squares, x, share)
-    if rarely(count <= wild.FIRST_ROWS or first_true(squares > old_squares * (1 + wild.NOTABLE)) < WIDTH):
+    if needs_look(old_squares, squares, count):
         for k in range(min(WIDTH, len(scaler.guards) - j)):
             guard, log = scaler.guards[j + k], scaler.log[0]
             value, centre, others = wild.screen(guard, log, j + k, x[k], old_mean[k], old_squares[k], count)
@@ -181,8 +186,8 @@ class Scaling(NamedTuple):
         expect(self.inner, row)
 
     @property
-    def wild_log(self) -> WildLog:
-        return self.scaler.log[0]
+    def wild_log(self) -> Records[WildLog]:
+        return self.scaler.log
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray | float]:
         s, (coef, intercept) = self.state[0], as_linear(self.inner).coefficients()

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import TEXT_CODES, Cells, fold, number
-from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._columns import Field
-from oeuvre_fast.io._errors import ReadError, listing, option, quote
-from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import Problem
-from oeuvre_fast.io._rows import Rows
+from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
+from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._rows import Problem, Rows
 
 _MOST_NUMBERED_CLASSES = 30  # whole numbers with more values than this are a quantity
 _FEW_ROWS = 100
@@ -40,13 +39,18 @@ class Labels:
         strange = np.isfinite(target) & ~np.isin(target, [code for code in self.codes if code is not None])
         for index in np.flatnonzero(strange).tolist():
             code, at = float(target[index]), int(rows.places[index])
-            if at in rows.problems or code in self.codes:
-                continue
-            if None in self.codes:
-                slot = self.codes.index(None)
-                self.codes[slot], self.names[slot] = code, _spell(code, rows.spellings)
-            else:
-                rows.problems[at] = self._strange(code, _spell(code, rows.spellings))
+            if at not in rows.problems and (problem := self.admit(code, spell(code, rows.spellings))):
+                rows.problems[at] = problem
+
+    def admit(self, code: float, text: str) -> Problem | None:
+        """Make a label one of the classes if there is room for it, or say why it cannot be."""
+        if code in self.codes:
+            return None
+        if None not in self.codes:
+            return self._strange(code, text)
+        slot = self.codes.index(None)
+        self.codes[slot], self.names[slot] = code, text
+        return None
 
     def _strange(self, code: float, text: str) -> Problem:
         cause = f"{quote(text)} is not one of the {len(self.codes)} classes ({listing(list(map(str, self.names)))})"
@@ -75,7 +79,7 @@ class Labels:
         return f"{len(self.names)} classes: {listing(list(map(str, self.names)))}"
 
 
-def _spell(code: float, spellings: dict[float, str]) -> str:
+def spell(code: float, spellings: dict[float, str]) -> str:
     if code >= TEXT_CODES and code in spellings:
         return spellings[code]
     return str(int(code)) if code.is_integer() else repr(code)
@@ -86,7 +90,7 @@ def recognise(
     sample: Rows,
     complete: bool,
     read_ahead: Callable[[], Iterable[Rows]] | None,
-    options: Options,
+    options: ColumnOptions,
     warn: Callable[[str], None],
 ) -> Labels:
     """`read_ahead` gives every row's target from a second reading, which a pipe does not allow."""
@@ -133,15 +137,15 @@ def recognise(
         counts = Counter(dict(counts.most_common(2)))
 
     def rank(code: float) -> tuple[bool, float, str]:
-        text = fold(_spell(code, spellings))
+        text = fold(spell(code, spellings))
         value = code if code < TEXT_CODES else number(text, spec.decimal)  # 02 comes before 10
         return not (len(counts) == 2 and _NEGATIVE.fullmatch(text)), math.inf if value is None else value, text
 
     codes: list[float | None] = [*sorted(counts, key=rank)]
-    names: list[str | None] = [_spell(code, spellings) for code in sorted(counts, key=rank)]
+    names: list[str | None] = [spell(code, spellings) for code in sorted(counts, key=rank)]
     if len(codes) == 1 and complete:
         warn(f"every label in {name} is {quote(str(names[0]))}, so there is nothing to learn")
-    if counts.total() >= 20 and (rare := [_spell(code, spellings) for code in counts if counts[code] == 1]):
+    if counts.total() >= 20 and (rare := [spell(code, spellings) for code in counts if counts[code] == 1]):
         warn(f"only one row has the label {listing(rare)}; if that is a slip, give {option('classes', ...)}")
     while len(codes) < 2:
         slot = 0 if names and _POSITIVE.fullmatch(fold(names[0] or "")) else len(codes)
@@ -166,7 +170,7 @@ def _guess(codes: list[float], rows: int, numeric: bool, complete: bool, may_be_
     return "multiclass" if numbered and rows >= 3 * len(codes) else "regression"
 
 
-def _as_told(spec: Field, options: Options) -> Labels:
+def _as_told(spec: Field, options: ColumnOptions) -> Labels:
     names = options.classes
     cells = Cells([])
     codes = [cells.code(name, None, spec.match) for name in names]

@@ -4,7 +4,6 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -12,59 +11,34 @@ import pyarrow.compute as pc
 
 from oeuvre_fast.encoding import _identifiers as identifiers
 from oeuvre_fast.encoding._arrow import distinct, integers_as_text, is_text, select
-from oeuvre_fast.encoding._cells import EXACT_INTEGERS, Cells, Match, cast, fold, is_number, number, plain_numbers
+from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width, unnamed
+from oeuvre_fast.encoding._cells import EXACT_INTEGERS, Cells, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.encoding._dates import days, find_order, time_of_day
+from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
+from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._keys import column_names
-from oeuvre_fast.io._blocks import Block, Hints, align, check_width, unnamed
-from oeuvre_fast.io._errors import ReadError, listing, option, quote
-from oeuvre_fast.io._options import Options, position
-from oeuvre_fast.io._source import Source
+from oeuvre_fast.encoding._options import ColumnOptions, position
 
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1 << 21
 _LOOKED_AT = 2_000  # cells of a column that decide its kind
 _EXAMPLES = 20  # only so many cells are sure to have come as text; see `first_hints`
 _PROOFREAD = 100  # cells of a column of numbers in which signs of identifiers are sought
 _FEW_VALUES = 30
+_REASONS_GIVEN = 10
 _FEW_WORDS = 200
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # may be a thousand and more
 _ROW_NUMBERS = re.compile(r"(unnamed: ?0|column 0|id|idx|index|row[ _]?(id|no|number|names)?|no\.?|#|step)")
 
 
-@dataclass(frozen=True)
-class Column:
-    """What was made of one column of the input.
-
-    `kind` is "number", "category", "date", "time", "mixed", "sparse", "target", "weight" or "ignored".
-    `features` are the columns of X that it fills. `name` is the user's own text, so escape it before showing it.
-    """
-
-    name: str
-    kind: str
-    description: str
-    features: range = range(0)
-
-
-@dataclass
-class Field:
-    """How to read a column: as a number, category, date, time, label or mixed, or not at all (ignored, empty)."""
-
-    name: str
-    kind: str
-    role: str = "feature"
-    decimal: str | None = None
-    order: str | None = None
-    remark: str = ""  # why it is not used or, if it is, a warning
-    match: Match = "value"  # the default is for saved fields that lack it
-    key: str | None = None  # its name in keyed rows, which `column_names` may have shortened
-
-    @property
-    def used(self) -> bool:
-        return self.kind not in ("ignored", "empty")
+def sample_rows(columns: int) -> int:
+    """How many of a table's first rows make the sample."""
+    return min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // max(columns, 1), 20))
 
 
 class Sample:
     """The first rows, by column. `complete` says that there are no others."""
 
-    def __init__(self, blocks: list[Block], complete: bool, source: Source, options: Options):
+    def __init__(self, blocks: list[Block], complete: bool, source: Origin, options: ColumnOptions):
         self.rows = sum(len(block.lines) for block in blocks)
         self.complete = complete
         self.source, self.options = source, options
@@ -172,6 +146,13 @@ class Sample:
                 field.kind, field.remark = "ignored", f"row numbers; keep them with {option('numeric', field.name)}"
                 spare -= 1
         return fields
+
+    def check_has_features(self, fields: list[Field]) -> None:
+        if not any(spec.used and spec.role == "feature" for spec in fields):
+            reasons = [f"{quote(spec.name)} is left out ({spec.remark})" for spec in fields if not spec.used]
+            more = len(reasons) - _REASONS_GIVEN
+            why = ", ".join(reasons[:_REASONS_GIVEN]) + (f", and so are {more:,} more" if more > 0 else "")
+            raise self.source.error(f"no column is left to predict the target from; {why or self.advice()}")
 
     def _field(self, name: str, role: str, told: str | None) -> Field:
         if told == "ignored":

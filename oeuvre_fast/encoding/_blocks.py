@@ -1,22 +1,26 @@
-"""What every format is read into: pieces of input, each of which parses to a block of raw columns."""
+"""`Block`: the raw columns that every file, frame and event is read into."""
 
-import bisect
-import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.encoding._arrow import line_ends
+from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import fold
-from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._source import Source
-from oeuvre_fast.io._text import CUT_OFF
+from oeuvre_fast.encoding._errors import ReadError
 
 fold_name = lru_cache(1 << 14)(fold)
+
+
+class Origin(Protocol):
+    """Where a table comes from: a file, or an argument."""
+
+    name: str
+
+    def error(self, cause: str) -> ReadError: ...
 
 
 class Hints(NamedTuple):
@@ -48,38 +52,11 @@ class Block:
     empty_rows: Mapping[int, EmptyRows] = field(default_factory=dict)  # by the line that follows them
 
 
-@dataclass
-class Piece:
-    """Lines `first` to `last` of a file, not yet parsed: a resumed run passes over most pieces."""
-
-    first: int
-    last: int
-    data: bytes
-    parse: Callable[[Hints], Block]
-    notes: list[tuple[int, str]] = field(default_factory=list)  # warnings, by line
-    text: bool = True
-    repeats: Sequence[int] = ()  # if not text, the lines at each of which `data` counts once more in the checksum
-    file: int = 0
-    crc: int = 0  # of all the input before this piece
-    unsettled: bool = False  # it ends the file, and may read otherwise once the file has grown
-
-    def __post_init__(self) -> None:
-        self.unsettled |= (self.last, CUT_OFF) in self.notes
-
-    def fingerprint(self, line: int) -> int:
-        """A checksum of the input up to the end of `line`, however it was cut into pieces."""
-        if not self.text:
-            return zlib.crc32(self.data * bisect.bisect(self.repeats, line), self.crc)
-        return zlib.crc32(
-            self.data if line >= self.last else self.data[: line_ends(self.data)[line - self.first]], self.crc
-        )
-
-
 def unnamed(index: int) -> str:
     return f"column {index}"
 
 
-def distinct_names(names: Sequence[str], source: Source) -> list[str]:
+def distinct_names(names: Sequence[str], source: Origin) -> list[str]:
     """Give a name to each column that has none, and tell repeated names apart by position."""
     check_width(len(names), source)
     seen: dict[str, None] = {}
@@ -100,7 +77,7 @@ def align(names: Sequence[str], known: Collection[str]) -> list[str]:
     return [name if name in known else free.pop(fold_name(name), name) for name in names]
 
 
-def check_width(columns: int, source: Source, rows: int = 0) -> None:
+def check_width(columns: int, source: Origin, rows: int = 0) -> None:
     if columns * rows > limits.CELLS:
         raise source.error(f"the rows have too few of their {columns:,} keys in common to make a table; use svmlight")
     if columns > limits.COLUMNS:

@@ -1,28 +1,32 @@
 """Rows as features of one fixed width. What is learnt here is learnt from earlier rows only."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._inputs.transposing import Columns
-from oeuvre_fast.encoding._cells import TEXT_CODES
+from oeuvre_fast.encoding._cells import TEXT_CODES, text_code
+from oeuvre_fast.encoding._errors import option, quote
+from oeuvre_fast.encoding._fields import Column, Field
 from oeuvre_fast.encoding._gaps import GapFiller
 from oeuvre_fast.encoding._one_hot import dense_rows, sparse_rows
+from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._rows import Rows
 from oeuvre_fast.encoding._slots import NO_CATEGORY, Slots, hashed
-from oeuvre_fast.io._columns import Column, Field
-from oeuvre_fast.io._errors import option, quote
-from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._rows import Rows
 
 _MOST_SLOTS = 256
 _DENSE_SLOTS = 1_024  # with more than this in all, X is sparse
 _SPARSE_WIDTH = 1 << 22
-_FEW_ROWS = 200
+FEW_ROWS = 200
+_FEWEST_SLOTS = 16
+_BOOLEANS = text_code("true"), text_code("false")
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
+Days = TypeVar("Days", float, np.ndarray)
 Notes = list[tuple[int, str]]
 
 
@@ -58,7 +62,7 @@ class Encoding:
         return "; ".join(parts)
 
 
-def _choose(spec: Field, values: np.ndarray, complete: bool, options: Options) -> Encoding:
+def _choose(spec: Field, values: np.ndarray, complete: bool, options: ColumnOptions) -> Encoding:
     gaps = np.isnan(values)
     if spec.kind == "mixed":
         return Encoding(spec.name, spec.kind, [], True, options.category_slots or 8, 0)
@@ -71,10 +75,30 @@ def _choose(spec: Field, values: np.ndarray, complete: bool, options: Options) -
     counts = np.unique(values, return_counts=True)[1]
     # Categories seen once foretell others. So does a sample that is short, or sorted by this column.
     spare = 2 + len(counts) // 8 + 2 * int(np.sum(counts == 1))
-    if len(values) < _FEW_ROWS or np.count_nonzero(values[1:] != values[:-1]) < 2 * len(counts):
-        spare = max(spare, 16)
+    if len(values) < FEW_ROWS or np.count_nonzero(values[1:] != values[:-1]) < 2 * len(counts):
+        spare = max(spare, _FEWEST_SLOTS)
     slots = options.category_slots or min(max(len(counts) + (0 if complete else spare), 1), _MOST_SLOTS)
     return Encoding(spec.name, spec.kind, [], False, slots, len(counts))
+
+
+def _with_room(encodings: list[Encoding], sample: np.ndarray, options: ColumnOptions) -> list[Encoding]:
+    """For a sample too short to show what is to come. Features that stay 0 change no result, and cost only time."""
+    is_boolean = np.isin(sample, _BOOLEANS).all(axis=0)
+    slotted = sum(bool(encoding.slots) for encoding in encodings)
+    slots = options.category_slots or min(max(_DENSE_SLOTS // max(slotted, 1), _FEWEST_SLOTS), _MOST_SLOTS)
+    for encoding, has_two in zip(encodings, is_boolean, strict=True):
+        encoding.flag = encoding.has_value
+        encoding.cycles = list(_PERIODS) if encoding.kind == "date" else encoding.cycles
+        encoding.slots = encoding.slots and (encoding.slots if has_two else slots)
+    return encodings
+
+
+def _angle(days: Days, cycle: str) -> Days:
+    return days % _PERIODS[cycle] * (2 * np.pi / _PERIODS[cycle])
+
+
+def _gap_note(encoding: Encoding) -> str:
+    return f"{quote(encoding.name)} has a gap; its gaps are filled with the mean of its first values"
 
 
 def _sharing_note(encoding: Encoding) -> str:
@@ -99,17 +123,35 @@ class TableEncoder:
         self._first_slots = np.array([self._starts[j + 1] - encodings[j].slots for j in slotted], np.int64)
         self._filler = GapFiller(len(self._valued), shift=self.sparse)
 
+        valued = np.cumsum([encoding.has_value for encoding in encodings]).tolist()
+        self._layout = [
+            (
+                int(self._starts[j]),
+                valued[j] - 1 if one.has_value else -1,
+                one,
+                self._slots.get(j),
+                one.width - one.slots,
+            )
+            for j, one in enumerate(encodings)
+        ]
+
     @classmethod
-    def fit(cls, fields: list[Field], sample: Rows, complete: bool, options: Options) -> "TableEncoder":
+    def fit(
+        cls, fields: list[Field], sample: Rows, complete: bool, options: ColumnOptions, roomy: bool = False
+    ) -> "TableEncoder":
         gaps = np.isnan(sample.features).any(axis=0) if sample.gaps else np.zeros(len(fields), bool)
-        return cls(
-            [
-                Encoding(spec.name, spec.kind, [], bool(gaps[j]), 0, 0)
-                if spec.kind == "number"
-                else _choose(spec, sample.features[:, j], complete, options)
-                for j, spec in enumerate(fields)
-            ]
-        )
+        encodings = [
+            Encoding(spec.name, spec.kind, [], bool(gaps[j]), 0, 0)
+            if spec.kind == "number"
+            else _choose(spec, sample.features[:, j], complete, options)
+            for j, spec in enumerate(fields)
+        ]
+        return cls(_with_room(encodings, sample.features, options) if roomy else encodings)
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether a row with no gap is its own features, and will stay so."""
+        return self._plain and bool(self._filler.count.all() and not self._filler.shifted.any())
 
     def columns(self) -> list[Column]:
         return [
@@ -117,7 +159,7 @@ class TableEncoder:
             for encoding, start in zip(self._encodings, self._starts.tolist(), strict=False)
         ]
 
-    def encode(self, rows: Rows) -> tuple[Any, Notes]:
+    def encode(self, rows: Rows, learning: bool = True) -> tuple[Any, Notes]:
         notes: Notes = []
         values = rows.features if len(self._valued) == len(self._encodings) else rows.features[:, self._valued]
         if len(self._mixed):
@@ -125,11 +167,10 @@ class TableEncoder:
             values[:, self._mixed] = np.where(values[:, self._mixed] >= TEXT_CODES, np.nan, values[:, self._mixed])
         gaps = np.isnan(values) if rows.gaps or len(self._mixed) else None
         gaps = gaps if gaps is not None and gaps.any() else None
-        filled = self._filler.fill(values, gaps)
+        filled = (self._filler.fill if learning else self._filler.stand_ins)(values, gaps)
         for k in np.flatnonzero(gaps.any(axis=0)).tolist() if gaps is not None else ():
             if not (encoding := self._encodings[self._valued[k]]).flag:
-                note = f"{quote(encoding.name)} has a gap; its gaps are filled with the mean of its first values"
-                notes.append((int(rows.places[np.isnan(values[:, k]).argmax()]), note))
+                notes.append((int(rows.places[np.isnan(values[:, k]).argmax()]), _gap_note(encoding)))
         if self._plain:
             return filled if filled.flags.c_contiguous else Columns(filled.T).to_rows(), notes
 
@@ -137,7 +178,7 @@ class TableEncoder:
         for k, j in enumerate(self._valued.tolist()):
             encoding, extra = self._encodings[j], []
             for cycle in encoding.cycles:
-                angle = values[:, k] % _PERIODS[cycle] * (2 * np.pi / _PERIODS[cycle])
+                angle = _angle(values[:, k], cycle)
                 extra += [np.nan_to_num(np.sin(angle)), np.nan_to_num(np.cos(angle))]
             if encoding.flag:
                 extra.append(np.isnan(values[:, k]))
@@ -146,23 +187,63 @@ class TableEncoder:
                 at.append(self._starts[j] + 1 + np.arange(len(extra)))
         slots = np.empty((len(self._slots), len(rows)), np.int32)
         for j, out in zip(self._slots, slots, strict=True):
-            if (shared := self._slots[j].find(rows.features[:, j], out)) is not None:
+            if not learning:
+                self._slots[j].look_up(rows.features[:, j], out)
+            elif (shared := self._slots[j].find(rows.features[:, j], out)) is not None:
                 notes.append((int(rows.places[shared]), _sharing_note(self._encodings[j])))
         assemble = sparse_rows if self.sparse else dense_rows
         return assemble(np.vstack(parts), np.concatenate(at), slots, self._first_slots, self.width), notes
 
+    def entries(self, cells: Sequence[float], learning: bool) -> tuple[list[int], list[float]]:
+        """`encode`, for one row: the features that it sets, and their values. Nothing is learnt until `learn_row`."""
+        indices, values, stand_in = [], [], self._filler.stand_in
+        for (start, k, encoding, slots, first_slot), cell in zip(self._layout, cells, strict=True):
+            if k >= 0:
+                value = cell if cell < TEXT_CODES else math.nan
+                indices.append(start)
+                values.append(stand_in(k, value))
+                if value != value and encoding.flag:
+                    indices.append(start + first_slot - 1)
+                    values.append(1.0)
+                elif value == value and encoding.cycles:
+                    angles = [_angle(value, cycle) for cycle in encoding.cycles]
+                    indices += range(start + 1, start + 1 + 2 * len(angles))
+                    values += [wave(angle) for angle in angles for wave in (math.sin, math.cos)]
+            if slots and (slot := slots.slot_of(cell, learning)) >= 0:
+                indices.append(start + first_slot + slot)
+                values.append(1.0)
+        return indices, values
+
+    def learn_row(self, cells: Sequence[float]) -> list[str]:
+        """Return any notes."""
+        if self._filler.unsettled:
+            valued = cells if self._plain else [cells[j] if cells[j] < TEXT_CODES else math.nan for j in self._valued]
+            self._filler.learn_row(valued)
+        return [_sharing_note(self._encodings[j]) for j, slots in self._slots.items() if slots.add(cells[j])]
+
+    @property
+    def is_learning(self) -> bool:
+        """Whether `learn_row` can still change anything."""
+        return bool(self._filler.unsettled or self._slots)
+
     def state(self) -> State:
         return {
+            "shared": [slots.are_shared for slots in self._slots.values()],
             "encodings": [asdict(encoding) for encoding in self._encodings],
             "categories": [slots.codes for slots in self._slots.values()],
             "filler": {name: array.copy() for name, array in self._filler.arrays().items()},
         }
 
     @classmethod
-    def restore(cls, state: State) -> "TableEncoder":
+    def restore(cls, state: State, warnings: Collection[str]) -> "TableEncoder":
         encoder = cls([Encoding(**encoding) for encoding in state["encodings"]], list(state["categories"]))
         for name, array in encoder._filler.arrays().items():
             array[:] = state["filler"][name]
+        for k, (j, slots) in enumerate(encoder._slots.items()):
+            # An older state does not say whether slots are shared, but its reader's warnings do.
+            slots.are_shared = (
+                state["shared"][k] if "shared" in state else _sharing_note(encoder._encodings[j]) in warnings
+            )
         return encoder
 
 
@@ -175,7 +256,7 @@ class SparseEncoder:
         self.width = width
 
     @classmethod
-    def fit(cls, fields: list[Field], sample: Rows, complete: bool, options: Options) -> "SparseEncoder":
+    def fit(cls, fields: list[Field], sample: Rows, complete: bool, options: ColumnOptions) -> "SparseEncoder":
         needed = int(sample.features.indices.max(initial=0)) + 1
         roomy = max(1 << (2 * needed - 1).bit_length(), 1 << 16)
         return cls(options.n_features or min(needed if complete else roomy, _SPARSE_WIDTH))
@@ -183,7 +264,7 @@ class SparseEncoder:
     def columns(self) -> list[Column]:
         return [Column("index:value", "sparse", f"sparse features, with room for {self.width:,}", range(self.width))]
 
-    def encode(self, rows: Rows) -> tuple[Any, Notes]:
+    def encode(self, rows: Rows, learning: bool = True) -> tuple[Any, Notes]:
         given = rows.features
         arrays = given.data, given.indices.astype(np.int32), given.indptr.astype(np.int32)
         if given.indices.max(initial=0) < self.width:
@@ -201,5 +282,5 @@ class SparseEncoder:
         return {"width": self.width}
 
     @classmethod
-    def restore(cls, state: State) -> "SparseEncoder":
+    def restore(cls, state: State, warnings: Collection[str]) -> "SparseEncoder":
         return cls(state["width"])

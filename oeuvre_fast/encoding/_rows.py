@@ -3,24 +3,39 @@
 import math
 import sys
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text
+from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width
 from oeuvre_fast.encoding._cells import LARGEST_CELL, UNREADABLE, Cells, fold, is_number, number, text_code, tidy
-from oeuvre_fast.encoding._dates import days, read_dates
+from oeuvre_fast.encoding._dates import days, read_date, read_dates
+from oeuvre_fast.encoding._errors import listing, option, quote
+from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._keys import column_names
-from oeuvre_fast.io._blocks import Block, Hints, align, check_width
-from oeuvre_fast.io._columns import Field
-from oeuvre_fast.io._errors import listing, option, quote
-from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import Problem, place
-from oeuvre_fast.io._source import Source
+from oeuvre_fast.encoding._options import ColumnOptions
 
 _TOTALS = [text_code(word) for word in ("total", "totals", "total:", "grand total", "subtotal", "sum")]
 _CODED = "category", "label"
+
+
+class Problem(NamedTuple):
+    """Why a row cannot be used. An `expected` one is skipped and counted even without `skip_bad_rows`."""
+
+    cause: str
+    column: str | None = None
+    remedy: str | None = None
+    expected: bool = False
+
+    def __str__(self) -> str:
+        column = f"column {quote(self.column)}: " if self.column else ""
+        return f"{column}{self.cause}" + (f"; {self.remedy}" if self.remedy else "")
+
+
+class BadCellError(Exception):
+    """One cell of an event cannot be used. Its argument is the `Problem`."""
 
 
 @dataclass
@@ -70,7 +85,7 @@ def concatenate(parts: list[Rows], order: Literal["C", "F"] = "F") -> Rows:
 
 
 class Converter:
-    def __init__(self, fields: list[Field], sparse: bool, options: Options):
+    def __init__(self, fields: list[Field], sparse: bool, options: ColumnOptions):
         self.fields, self.sparse = fields, sparse
         self.features = [field for field in fields if field.used and field.role == "feature"]
         self.cells = Cells(options.missing)
@@ -89,11 +104,12 @@ class Converter:
         coded -= {fold(field.name) for field in fields if field.kind not in _CODED}
         self.hints = Hints(direct - others, decimal, coded)
 
-    def convert(self, block: Block, file: int, source: Source) -> Rows:
+    def convert(self, block: Block, origin: int, source: Origin) -> Rows:
+        """A row's place is its line, plus `origin`."""
         if self.sparse != (block.sparse is not None):
             raise source.error("svmlight files and tables cannot be read in one run")
-        rows = Rows(place(file, block.lines), block.sparse, {}, gaps=False)
-        rows.problems = {place(file, line): Problem(cause) for line, cause in block.bad.items()}
+        rows = Rows(origin + block.lines, block.sparse, {}, gaps=False)
+        rows.problems = {origin + line: Problem(cause) for line, cause in block.bad.items()}
         table = block.table if block.table.schema.names == self._names else self._as_planned(block, rows, source)
         if not self.sparse:
             rows.features = self._features(table.select(self._feature_indices), rows)
@@ -111,7 +127,32 @@ class Converter:
                 rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
         return rows
 
-    def _as_planned(self, block: Block, rows: Rows, source: Source) -> pa.RecordBatch:
+    def convert_numbers(self, values: np.ndarray, first_row: int) -> Rows:
+        """`convert`, for an array with a column for each feature's field. It is left as it is."""
+        if self.cells.has_markers:
+            values = self.cells.blank_out(values.copy())
+        rows = Rows(np.arange(first_row, first_row + len(values)), values, {}, gaps=False)
+        rows.gaps = not max(values.max(initial=0), -values.min(initial=0)) <= LARGEST_CELL  # NaN fails this too
+        for row, j in np.argwhere(np.abs(values) > LARGEST_CELL)[:1].tolist() if rows.gaps else ():
+            rows.problems[first_row + row] = _unreadable(self.features[j], str(values[row, j]))
+        return rows
+
+    def read_cell(self, spec: Field, cell: float | str) -> float:
+        """What `convert` makes of one cell, which is a number or text. Raises `BadCellError`."""
+        text = cell if isinstance(cell, str) else repr(cell)
+        if spec.kind in ("number", "mixed"):
+            value = self.cells.number(cell, spec.decimal, words=spec.kind == "mixed")
+        elif spec.kind in ("date", "time"):
+            value = read_date(text, spec.order, self.cells)
+        elif isinstance(cell, float) and math.isfinite(cell) and not self.cells.has_markers:
+            value = cell
+        else:
+            value = self.cells.code(text, spec.decimal, spec.match)
+        if abs(value) > _limit(spec):
+            raise BadCellError(_unreadable(spec, tidy(text)))
+        return value
+
+    def _as_planned(self, block: Block, rows: Rows, source: Origin) -> pa.RecordBatch:
         """The block's table with a column for each field, in order."""
         columns = dict(zip(align(block.table.schema.names, self._known), block.table.columns, strict=True))
         check_width(len(self.features), source, len(rows) if block.keyed else 0)
@@ -122,7 +163,7 @@ class Converter:
                 columns[key] = columns.pop(spare[spec.name])
         absent = [spec.name for spec in self.fields if spec.used and (spec.key or spec.name) not in columns]
         if absent and not block.keyed and len(rows):
-            raise source.error(f"the first file has columns that this one lacks: {listing(absent)}")
+            raise source.error(f"it lacks columns that the first rows had: {listing(absent)}")
         for name in [name for name in columns if name not in self._known][:100]:
             filled = ~np.isnan(self.cells.codes(columns[name], None))
             note = f"{quote(name)} is not in the first rows, so it is not used"

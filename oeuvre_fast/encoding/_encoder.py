@@ -1,0 +1,88 @@
+"""`Encoder`: from a table's columns to a learner's X and y, whether they come from a file, a frame or a dict."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast.encoding._blocks import unnamed
+from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
+from oeuvre_fast.encoding._fields import Column, Field
+from oeuvre_fast.encoding._labels import Labels
+from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._rows import Converter
+
+
+@dataclass
+class Encoder:
+    """How each column is read, the features that it becomes, and the classes. The first rows settle all three."""
+
+    options: ColumnOptions
+    fields: list[Field]
+    features: TableEncoder | SparseEncoder
+    labels: Labels | None = None  # a model that has only served predictions has none yet
+
+    @cached_property
+    def converter(self) -> Converter:
+        """For rows that need have no target and no weight."""
+        fields = [
+            spec if spec.role == "feature" else replace(spec, kind="ignored", role="feature") for spec in self.fields
+        ]
+        return Converter(fields, self.takes_indices, self.options)
+
+    @property
+    def takes_indices(self) -> bool:
+        """Whether rows come as indices and values, and not as columns."""
+        return isinstance(self.features, SparseEncoder)
+
+    @property
+    def target(self) -> Field:
+        return next(spec for spec in self.fields if spec.role == "target")
+
+    @property
+    def input_names(self) -> list[str]:
+        """The columns that are neither the target nor the weight, in order."""
+        return [spec.key or spec.name for spec in self.fields if spec.role == "feature"]
+
+    @property
+    def has_names(self) -> bool:
+        return any(
+            spec.name not in (unnamed(j), str(j)) for j, spec in enumerate(self.fields) if spec.role == "feature"
+        )
+
+    def columns(self) -> list[Column]:
+        """What was made of each column, in the table's order."""
+        features = {column.name: column for column in self.features.columns()}
+        columns = []
+        for spec in self.fields:
+            if spec.role == "feature":
+                columns.append(features.pop(spec.name) if spec.used else Column(spec.name, "ignored", spec.remark))
+            else:
+                is_target = spec.role == "target" and self.labels
+                description = self.labels.describe() if self.labels and is_target else "the weight of each row"
+                columns.append(Column(spec.name, spec.role, description))
+        return columns + list(features.values())
+
+    def column_of(self, feature: int) -> str:
+        return next(column.name for column in self.features.columns() if feature in column.features)
+
+    def state(self) -> State:
+        """A reader's state has these keys too, so `restore` takes that as well."""
+        return {
+            "options": asdict(self.options),
+            "fields": [dict(vars(spec)) for spec in self.fields],
+            "sparse": self.takes_indices,
+            "learnt": {"labels": self.labels and asdict(self.labels), "encoder": self.features.state()},
+        }
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        learnt, features = state["learnt"], SparseEncoder if state["sparse"] else TableEncoder
+        warnings: Iterable[str] = (text for text, _ in state.get("warnings", ()))
+        return cls(
+            ColumnOptions.among(state["options"]),
+            [Field(**spec) for spec in state["fields"]],
+            features.restore(learnt["encoder"], set(warnings)),
+            learnt["labels"] and Labels(**learnt["labels"]),
+        )

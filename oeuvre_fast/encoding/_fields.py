@@ -1,0 +1,37 @@
+"""What is made of each column: as the user is told it, and as it is read."""
+
+from dataclasses import dataclass
+
+from oeuvre_fast.encoding._cells import Match
+
+
+@dataclass(frozen=True)
+class Column:
+    """What was made of one column of the input.
+
+    `kind` is "number", "category", "date", "time", "mixed", "sparse", "target", "weight" or "ignored".
+    `features` are the columns of X that it fills. `name` is the user's own text, so escape it before showing it.
+    """
+
+    name: str
+    kind: str
+    description: str
+    features: range = range(0)
+
+
+@dataclass
+class Field:
+    """How to read a column: as a number, category, date, time, label or mixed, or not at all (ignored, empty)."""
+
+    name: str
+    kind: str
+    role: str = "feature"
+    decimal: str | None = None
+    order: str | None = None
+    remark: str = ""  # why it is not used or, if it is, a warning
+    match: Match = "value"  # the default is for saved fields that lack it
+    key: str | None = None  # its name in keyed rows, which `column_names` may have shortened
+
+    @property
+    def used(self) -> bool:
+        return self.kind not in ("ignored", "empty")

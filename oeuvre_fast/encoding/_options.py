@@ -1,0 +1,67 @@
+"""What a user may say of a table's columns, checked and put in one form, so that two runs can be compared."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+from oeuvre_fast.encoding import _limits as limits
+from oeuvre_fast.encoding._errors import ReadError, option
+
+
+@dataclass
+class ColumnOptions:
+    """Columns are held as text: a name, or a position written out."""
+
+    _choices: ClassVar[dict[str, tuple[str, ...]]] = {
+        "task": ("regression", "binary", "multiclass"),
+        "decimal": (".", ","),
+        "date_order": ("dmy", "mdy", "ymd"),
+    }
+    _ranges: ClassVar[dict[str, tuple[int, int]]] = {
+        "category_slots": (1, limits.CATEGORY_SLOTS),
+        "n_features": (1, limits.FEATURES),
+    }
+
+    task: str | None = None
+    classes: Any = field(default_factory=list)
+    ignore: Any = field(default_factory=list)
+    categorical: Any = field(default_factory=list)
+    numeric: Any = field(default_factory=list)
+    missing: Any = field(default_factory=list)
+    decimal: str | None = None
+    date_order: str | None = None
+    category_slots: int | None = None
+    n_features: int | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__})
+
+    def __post_init__(self) -> None:
+        for name in ("classes", "ignore", "categorical", "numeric", "missing"):
+            setattr(self, name, _texts(getattr(self, name)))
+        for name, choices in self._choices.items():
+            if getattr(self, name) not in (None, *choices):
+                self._refuse(name, "one of " + ", ".join(map(repr, choices)))
+        for name, (low, high) in self._ranges.items():
+            value = getattr(self, name)
+            if value is not None:
+                if not isinstance(value, Integral) or not low <= int(value) <= high:
+                    self._refuse(name, f"a whole number from {low} to {high:,}")
+                setattr(self, name, int(value))
+
+    def _refuse(self, name: str, wanted: str) -> None:
+        raise ReadError(f"{option(name, ...)} must be {wanted}, not {getattr(self, name)!r}")
+
+
+def position(column: str) -> int | None:
+    """The position that `column` spells, if it spells one."""
+    digits = column.removeprefix("-")
+    return int(column) if digits.isdecimal() and len(digits) < 10 else None
+
+
+def _texts(value: object) -> list[str]:
+    if value is None:
+        return []
+    return [str(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str) else [str(value)]

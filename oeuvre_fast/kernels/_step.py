@@ -1,0 +1,97 @@
+"""One row at a time, on two replicas of a learner. The lead has learnt every row, and the lagged one all but the last.
+
+So a prediction needs no copy, and a step is scored on both before anything changes, with nothing to roll back.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._inputs.rows import Rows, SparseRows
+from oeuvre_fast._jit.binding import Bound, unbind
+from oeuvre_fast._jit.compose import choose, class_of, inline, optional_method
+from oeuvre_fast._jit.lanes import lanes
+from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed
+from oeuvre_fast._jit.rows import row_at
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, learn, predict
+from oeuvre_fast.kernels._feed import Outlet
+from oeuvre_fast.kernels._reading import put_score
+from oeuvre_fast.kernels._rows import squared_norm
+from oeuvre_fast.kernels._scoring import finish_losses, keep_score
+
+TAKEN, UNSOUND, REFUSED = range(3)  # what becomes of a row
+
+
+class Last(Record):
+    """The row that the lagged replica is yet to learn."""
+
+    steps: int
+    y: float
+    weight: float
+
+
+class Replicas(NamedTuple):
+    lead: LearnerKernel
+    lagged: LearnerKernel
+    loss: LossKernel
+    metric: LossKernel
+    outlet: Outlet
+    new: Rows  # room for one row
+    held: Rows
+    last: Records[Last]
+    scores: np.ndarray  # of one row: a number, or one for each class
+    losses: np.ndarray  # the step's current and previous loss, and its weight
+
+
+@optional_method
+def _hold(learner: LearnerKernel, score: Score) -> None:
+    pass
+
+
+def _copy_row(target: Rows, source: Rows) -> None:
+    copy_bytes(target.values.ctypes.data, source.values.ctypes.data, source.values.size * source.values.itemsize)
+
+
+def _copy_sparse_row(target: SparseRows, source: SparseRows) -> None:
+    target.starts[1] = count = source.starts[1]
+    copy_bytes(target.indices.ctypes.data, source.indices.ctypes.data, count * source.indices.itemsize)
+    copy_bytes(target.values.ctypes.data, source.values.ctypes.data, count * source.values.itemsize)
+
+
+choose(_copy_row)(lambda target, source: _copy_sparse_row if class_of(source) is SparseRows else _copy_row)
+
+
+@inline
+def _loss_of(metric: LossKernel, score: Score, y: float) -> float:
+    return finish_losses(metric, lanes(keep_score(metric, score, y)), lanes(y))[0]
+
+
+def score_new(bound: Bound[Replicas], most_squared_norm: float) -> int:
+    """Leave the new row's score under the lead in `scores`."""
+    r = unbind(bound)
+    row = row_at(r.new, signed(0))
+    if not squared_norm(row) <= most_squared_norm:
+        return UNSOUND
+    put_score(r.scores, signed(0), predict(r.lead, row))
+    return TAKEN
+
+
+def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight: float) -> int:
+    """Score the new row on both replicas, feed its losses, and move both on."""
+    r = unbind(bound)
+    row, last = row_at(r.new, signed(0)), r.last[0]
+    if not squared_norm(row) <= most_squared_norm:
+        return UNSOUND
+    r.losses[1] = _loss_of(r.metric, predict(r.lagged, row), y)
+    score = predict(r.lead, row)
+    r.losses[0], r.losses[2] = _loss_of(r.metric, score, y), weight
+    if not call(r.outlet.feed, (r.outlet.sinks, part(r.losses, 0, 1), part(r.losses, 1, 1), part(r.losses, 2, 1))):
+        return REFUSED
+    if last.steps:
+        learn(r.lagged, row_at(r.held, signed(0)), last.y, last.weight, r.loss)
+    _hold(r.lagged, score)
+    learn(r.lead, row, y, weight, r.loss)
+    _copy_row(r.held, r.new)
+    last.steps, last.y, last.weight = last.steps + 1, y, weight
+    return TAKEN

@@ -1,0 +1,66 @@
+"""From a learner's scores to a model's answers: quantities, labels and probabilities."""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from oeuvre_fast._inputs.labels import BinaryLabels, ClassLabels
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses import MULTICLASS, REGRESSION
+
+
+class Answers:
+    """`classes` are the labels, in the order of the class numbers. Of two, one may be None, as it is yet to come."""
+
+    def __init__(self, learner: Learner, task: str | None) -> None:
+        loss = learner._engine.loss
+        self._task, self._loss = task, loss.name
+        self._threshold = 0.5 if loss.task == REGRESSION else 0.0  # least squares takes two classes as 0 and 1
+        self._has_one_score = loss.task != MULTICLASS
+        self.has_probabilities = loss.name in ("logistic", "softmax") and not loss.function
+
+    def check_probabilities(self) -> None:
+        if not self.has_probabilities:
+            raise ValueError(f"the loss {self._loss} gives no probabilities; predict a label or a quantity instead")
+
+    def class_numbers(self, scores: np.ndarray, classes: Sequence[Hashable]) -> np.ndarray:
+        if None in classes:
+            return np.full(len(scores), int(classes[0] is None))
+        return (scores > self._threshold).astype(np.intp) if self._has_one_score else scores.argmax(axis=1)
+
+    def predictions(self, scores: np.ndarray, classes: Sequence[Hashable]) -> np.ndarray:
+        if self._task == REGRESSION:
+            return scores
+        known = [label for label in classes if label is not None]
+        labels = [known[0] if label is None else label for label in classes]
+        return np.array(labels, None if len(set(map(type, labels))) == 1 else object)[
+            self.class_numbers(scores, classes)
+        ]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        self.check_probabilities()
+        return (BinaryLabels if self._has_one_score else ClassLabels).probabilities(scores)
+
+    def prediction(self, scores: Sequence[float], classes: Sequence[Hashable]) -> Hashable:
+        """`predictions`, for one row."""
+        if self._task == REGRESSION:
+            return scores[0]
+        number = scores[0] > self._threshold if self._has_one_score else max(range(len(scores)), key=scores.__getitem__)
+        return classes[not number] if classes[number] is None else classes[number]
+
+    def chances(self, scores: Sequence[float], classes: Sequence[Hashable]) -> dict[Hashable, float]:
+        """`probabilities`, for one row, by label."""
+        if not self.has_probabilities:
+            self.check_probabilities()
+        if self._has_one_score:
+            odds = math.exp(-abs(score := scores[0]))
+            likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
+            negative, positive = classes
+            chances = {negative: unlikely, positive: likely} if score > 0 else {negative: likely, positive: unlikely}
+        else:
+            top = max(scores)
+            total = sum(weights := [math.exp(score - top) for score in scores])
+            chances = {label: weight / total for label, weight in zip(classes, weights, strict=True)}
+        chances.pop(None, None)
+        return chances

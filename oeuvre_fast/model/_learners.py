@@ -1,0 +1,37 @@
+"""The learner for a task: the default one, or the user's, made ready for the encoder's class numbers."""
+
+from oeuvre_fast._core.component import clone, settings_of
+from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._hedge import Hedge
+from oeuvre_fast.learners._ogd import OGD
+from oeuvre_fast.learners.standardised import Standardised
+from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
+
+# Each task's losses, the default first.
+LOSSES = {REGRESSION: ("squared", "absolute", "huber"), BINARY: ("logistic", "hinge"), MULTICLASS: ("softmax",)}
+
+
+def default_learner(loss: str, classes: int | None, metric: str | None = None) -> Learner:
+    """For rows that are to be standardised. `classes` is their number, for the loss "softmax"."""
+    return OGD(loss=loss, metric=metric, classes=classes)
+
+
+def needs_scaling(learner: Learner) -> bool:
+    """A `Hedge`'s features are predictions, in the target's own units."""
+    return not isinstance(learner, Hedge | Standardised)
+
+
+def learner_for(given: Learner | None, task: str, classes: int, standardise: bool) -> Learner:
+    """A new learner. `classes` is their number."""
+    if given is None:
+        learner = default_learner(LOSSES[task][0], classes if task == MULTICLASS else None)
+    else:
+        learner = _with_class_numbers(given, classes)
+    return Standardised(learner) if standardise and needs_scaling(learner) else learner
+
+
+def _with_class_numbers(learner: Learner, classes: int) -> Learner:
+    if isinstance(learner, Wrapper):
+        return clone(learner, learner=_with_class_numbers(learner.learner, classes))
+    needs_count = learner.classes is not None or learner._engine.loss.task == MULTICLASS
+    return clone(learner, classes=classes) if needs_count and "classes" in settings_of(learner) else clone(learner)

@@ -1,0 +1,325 @@
+"""`OnlineModel`: an encoder, a learner and what follows its loss, in one object."""
+
+import copy
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.component import Component, State, rebuild
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._inputs.columns import as_float, describe
+from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast._inputs.labels import checked_classes
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._trace import Trace
+from oeuvre_fast.evaluation._evaluate import in_order
+from oeuvre_fast.learners._base import Learner, NotFittedError
+from oeuvre_fast.learners._hedge import Hedge
+from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
+from oeuvre_fast.model._answers import Answers
+from oeuvre_fast.model._learners import learner_for
+from oeuvre_fast.model._tracker import LossTracker
+from oeuvre_fast.model._waiting import Id, Waiting
+
+if TYPE_CHECKING:  # these load Arrow
+    from oeuvre_fast.encoding._fields import Column
+    from oeuvre_fast.model._runs import LearnerRun
+
+Names = Sequence[str | int]
+
+
+class ServedLoss(BlendedOeuvre):
+    """It has no previous losses, so a model that learns looks to it like data that drift, which is no news."""
+
+    def _after(self) -> None:
+        pass
+
+
+class OnlineModel(Component):
+    """A model that takes data as it comes, and knows how good it is now.
+
+    It reads numbers, categories, dates and gaps from frames, Arrow tables, arrays and dicts, matches columns by name,
+    standardises, and chooses the loss, as `oeuvre run` does.
+
+    Args:
+        learner: An untrained learner, whose loss then sets the task. It is left so: the model trains `learner_`.
+        task: "regression", "binary" or "multiclass". `learn_many` can tell it from the targets, but `learn_one` cannot.
+        classes: Every label; of two, the negative first. Several classes need this if they come one event at a time.
+        standardise: Whether to scale the features, and a regression target, as they come.
+        estimator: A new `BlendedOeuvre` by default. It is fed in place. Of a dict of them, the first gives `estimate`.
+        categorical: Columns to read as categories, whatever they look like.
+        numeric: Columns to read as numbers, whatever they look like.
+        ignore: Columns to leave out.
+        missing: More spellings of a missing value, such as -200.
+        date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+        category_slots: The number of features for each column of categories.
+        n_features: Take sparse rows of this width. A dict's keys are then indices, or are hashed.
+        max_waiting: How many events may wait for their labels. Beyond that, the oldest expires.
+
+    Example:
+        >>> model = OnlineModel(task="binary")
+        >>> for sky in ["sun", "rain"] * 50:
+        ...     model.learn_one({"sky": sky, "wind": 3.5}, "out" if sky == "sun" else "in")
+        >>> model.predict_one({"sky": "rain"})
+        'in'
+    """
+
+    _supervised = True  # River asks for this
+
+    def __init__(
+        self,
+        learner: Learner | None = None,
+        *,
+        task: str | None = None,
+        classes: UserData = None,
+        standardise: bool = True,
+        estimator: Estimator | Mapping[str, Estimator] | None = None,
+        categorical: Names = (),
+        numeric: Names = (),
+        ignore: Names = (),
+        missing: Sequence[str | float] = (),
+        date_order: str | None = None,
+        category_slots: int | None = None,
+        n_features: int | None = None,
+        max_waiting: int = 100_000,
+    ) -> None:
+        from oeuvre_fast.model._parts import Parts
+        from oeuvre_fast.model._reading import Reading
+
+        self.learner, self.task, self.classes = _checked_learner(learner), task, checked_classes(classes)
+        self.standardise, self.max_waiting = bool(standardise), whole_number("max_waiting", max_waiting)
+        self.estimator = BlendedOeuvre() if estimator is None else estimator
+        self.categorical, self.numeric, self.ignore, self.missing = map(
+            _listed, (categorical, numeric, ignore, missing)
+        )
+        self.date_order, self.category_slots, self.n_features = date_order, category_slots, n_features
+
+        named = dict(self.estimator) if isinstance(self.estimator, Mapping) else {"estimate": self.estimator}
+        if not in_order(list(named.values())):
+            raise ValueError("estimator is an empty dict")
+        self._first, labels = next(iter(named.values())), self.classes or (learner and learner.classes)
+        columns = {name: getattr(self, name) for name in Reading.SETTINGS}
+        reading = Reading(_task_of(learner, task, labels), labels, columns, not isinstance(learner, Hedge))
+        self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner)
+        self._waiting, self._served = Waiting(self.max_waiting), ServedLoss()
+
+    def _new_learner(self, task: str, classes: int) -> Learner:
+        return learner_for(self.learner, task, classes, self.standardise)
+
+    # Tables
+
+    def learn_many(
+        self, X: UserData, y: UserData, *, sample_weight: UserData = None, every: int = 1, predictions: bool = False
+    ) -> Trace:
+        """Score and learn each row in turn, as `evaluate` does, and return the trace of `estimate`.
+
+        Args:
+            X: A pandas or Polars frame, an Arrow table, a list of dicts, an array or a sparse matrix.
+            y: The targets or labels, or the name of their column in X.
+            sample_weight: A weight for each row.
+            every: Record every this many steps, and the last.
+            predictions: Whether the trace is to have the scores that were served.
+
+        Raises:
+            ValueError: At a row that cannot be used. The rows before it are kept, and the error has its `.row`.
+        """
+        with self._lock:
+            try:
+                return next(iter(self._parts.learn_many(X, y, sample_weight, every, predictions).values()))
+            except (DataError, ArithmeticError) as error:
+                if isinstance(traces := getattr(error, "trace", None), dict):
+                    error.trace = next(iter(traces.values()))  # type: ignore[union-attr]
+                raise
+
+    def predict(self, X: UserData) -> np.ndarray:
+        """Each row's predicted target, or label. Predicting changes nothing."""
+        with self._lock:
+            return self._answers.predictions(self._parts.scores(X), self.classes_)
+
+    def predict_proba(self, X: UserData) -> np.ndarray:
+        """The probability of each class in `classes_`, for each row."""
+        with self._lock:
+            return self._answers.probabilities(self._parts.scores(X))
+
+    # Events
+
+    def learn_one(self, x: UserData, y: UserData, w: float = 1.0) -> None:
+        """Score and learn one event: a dict, a 1-D array or a sparse row. A bad one leaves the model as it was."""
+        with self._lock:
+            self._parts.learn_one(x, y, w if w == 1.0 and type(w) is float else self._checked_weight(w))
+
+    def predict_one(self, x: UserData, id: Id | None = None) -> Hashable:
+        """The predicted target, or label. With an `id`, the event waits for `label`."""
+        with self._lock:
+            parts = self._parts
+            scores = self._serve(x, id) if id is not None or not parts.run else parts.score_one(x)
+            if not scores:
+                return 0.0 if parts.task == REGRESSION else next(iter(self._first_classes()), None)
+            return parts.answers.prediction(scores, parts.classes)
+
+    def predict_proba_one(self, x: UserData, id: Id | None = None) -> dict[Hashable, float]:
+        """The probability of each label. With an `id`, the event waits for `label`."""
+        with self._lock:
+            parts = self._parts
+            if parts.run and not parts.answers.has_probabilities:
+                parts.answers.check_probabilities()
+            scores = self._serve(x, id) if id is not None or not parts.run else parts.score_one(x)
+            if not scores:
+                return {label: 1 / len(self._first_classes()) for label in self._first_classes()}
+            return parts.answers.chances(scores, parts.classes)
+
+    def label(self, id: Id, y: UserData, w: float = 1.0) -> None:
+        """Learn an event that was served with this `id`, and count the loss of what was served for it.
+
+        Raises:
+            ValueError: If the id is not waiting. If y or w cannot be used, the event goes on waiting.
+        """
+        with self._lock:
+            (scores, cells), weight = self._waiting.find(id), self._checked_weight(w)
+
+            def count(number: float) -> None:
+                self._waiting.remove(id)
+                loss = self._parts.stepping().loss_of(scores, number)
+                self._served.update(loss, loss, weight)
+                self._parts.notify(number)
+
+            self._parts.learn_cells(cells, y, weight, count)
+
+    def _serve(self, x: UserData, id: Id | None) -> Sequence[float]:
+        """The event's scores, of which a model that has learnt nothing has none."""
+        if id is None:
+            return ()
+        id, cells = self._waiting.checked(id), self._parts.cells_to_keep(x)
+        scores = self._parts.score_cells(cells) if self._parts.run else ()
+        self._waiting.add(id, scores, cells)
+        return scores
+
+    def _checked_weight(self, w: object) -> float:
+        if not 0 <= (weight := as_float(w)) <= LARGEST:
+            raise DataError(f"w {describe(w, low=0)}", self.steps)
+        return weight
+
+    def _first_classes(self) -> list[Hashable]:
+        """Before any label, two classes are False and True, as in River."""
+        reading = self._parts.reading
+        return list(reading.classes or [False, True] * (reading.options.task == BINARY))
+
+    # What it knows
+
+    @property
+    def estimate(self) -> float:
+        """The current model's expected loss, or NaN before any data."""
+        return self._first.estimate
+
+    def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
+        """A confidence interval for that loss."""
+        return self._first.interval(level, anytime=anytime)
+
+    @property
+    def steps(self) -> int:
+        return self._first.steps
+
+    @property
+    def served(self) -> Estimator:
+        """The recent loss of the predictions that were served with an id, as they were made."""
+        return self._served
+
+    @property
+    def waiting(self) -> int:
+        """How many events wait for their labels."""
+        return len(self._waiting)
+
+    @property
+    def expired(self) -> int:
+        """How many events have been forgotten, to make room, before their labels came."""
+        return self._waiting.expired
+
+    @property
+    def learner_(self) -> Learner:
+        """The learner that is being trained. It takes the encoded features, and gives class numbers."""
+        return self._run.model
+
+    @property
+    def classes_(self) -> list[Hashable]:
+        """The labels, in the order of `predict_proba`; none for regression. None is a label that is yet to come."""
+        return list(self._parts.classes if self._parts.run else self._first_classes())
+
+    @property
+    def columns(self) -> list["Column"]:
+        """What was made of each column."""
+        encoder = self._parts.reading.encoder
+        return encoder.columns() if encoder else []
+
+    @property
+    def _run(self) -> "LearnerRun":
+        if not self._parts.run:
+            raise NotFittedError("this OnlineModel has learnt nothing yet; call learn_many or learn_one first")
+        return self._parts.run
+
+    @property
+    def _answers(self) -> Answers:
+        return Answers(self.learner_, self._parts.task)
+
+    @property
+    def _last_step(self) -> object:
+        """River takes an object for a classifier, or a regressor, if this is one."""
+        if "river" not in sys.modules:
+            raise AttributeError("River is not in use")
+        from river import linear_model
+
+        task = self._parts.task
+        return linear_model.LinearRegression() if task == REGRESSION else linear_model.LogisticRegression()
+
+    def __repr__(self) -> str:
+        if not self.steps or not self._parts.run:
+            return "<OnlineModel that has learnt nothing>"
+        loss = f"{self.learner_._engine.metric.name} loss is {self.estimate:.4g}"
+        return f"<OnlineModel of {self.learner_!r}: after {self.steps:,} steps, its {loss}>"
+
+    def __getstate__(self) -> State:
+        with self._lock:  # the estimators are among the settings, and must be saved at the same step as the rest
+            saved, given = super().__getstate__(), self.estimator
+            copies = {name: copy.copy(one) for name, one in given.items()} if isinstance(given, Mapping) else None
+            saved["settings"]["estimator"] = copies or copy.copy(given)
+        return saved
+
+    def _get_state(self) -> State:
+        served = self._served.__getstate__()["state"]
+        return self._parts.get_state() | {"waiting": self._waiting.get_state(), "served": served}
+
+    def _set_state(self, state: State) -> None:
+        self._parts.set_state(state)
+        self._waiting.set_state(state["waiting"])
+        self._served = rebuild(ServedLoss, {}, state["served"])
+
+
+def _checked_learner(learner: Learner | None) -> Learner | None:
+    if learner is None:
+        return None
+    if not isinstance(learner, Learner):
+        raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
+    if learner._engine.is_trained:
+        raise ValueError("OnlineModel needs a learner that has not been trained yet")
+    if learner._engine.loss.task == NO_TARGET:
+        raise ValueError('OnlineModel predicts a target, so its learner needs a loss: Hedge(loss="squared"), say')
+    return learner
+
+
+def _task_of(learner: Learner | None, task: str | None, classes: Sequence[Hashable] | None) -> str | None:
+    """A given learner's loss settles the task, though a loss for quantities can take two classes as 0 and 1."""
+    task = task or (classes and (BINARY if len(classes) == 2 else MULTICLASS)) or None
+    if learner is None:
+        return task
+    loss = learner._engine.loss
+    if task not in (None, loss.task) and (task, loss.task) not in ((BINARY, REGRESSION), (BINARY, MULTICLASS)):
+        raise ValueError(f"the learner's loss {loss.name} is for the task {loss.task}, and not {task}")
+    return task if loss.task == REGRESSION and task else loss.task
+
+
+def _listed(names: UserData) -> tuple[UserData, ...]:
+    return tuple(names) if np.iterable(names) and not isinstance(names, str) else (names,)

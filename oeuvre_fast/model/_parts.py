@@ -1,0 +1,273 @@
+"""`Parts`: what an `OnlineModel` makes once it has seen data, and the work of feeding them."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from oeuvre_fast._core.component import State, clone, rebuild, settings_of
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.containers import UserData, is_sparse
+from oeuvre_fast._inputs.data import Data
+from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast.encoding._cells import LARGEST_CELL, tidy
+from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._errors import for_python
+from oeuvre_fast.encoding._events import Events, SparseEvents, TableEvents, as_event
+from oeuvre_fast.encoding._rows import BadCellError
+from oeuvre_fast.encoding._tables import Table
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses import BINARY, REGRESSION
+from oeuvre_fast.model._answers import Answers
+from oeuvre_fast.model._constant import BestConstant
+from oeuvre_fast.model._history import History
+from oeuvre_fast.model._reading import Reading
+from oeuvre_fast.model._runs import LearnerRun
+from oeuvre_fast.model._stepping import Stepping, stepping_for
+from oeuvre_fast.model._targets import Targets, plan_targets
+from oeuvre_fast.model._tracker import LossTracker, Traces
+
+
+class Parts:
+    """The first rows give `reading` its encoder, and the first targets give the `targets` and the `run`."""
+
+    def __init__(self, reading: Reading, tracker: LossTracker, make_learner: Callable[[str, int], Learner]) -> None:
+        """`make_learner` takes the task and the number of classes."""
+        self.reading, self.tracker, self._make_learner = reading, tracker, make_learner
+        self.targets: Targets | None = None
+        self.run: LearnerRun | None = None
+        self._events: Events | None = None
+        self._stepping: Stepping | None = None
+        self._takes_rows = False  # whether an array may go straight to the learner
+        self.answers: Answers
+        self.classes: list[Hashable] = []
+
+    @property
+    def task(self) -> str | None:
+        return self.targets.task if self.targets else self.reading.options.task
+
+    # Beginning
+
+    def begin(self, encoder: Encoder, targets: Targets, learner: Learner) -> None:
+        engine = learner._engine
+        if engine.loss.task == BINARY:
+            engine.set_labels([0.0, 1.0])
+        if not encoder.takes_indices:
+            engine.namer = encoder.column_of
+        self.reading.encoder, self.targets, self._events = encoder, targets, None
+        self.answers, self.classes = Answers(learner, targets.task), targets.classes
+        self.run = LearnerRun(self.tracker, learner, len(targets.own) if engine.loss.task != REGRESSION else 0)
+
+    def _begin_with(self, encoder: Encoder, y: Column, name: str | None) -> None:
+        encoder = plan_targets(encoder, y, name, self.reading.warn)
+        targets = Targets(encoder, self.reading.classes and list(self.reading.classes))
+        self.begin(encoder, targets, self._make_learner(targets.task, len(targets.own)))
+
+    def _forget(self, encoder: Encoder | None) -> None:
+        """A first call that failed at its first row must leave no plan behind."""
+        if not (encoder and encoder.labels) and not (self.run and self.run.model._engine.is_trained):
+            self.reading.encoder, self.targets, self.run = encoder, None, None
+            self._events = self._stepping = None
+            self._takes_rows = False
+
+    # Tables
+
+    def learn_many(self, X: UserData, y: UserData, weight: UserData, every: int, predictions: bool) -> Traces:
+        name = y if isinstance(y, str) else getattr(y, "name", None)
+        if isinstance(y, str):
+            y = _column_of(X, y)
+        table = self.reading.table(X)
+        length = table.length if isinstance(table, Table) else table.shape[0]
+        column, weights = Column("y", y, length), None if weight is None else Column("sample_weight", weight, length)
+        warn_if_misaligned(X, y, weight)
+        if not length:
+            return {name: one.update_many([], []) for name, one in self.tracker.members.items()}
+        self.settle()
+        before = self.reading.encoder
+        try:
+            if not self.run:
+                name = tidy(name) if isinstance(name, str) else None
+                self._begin_with(before or self.reading.plan_features(table, name), column, name)
+            assert self.run
+            traces = self.run.learn(self._parts(table, column, weights), length, every, predictions)
+        except BaseException:
+            self._forget(before)
+            raise
+        self.run.check_constant()
+        return traces
+
+    def _parts(self, table: UserData, y: Column, weights: Column | None) -> Iterator[Data]:
+        assert self.targets
+        weight, error = (None, None) if weights is None else weights.checked(0, y.length, low=0)
+        targets, found = self.targets.of_column(y, error.row if error else y.length)
+        self.classes = self.targets.classes
+        for start, stop, X in self.reading.parts(table, len(targets), learning=True):
+            yield Data(X, targets[start:stop], None if weight is None else weight[start:stop])
+        if failure := found or error:
+            raise failure
+
+    def scores(self, X: UserData) -> np.ndarray:
+        assert self.run
+        table, learner = self.reading.table(X), self.run.model
+        length, classes = table.length if isinstance(table, Table) else table.shape[0], learner._model().shape.classes
+        scores = np.empty((length, classes) if classes else length)
+        for start, stop, features in self.reading.parts(table, length, learning=False):
+            scores[start:stop] = learner.decision_function(features)
+        return scores
+
+    # Events
+
+    def cells(self, x: UserData) -> list[float]:
+        """An event as it is read. If it is the first, it settles the columns."""
+        try:
+            return (self._events or self._start_events(x)).cells(x)
+        except BadCellError as error:
+            raise self._refusal(error) from None
+
+    def cells_to_keep(self, x: UserData) -> list[float]:
+        before = self.reading.encoder
+        try:
+            return self.cells(x)
+        except BaseException:
+            self._forget(before)
+            raise
+
+    def _start_events(self, x: UserData) -> Events:
+        encoder = self.reading.encoder or self.reading.plan_features(self.reading.table(_as_table(as_event(x))), None)
+        self._events = events = (SparseEvents if encoder.takes_indices else TableEvents)(encoder, self.reading.warn)
+        return events
+
+    def _refusal(self, error: BadCellError) -> DataError:
+        return DataError(for_python(str(error.args[0])), self.tracker.steps)
+
+    def stepping(self) -> Stepping:
+        if self._stepping is None or self._stepping.is_stale:
+            assert self.run and self.reading.encoder
+            self.settle()
+            features = self.reading.encoder.features
+            self._stepping = stepping_for(self.run, features.width, features.sparse)
+        return self._stepping
+
+    def settle(self) -> None:
+        """Bring the run up to date with the events so far, before it is used in another way."""
+        if self._stepping:
+            self._stepping.gather()
+        self._stepping, self._takes_rows = None, False
+
+    def score_one(self, x: UserData) -> Sequence[float]:
+        """The event's score, or one for each class. They are good until the next call."""
+        stepping = self.stepping()
+        if self._takes_rows and type(x) is np.ndarray and (scores := stepping.score_row(x)) is not None:
+            return scores
+        return self.score_cells(self.cells(x))
+
+    def score_cells(self, cells: list[float]) -> Sequence[float]:
+        events = self._events or self._start_events(None)
+        self._takes_rows = self._takes_rows or events.takes_rows
+        return self.stepping().score(*events.entries(cells, False))
+
+    def learn_one(self, x: UserData, y: UserData, weight: float) -> None:
+        if self._takes_rows and type(x) is np.ndarray and (number := self._known_number(y)) is not None:
+            stepping, events = self.stepping(), self._events
+            if (taken := stepping.learn_row(x, number, weight)) is not None:
+                if taken and events.is_learning:  # type: ignore[union-attr]
+                    events.learn(x.tolist())  # type: ignore[union-attr]
+                return stepping.notify()
+        before = self.reading.encoder
+        try:
+            self.learn_cells(self.cells(x), y, weight, self.notify)
+        except BaseException:
+            self._forget(before)
+            raise
+
+    def _known_number(self, y: UserData) -> float | None:
+        """The learner's number for a target that needs no reading."""
+        targets = self.targets
+        assert targets
+        if targets.takes_numbers:
+            return y if isinstance(y, float) and -LARGEST_CELL <= y <= LARGEST_CELL else None
+        try:
+            return targets.numbers.get(y)
+        except TypeError:
+            return None
+
+    def notify(self, number: float) -> None:
+        self.stepping().notify()
+
+    def learn_cells(self, cells: list[float], y: UserData, weight: float, then: Callable[[float], None]) -> None:
+        """Once all is up to date, `then` is called with the learner's number for y."""
+        keep, before = None, self.reading.encoder
+        try:
+            if not self.run:
+                self._begin_at_event(y)
+            assert self.targets
+            if (number := self._known_number(y)) is None:
+                number, keep = self.targets.of_one(y)
+        except BadCellError as error:
+            self._forget(before)
+            raise self._refusal(error) from None
+        events = self._events or self._start_events(None)
+        if self.stepping().learn(*events.entries(cells, True), number, weight):
+            if keep:
+                keep()
+                self.classes = self.targets.classes
+            notes = events.learn(cells)
+            self._takes_rows = self._takes_rows or events.takes_rows
+            then(number)
+            for note in notes:
+                self.reading.warn(note)
+
+    def _begin_at_event(self, y: UserData) -> None:
+        options = self.reading.options
+        if not options.task and not options.classes:
+            raise ValueError(
+                'one label cannot tell the task: give OnlineModel task="regression" or task="binary", or classes='
+            )
+        if options.task not in (REGRESSION, BINARY) and not options.classes:
+            raise ValueError("to learn several classes one event at a time, name them all with classes=")
+        assert self.reading.encoder
+        self._begin_with(self.reading.encoder, Column("y", np.fromiter([y], object, 1)), None)
+
+    # Saving
+
+    def get_state(self) -> State:
+        if self._stepping:
+            self._stepping.gather()
+        encoder, run = self.reading.encoder, self.run
+        state: State = {"encoder": encoder and encoder.state(), "warned": sorted(self.reading.warned)}
+        if run and self.targets:
+            learner = {"recipe": clone(run.model), "state": run.model.__getstate__()["state"]}
+            history = {"history": run.history.kept, "last": run.history.last, "targets": run.constant.sums}
+            state |= {"labels": list(self.targets.own), "learner": learner, "rows": run.rows, **history}
+        return state
+
+    def set_state(self, state: State) -> None:
+        self.reading.warned = set(state["warned"])
+        self.reading.encoder = encoder = state["encoder"] and Encoder.restore(state["encoder"])
+        if "learner" in state:
+            recipe = state["learner"]["recipe"]
+            learner = rebuild(type(recipe), settings_of(recipe), state["learner"]["state"])
+            self.begin(encoder, Targets(encoder, list(state["labels"])), learner)
+            assert self.run
+            if (model := learner._engine.model) and model.shape.width != encoder.features.width:
+                raise ValueError("the saved state is damaged: its learner does not fit its columns")
+            self.run.rows, self.run.constant = state["rows"], BestConstant(np.array(state["targets"]))
+            self.run.history = History(dict(state["history"]), dict(state["last"]))
+
+
+def _column_of(X: UserData, name: str) -> UserData:
+    try:
+        return [row[name] for row in X] if isinstance(X, list | tuple) else X[name]
+    except Exception:  # each library has an error of its own
+        raise DataError(f"y is {name!r}, but X has no such column", 0) from None
+
+
+def _as_table(x: UserData) -> UserData:
+    """One event as a table of one row."""
+    if is_sparse(x):
+        return x.reshape(1, -1)
+    if isinstance(x, Mapping):
+        return [x]
+    if np.ndim(x) != 1:
+        raise DataError(f"x must be a dict or an array of one dimension; got {x!r:.80}", 0)
+    return np.asarray(x)[None] if isinstance(x, np.ndarray) else [list(x)]

@@ -1,0 +1,147 @@
+"""`Reading`: a model's encoder, planned from the first rows in memory, with the labels as the user gave them."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast._inputs.containers import UserData, is_sparse
+from oeuvre_fast._inputs.sparse_formats import checked_csr
+from oeuvre_fast.encoding._blocks import unnamed
+from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._errors import for_python
+from oeuvre_fast.encoding._events import SparseEvents
+from oeuvre_fast.encoding._features import FEW_ROWS, SparseEncoder, TableEncoder
+from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._rows import BadCellError, Converter, Rows
+from oeuvre_fast.encoding._sample import Sample, sample_rows
+from oeuvre_fast.encoding._tables import Table
+from oeuvre_fast.encoding._values import as_cell
+
+_PART_CELLS, _FEWEST_ROWS = 1 << 19, 16  # of the features that are made at a time
+_MOST_WARNINGS = 50
+
+
+class Reading:
+    """Its `encoder` is None until the first rows."""
+
+    SETTINGS = "categorical", "numeric", "ignore", "missing", "date_order", "category_slots", "n_features"
+
+    def __init__(
+        self, task: str | None, classes: Sequence[Hashable] | None, settings: Mapping[str, object], adds_features: bool
+    ) -> None:
+        """If `adds_features`, a first table that is short gets features for gaps and categories that may yet come."""
+        self.classes, self._adds_features = classes, adds_features
+        try:
+            self.options = ColumnOptions.among(
+                {
+                    "task": task,
+                    "classes": [
+                        str(as_cell(label)).removesuffix(".0") if not isinstance(label, str) else label
+                        for label in classes or ()
+                    ],
+                    **settings,
+                }
+            )
+        except ValueError as error:
+            raise ValueError(for_python(str(error)).replace("= must", " must")) from None
+        self.encoder: Encoder | None = None
+        self.warned: set[str] = set()
+
+    def warn(self, note: str) -> None:
+        """Each note is given once."""
+        if note not in self.warned and len(self.warned) < _MOST_WARNINGS:
+            self.warned.add(note)
+            warn(for_python(note))
+
+    def table(self, X: UserData) -> "Table | UserData":
+        """X as a table of columns or, if its rows are indices and values, as a sparse matrix or an array."""
+        encoder = self.encoder
+        if not (encoder.takes_indices if encoder else is_sparse(X) or self.options.n_features):
+            if is_sparse(X):
+                raise DataError("X is a sparse matrix, but this model began with columns; give X.toarray()", 0)
+            return Table("X", X)
+        if isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X):
+            return self._matrix_of(X)
+        if not is_sparse(X) and not isinstance(X, np.ndarray):
+            raise DataError(
+                "this model's rows are sparse, so X must be a sparse matrix, an array or a list of dicts", 0
+            )
+        return checked_csr(X) if is_sparse(X) else X
+
+    def _matrix_of(self, rows: list[Mapping[object, UserData]]) -> UserData:
+        from scipy.sparse import csr_array
+
+        encoder = self.encoder or self._sparse_encoder(0)
+        events, indices, values, starts = SparseEvents(encoder, self.warn), [], [], [0]
+        for i, row in enumerate(rows):
+            try:
+                entries = events.entries(events.cells(row), learning=False)
+            except BadCellError as error:
+                raise DataError(f"{error.args[0]}, so no row was used", i) from None
+            indices += entries[0]
+            values += entries[1]
+            starts.append(len(indices))
+        return csr_array((np.array(values), np.array(indices, np.int32), starts), (len(rows), encoder.features.width))
+
+    def _sparse_encoder(self, width: int) -> Encoder:
+        return Encoder(self.options, [], SparseEncoder(self.options.n_features or width))
+
+    def plan_features(self, table: "Table | UserData", target: str | None) -> Encoder:
+        """Any column called `target` is no feature."""
+        if not isinstance(table, Table):
+            self.encoder = self._sparse_encoder(table.shape[1])
+            return self.encoder
+        options, rows = self.options, min(table.length, sample_rows(len(table.names)))
+        if table.is_numeric and not table.has_names and not (options.ignore or options.categorical):
+            fields = [Field(name, "number") for name in table.names]
+            sample = Converter(fields, False, options).convert_numbers(table.numbers(0, rows), 0)
+        else:
+            block = table.block(0, rows)
+            block.table = block.table.drop_columns([name for name in block.table.schema.names if name == target])
+            columns = Sample([replace(block, keyed=True)], False, table, options)
+            columns.check_has_features(fields := columns.fields({}))
+            sample = Converter(fields, False, options).convert(replace(block, keyed=True), 0, table)
+        used = [spec for spec in fields if spec.used]
+        for spec in fields:
+            if spec.remark and spec.remark != "as asked":
+                self.warn(spec.remark if spec.used else f"{spec.name!r} is left out: {spec.remark}")
+        roomy = rows < FEW_ROWS and self._adds_features and (table.has_names or not table.is_numeric)
+        self.encoder = Encoder(options, fields, TableEncoder.fit(used, sample.good(), False, options, roomy))
+        return self.encoder
+
+    def parts(self, table: "Table | UserData", stop: int, learning: bool) -> Iterator[tuple[int, int, UserData]]:
+        """Runs of the first `stop` rows: where each starts and ends, and its features. A bad row raises `DataError`."""
+        assert self.encoder
+        if not isinstance(table, Table):
+            yield 0, stop, table if stop == table.shape[0] else table[:stop]
+            return
+        features = self.encoder.features
+        size = max(_PART_CELLS // max(len(table.names), 8 if features.sparse else features.width), _FEWEST_ROWS)
+        for start in range(0, stop, size):
+            rows = self._converted(table, start, min(stop, start + size))
+            bad = min(rows.problems, default=None)
+            if len(good := rows if bad is None else rows.take(slice(bad - start))):
+                X, notes = features.encode(good, learning)
+                for _, note in sorted([*rows.notes, *notes]):
+                    self.warn(note)
+                yield start, start + len(good), X
+            if bad is not None:
+                raise DataError(for_python(str(rows.problems[bad])), bad)
+
+    def _converted(self, table: Table, start: int, stop: int) -> Rows:
+        assert self.encoder
+        converter, inputs = self.encoder.converter, self.encoder.input_names
+        names = table.names if table.has_names else inputs
+        if len(names) != len(table.names):
+            raise DataError(f"X has {len(table.names)} columns, but the model began with {len(inputs)}", 0)
+        if table.is_numeric and names == [spec.name for spec in converter.features if spec.kind == "number"] == inputs:
+            return converter.convert_numbers(table.numbers(start, stop), start)
+        known = set(inputs)
+        table.names = [
+            unnamed(int(name)) if name.isdecimal() and unnamed(int(name)) in known else name for name in names
+        ]
+        return converter.convert(table.block(start, stop, converter.hints.categories), 0, table)

@@ -1,0 +1,171 @@
+"""Taking a run along one event at a time."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast._inputs.data import Data, features_of
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast.encoding._cells import LARGEST_CELL
+from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.evaluation._evaluate import in_order
+from oeuvre_fast.evaluation._training import refusal
+from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
+from oeuvre_fast.kernels._reading import losses_of_scores
+from oeuvre_fast.kernels._step import TAKEN, UNSOUND
+from oeuvre_fast.losses import BINARY
+from oeuvre_fast.model._runs import LearnerRun
+
+_FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the run's history
+_CELL_NORM, _ANY_NORM = LARGEST_CELL**2, LARGEST**2  # the squared norms that rows may have
+_FLOAT = np.dtype(np.float64)
+
+
+def stepping_for(run: LearnerRun, width: int, sparse: bool) -> "Stepping":
+    engine = run.model._engine
+    recorder = Recorder(in_order(list(run.tracker.members.values())), every=1)
+    may_raise = engine.runs_users_code or engine.metric.function or recorder.runs_users_code
+    return (Stepping if may_raise or engine.traits.batch > 1 else QuickStepping)(run, width, sparse, recorder)
+
+
+class Stepping:
+    """The plain way, by which each event is a table of one row. It serves mini-batches, and users' own code."""
+
+    def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
+        self._run, self._width, self._sparse, self._recorder = run, width, sparse, recorder
+        self._engine = engine = run.model._engine
+        self._model = run.model._begin(features_of(self._table([], [])), None)
+        self._signed = engine.loss.task == BINARY  # kernels take two classes as -1 and 1
+
+    def _table(self, indices: list[int], values: list[float]) -> UserData:
+        if not self._sparse:
+            return np.bincount(indices, values, self._width)[None] if indices else np.zeros((1, self._width))
+        from scipy.sparse import csr_array
+
+        return csr_array((np.array(values, float), np.array(indices, np.int32), [0, len(indices)]), (1, self._width))
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the learner has been trained in some other way since."""
+        return False
+
+    def score(self, indices: list[int], values: list[float]) -> Sequence[float]:
+        """The row's score, or one for each class. They are good until the next call."""
+        return self._run.model.decision_function(self._table(indices, values)).ravel().tolist()
+
+    def learn(self, indices: list[int], values: list[float], y: float, weight: float) -> bool:
+        """Return False if a stopping rule has stopped the run."""
+        if self._recorder.halted:
+            return False
+        is_weighted = weight != 1 or any(e._engine.has_uneven_weights for e in self._recorder.estimators)
+        self._run.learn([Data(self._table(indices, values), [y], [weight] if is_weighted else None)], 1)
+        return True
+
+    def score_row(self, row: np.ndarray) -> Sequence[float] | None:
+        """As `score`, for a dense row; or None if it must be read cell by cell."""
+        return None
+
+    def learn_row(self, row: np.ndarray, y: float, weight: float) -> bool | None:
+        """As `learn`, for a dense row; or None if it must be read cell by cell."""
+        return None
+
+    def notify(self) -> None:
+        """Call this after each event that is learnt, once all else is up to date: it may warn, or call back."""
+        self._run.check_constant()
+
+    def gather(self) -> None:
+        """Bring the run's history and its best constant up to date."""
+
+    def loss_of(self, scores: Sequence[float], y: float) -> float:
+        """By the learner's metric. No scores stand for those of a model that has learnt nothing."""
+        table, target, out, find = self._scoring
+        table[0], target[0] = scores or 0.0 if table.ndim > 1 else sum(scores), 2 * y - 1 if self._signed else y
+        find()
+        return float(out[0])
+
+    @functools.cached_property
+    def _scoring(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[], None]]:
+        classes = self._model.shape.classes
+        arrays = np.zeros((1, classes) if classes else 1), np.zeros(1), np.zeros(1)
+        metric = self._engine.metric.kernel
+        return *arrays, functools.partial(specialise(losses_of_scores, metric, *arrays), metric, *arrays)
+
+
+class QuickStepping(Stepping):
+    """By a `Stepper`, with the run's own books kept only now and then."""
+
+    def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
+        super().__init__(run, width, sparse, recorder)
+        self._stepper = self._model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet)
+        self._shape = None if self._model.shape.sparse else (width,)
+        self._locks = sorted((estimator._lock for estimator in recorder.estimators), key=id)
+        self._targets, self._weights = (row.data for row in np.empty((2, _MOST_GATHERED)))
+        log = self._model.wild_log
+        self._wild, self._told = (b"\0", b"\0") if log is None else (log["size"].data, log["told"].data)
+        self._start_recording()
+
+    @property
+    def is_stale(self) -> bool:
+        return self._engine.model is not self._model or self._model.stepper is not self._stepper
+
+    def score(self, indices: list[int], values: list[float]) -> Sequence[float]:
+        self._stepper.stage(indices, values)
+        self._stepper.score(_ANY_NORM)
+        return self._stepper.scores
+
+    def score_row(self, row: np.ndarray) -> Sequence[float] | None:
+        if row.shape != self._shape or (row.dtype is not _FLOAT and row.dtype.kind not in "fiu"):
+            return None
+        stepper = self._stepper
+        stepper.row[:] = row
+        return None if stepper.score(_CELL_NORM) else stepper.scores
+
+    def learn(self, indices: list[int], values: list[float], y: float, weight: float) -> bool:
+        self._stepper.stage(indices, values)
+        return bool(self._learn_staged(_ANY_NORM, y, weight))
+
+    def learn_row(self, row: np.ndarray, y: float, weight: float) -> bool | None:
+        if row.shape != self._shape or (row.dtype is not _FLOAT and row.dtype.kind not in "fiu"):
+            return None
+        self._stepper.row[:] = row
+        return self._learn_staged(_CELL_NORM, y, weight)
+
+    def _learn_staged(self, most_squared_norm: float, y: float, weight: float) -> bool | None:
+        recorder, count = self._recorder, self._count
+        for lock in self._locks:
+            lock.acquire()
+        try:
+            recorder.prepare(1, weight != 1)
+            outcome = self._stepper.learn(most_squared_norm, 2 * y - 1 if self._signed else y, weight)
+        finally:
+            for lock in self._locks:
+                lock.release()
+        if outcome == TAKEN:
+            self._targets[count], self._weights[count], self._count = y, weight, count + 1
+            if count + 1 == self._room:
+                self.gather()
+            return True
+        if outcome == UNSOUND or recorder.halted:
+            return None if outcome == UNSOUND else False
+        raise refusal(self._engine, self._engine.metric, recorder, self._stepper.losses[:2], self._stepper.steps)
+
+    def notify(self) -> None:
+        self._recorder.notify()
+        if self._wild[0] != self._told[0]:
+            assert self._model.wild_log is not None
+            warn_of_wild_values(self._model.wild_log[0], [], 0, self._engine)
+        if not self._count:
+            self._run.check_constant()
+
+    def gather(self) -> None:
+        if count := self._count:
+            self._run.constant.add(np.array(self._targets[:count]), np.array(self._weights[:count]))
+            self._run.keep(self._recorder.traces(), count)
+            self._start_recording()
+
+    def _start_recording(self) -> None:
+        self._count, self._room = 0, min(max(self._stepper.steps, _FEWEST_GATHERED), _MOST_GATHERED)
+        self._recorder.start(self._room, self._engine.metric.range)

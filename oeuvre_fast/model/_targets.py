@@ -1,0 +1,124 @@
+"""`Targets`: from the user's targets or labels to the learner's numbers, and from its scores back."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow
+from oeuvre_fast.encoding._cells import TEXT_CODES, tidy
+from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._errors import for_python
+from oeuvre_fast.encoding._features import FEW_ROWS
+from oeuvre_fast.encoding._labels import Labels, recognise
+from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._rows import BadCellError, Converter, Problem, Rows
+from oeuvre_fast.encoding._sample import Sample
+from oeuvre_fast.encoding._tables import Table
+from oeuvre_fast.encoding._values import NESTED, as_cell
+from oeuvre_fast.losses import BINARY, REGRESSION
+
+Label = Hashable
+_MISSING = "the target is missing"
+
+
+def plan_targets(encoder: Encoder, y: Column, name: str | None, warn: Callable[[str], None]) -> Encoder:
+    """The encoder, with the field and the classes of these first targets."""
+    name = name or "target"
+    while name in encoder.input_names:
+        name += "_"
+    table, given = _as_table(y, name), encoder.options
+    options = ColumnOptions(given.task, given.classes, missing=given.missing)
+    (spec,) = Sample([table.block(0, y.length)], True, table, options).fields({name: "target"})
+    rows = Converter([spec], False, options).convert(table.block(0, y.length), 0, table)
+    if spec.remark:
+        warn(spec.remark)
+    is_whole = y.length >= FEW_ROWS or not options.task
+    labels = recognise(spec, rows.good(), is_whole, None, options, warn)
+    return replace(encoder, fields=[*encoder.fields, spec], labels=labels)
+
+
+def _as_table(y: Column, name: str) -> Table:
+    is_series = is_arrow(y.data) or is_a(y.data, "pandas", "Series") or is_a(y.data, "polars", "Series")
+    return Table("y", {name: y.data if is_series else y.raw(0, y.length)})
+
+
+class Targets:
+    """A model's task and classes.
+
+    Attributes:
+        own: Each class's label as the user gave it, or None while it is yet to come.
+    """
+
+    def __init__(self, encoder: Encoder, own: list[Label | None] | None = None) -> None:
+        assert encoder.labels
+        self.labels: Labels = encoder.labels
+        self.task, self._spec = self.labels.task, replace(encoder.target, key=None)
+        self._converter = Converter([self._spec], False, encoder.options)
+        self.own: list[Label | None] = own or [None] * len(self.labels.codes)
+        self.takes_numbers = self.task == REGRESSION and not encoder.options.missing  # a float is then its own target
+        self.numbers: dict[Label, float] = {}  # of the labels that events have had
+
+    def take_own_from_text(self) -> None:
+        """For labels that were read from a file."""
+        for k, (code, name) in enumerate(zip(self.labels.codes, self.labels.names, strict=True)):
+            is_number = code is not None and code < TEXT_CODES
+            self.own[k] = (int(code) if code.is_integer() else code) if code is not None and is_number else name
+
+    def of_column(self, y: Column, stop: int) -> tuple[np.ndarray, DataError | None]:
+        """The first `stop` targets or class numbers, up to one that is bad, and the error for that one."""
+        table = _as_table(y, self._spec.name)
+        rows: Rows = self._converter.convert(table.block(0, stop, self._converter.hints.categories), 0, table)
+        rows.refuse(np.isnan(rows.roles["target"]), Problem(_MISSING))
+        rows = rows.take(slice(min(rows.problems, default=stop)))
+        self.labels.screen(rows)
+        codes = rows.roles["target"][: (bad := min(rows.problems, default=stop))]
+        for k, code in enumerate(self.labels.codes):
+            if self.own[k] is None and len(found := np.flatnonzero(codes == code)):
+                self.own[k] = _plain(y.raw(found[0], found[0] + 1)[0])
+        return self.labels.encode(codes), None if bad == stop else DataError(_worded(rows.problems[bad]), bad)
+
+    def of_one(self, y: UserData) -> tuple[float, Callable[[], None]]:
+        """A target or class number, and what to call once it has been learnt. Raises `BadCellError`."""
+        if isinstance(y, NESTED):
+            raise BadCellError(Problem(f"the target is a {type(y).__name__}, not one value"))
+        cell = as_cell(y)
+        if (code := self._converter.read_cell(self._spec, cell)) != code:
+            raise BadCellError(Problem(_MISSING))
+        if self.task == REGRESSION:
+            return code, lambda: None
+        text, trial = tidy(str(_plain(y))), replace(self.labels, codes=[*self.labels.codes], names=[*self.labels.names])
+        if problem := trial.admit(code, text):
+            raise BadCellError(problem._replace(remedy=None if trial.told else "name every class with classes="))
+        number = trial.codes.index(code)
+
+        def keep() -> None:
+            self.labels.admit(code, text)
+            self.own[number] = _plain(y) if self.own[number] is None else self.own[number]
+            if len(self.numbers) < 4 * len(self.own):  # a label has few spellings
+                self.numbers[y] = float(number)
+
+        return float(number), keep
+
+    @property
+    def classes(self) -> list[Label | None]:
+        """As `own`, but of two labels such as 0 and 1, or False and True, one tells the other."""
+        if self.task != BINARY or None not in self.own:
+            return self.own
+        negative, positive = self.own
+        if isinstance(negative, int | float) and negative in (0, -1):
+            return [negative, type(negative)(1)]
+        if isinstance(positive, int | float) and positive == 1:
+            return [type(positive)(0), positive]
+        return self.own
+
+
+def _plain(label: UserData) -> Label:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _worded(problem: Problem) -> str:
+    is_strange_label = problem.remedy is not None and problem.remedy.startswith("name every class")
+    return for_python(str(problem._replace(remedy="name every class with classes=") if is_strange_label else problem))
