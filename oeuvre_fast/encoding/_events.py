@@ -5,8 +5,7 @@ Reading an event changes nothing, so that a bad one leaves no trace. The tests h
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +18,9 @@ from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import listing, option, quote
 from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._gaps import GapFiller
 from oeuvre_fast.encoding._rows import BadCellError, Problem
+from oeuvre_fast.encoding._shortcut import Shortcut, values_of
 from oeuvre_fast.encoding._slots import hashed_code
 from oeuvre_fast.encoding._values import NESTED, as_cell, flat_items
 
@@ -43,8 +44,10 @@ class TableEvents:
         used = {spec.key or spec.name: place for place, spec in enumerate(self._fields)}
         self._places: dict[str, int | None] = {spec.key or spec.name: None for spec in encoder.fields} | used
         self._place_of = functools.lru_cache(_REMEMBERED)(self._find)
-        self._size, self._values_of = -1, itemgetter(None)  # of the last dict that had every column, at its top level
-        self.entries, self.learn = self._features.entries, self._features.learn_row
+        self._keys: list[Hashable] = []
+        self._size, self._values_of = -1, values_of([])  # of the last flat dict with every column
+        self.shortcut: Shortcut | None = None
+        self.entries, self.learn, self.filler = self._features.entries, self._features.learn_row, self._features.filler
 
     @property
     def takes_rows(self) -> bool:
@@ -55,10 +58,13 @@ class TableEvents:
             and not self._converter.cells.has_markers
         )
 
-    @property
-    def is_learning(self) -> bool:
-        """Whether `learn` can still change anything."""
-        return self._features.is_learning
+    def remember(self, x: UserData, cells: Sequence[float]) -> None:
+        """Let the shortcut take the next dict that is like this one, if it can."""
+        if type(x) is dict and len(x) == self._size and all(map(x.__contains__, self._keys)):
+            if not self.shortcut and self._features.is_simple and not self._converter.cells.has_markers:
+                self.shortcut = Shortcut(self._features, self._keys, self._size)
+            if self.shortcut:
+                self.shortcut.remember(x, cells)
 
     def cells(self, x: UserData) -> list[float]:
         """Raises `BadCellError`."""
@@ -87,7 +93,8 @@ class TableEvents:
         if len(found) == len(self._fields) and not any(isinstance(value, NESTED) for value in x.values()):
             keys = {self._place_of(name): key for key, (name, _) in zip(x, flat_items(x), strict=True)}
             ordered = [keys[place] for place in range(len(found))]
-            self._size, self._values_of = len(x), itemgetter(*ordered, ordered[0])  # one key would give no tuple
+            if ordered != self._keys or len(x) != self._size:
+                self._size, self._keys, self._values_of, self.shortcut = len(x), ordered, values_of(ordered), None
         return [found.get(place) for place in range(len(self._fields))]
 
     def _find(self, key: str) -> int | None:
@@ -117,7 +124,7 @@ class TableEvents:
 
         def read_number(value: UserData) -> float:
             is_plain = (type(value) is float or type(value) is int) and -LARGEST_CELL <= value <= LARGEST_CELL
-            return value if is_plain else read(value)
+            return value if is_plain else read(float(value) if isinstance(value, bool | np.bool_) else value)
 
         return read_number if spec.kind == "number" and not self._converter.cells.has_markers else read
 
@@ -125,7 +132,7 @@ class TableEvents:
 class SparseEvents:
     """An event's cells are its features' indices, and then their values. Keys that are not indices are hashed."""
 
-    takes_rows = is_learning = False
+    takes_rows, shortcut, filler = False, None, GapFiller(0, shift=False)
 
     def __init__(self, encoder: Encoder, warn: Callable[[str], None]) -> None:
         assert isinstance(encoder.features, SparseEncoder)
@@ -145,6 +152,9 @@ class SparseEvents:
 
     def learn(self, cells: Sequence[float]) -> list[str]:
         return []
+
+    def remember(self, x: UserData, cells: Sequence[float]) -> None:
+        pass
 
     def _of_dict(self, x: Mapping[object, UserData]) -> Entries:
         row: dict[int, float] = {}

@@ -121,7 +121,7 @@ class TableEncoder:
             for j, codes in zip(slotted, categories or [np.empty(0)] * len(slotted), strict=True)
         }
         self._first_slots = np.array([self._starts[j + 1] - encodings[j].slots for j in slotted], np.int64)
-        self._filler = GapFiller(len(self._valued), shift=self.sparse)
+        self.filler = GapFiller(len(self._valued), shift=self.sparse)
 
         valued = np.cumsum([encoding.has_value for encoding in encodings]).tolist()
         self._layout = [
@@ -149,9 +149,26 @@ class TableEncoder:
         return cls(_with_room(encodings, sample.features, options) if roomy else encodings)
 
     @property
+    def is_simple(self) -> bool:
+        """Whether it has only numbers and categories, and each number has an origin that will not change."""
+        return all(one.kind in ("number", "category") for one in self._encodings) and bool(self.filler.count.all())
+
+    @property
     def is_identity(self) -> bool:
         """Whether a row with no gap is its own features, and will stay so."""
-        return self._plain and bool(self._filler.count.all() and not self._filler.shifted.any())
+        return self._plain and self.is_simple and not self.filler.shifted.any()
+
+    def is_category(self, column: int) -> bool:
+        return self._encodings[column].kind == "category"
+
+    def places_of_numbers(self) -> tuple[list[int], list[float]]:
+        """The feature of each column that has a value, and the origin from which that is measured."""
+        return self._starts[self._valued].tolist(), (self.filler.first * self.filler.shifted).tolist()
+
+    def feature_of(self, column: int, code: float) -> int | None:
+        """The feature that a category sets, if that can no longer change."""
+        slot = self._slots[column].slot_of(code, learning=False)
+        return None if slot < 0 else int(self._starts[column]) + slot
 
     def columns(self) -> list[Column]:
         return [
@@ -167,7 +184,7 @@ class TableEncoder:
             values[:, self._mixed] = np.where(values[:, self._mixed] >= TEXT_CODES, np.nan, values[:, self._mixed])
         gaps = np.isnan(values) if rows.gaps or len(self._mixed) else None
         gaps = gaps if gaps is not None and gaps.any() else None
-        filled = (self._filler.fill if learning else self._filler.stand_ins)(values, gaps)
+        filled = (self.filler.fill if learning else self.filler.stand_ins)(values, gaps)
         for k in np.flatnonzero(gaps.any(axis=0)).tolist() if gaps is not None else ():
             if not (encoding := self._encodings[self._valued[k]]).flag:
                 notes.append((int(rows.places[np.isnan(values[:, k]).argmax()]), _gap_note(encoding)))
@@ -196,7 +213,7 @@ class TableEncoder:
 
     def entries(self, cells: Sequence[float], learning: bool) -> tuple[list[int], list[float]]:
         """`encode`, for one row: the features that it sets, and their values. Nothing is learnt until `learn_row`."""
-        indices, values, stand_in = [], [], self._filler.stand_in
+        indices, values, stand_in = [], [], self.filler.stand_in
         for (start, k, encoding, slots, first_slot), cell in zip(self._layout, cells, strict=True):
             if k >= 0:
                 value = cell if cell < TEXT_CODES else math.nan
@@ -216,28 +233,23 @@ class TableEncoder:
 
     def learn_row(self, cells: Sequence[float]) -> list[str]:
         """Return any notes."""
-        if self._filler.unsettled:
+        if self.filler.unsettled:
             valued = cells if self._plain else [cells[j] if cells[j] < TEXT_CODES else math.nan for j in self._valued]
-            self._filler.learn_row(valued)
+            self.filler.learn_row(valued)
         return [_sharing_note(self._encodings[j]) for j, slots in self._slots.items() if slots.add(cells[j])]
-
-    @property
-    def is_learning(self) -> bool:
-        """Whether `learn_row` can still change anything."""
-        return bool(self._filler.unsettled or self._slots)
 
     def state(self) -> State:
         return {
             "shared": [slots.are_shared for slots in self._slots.values()],
             "encodings": [asdict(encoding) for encoding in self._encodings],
             "categories": [slots.codes for slots in self._slots.values()],
-            "filler": {name: array.copy() for name, array in self._filler.arrays().items()},
+            "filler": {name: array.copy() for name, array in self.filler.arrays().items()},
         }
 
     @classmethod
     def restore(cls, state: State, warnings: Collection[str]) -> "TableEncoder":
         encoder = cls([Encoding(**encoding) for encoding in state["encodings"]], list(state["categories"]))
-        for name, array in encoder._filler.arrays().items():
+        for name, array in encoder.filler.arrays().items():
             array[:] = state["filler"][name]
         for k, (j, slots) in enumerate(encoder._slots.items()):
             # An older state does not say whether slots are shared, but its reader's warnings do.

@@ -1,6 +1,7 @@
 """`Stepper`: a learner that takes one row at a time, in about a microsecond."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Stepper:
 
     Attributes:
         row: Room for a dense row.
+        cells: The same, in the form that Python writes soonest.
         scores: Where `score` leaves the row's score, or one for each class.
         losses: The current and the previous loss of the last row given to `learn`.
     """
@@ -52,16 +54,16 @@ class Stepper:
             self._new, self._held = (DenseRows(np.zeros((1, held.values.shape[1]))) for _ in "ab")  # type: ignore[assignment]
             self._held.values[: len(held.values)] = held.values
         self.row = self._new.values.ravel()
-        self._cells = self.row.data
+        self.cells = self.row.data
         bound = Bound(Replicas(*self._kernels, self._new, self._held, self._last, self._scores, self.losses))
         self.score = functools.partial(specialise(score_new, bound, 0.0), bound)
         self.learn = functools.partial(specialise(learn_new, bound, 0.0, 0.0, 0.0), bound)
 
-    def stage(self, indices: list[int], values: list[float]) -> None:
+    def stage(self, indices: Sequence[int], values: Sequence[float]) -> None:
         """The indices must increase, and be within the learner's width."""
         if not self._is_sparse:
             self.row.fill(0.0)
-            cells = self._cells
+            cells = self.cells
             for index, value in zip(indices, values, strict=False):
                 cells[index] = value
             return

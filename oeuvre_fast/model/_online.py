@@ -31,6 +31,7 @@ if TYPE_CHECKING:  # these load Arrow
     from oeuvre_fast.model._runs import LearnerRun
 
 Names = Sequence[str | int]
+_ONE = 1.0  # the weight that needs no check
 
 
 class ServedLoss(BlendedOeuvre):
@@ -148,30 +149,31 @@ class OnlineModel(Component):
 
     # Events
 
-    def learn_one(self, x: UserData, y: UserData, w: float = 1.0) -> None:
+    def learn_one(self, x: UserData, y: UserData, w: float = _ONE) -> None:
         """Score and learn one event: a dict, a 1-D array or a sparse row. A bad one leaves the model as it was."""
+        weight = w if w is _ONE else self._checked_weight(w)
         with self._lock:
-            self._parts.learn_one(x, y, w if w == 1.0 and type(w) is float else self._checked_weight(w))
+            stepping = self._parts.stepping
+            if not (stepping and stepping.learn_usual(x, y, weight)):
+                self._parts.learn_one(x, y, weight)
 
     def predict_one(self, x: UserData, id: Id | None = None) -> Hashable:
         """The predicted target, or label. With an `id`, the event waits for `label`."""
         with self._lock:
             parts = self._parts
-            scores = self._serve(x, id) if id is not None or not parts.run else parts.score_one(x)
-            if not scores:
-                return 0.0 if parts.task == REGRESSION else next(iter(self._first_classes()), None)
-            return parts.answers.prediction(scores, parts.classes)
+            if scores := (id is None and parts.stepping and parts.stepping.score_usual(x)) or self._serve(x, id):
+                return parts.answers.prediction(scores, parts.classes)
+            return 0.0 if parts.task == REGRESSION else next(iter(self._first_classes()), None)
 
     def predict_proba_one(self, x: UserData, id: Id | None = None) -> dict[Hashable, float]:
         """The probability of each label. With an `id`, the event waits for `label`."""
         with self._lock:
             parts = self._parts
-            if parts.run and not parts.answers.has_probabilities:
-                parts.answers.check_probabilities()
-            scores = self._serve(x, id) if id is not None or not parts.run else parts.score_one(x)
-            if not scores:
-                return {label: 1 / len(self._first_classes()) for label in self._first_classes()}
-            return parts.answers.chances(scores, parts.classes)
+            if id is not None and parts.run:
+                parts.answers.check_probabilities()  # before the event is made to wait
+            if scores := (id is None and parts.stepping and parts.stepping.score_usual(x)) or self._serve(x, id):
+                return parts.answers.chances(scores, parts.classes)
+            return {label: 1 / len(self._first_classes()) for label in self._first_classes()}
 
     def label(self, id: Id, y: UserData, w: float = 1.0) -> None:
         """Learn an event that was served with this `id`, and count the loss of what was served for it.
@@ -184,19 +186,18 @@ class OnlineModel(Component):
 
             def count(number: float) -> None:
                 self._waiting.remove(id)
-                loss = self._parts.stepping().loss_of(scores, number)
+                loss = self._parts.stepping.loss_of(scores, number)  # type: ignore[union-attr]
                 self._served.update(loss, loss, weight)
-                self._parts.notify(number)
 
-            self._parts.learn_cells(cells, y, weight, count)
+            self._parts.learn(cells, None, y, weight, count)
 
     def _serve(self, x: UserData, id: Id | None) -> Sequence[float]:
         """The event's scores, of which a model that has learnt nothing has none."""
+        parts = self._parts
         if id is None:
-            return ()
-        id, cells = self._waiting.checked(id), self._parts.cells_to_keep(x)
-        scores = self._parts.score_cells(cells) if self._parts.run else ()
-        self._waiting.add(id, scores, cells)
+            return parts.score(parts.cells(x), x) if parts.run else ()
+        id, cells = self._waiting.checked(id), parts.cells(x)
+        self._waiting.add(id, scores := parts.score(cells, x), cells)
         return scores
 
     def _checked_weight(self, w: object) -> float:

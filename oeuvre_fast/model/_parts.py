@@ -10,7 +10,7 @@ from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_sparse
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast.encoding._cells import LARGEST_CELL, tidy
+from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import for_python
 from oeuvre_fast.encoding._events import Events, SparseEvents, TableEvents, as_event
@@ -37,8 +37,7 @@ class Parts:
         self.targets: Targets | None = None
         self.run: LearnerRun | None = None
         self._events: Events | None = None
-        self._stepping: Stepping | None = None
-        self._takes_rows = False  # whether an array may go straight to the learner
+        self.stepping: Stepping | None = None  # while events are coming
         self.answers: Answers
         self.classes: list[Hashable] = []
 
@@ -67,8 +66,7 @@ class Parts:
         """A first call that failed at its first row must leave no plan behind."""
         if not (encoder and encoder.labels) and not (self.run and self.run.model._engine.is_trained):
             self.reading.encoder, self.targets, self.run = encoder, None, None
-            self._events = self._stepping = None
-            self._takes_rows = False
+            self._events = self.stepping = None
 
     # Tables
 
@@ -119,18 +117,12 @@ class Parts:
 
     def cells(self, x: UserData) -> list[float]:
         """An event as it is read. If it is the first, it settles the columns."""
-        try:
-            return (self._events or self._start_events(x)).cells(x)
-        except BadCellError as error:
-            raise self._refusal(error) from None
-
-    def cells_to_keep(self, x: UserData) -> list[float]:
         before = self.reading.encoder
         try:
-            return self.cells(x)
-        except BaseException:
+            return (self._events or self._start_events(x)).cells(x)
+        except (BadCellError, ValueError) as error:
             self._forget(before)
-            raise
+            raise self._refusal(error) if isinstance(error, BadCellError) else error from None
 
     def _start_events(self, x: UserData) -> Events:
         encoder = self.reading.encoder or self.reading.plan_features(self.reading.table(_as_table(as_event(x))), None)
@@ -140,82 +132,66 @@ class Parts:
     def _refusal(self, error: BadCellError) -> DataError:
         return DataError(for_python(str(error.args[0])), self.tracker.steps)
 
-    def stepping(self) -> Stepping:
-        if self._stepping is None or self._stepping.is_stale:
+    def _steps(self) -> Stepping:
+        if self.stepping is None or self.stepping.is_stale:
             assert self.run and self.reading.encoder
             self.settle()
             features = self.reading.encoder.features
-            self._stepping = stepping_for(self.run, features.width, features.sparse)
-        return self._stepping
+            self.stepping = stepping_for(self.run, features.width, features.sparse)
+        return self.stepping
 
     def settle(self) -> None:
         """Bring the run up to date with the events so far, before it is used in another way."""
-        if self._stepping:
-            self._stepping.gather()
-        self._stepping, self._takes_rows = None, False
+        if self.stepping:
+            self.stepping.gather()
+        self.stepping = None
 
-    def score_one(self, x: UserData) -> Sequence[float]:
-        """The event's score, or one for each class. They are good until the next call."""
-        stepping = self.stepping()
-        if self._takes_rows and type(x) is np.ndarray and (scores := stepping.score_row(x)) is not None:
-            return scores
-        return self.score_cells(self.cells(x))
-
-    def score_cells(self, cells: list[float]) -> Sequence[float]:
-        events = self._events or self._start_events(None)
-        self._takes_rows = self._takes_rows or events.takes_rows
-        return self.stepping().score(*events.entries(cells, False))
+    def score(self, cells: list[float], x: UserData) -> Sequence[float]:
+        """The score of event x, or one for each class, which are good until the next call; or none, before a label."""
+        if not self.run:
+            return ()
+        events, stepping = self._events or self._start_events(None), self._steps()
+        self._open_shortcuts(events, stepping, x, cells)
+        return stepping.score(*events.entries(cells, False))
 
     def learn_one(self, x: UserData, y: UserData, weight: float) -> None:
-        if self._takes_rows and type(x) is np.ndarray and (number := self._known_number(y)) is not None:
-            stepping, events = self.stepping(), self._events
-            if (taken := stepping.learn_row(x, number, weight)) is not None:
-                if taken and events.is_learning:  # type: ignore[union-attr]
-                    events.learn(x.tolist())  # type: ignore[union-attr]
-                return stepping.notify()
         before = self.reading.encoder
         try:
-            self.learn_cells(self.cells(x), y, weight, self.notify)
+            self.learn(self.cells(x), x, y, weight)
         except BaseException:
             self._forget(before)
             raise
 
-    def _known_number(self, y: UserData) -> float | None:
-        """The learner's number for a target that needs no reading."""
-        targets = self.targets
-        assert targets
-        if targets.takes_numbers:
-            return y if isinstance(y, float) and -LARGEST_CELL <= y <= LARGEST_CELL else None
-        try:
-            return targets.numbers.get(y)
-        except TypeError:
-            return None
-
-    def notify(self, number: float) -> None:
-        self.stepping().notify()
-
-    def learn_cells(self, cells: list[float], y: UserData, weight: float, then: Callable[[float], None]) -> None:
-        """Once all is up to date, `then` is called with the learner's number for y."""
-        keep, before = None, self.reading.encoder
+    def learn(
+        self, cells: list[float], x: UserData, y: UserData, weight: float, then: Callable[[float], None] | None = None
+    ) -> None:
+        """`then` is called with the learner's number for y once that is learnt, and before any warning or callback."""
+        before = self.reading.encoder
         try:
             if not self.run:
                 self._begin_at_event(y)
             assert self.targets
-            if (number := self._known_number(y)) is None:
-                number, keep = self.targets.of_one(y)
-        except BadCellError as error:
+            number, is_new = self.targets.of_one(y)
+        except (BadCellError, ValueError) as error:
             self._forget(before)
-            raise self._refusal(error) from None
-        events = self._events or self._start_events(None)
-        if self.stepping().learn(*events.entries(cells, True), number, weight):
-            if keep:
-                keep()
+            raise self._refusal(error) if isinstance(error, BadCellError) else error from None
+        events, stepping = self._events or self._start_events(None), self._steps()
+        if stepping.learn(*events.entries(cells, True), number, weight):
+            if is_new:
+                self.targets.keep(y, number)
                 self.classes = self.targets.classes
             notes = events.learn(cells)
-            self._takes_rows = self._takes_rows or events.takes_rows
-            then(number)
+            self._open_shortcuts(events, stepping, x, cells)
+            if then:
+                then(number)
+            stepping.notify()
             for note in notes:
                 self.reading.warn(note)
+
+    def _open_shortcuts(self, events: Events, stepping: Stepping, x: UserData, cells: list[float]) -> None:
+        assert self.targets
+        events.remember(x, cells)
+        stepping.know(events, self.targets)
 
     def _begin_at_event(self, y: UserData) -> None:
         options = self.reading.options
@@ -231,8 +207,8 @@ class Parts:
     # Saving
 
     def get_state(self) -> State:
-        if self._stepping:
-            self._stepping.gather()
+        if self.stepping:
+            self.stepping.gather()
         encoder, run = self.reading.encoder, self.run
         state: State = {"encoder": encoder and encoder.state(), "warned": sorted(self.reading.warned)}
         if run and self.targets:

@@ -1,7 +1,7 @@
 """Taking a run along one event at a time."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,10 @@ from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data, features_of
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._cells import LARGEST_CELL
+from oeuvre_fast.encoding._events import Events
+from oeuvre_fast.encoding._gaps import GapFiller
+from oeuvre_fast.encoding._shortcut import Shortcut
+from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._evaluate import in_order
 from oeuvre_fast.evaluation._training import refusal
@@ -18,10 +22,10 @@ from oeuvre_fast.kernels._reading import losses_of_scores
 from oeuvre_fast.kernels._step import TAKEN, UNSOUND
 from oeuvre_fast.losses import BINARY
 from oeuvre_fast.model._runs import LearnerRun
+from oeuvre_fast.model._targets import Targets
 
 _FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the run's history
 _CELL_NORM, _ANY_NORM = LARGEST_CELL**2, LARGEST**2  # the squared norms that rows may have
-_FLOAT = np.dtype(np.float64)
 
 
 def stepping_for(run: LearnerRun, width: int, sparse: bool) -> "Stepping":
@@ -64,13 +68,16 @@ class Stepping:
         self._run.learn([Data(self._table(indices, values), [y], [weight] if is_weighted else None)], 1)
         return True
 
-    def score_row(self, row: np.ndarray) -> Sequence[float] | None:
-        """As `score`, for a dense row; or None if it must be read cell by cell."""
+    def know(self, events: Events, targets: Targets) -> None:
+        """Call this after an event has been read cell by cell, which may have opened a shorter way for the next."""
+
+    def score_usual(self, x: UserData) -> Sequence[float] | None:
+        """As `score`, for an event; or None if it must be read cell by cell."""
         return None
 
-    def learn_row(self, row: np.ndarray, y: float, weight: float) -> bool | None:
-        """As `learn`, for a dense row; or None if it must be read cell by cell."""
-        return None
+    def learn_usual(self, x: UserData, y: UserData, weight: float) -> bool:
+        """As `learn` and `notify`, for an event. Return False if it must be read cell by cell."""
+        return False
 
     def notify(self) -> None:
         """Call this after each event that is learnt, once all else is up to date: it may warn, or call back."""
@@ -100,8 +107,17 @@ class QuickStepping(Stepping):
     def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
         super().__init__(run, width, sparse, recorder)
         self._stepper = self._model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet)
-        self._shape = None if self._model.shape.sparse else (width,)
-        self._locks = sorted((estimator._lock for estimator in recorder.estimators), key=id)
+        self._takes_rows = self._takes_numbers = False
+        self._shortcut: Shortcut | None = None
+        self._numbers: dict[Hashable, float] = {}
+        self._filler = GapFiller(0, shift=False)
+        # With one estimator, as is usual, its own methods spare a loop at each step.
+        one, *others = recorder.estimators
+        self._acquire = recorder.locks.__enter__ if others else one._lock.acquire
+        self._release = recorder.locks.__exit__ if others else one._lock.release
+        self._after = recorder.notify if others else one._after
+        self._prepares = any(type(one)._before is not Estimator._before for one in recorder.estimators)
+        recorder.prepare(1, weighted=False)
         self._targets, self._weights = (row.data for row in np.empty((2, _MOST_GATHERED)))
         log = self._model.wild_log
         self._wild, self._told = (b"\0", b"\0") if log is None else (log["size"].data, log["told"].data)
@@ -116,44 +132,70 @@ class QuickStepping(Stepping):
         self._stepper.score(_ANY_NORM)
         return self._stepper.scores
 
-    def score_row(self, row: np.ndarray) -> Sequence[float] | None:
-        if row.shape != self._shape or (row.dtype is not _FLOAT and row.dtype.kind not in "fiu"):
-            return None
-        stepper = self._stepper
-        stepper.row[:] = row
-        return None if stepper.score(_CELL_NORM) else stepper.scores
-
     def learn(self, indices: list[int], values: list[float], y: float, weight: float) -> bool:
         self._stepper.stage(indices, values)
-        return bool(self._learn_staged(_ANY_NORM, y, weight))
+        return self._learn_staged(_ANY_NORM, y, weight) == TAKEN
 
-    def learn_row(self, row: np.ndarray, y: float, weight: float) -> bool | None:
-        if row.shape != self._shape or (row.dtype is not _FLOAT and row.dtype.kind not in "fiu"):
-            return None
-        self._stepper.row[:] = row
-        return self._learn_staged(_CELL_NORM, y, weight)
+    def know(self, events: Events, targets: Targets) -> None:
+        self._takes_rows = self._takes_rows or (events.takes_rows and not self._model.shape.sparse)
+        self._shortcut, self._numbers, self._takes_numbers = events.shortcut, targets.numbers, targets.takes_numbers
+        self._filler = events.filler
 
-    def _learn_staged(self, most_squared_norm: float, y: float, weight: float) -> bool | None:
-        recorder, count = self._recorder, self._count
-        for lock in self._locks:
-            lock.acquire()
+    def _stage(self, x: UserData) -> bool:
+        stepper = self._stepper
+        if self._model.stepper is not stepper:
+            return False
+        if type(x) is dict and self._shortcut:
+            if not self._sparse:
+                return self._shortcut.write(x, stepper.cells)
+            if entries := self._shortcut.entries(x):
+                stepper.stage(*entries)
+            return bool(entries)
+        if type(x) is not np.ndarray or not self._takes_rows:
+            return False
         try:
-            recorder.prepare(1, weight != 1)
+            stepper.cells[:] = x  # which checks its type and its shape
+        except (ValueError, NotImplementedError):
+            if x.shape != stepper.row.shape or x.dtype.kind not in "biuf":
+                return False
+            stepper.row[:] = x
+        return True
+
+    def score_usual(self, x: UserData) -> Sequence[float] | None:
+        return self._stepper.scores if self._stage(x) and not self._stepper.score(_CELL_NORM) else None
+
+    def learn_usual(self, x: UserData, y: UserData, weight: float) -> bool:
+        try:
+            number = y if self._takes_numbers and isinstance(y, float) and abs(y) <= LARGEST_CELL else self._numbers[y]
+        except (KeyError, TypeError):
+            return False
+        if not self._stage(x) or (outcome := self._learn_staged(_CELL_NORM, number, weight)) == UNSOUND:
+            return False
+        if outcome == TAKEN and self._filler.unsettled:
+            self._filler.learn_row(self._shortcut.numbers_of(x) if type(x) is dict else x.tolist())  # type: ignore[union-attr]
+        self.notify()
+        return True
+
+    def _learn_staged(self, most_squared_norm: float, y: float, weight: float) -> int:
+        self._acquire()
+        try:
+            if self._prepares or weight != 1:
+                self._recorder.prepare(1, weight != 1)
             outcome = self._stepper.learn(most_squared_norm, 2 * y - 1 if self._signed else y, weight)
         finally:
-            for lock in self._locks:
-                lock.release()
+            self._release()
         if outcome == TAKEN:
+            count = self._count
             self._targets[count], self._weights[count], self._count = y, weight, count + 1
             if count + 1 == self._room:
                 self.gather()
-            return True
-        if outcome == UNSOUND or recorder.halted:
-            return None if outcome == UNSOUND else False
-        raise refusal(self._engine, self._engine.metric, recorder, self._stepper.losses[:2], self._stepper.steps)
+        elif outcome != UNSOUND and not self._recorder.halted:
+            stepper, engine = self._stepper, self._engine
+            raise refusal(engine, engine.metric, self._recorder, stepper.losses[:2], stepper.steps)
+        return outcome
 
     def notify(self) -> None:
-        self._recorder.notify()
+        self._after()
         if self._wild[0] != self._told[0]:
             assert self._model.wild_log is not None
             warn_of_wild_values(self._model.wild_log[0], [], 0, self._engine)

@@ -21,7 +21,8 @@ from oeuvre_fast.encoding._values import NESTED, as_cell
 from oeuvre_fast.losses import BINARY, REGRESSION
 
 Label = Hashable
-_MISSING = "the target is missing"
+_MISSING, _NAME_THEM = "the target is missing", "name every class with classes="
+_SPELLINGS = 4  # of each label, that are remembered
 
 
 def plan_targets(encoder: Encoder, y: Column, name: str | None, warn: Callable[[str], None]) -> Encoder:
@@ -80,27 +81,27 @@ class Targets:
                 self.own[k] = _plain(y.raw(found[0], found[0] + 1)[0])
         return self.labels.encode(codes), None if bad == stop else DataError(_worded(rows.problems[bad]), bad)
 
-    def of_one(self, y: UserData) -> tuple[float, Callable[[], None]]:
-        """A target or class number, and what to call once it has been learnt. Raises `BadCellError`."""
-        if isinstance(y, NESTED):
+    def of_one(self, y: UserData) -> tuple[float, bool]:
+        """A target or class number, and whether to `keep` it once it has been learnt. Raises `BadCellError`."""
+        if isinstance(y, NESTED) or not isinstance(y, Hashable):
             raise BadCellError(Problem(f"the target is a {type(y).__name__}, not one value"))
-        cell = as_cell(y)
-        if (code := self._converter.read_cell(self._spec, cell)) != code:
+        if (number := self.numbers.get(y)) is not None:
+            return number, False
+        if (code := self._converter.read_cell(self._spec, as_cell(y))) != code:
             raise BadCellError(Problem(_MISSING))
         if self.task == REGRESSION:
-            return code, lambda: None
-        text, trial = tidy(str(_plain(y))), replace(self.labels, codes=[*self.labels.codes], names=[*self.labels.names])
-        if problem := trial.admit(code, text):
-            raise BadCellError(problem._replace(remedy=None if trial.told else "name every class with classes="))
-        number = trial.codes.index(code)
+            return code, False
+        trial = replace(self.labels, codes=[*self.labels.codes], names=[*self.labels.names])
+        if problem := trial.admit(code, tidy(str(y))):
+            raise BadCellError(problem._replace(remedy=_NAME_THEM))
+        return float(trial.codes.index(code)), True
 
-        def keep() -> None:
-            self.labels.admit(code, text)
-            self.own[number] = _plain(y) if self.own[number] is None else self.own[number]
-            if len(self.numbers) < 4 * len(self.own):  # a label has few spellings
-                self.numbers[y] = float(number)
-
-        return float(number), keep
+    def keep(self, y: Label, number: float) -> None:
+        self.labels.admit(self._converter.read_cell(self._spec, as_cell(y)), tidy(str(y)))
+        if self.own[int(number)] is None:
+            self.own[int(number)] = _plain(y)
+        if len(self.numbers) < _SPELLINGS * len(self.own):
+            self.numbers[y] = number
 
     @property
     def classes(self) -> list[Label | None]:
@@ -121,4 +122,4 @@ def _plain(label: UserData) -> Label:
 
 def _worded(problem: Problem) -> str:
     is_strange_label = problem.remedy is not None and problem.remedy.startswith("name every class")
-    return for_python(str(problem._replace(remedy="name every class with classes=") if is_strange_label else problem))
+    return for_python(str(problem._replace(remedy=_NAME_THEM) if is_strange_label else problem))

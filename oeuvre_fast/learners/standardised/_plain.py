@@ -59,7 +59,8 @@ class DenseScaler(NamedTuple):
             mean, squares = take_in(self, j, entries(row, j), count, 1 / count)
             store_whole(self.means, j, mean)
             store_whole(self.squares, j, squares)
-            store_whole(self.factors, j, inverse_spread(squares, count))
+            if first_true(squares) < WIDTH:  # slots that no category has yet taken need no division
+                store_whole(self.factors, j, inverse_spread(squares, count))
 
     def scaled(self, row: Row, j: int) -> Lanes:
         return clip((entries(row, j) - load_whole(self.means, j)) * load_whole(self.factors, j), self.clip)
