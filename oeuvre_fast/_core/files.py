@@ -11,6 +11,9 @@ from typing import BinaryIO
 
 _TAG_BYTES = 4
 
+# A spreadsheet takes a cell that starts so for a formula, unless an apostrophe goes first. So one is doubled too.
+FORMULA = r"^([=+\-@'])"
+
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:

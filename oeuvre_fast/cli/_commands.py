@@ -1,8 +1,9 @@
-"""`oeuvre run` and `oeuvre estimate`."""
+"""`oeuvre run`, `oeuvre predict` and `oeuvre estimate`."""
 
 import csv
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +17,7 @@ from oeuvre_fast.cli._flags import (
     Files,
     ModelFlags,
     OutputFlags,
+    ProductFlags,
     with_groups,
 )
 
@@ -29,6 +31,7 @@ def run(
     ] = None,
     *,
     model: ModelFlags,
+    products: ProductFlags,
     output: OutputFlags,
     decisions: DecisionFlags,
     columns: ColumnFlags,
@@ -51,7 +54,25 @@ def run(
         options[name] = _split(options[name])
     read = partial(io.read, files, **options)
     mode = partial(SelectionMode if len(choice.specs) > 1 else LearnerMode, choice=choice, shuffled=columns.shuffle)
-    return Job[io.Batch]("run", files, output, decisions, saving).run(read, mode)
+    return Job[io.Batch]("run", files, output, decisions, saving, products).run(read, mode)
+
+
+@with_groups
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from oeuvre run --save or --checkpoint.")],
+    files: Files,
+    missing: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Another spelling of missing.")] = None,
+    date_order: Annotated[str | None, typer.Option(metavar="ORDER", help="dmy, mdy or ymd.")] = None,
+    *,
+    reading: FileFlags,
+) -> int:
+    """Apply a saved model to new rows, and write a line of CSV for each.
+
+    Example: oeuvre predict model.oeuvre new.csv > predictions.csv
+    """
+    from oeuvre_fast.cli._predict import predict_files
+
+    return predict_files(model, files, missing=missing, date_order=date_order, **asdict(reading))
 
 
 @with_groups

@@ -1,4 +1,4 @@
-"""The flags of `run` and `estimate`, in groups. Each group is a dataclass, and a panel of the help."""
+"""The flags of the commands that read tables, in groups. Each group is a dataclass, and a panel of the help."""
 
 import dataclasses
 import functools
@@ -59,6 +59,14 @@ class ModelFlags:
     metric: Annotated[str | None, _model("Score the model by another loss, or by error_rate.", "L")] = None
     raw: Annotated[bool, _model("Do not standardise features and target.", SWITCH, "--no-standardise")] = False
     drop: Annotated[bool, _model("Drop candidates that are surely worse than the leader.", SWITCH, "--drop")] = False
+
+
+@dataclass
+class ProductFlags:
+    save: Annotated[Path | None, _output("Save the model, for oeuvre predict or for Python.", "FILE")] = None
+    predictions: Annotated[
+        Path | None, _output("Write what was predicted for each row before it was learnt, as CSV.", "FILE")
+    ] = None
 
 
 @dataclass

@@ -20,13 +20,13 @@ from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError
-from oeuvre_fast.cli._flags import CheckpointFlags, DecisionFlags, OutputFlags
+from oeuvre_fast.cli._flags import CheckpointFlags, DecisionFlags, OutputFlags, ProductFlags
+from oeuvre_fast.cli._growing_file import GrowingFile
 from oeuvre_fast.cli._modes import Mode
 from oeuvre_fast.cli._outputs import check_outputs
 from oeuvre_fast.cli._progress import progress
 from oeuvre_fast.cli._resuming import RunCheckpoint, plan_of
 from oeuvre_fast.cli._signals import held_signals
-from oeuvre_fast.cli._trace_file import TraceFile
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.model._history import Table, multiples
 
@@ -39,7 +39,13 @@ logging.getLogger("oeuvre_fast").addHandler(logging.NullHandler())  # the job it
 
 class Job(Generic[B]):
     def __init__(
-        self, command: str, files: list[str], output: OutputFlags, decisions: DecisionFlags, saving: CheckpointFlags
+        self,
+        command: str,
+        files: list[str],
+        output: OutputFlags,
+        decisions: DecisionFlags,
+        saving: CheckpointFlags,
+        products: ProductFlags | None = None,
     ) -> None:
         if output.json and output.jsonl:
             raise UsageError("give --json or --jsonl, not both")
@@ -47,14 +53,15 @@ class Job(Generic[B]):
             raise UsageError(f"--every must be a whole number, at least 1; got {output.every}")
         if output.every > 1 and not output.trace:
             raise UsageError("--every thins the trace: give --trace too")
-        check_outputs(files, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint)
+        self._products = products = products or ProductFlags()
+        check_outputs(files, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint, **vars(products))
         self._files, self._output, self._decisions, self._append = files, output, decisions, saving.append
         self._tracker = estimators.make_tracker(output.estimator or [], decisions, output.level)
         self._checkpoint = RunCheckpoint(command, saving)
 
         self._reader: Stream[B]
         self._mode: Mode[B]
-        self._trace: TraceFile | None = None
+        self._growing: dict[str, GrowingFile] = {}  # the trace and the predictions, if they are asked for
         self._warnings: list[str] = []  # beyond the reader's
         self._settled: State | None = None  # the run as it was before an input's last half line
         self._from_first_row = True  # whether the input holds every row of the run
@@ -129,6 +136,7 @@ class Job(Generic[B]):
             "the alert": tracker.monitor,
             "the stopping rule": tracker.stop,
             "--trace": output.trace and "given",
+            "--predictions": self._products.predictions and "given",
             "--every": output.every,
             "--level": output.level,
         }
@@ -141,9 +149,12 @@ class Job(Generic[B]):
             self._saved_rows, self._warnings = run.rows, saved["warnings"]
             self._old_alerts = self._told_alerts = len(self._tracker.alerts)
             plan.append(("Resuming", f"after {wording.count(run.rows, 'row')}, from {self._checkpoint.path}"))
-        if self._output.trace:
-            self._trace = TraceFile(self._output.trace, saved["trace"] if saved else None)
-            stack.callback(self._trace.close)
+        if self._products.predictions:
+            self._mode.serve()
+        for what, path in {"trace": self._output.trace, "predictions": self._products.predictions}.items():
+            if path:
+                self._growing[what] = GrowingFile(path, what, saved[what] if saved else None)
+                stack.callback(self._growing[what].close)
         if not self._output.quiet:
             terminal.tell(report.plan(plan), "")
         self._started, self._news = True, "Starting"
@@ -169,12 +180,14 @@ class Job(Generic[B]):
     def _take(self, batch: B) -> None:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            steps, failure = self._mode.run.take(batch, self._output.every if self._trace else None)
+            steps, failure = self._mode.run.take(batch, self._output.every if self._output.trace else None)
         for warning in caught:
             self._note(self._mode.explain(warning.message, batch))
         self._mode.last_batch = batch
-        if self._trace and len(steps["step"]):
+        if self._output.trace and len(steps["step"]):
             self._write_trace(multiples(steps, self._output.every))
+        if self._products.predictions:
+            self._growing["predictions"].write(self._mode.predictions(batch))
         if failure:
             self._finish(save=False)  # the reader is now ahead of the rest
             raise self._failure(f"{batch.where(failure.row)}: {_cause(failure)}")
@@ -184,8 +197,7 @@ class Job(Generic[B]):
             self._warnings.append(text)
 
     def _write_trace(self, table: Table) -> None:
-        assert self._trace
-        self._trace.write(table | self._mode.trace_columns(table["step"]))
+        self._growing["trace"].write(table | self._mode.trace_columns(table["step"]))
 
     def _tick(self, done: int, total: int | None) -> None:
         """Called after each batch, and by the reader while it waits or reads ahead."""
@@ -222,7 +234,7 @@ class Job(Generic[B]):
             "settings": self._settings(),
             "reader": self._reader.state(),
             "warnings": self._warnings,
-            "trace": self._trace and self._trace.state(),
+            **{what: file.state() for what, file in self._growing.items()},
             "from_first_row": self._from_first_row,
         }
 
@@ -243,7 +255,7 @@ class Job(Generic[B]):
             if self._settled or self._mode.run.rows > self._saved_rows:
                 self._save()
         # After the checkpoint's place in the trace, since a resumed run will have another last step.
-        if self._trace and self._tracker.steps % self._output.every:
+        if self._output.trace and self._tracker.steps % self._output.every:
             self._write_trace(self._mode.run.history.last)
 
     def _failure(self, message: str) -> CommandError:
@@ -287,9 +299,11 @@ class Job(Generic[B]):
         plot = output.plot if self._mode.run.history.last else None
         if plot:
             self._draw(plot, result)
-        written = {"plot": plot, "trace": output.trace}
+        if model := self._products.save if self._mode.run.rows else None:
+            of.save(self._mode.model(first=result["recommended"]), model)
+        written = {"plot": plot, "trace": output.trace, "predictions": self._products.predictions, "model": model}
         if not output.quiet and (names := [f"the {what} to {path}" for what, path in written.items() if path]):
-            terminal.say(f"Wrote {' and '.join(names)}", style="dim")
+            terminal.say(f"Wrote {', '.join([*names[:-2], ' and '.join(names[-2:])])}", style="dim")
 
     def _draw(self, path: Path, result: report.Result) -> None:
         source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)

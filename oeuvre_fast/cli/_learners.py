@@ -8,16 +8,11 @@ from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import DEFAULT_LEARNER, LEARNERS, ModelFlags
 from oeuvre_fast.io import Reader
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.model._learners import LOSSES, default_learner
 
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
 
-# Each task's losses, the default first.
-_LOSSES = {
-    "regression": ("squared", "absolute", "huber"),
-    "binary": ("logistic", "hinge"),
-    "multiclass": ("softmax",),
-}
-TASKS = {loss: task for task, losses in _LOSSES.items() for loss in losses}
+TASKS = {loss: task for task, losses in LOSSES.items() for loss in losses}
 _OWN_FLAGS = "loss", "metric", "classes"
 
 
@@ -42,7 +37,7 @@ class LearnerChoice:
 
     def loss_for(self, reader: Reader) -> tuple[str, str]:
         """The loss, and why."""
-        losses = _LOSSES[reader.task]
+        losses = LOSSES[reader.task]
         if self.loss and self.loss not in losses:
             raise UsageError(
                 f"--loss {self.loss} does not fit the target {reader.target!r}, whose task is {reader.task}: "
@@ -57,13 +52,13 @@ class LearnerChoice:
     def learners(self, reader: Reader, loss: str) -> dict[str, Learner]:
         """By the text that was typed."""
         task: dict[str, object] = {"loss": loss, "metric": self.metric}
-        if loss == "softmax":
-            task["classes"] = len(reader.classes)
+        if classes := len(reader.classes) if loss == "softmax" else None:
+            task["classes"] = classes
         learners: dict[str, Learner] = {}
         for text, spec in self.specs.items():
             if spec.name == "ftl" and loss != "squared":
                 raise UsageError(f"--learner ftl is least squares, and cannot take the loss {loss}")
-            learner = spec.build(**task)
+            learner = spec.build(**task) if self.flags.learner else default_learner(loss, classes, self.metric)
             if spec.name == "averaged" or _AVERAGED.match(text):
                 learner = of.Averaged(learner)
             learners[text] = of.Standardised(learner) if self._standardises(spec) else learner

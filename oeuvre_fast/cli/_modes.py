@@ -7,12 +7,17 @@ import numpy as np
 
 from oeuvre_fast._core.errors import DependenceWarning, WildValueWarning
 from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._csv import Columns
 from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._learners import TASKS, LearnerChoice
+from oeuvre_fast.cli._predict import labelled, prediction_columns
 from oeuvre_fast.cli._report import Result
 from oeuvre_fast.io import Batch, LossBatch, LossReader, Reader
+from oeuvre_fast.io._places import files_and_lines
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.model._answers import Answers
 from oeuvre_fast.model._history import Table
+from oeuvre_fast.model._online import OnlineModel
 from oeuvre_fast.model._runs import LearnerRun, LogRun, Run, SelectionRun, rows_per_step
 from oeuvre_fast.model._tracker import LossTracker
 from oeuvre_fast.selection._selection import Selection
@@ -52,6 +57,18 @@ class Mode(ABC, Generic[B]):
     def trace_columns(self, steps: np.ndarray) -> Table:
         """More columns for the trace, at these steps."""
         return {}
+
+    def serve(self) -> None:
+        """Keep what is predicted for each row from now on."""
+        raise UsageError("--predictions needs one learner, that learns from one row at a time")
+
+    def predictions(self, batch: B) -> Columns:
+        """What was predicted for the rows of the last batch that were used."""
+        raise NotImplementedError
+
+    def model(self, first: str) -> OnlineModel:
+        """The run so far as a model, whose estimate is that of the estimator called `first`."""
+        raise NotImplementedError
 
     def warnings(self) -> list[str]:
         return []
@@ -112,10 +129,28 @@ class LearnerMode(Mode[Batch]):
         if not isinstance(warning, WildValueWarning):
             return super().explain(warning, batch)
         row, feature, reader = warning.row, warning.feature, self._reader
-        name = reader.target if feature is None else next(c.name for c in reader.columns if feature in c.features)
+        name = reader.target if feature is None else reader._encoder.column_of(feature)
         rows = self.last_batch if row is not None and row < 0 else batch
         place = rows.where(row) if rows and row is not None and row >= -len(rows) else "an earlier line"
         return f"{place}, column {name!r}: the value is far beyond the others, so it is kept out of the scaling"
+
+    def serve(self) -> None:
+        if not isinstance(self.run, LearnerRun) or rows_per_step(self.run.model) > 1:
+            return super().serve()
+        self.run.served = np.empty(0)
+
+    def predictions(self, batch: Batch) -> Columns:
+        assert isinstance(self.run, LearnerRun) and self.run.served is not None
+        reader, used = self._reader, slice(len(self.run.served))
+        columns = prediction_columns(Answers(self.run.model, reader.task), self.run.served, reader.classes)
+        columns["label"] = labelled(batch.y[used], reader.classes) if reader.classes else batch.y[used]
+        files, columns["line"] = files_and_lines(batch._places[used])
+        if len(batch._files) > 1:
+            columns["file"] = labelled(files, [name for name, _ in batch._files])
+        return columns
+
+    def model(self, first: str) -> OnlineModel:
+        return OnlineModel._of_run(self._reader._encoder, self.run, first)
 
     def summary(self) -> Result:
         reader = self._reader

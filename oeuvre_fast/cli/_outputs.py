@@ -7,6 +7,7 @@ from pathlib import Path
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli._errors import UsageError
 
+_CSV_FLAGS = "trace", "predictions"
 _NOT_CSV = ".parquet", ".json", ".jsonl", ".ndjson", ".npy", ".gz", ".bz2", ".xz", ".zst", ".tsv", ".xlsx"
 
 
@@ -18,11 +19,12 @@ def check_outputs(inputs: Sequence[str] = (), **outputs: Path | None) -> None:
             continue
         if flag == "plot":
             picture.check(path)
-        if flag == "trace" and path.suffix.lower() in _NOT_CSV:
-            raise UsageError(f"--trace writes plain CSV, which {path} would misname")
-        if fault := _fault(path, streams=flag == "trace" and not outputs.get("checkpoint")):
+        if flag in _CSV_FLAGS and path.suffix.lower() in _NOT_CSV:
+            raise UsageError(f"--{flag} writes plain CSV, which {path} would misname")
+        if fault := _fault(path, streams=flag in _CSV_FLAGS and not outputs.get("checkpoint")):
             raise UsageError(f"--{flag} {path}: {fault}")
-        if (other := taken.setdefault(_identity(path), f"the {flag}")) != f"the {flag}":
+        what = "the model" if flag == "save" else f"the {flag}"
+        if (other := taken.setdefault(_identity(path), what)) != what:
             raise UsageError(f"--{flag} {path} would overwrite {other}")
 
 

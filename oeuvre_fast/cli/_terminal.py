@@ -5,7 +5,7 @@ import errno
 import functools
 import os
 import sys
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, AnyStr
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -55,6 +55,11 @@ def write(line: str) -> bool:
     return _send(f"{line}\n", sys.stdout)
 
 
+def write_bytes(lines: bytes) -> bool:
+    """Like `write`, for whole lines of UTF-8, whatever the terminal's encoding is."""
+    return _send(lines, sys.stdout.buffer)
+
+
 def show(*renderables: "RenderableType", stream: IO[str] | None = None) -> bool:
     """Like `write`, for Rich's tables and text."""
     stream = stream or sys.stdout
@@ -64,7 +69,7 @@ def show(*renderables: "RenderableType", stream: IO[str] | None = None) -> bool:
     return _send("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()), stream)
 
 
-def _send(text: str, stream: IO[str]) -> bool:
+def _send(text: AnyStr, stream: IO[AnyStr]) -> bool:
     try:
         stream.write(text)
         stream.flush()

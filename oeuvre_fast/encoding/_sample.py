@@ -116,6 +116,12 @@ class Sample:
                 break
         return examples, numbers, Counter({text: n for text, n in words.items() if not self._cells.is_missing(text)})
 
+    def decimal(self, names: list[str]) -> str | None:
+        """The decimal mark that these columns show, if they show one."""
+        tallies = [self._tally(name) for name in align(names, self._arrays) if name in self._arrays]
+        typed = [text for _, _, words in tallies for text in words if is_number(text)]
+        return _vote([text for examples, _, _ in tallies for text in examples], typed)
+
     def numeric_names(self) -> list[str]:
         """The columns of numbers, less any that counts the rows."""
         tallies = {name: self._tally(name) for name in self.names}

@@ -23,6 +23,10 @@ def file_and_line(place: int) -> tuple[int, int]:
     return divmod(int(place), 1 << _LINE_BITS)
 
 
+def files_and_lines(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.divmod(places, 1 << _LINE_BITS)
+
+
 def where(files: Files, at: int) -> str:
     file, line = file_and_line(at)
     return f"{files[file][0]}, {files[file][1]} {line}"

@@ -3,12 +3,12 @@
 import copy
 import sys
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
-from oeuvre_fast._core.component import Component, State, rebuild
+from oeuvre_fast._core.component import Component, State, clone, rebuild
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import as_float, describe
@@ -27,10 +27,12 @@ from oeuvre_fast.model._tracker import LossTracker
 from oeuvre_fast.model._waiting import Id, Waiting
 
 if TYPE_CHECKING:  # these load Arrow
+    from oeuvre_fast.encoding._encoder import Encoder
     from oeuvre_fast.encoding._fields import Column
-    from oeuvre_fast.model._runs import LearnerRun
+    from oeuvre_fast.model._runs import LearnerRun, TrainingRun
 
 Names = Sequence[str | int]
+COLUMN_SETTINGS = "categorical", "numeric", "ignore", "missing", "date_order", "category_slots", "n_features"
 _ONE = 1.0  # the weight that needs no check
 
 
@@ -104,10 +106,21 @@ class OnlineModel(Component):
         if not in_order(list(named.values())):
             raise ValueError("estimator is an empty dict")
         self._first, labels = next(iter(named.values())), self.classes or (learner and learner.classes)
-        columns = {name: getattr(self, name) for name in Reading.SETTINGS}
+        columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
         reading = Reading(_task_of(learner, task, labels), labels, columns, not isinstance(learner, Hedge))
         self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner)
         self._waiting, self._served = Waiting(self.max_waiting), ServedLoss()
+
+    @classmethod
+    def _of_run(cls, encoder: "Encoder", run: "TrainingRun[Any]", first: str) -> Self:
+        """A run over files as a model, which shares its parts. No stopping rule is kept, so it can learn on."""
+        assert encoder.labels
+        members = {first: run.tracker.members[first]} | run.tracker.members
+        members.pop("stop", None)
+        columns = {name: getattr(encoder.options, name) for name in COLUMN_SETTINGS}
+        model = cls(clone(run.learner), task=encoder.labels.task, standardise=False, estimator=members, **columns)
+        model._parts.take_over(encoder, run)
+        return model
 
     def _new_learner(self, task: str, classes: int) -> Learner:
         return learner_for(self.learner, task, classes, self.standardise)

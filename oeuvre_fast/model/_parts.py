@@ -1,6 +1,7 @@
 """`Parts`: what an `OnlineModel` makes once it has seen data, and the work of feeding them."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from oeuvre_fast.model._answers import Answers
 from oeuvre_fast.model._constant import BestConstant
 from oeuvre_fast.model._history import History
 from oeuvre_fast.model._reading import Reading
-from oeuvre_fast.model._runs import LearnerRun
+from oeuvre_fast.model._runs import LearnerRun, TrainingRun
 from oeuvre_fast.model._stepping import Stepping, stepping_for
 from oeuvre_fast.model._targets import Targets, plan_targets
 from oeuvre_fast.model._tracker import LossTracker, Traces
@@ -56,6 +57,14 @@ class Parts:
         self.reading.encoder, self.targets, self._events = encoder, targets, None
         self.answers, self.classes = Answers(learner, targets.task), targets.classes
         self.run = LearnerRun(self.tracker, learner, len(targets.own) if engine.loss.task != REGRESSION else 0)
+
+    def take_over(self, encoder: Encoder, run: TrainingRun[Any]) -> None:
+        """Go on from a run over files."""
+        targets = Targets(encoder)
+        targets.take_own_from_text()
+        self.begin(encoder, targets, run.learner)
+        assert self.run
+        self.run.rows, self.run.constant, self.run.history = run.rows, run.constant, run.history
 
     def _begin_with(self, encoder: Encoder, y: Column, name: str | None) -> None:
         encoder = plan_targets(encoder, y, name, self.reading.warn)

@@ -28,8 +28,6 @@ _MOST_WARNINGS = 50
 class Reading:
     """Its `encoder` is None until the first rows."""
 
-    SETTINGS = "categorical", "numeric", "ignore", "missing", "date_order", "category_slots", "n_features"
-
     def __init__(
         self, task: str | None, classes: Sequence[Hashable] | None, settings: Mapping[str, object], adds_features: bool
     ) -> None:

@@ -94,11 +94,16 @@ class TrainingRun(Run["Batch"], Generic[M]):
         self.constant = BestConstant.start(classes)
         self._has_warned = False
 
+    @property
+    def learner(self) -> Learner:
+        """The one to predict with."""
+        return self.model.best if isinstance(self.model, Selection) else self.model
+
     def check_constant(self) -> None:
         """Warn, once, if the model is surely worse than the best constant prediction."""
         if self._has_warned or self.tracker.steps < _STEPS_TO_JUDGE:
             return
-        metric = (self.model.best if isinstance(self.model, Selection) else self.model)._engine.metric
+        metric = self.learner._engine.metric
         constant, estimator = self.constant.most_loss(metric.name), next(iter(self.tracker.estimators.values()))
         try:
             lowest = estimator.interval(_SURELY)[0]
@@ -149,7 +154,8 @@ class LearnerRun(TrainingRun[Learner]):
             traces = error.trace
             raise
         finally:
-            self.served = next(iter(traces.values())).prediction if traces else None
+            if serves and traces:
+                self.served = next(iter(traces.values())).prediction
 
     def learn(self, parts: Iterable[Data], rows: int, every: int = 1, predictions: bool = False) -> Traces:
         """As `evaluate`, on rows in memory, which come in parts."""

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
-from oeuvre_fast._core.files import locked, remove_partials, replacing
+from oeuvre_fast._core.files import FORMULA, locked, remove_partials, replacing
 from oeuvre_fast._version import __version__
 from oeuvre_fast.studies._block import Outcome
 from oeuvre_fast.studies._settings import difference
@@ -132,8 +132,7 @@ class Folder:
         for name, table in tables.items():
             with replacing(self.path / f"{name}.{format}") as file:
                 if format == "csv":
-                    # A spreadsheet would take some names for formulas.
-                    csv.write_csv(_replace_in_text(table, r"^([=+\-@'])", r"'\1"), file)
+                    csv.write_csv(_replace_in_text(table, FORMULA, r"'\1"), file)
                 else:
                     parquet.write_table(table, file)
         self._write_record(settings, versions, format)

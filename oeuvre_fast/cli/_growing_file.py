@@ -1,42 +1,30 @@
-"""The file that `--trace` writes."""
+"""The files that `--trace` and `--predictions` write."""
 
 import contextlib
-import io
 import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-from pyarrow import csv
-
+from oeuvre_fast.cli._csv import Columns, as_csv
 from oeuvre_fast.cli._errors import CommandError
-from oeuvre_fast.model._history import Table
 
 
-class TraceFile:
-    """A CSV file that only grows, so that a checkpoint can name a place in it.
+class GrowingFile:
+    """A CSV file that only grows, so that a checkpoint can name a place in it. Messages call it `what`."""
 
-    It holds only numbers, under names of our own, so nothing in it can be taken for a formula.
-    """
-
-    def __init__(self, path: Path, saved: dict[str, int] | None) -> None:
-        self._path = path
+    def __init__(self, path: Path, what: str, saved: dict[str, int] | None) -> None:
+        self._path, self._what = path, what
         self._size, self._crc = (saved["size"], saved["crc"]) if saved else (0, 0)
         if self._size and not self._starts_as_saved():
-            raise CommandError(f"cannot resume: {path} is not the saved run's trace, or has been changed since")
+            raise CommandError(f"cannot resume: {path} is not the saved run's {what}, or has been changed since")
         with self._naming_errors():
             self._file = open(path, "ab" if self._size else "wb", buffering=0)  # noqa: SIM115
             if self._size:
                 self._file.truncate(self._size)
 
-    def write(self, table: Table) -> None:
-        text = io.BytesIO()
-        if not self._size:
-            text.write(f"{','.join(table)}\n".encode())
-        csv.write_csv(pa.table({name: _arrow(column) for name, column in table.items()}), text, _NO_HEADER)
-        data = text.getbuffer()
+    def write(self, columns: Columns) -> None:
+        data = memoryview(as_csv(columns, header=not self._size))
         self._size, self._crc = self._size + len(data), zlib.crc32(data, self._crc)
         with self._naming_errors():
             while data:
@@ -63,13 +51,4 @@ class TraceFile:
         try:
             yield
         except OSError as error:
-            raise CommandError(f"cannot write the trace {self._path}: {error.strerror}") from None
-
-
-_NO_HEADER = csv.WriteOptions(include_header=False)
-
-
-def _arrow(column: np.ndarray) -> pa.Array:
-    """`pa.array` would import pandas, which takes longer than most runs."""
-    buffer = pa.py_buffer(np.ascontiguousarray(column))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, buffer])
+            raise CommandError(f"cannot write the {self._what} {self._path}: {error.strerror}") from None

@@ -1,0 +1,126 @@
+"""Rows that a trained model is to predict. They are read by its encoder, which stays as it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast.encoding._blocks import Block, align
+from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._errors import listing, option
+from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._rows import Rows, concatenate
+from oeuvre_fast.encoding._sample import Sample
+from oeuvre_fast.io._inputs import Paths
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._pieces import Piece
+from oeuvre_fast.io._places import Located, place
+from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._stream import Parsed, Stream
+
+_SKIPS_NAMED = 5  # in each piece
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows(Located):
+    """X has a row for every row of the input. One that was skipped is all gaps, and is not `usable`."""
+
+    X: UserData
+    usable: np.ndarray
+
+
+class NewRowReader(Stream[NewRows]):
+    """Columns are matched by name, or by position if the file or the model has no names. Any target is passed over."""
+
+    def __init__(self, paths: Paths, encoder: Encoder, options: Options, stop: Callable[[], bool] | None = None):
+        self._encoder = encoder
+        names = [spec.name for spec in encoder.converter.features if encoder.has_names]
+        # A name that the header must hold is the surest way to find it.
+        hint = next(iter(names), None)
+        super().__init__(
+            paths, replace(options, target=hint, missing=encoder.options.missing + options.missing), stop=stop
+        )
+
+    def _choose_fields(self, sample: Sample) -> list[Field]:
+        encoder, options = self._encoder, self._options
+        if sample.sparse != encoder.takes_indices:
+            kinds = "a table", "sparse rows, in svmlight's format"
+            raise sample.source.error(f"the model takes {kinds[not sample.sparse]}, and this is {kinds[sample.sparse]}")
+        if sample.sparse:
+            return [Field("label", "ignored")]
+        if sample.header and encoder.has_names:
+            self._check_names(sample)
+        # This file need not have been saved in the way that the model's was.
+        numeric = [spec.name for spec in encoder.converter.features if spec.kind == "number"]
+        decimal = options.decimal or sample.decimal(numeric if sample.header and encoder.has_names else sample.names)
+        return [
+            replace(spec, decimal=decimal or spec.decimal, order=options.date_order or spec.order)
+            for spec in encoder.converter.fields
+        ]
+
+    def _check_names(self, sample: Sample) -> None:
+        needed = [spec.name for spec in self._encoder.converter.features]
+        present = set(align(sample.names, set(needed)))
+        absent = [name for name in needed if name not in present]
+        if absent == needed or (absent and not sample.keyed):
+            raise sample.source.error(f"it lacks columns that the model needs: {listing(absent)}; {sample.advice()}")
+
+    def _convert(self, piece: Piece, block: Block) -> Parsed:
+        if len(block.lines) and block.sparse is None and not (block.header and self._encoder.has_names):
+            block = self._by_position(block, self._inputs.sources[piece.file])
+        rows = super()._convert(piece, block).rows
+        rows.roles["usable"] = np.ones(len(rows), bool)
+        rows.notes = [(at, _reworded(note)) for at, note in rows.notes]
+        skipped = sorted(rows.problems) if self._options.skip_bad_rows else []
+        # An empty row is predicted as any row with gaps is. It takes the place of the line that follows it.
+        empty = [place(piece.file, line) for line, run in block.empty_rows.items() for _ in range(run.rows)]
+        if not skipped and not empty:
+            return Parsed(piece, rows, {})
+        whole = concatenate([_gaps(empty, rows, True), _gaps(skipped, rows, False), rows.good() if skipped else rows])
+        whole = whole.take(np.argsort(whole.places, kind="stable"))
+        whole.problems = {} if skipped else rows.problems
+        whole.notes = rows.notes + [(at, f"skipped, because {rows.problems[at]}") for at in skipped[:_SKIPS_NAMED]]
+        return Parsed(piece, whole, {})
+
+    def _by_position(self, block: Block, source: Source) -> Block:
+        encoder, width = self._encoder, block.table.num_columns
+        choices = encoder.input_names, [spec.key or spec.name for spec in encoder.fields]
+        if not (names := next((names for names in choices if len(names) == width), None)):
+            advice = f"; if its first line has their names, use {option('header')}" * encoder.has_names
+            raise source.error(
+                f"its {width:,} columns are taken by position, and the model needs {len(choices[0]):,}, "
+                f"or {len(choices[1]):,} with the target{advice}"
+            )
+        return replace(block, table=block.table.rename_columns(names))
+
+    def _fit(self, sample: Rows, complete: bool) -> None:
+        """The model's own rows settled the encoder."""
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        """Nothing is learnt, so there is nothing to resume."""
+
+    def _screen(self, rows: Rows) -> None:
+        """Any row that can be read can be predicted."""
+
+    def _dense_width(self) -> int:
+        return 8 if self._encoder.features.sparse else self._encoder.features.width
+
+    def _batch(self, rows: Rows) -> NewRows:
+        X, notes = self._encoder.features.encode(rows, learning=False)
+        for at, note in sorted(notes):
+            self._warn(note, at)
+        self.skipped += int(np.count_nonzero(~rows.roles["usable"]))
+        return NewRows(rows.places, self._inputs.files, X, rows.roles["usable"])
+
+
+def _gaps(places: list[int], like: Rows, usable: bool) -> Rows:
+    shape = len(places), like.features.shape[1]
+    features = np.full(shape, np.nan) if isinstance(like.features, np.ndarray) else type(like.features)(shape)
+    return Rows(np.array(places, np.int64), features, {"usable": np.full(len(places), usable)}, gaps=True)
+
+
+def _reworded(note: str) -> str:
+    """The first rows were the model's, and it is too late to use another column."""
+    return note.partition("; to use it")[0].replace("the first rows", "the rows that the model learnt from")
