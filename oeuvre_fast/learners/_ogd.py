@@ -1,6 +1,6 @@
 """`OGD`: online gradient descent."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from oeuvre_fast.learners._base import Classes
 from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
-from oeuvre_fast.learners._softmax import softmax_descent
+from oeuvre_fast.learners._softmax import plateau_for, softmax_descent
 from oeuvre_fast.learners._weights import ScaledWeights, constrain, fold, is_constrained, scaled_weights
 from oeuvre_fast.losses import LossLike
 
@@ -102,10 +102,11 @@ class GradientDescent(NamedTuple):
 
 
 def gradient_descent(
-    shape: Shape, schedule: Schedule, l2: float, radius: float | None, intercept: bool
+    shape: Shape, schedule: Schedule, l2: float, radius: float | None, intercept: bool, by_classes: bool = False
 ) -> LearnerKernel:
     if shape.classes:
-        return softmax_descent(shape, schedule, l2, radius, intercept)
+        plateau = plateau_for(shape.classes) if by_classes else 1.0
+        return softmax_descent(shape, schedule, l2, radius, intercept, plateau)
     return GradientDescent(
         schedule, float(intercept), DescentState.new(), scaled_weights(padded(shape.width), l2, radius)
     )
@@ -119,7 +120,8 @@ class OGD(GradientLearner):
     Args:
         loss: "squared", "absolute", "huber", "logistic", "hinge", "softmax", or a loss object.
         metric: What the learner is scored by, if not its loss: for example "error_rate".
-        learning_rate: By default it suits the loss and the rows' norms, at any dimension.
+        learning_rate: By default it suits the loss and the rows' norms, at any dimension. "by_classes" is the same,
+            but that with over three classes the step stays large for longer.
         power: 0.5 by default; 0 gives a constant step.
         l2: The penalty l2 / 2 times the squared norm of the weights. The intercept has none.
         radius: After each step, weights and intercept together are projected on a ball of this radius.
@@ -143,7 +145,7 @@ class OGD(GradientLearner):
         *,
         loss: LossLike = "squared",
         metric: LossLike | None = None,
-        learning_rate: float | None = None,
+        learning_rate: float | Literal["by_classes"] | None = None,
         power: float = 0.5,
         l2: float = 0.0,
         radius: float | None = None,
@@ -151,9 +153,15 @@ class OGD(GradientLearner):
         classes: Classes = None,
     ) -> None:
         traits = Traits(takes_classes=True, averageable=True)
-        super().__init__(traits, learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
+        if isinstance(learning_rate, str) and learning_rate != "by_classes":
+            raise ValueError(f'learning_rate must be a number, None or "by_classes"; got {learning_rate!r}')
+        rate = None if isinstance(learning_rate, str) else learning_rate
+        super().__init__(traits, rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
+        if isinstance(learning_rate, str):
+            self.learning_rate = learning_rate
         self.l2 = number("l2", l2)
         self.radius = positive_or_none("radius", radius)
 
     def _build(self, shape: Shape) -> LearnerKernel:
-        return gradient_descent(shape, self._schedule, self.l2, self.radius, self.fit_intercept)
+        by_classes = self.learning_rate == "by_classes"
+        return gradient_descent(shape, self._schedule, self.l2, self.radius, self.fit_intercept, by_classes)

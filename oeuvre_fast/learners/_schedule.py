@@ -71,6 +71,8 @@ def next_step(schedule: Schedule, progress: Progress, squared_norm: float, weigh
 class GradientLearner(Learner):
     """A learner with `learning_rate`, `power` and `fit_intercept`."""
 
+    learning_rate: float | str | None  # a subclass may take the name of a rule
+
     def __init__(
         self,
         traits: Traits,

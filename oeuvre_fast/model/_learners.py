@@ -13,7 +13,7 @@ LOSSES = {REGRESSION: ("squared", "absolute", "huber"), BINARY: ("logistic", "hi
 
 def default_learner(loss: str, classes: int | None, metric: str | None = None) -> Learner:
     """For rows that are to be standardised. `classes` is their number, for the loss "softmax"."""
-    return OGD(loss=loss, metric=metric, classes=classes)
+    return OGD(loss=loss, metric=metric, learning_rate="by_classes" if loss == "softmax" else None, classes=classes)
 
 
 def needs_scaling(learner: Learner) -> bool:

@@ -15,12 +15,15 @@ def shrink(x: np.ndarray, amount: Numbers) -> np.ndarray:
 
 
 class Linear(Model):
+    plateau = 1.0  # an older pickle has none
+
     def __init__(
         self,
         width: int,
         *,
         loss: str | Loss = "squared",
         learning_rate: float | None = None,
+        plateau: float = 1.0,
         power: float = 0.5,
         l1: float = 0.0,
         l2: float = 0.0,
@@ -30,6 +33,7 @@ class Linear(Model):
     ) -> None:
         super().__init__(loss)
         self.rate, self.power, self.radius, self.one = learning_rate, power, radius, float(fit_intercept)
+        self.plateau = plateau
         self.l1, self.l2 = np.append(np.full(width, l1), 0), np.append(np.full(width, l2), 0)
         shape = (classes, width + 1) if classes else (width + 1,)
         self.w, self.total, self.size_sum = np.zeros(shape), np.zeros(shape), 0.0
@@ -45,7 +49,7 @@ class Linear(Model):
         squared_norm = weight * (x @ x + self.one)
         self.size_sum += squared_norm
         n = self.size_sum / self.t
-        step = self.step_scale / n / (1 + self.t / n) ** self.power if n else 0.0
+        step = self.step_scale / n / (1 + self.t / n / self.plateau) ** self.power if n else 0.0
         return step, gradient / max(1, step * squared_norm / (2 * self.step_scale))
 
 
