@@ -97,6 +97,11 @@ def restore_arrays(targets: Mapping[str, np.ndarray], saved: Mapping[str, object
         restore_array(within + name, targets[name], array)
 
 
+def quick_view(array: np.ndarray) -> Any:
+    """The array as a memoryview, in which Python reads or writes one number in half the time."""
+    return array.data
+
+
 def misfit(cause: str) -> ValueError:
     return ValueError(f"the saved state does not fit these settings: {cause}")
 

@@ -119,6 +119,7 @@ class Job(Generic[B]):
         saved = settled or saved
         use(open_reader(resume=saved["reader"], append=self._append))
         estimators.keep_to_saved(self._tracker, saved["estimators"], self._output.estimator or [])
+        self._mode.keep_to_saved(saved["settings"])
         self._checkpoint.compare(saved["settings"], self._settings())
         if settled and self._from_first_row and not endless:
             with open_reader() as fresh:  # half a label, say, may have been planned for as a class of its own
@@ -302,8 +303,9 @@ class Job(Generic[B]):
         if model := self._products.save if self._mode.run.rows else None:
             of.save(self._mode.model(first=result["recommended"]), model)
         written = {"plot": plot, "trace": output.trace, "predictions": self._products.predictions, "model": model}
-        if not output.quiet and (names := [f"the {what} to {path}" for what, path in written.items() if path]):
-            terminal.say(f"Wrote {', '.join([*names[:-2], ' and '.join(names[-2:])])}", style="dim")
+        files = [f"the {what} to {path}" for what, path in written.items() if path]
+        if files and not output.quiet:
+            terminal.say(f"Wrote {', '.join([*files[:-2], ' and '.join(files[-2:])])}", style="dim")
 
     def _draw(self, path: Path, result: report.Result) -> None:
         source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)

@@ -8,7 +8,7 @@ from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import DEFAULT_LEARNER, LEARNERS, ModelFlags
 from oeuvre_fast.io import Reader
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.model._learners import LOSSES, default_learner
+from oeuvre_fast.model._learners import LOSSES, default_settings
 
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
 
@@ -21,13 +21,20 @@ class LearnerChoice:
 
     def __init__(self, flags: ModelFlags) -> None:
         self.flags, typed = flags, flags.learner or [DEFAULT_LEARNER]
-        self.specs = {text: specs.parse("--learner", _AVERAGED.sub("", text), LEARNERS, _OWN_FLAGS) for text in typed}
+        self.choose(*typed)
         self.loss = flags.loss and specs.choose("--loss", flags.loss, TASKS)
         self.metric = flags.metric and specs.choose("--metric", flags.metric, [*TASKS, "error_rate"])
         if len(self.specs) < len(typed):
             raise UsageError("the same --learner is given twice")
         if flags.drop and len(typed) == 1:
             raise UsageError("--drop is for several candidates: give --learner more than once")
+
+    def choose(self, *typed: str) -> None:
+        self.specs = {text: specs.parse("--learner", _AVERAGED.sub("", text), LEARNERS, _OWN_FLAGS) for text in typed}
+
+    def choose_default(self, loss: str, classes: int) -> None:
+        settings = ",".join(f"{name}={value}" for name, value in default_settings(loss, classes).items())
+        self.choose(f"{DEFAULT_LEARNER}:{settings}" if settings else DEFAULT_LEARNER)
 
     @property
     def task(self) -> str | None:
@@ -52,13 +59,13 @@ class LearnerChoice:
     def learners(self, reader: Reader, loss: str) -> dict[str, Learner]:
         """By the text that was typed."""
         task: dict[str, object] = {"loss": loss, "metric": self.metric}
-        if classes := len(reader.classes) if loss == "softmax" else None:
-            task["classes"] = classes
+        if loss == "softmax":
+            task["classes"] = len(reader.classes)
         learners: dict[str, Learner] = {}
         for text, spec in self.specs.items():
             if spec.name == "ftl" and loss != "squared":
                 raise UsageError(f"--learner ftl is least squares, and cannot take the loss {loss}")
-            learner = spec.build(**task) if self.flags.learner else default_learner(loss, classes, self.metric)
+            learner = spec.build(**task)
             if spec.name == "averaged" or _AVERAGED.match(text):
                 learner = of.Averaged(learner)
             learners[text] = of.Standardised(learner) if self._standardises(spec) else learner

@@ -9,6 +9,7 @@ from oeuvre_fast._core.errors import DependenceWarning, WildValueWarning
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._csv import Columns
 from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._flags import DEFAULT_LEARNER
 from oeuvre_fast.cli._learners import TASKS, LearnerChoice
 from oeuvre_fast.cli._predict import labelled, prediction_columns
 from oeuvre_fast.cli._report import Result
@@ -57,6 +58,10 @@ class Mode(ABC, Generic[B]):
     def trace_columns(self, steps: np.ndarray) -> Table:
         """More columns for the trace, at these steps."""
         return {}
+
+    def keep_to_saved(self, settings: dict[str, object]) -> None:
+        """Give up any default that the run with these `settings` did not have."""
+        return
 
     def serve(self) -> None:
         """Keep what is predicted for each row from now on."""
@@ -111,6 +116,8 @@ class LearnerMode(Mode[Batch]):
         self._loss, self._why = choice.loss_for(reader)
         self.metric, self.shuffled = choice.metric or self._loss, shuffled
         classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
+        if not choice.flags.learner:
+            choice.choose_default(self._loss, classes)
         self._make_run(tracker, choice.learners(reader, self._loss), classes)
 
     def _make_run(self, tracker: LossTracker, learners: dict[str, Learner], classes: int) -> None:
@@ -119,6 +126,11 @@ class LearnerMode(Mode[Batch]):
 
     def settings(self) -> dict[str, object]:
         return {"the learner": self.run.model}
+
+    def keep_to_saved(self, settings: dict[str, object]) -> None:
+        if not self._choice.flags.learner and repr(settings["the learner"]) != repr(self.run.model):
+            self._choice.choose(DEFAULT_LEARNER)
+            self.run.model = self._choice.learners(self._reader, self._loss)[DEFAULT_LEARNER]
 
     def plan(self) -> list[tuple[str, str]]:
         scored = f"; scored by {self.metric}" if self.metric != self._loss else ""

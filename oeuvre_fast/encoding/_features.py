@@ -83,7 +83,7 @@ def _choose(spec: Field, values: np.ndarray, complete: bool, options: ColumnOpti
 
 def _with_room(encodings: list[Encoding], sample: np.ndarray, options: ColumnOptions) -> list[Encoding]:
     """For a sample too short to show what is to come. Features that stay 0 change no result, and cost only time."""
-    is_boolean = np.isin(sample, _BOOLEANS).all(axis=0)
+    is_boolean = np.all(np.isin(sample, _BOOLEANS), axis=0).tolist()
     slotted = sum(bool(encoding.slots) for encoding in encodings)
     slots = options.category_slots or min(max(_DENSE_SLOTS // max(slotted, 1), _FEWEST_SLOTS), _MOST_SLOTS)
     for encoding, has_two in zip(encodings, is_boolean, strict=True):
@@ -234,7 +234,11 @@ class TableEncoder:
     def learn_row(self, cells: Sequence[float]) -> list[str]:
         """Return any notes."""
         if self.filler.unsettled:
-            valued = cells if self._plain else [cells[j] if cells[j] < TEXT_CODES else math.nan for j in self._valued]
+            valued = (
+                cells
+                if self._plain
+                else [cells[j] if cells[j] < TEXT_CODES else math.nan for j in self._valued.tolist()]
+            )
             self.filler.learn_row(valued)
         return [_sharing_note(self._encodings[j]) for j, slots in self._slots.items() if slots.add(cells[j])]
 

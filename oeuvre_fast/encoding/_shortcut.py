@@ -42,7 +42,7 @@ class Shortcut:
             if len(places) < _REMEMBERED and (feature := self._features.feature_of(j, cells[j])) is not None:
                 places[value] = feature
 
-    def write(self, x: UserData, row: memoryview) -> bool:
+    def write(self, x: UserData, row: UserData) -> bool:
         """Write a dense row, if the dict is a usual one. A number that is not finite is left for the caller to find."""
         if len(x) != self._size:
             return False

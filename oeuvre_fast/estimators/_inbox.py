@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function
@@ -43,7 +44,7 @@ class Inbox:
 
     def __init__(self, estimator: "Estimator", size: int) -> None:
         table, self._recorder = np.empty((3, size + 1)), Recorder([estimator])
-        self.current, self.previous, self.single = table[0, :size].data, table[1, :size].data, table[:, size].data
+        self.current, self.previous, self.single = map(quick_view, (table[0, :size], table[1, :size], table[:, size]))
         self._run = functools.partial(_feeder(), Bound(_Route(self._recorder.outlet, table)))
         self.feed: Function = self._run
         if self._recorder.runs_users_code or estimator._engine.needs_preparing:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._inputs.rows import DenseRows, Rows, Samples, SparseRows, as_rows, copy_of
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import specialise
@@ -38,7 +39,7 @@ class Stepper:
         self._kernels, self._is_sparse = (lead, lagged, *objectives, outlet), isinstance(held.rows, SparseRows)
         self._last = Last.new(steps=steps, y=held.y.sum(), weight=held.weight[0] if len(held.weight) else 1.0)
         self._scores, self.losses = np.zeros((1, classes) if classes else 1), np.zeros(3)
-        self.scores = self._scores.ravel().data
+        self.scores = quick_view(self._scores.ravel())
         self._lay_out(as_rows(held.rows), max(_FIRST_ROOM, as_rows(held.rows).values.size))
 
     def _lay_out(self, held: Rows, room: int) -> None:
@@ -54,7 +55,7 @@ class Stepper:
             self._new, self._held = (DenseRows(np.zeros((1, held.values.shape[1]))) for _ in "ab")  # type: ignore[assignment]
             self._held.values[: len(held.values)] = held.values
         self.row = self._new.values.ravel()
-        self.cells = self.row.data
+        self.cells = quick_view(self.row)
         bound = Bound(Replicas(*self._kernels, self._new, self._held, self._last, self._scores, self.losses))
         self.score = functools.partial(specialise(score_new, bound, 0.0), bound)
         self.learn = functools.partial(specialise(learn_new, bound, 0.0, 0.0, 0.0), bound)

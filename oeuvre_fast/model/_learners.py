@@ -1,5 +1,7 @@
 """The learner for a task: the default one, or the user's, made ready for the encoder's class numbers."""
 
+from typing import Any
+
 from oeuvre_fast._core.component import clone, settings_of
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._hedge import Hedge
@@ -11,9 +13,9 @@ from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 LOSSES = {REGRESSION: ("squared", "absolute", "huber"), BINARY: ("logistic", "hinge"), MULTICLASS: ("softmax",)}
 
 
-def default_learner(loss: str, classes: int | None, metric: str | None = None) -> Learner:
-    """For rows that are to be standardised. `classes` is their number, for the loss "softmax"."""
-    return OGD(loss=loss, metric=metric, learning_rate="by_classes" if loss == "softmax" else None, classes=classes)
+def default_settings(loss: str, classes: int) -> dict[str, Any]:
+    """Those of `OGD`, for rows that are to be standardised."""
+    return {"learning_rate": "by_classes"} if loss == "softmax" and classes > 3 else {}
 
 
 def needs_scaling(learner: Learner) -> bool:
@@ -24,7 +26,8 @@ def needs_scaling(learner: Learner) -> bool:
 def learner_for(given: Learner | None, task: str, classes: int, standardise: bool) -> Learner:
     """A new learner. `classes` is their number."""
     if given is None:
-        learner = default_learner(LOSSES[task][0], classes if task == MULTICLASS else None)
+        loss, count = LOSSES[task][0], classes if task == MULTICLASS else None
+        learner: Learner = OGD(loss=loss, classes=count, **default_settings(loss, classes))
     else:
         learner = _with_class_numbers(given, classes)
     return Standardised(learner) if standardise and needs_scaling(learner) else learner

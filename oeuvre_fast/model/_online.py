@@ -105,7 +105,7 @@ class OnlineModel(Component):
         named = dict(self.estimator) if isinstance(self.estimator, Mapping) else {"estimate": self.estimator}
         if not in_order(list(named.values())):
             raise ValueError("estimator is an empty dict")
-        self._first, labels = next(iter(named.values())), self.classes or (learner and learner.classes)
+        self._first, labels = next(iter(named.values())), self.classes or (learner.classes if learner else None)
         columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
         reading = Reading(_task_of(learner, task, labels), labels, columns, not isinstance(learner, Hedge))
         self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner)
@@ -326,7 +326,8 @@ def _checked_learner(learner: Learner | None) -> Learner | None:
 
 def _task_of(learner: Learner | None, task: str | None, classes: Sequence[Hashable] | None) -> str | None:
     """A given learner's loss settles the task, though a loss for quantities can take two classes as 0 and 1."""
-    task = task or (classes and (BINARY if len(classes) == 2 else MULTICLASS)) or None
+    if classes and not task:
+        task = BINARY if len(classes) == 2 else MULTICLASS
     if learner is None:
         return task
     loss = learner._engine.loss

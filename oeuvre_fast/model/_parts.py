@@ -68,7 +68,7 @@ class Parts:
 
     def _begin_with(self, encoder: Encoder, y: Column, name: str | None) -> None:
         encoder = plan_targets(encoder, y, name, self.reading.warn)
-        targets = Targets(encoder, self.reading.classes and list(self.reading.classes))
+        targets = Targets(encoder, list(self.reading.classes or ()))
         self.begin(encoder, targets, self._make_learner(targets.task, len(targets.own)))
 
     def _forget(self, encoder: Encoder | None) -> None:

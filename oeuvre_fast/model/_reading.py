@@ -70,7 +70,7 @@ class Reading:
             )
         return checked_csr(X) if is_sparse(X) else X
 
-    def _matrix_of(self, rows: list[Mapping[object, UserData]]) -> UserData:
+    def _matrix_of(self, rows: Sequence[Mapping[object, UserData]]) -> UserData:
         from scipy.sparse import csr_array
 
         encoder = self.encoder or self._sparse_encoder(0)

@@ -164,7 +164,8 @@ class LearnerRun(TrainingRun[Learner]):
             for data in parts:
                 yield data
                 assert data.y
-                self.constant.add(data.y.floats(0, data.length), data.weight and data.weight.floats(0, data.length))
+                weight = data.weight.floats(0, data.length) if data.weight else None
+                self.constant.add(data.y.floats(0, data.length), weight)
 
         try:
             traces = train(self.model, counted(), rows, self.tracker.members, every, predictions=predictions)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data, features_of
 from oeuvre_fast._jit.cache import specialise
@@ -118,9 +119,10 @@ class QuickStepping(Stepping):
         self._after = recorder.notify if others else one._after
         self._prepares = any(type(one)._before is not Estimator._before for one in recorder.estimators)
         recorder.prepare(1, weighted=False)
-        self._targets, self._weights = (row.data for row in np.empty((2, _MOST_GATHERED)))
+        self._targets, self._weights = map(quick_view, np.empty((2, _MOST_GATHERED)))
+        self._count = self._room = 0
         log = self._model.wild_log
-        self._wild, self._told = (b"\0", b"\0") if log is None else (log["size"].data, log["told"].data)
+        self._wild, self._told = map(quick_view, np.zeros((2, 1)) if log is None else (log["size"], log["told"]))
         self._start_recording()
 
     @property

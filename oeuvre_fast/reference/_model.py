@@ -68,7 +68,9 @@ class Standardised(Model):
         """An older pickle holds the rows, and not the columns."""
         vars(self).update(state)
         if (rows := vars(self).pop("seen", None)) is not None:
-            starts = [SparseColumn() if self.sparse else DenseColumn()] * (rows.shape[1] - 1) + [DenseColumn()]
+            starts: list[Any] = [SparseColumn() if self.sparse else DenseColumn()] * (rows.shape[1] - 1) + [
+                DenseColumn()
+            ]
             self.columns = tuple(
                 reduce(type(start).with_value, x, start) for start, x in zip(starts, rows.T, strict=True)
             )

@@ -54,6 +54,20 @@ def choose(selection, s):
     return np.concatenate([selection.leader, selection.trace.estimate, figures])
 
 
+def serve(model, s):
+    """Half as a table, and half as events whose labels come late."""
+    rows = [{"x": x[0], "gappy": x[1] if x[2] < 1 else None, "kind": f"k{round(x[3])}"} for x in s["X"].tolist()]
+    labels, half, first = ["yes" if y > 0 else "no" for y in s["y"]], len(rows) // 2, model.steps + model.waiting
+    if model.waiting:
+        model.label(first - 1, "yes")
+    numbers = [*model.learn_many(rows[:half], labels[:half], every=25).estimate]
+    for k in range(half, len(rows)):
+        numbers.append(model.predict_proba_one(rows[k], id=first + k)["yes"])
+        if k > half:
+            model.label(first + k - 1, labels[k - 1])
+    return np.array([*numbers, model.estimate, *model.interval(), model.served.estimate, model.steps])
+
+
 regress = trained_on()
 
 # name: (a function that makes the object, one that advances it and returns numbers that depend on all its state)
@@ -89,6 +103,7 @@ CASES = {
     "mlp": (lambda: of.MLP(hidden=(4,), batch_size=8), regress),
     "hedge": (lambda: of.Hedge(loss="squared"), regress),
     "standardised": (lambda: of.Standardised(of.OGD()), regress),
+    "online model": (of.OnlineModel, serve),
     "selection": (
         lambda: of.Selection(
             {"slow": of.OGD(learning_rate=1e-4), "usual": of.OGD(), 3: of.RDA()}, drop=True, min_steps=200

@@ -7,7 +7,6 @@ from scipy.sparse import csr_array
 import oeuvre_fast as of
 from benchmarks.reports import held_out
 from oeuvre_fast import reference as ref
-from oeuvre_fast.model._learners import default_learner
 
 
 def rows(classes):
@@ -41,7 +40,10 @@ def test_another_name_is_refused():
 
 def test_the_default_goes_on_from_a_checkpoint_with_its_metric(tmp_path):
     X, y = rows(12)
-    whole, part = (of.Standardised(default_learner("softmax", 12, "error_rate")) for _ in range(2))
+    whole, part = (
+        of.Standardised(of.OGD(loss="softmax", metric="error_rate", learning_rate="by_classes", classes=12))
+        for _ in range(2)
+    )
     of.evaluate(part, X[:150], y[:150])
     of.save(part, tmp_path / "model")
     part = of.load(tmp_path / "model")
