@@ -303,7 +303,7 @@ class Job(Generic[B]):
         if model := self._products.save if self._mode.run.rows else None:
             of.save(self._mode.model(first=result["recommended"]), model)
         written = {"plot": plot, "trace": output.trace, "predictions": self._products.predictions, "model": model}
-        files = [f"the {what} to {path}" for what, path in written.items() if path]
+        files: list[str] = [f"the {what} to {path}" for what, path in written.items() if path]
         if files and not output.quiet:
             terminal.say(f"Wrote {', '.join([*files[:-2], ' and '.join(files[-2:])])}", style="dim")
 
