@@ -203,4 +203,4 @@ def test_memory_is_flat_when_labels_never_come():
         model.predict_proba_one({"a": 1.0, "b": f"user {k}"}, id=k)
         sizes += [tracemalloc.get_traced_memory()[0]] * (k % 20_000 == 19_999)  # once the caches of cells are full
     tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 500_000
+    assert sizes[1] - sizes[0] < 1_500_000  # a cache may resize its table; keeping the events would take 5 MB
