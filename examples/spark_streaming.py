@@ -1,0 +1,61 @@
+"""Keep a model for each site in Spark Structured Streaming, in Spark's own state store.
+
+It learns the files in EVENTS that it has not seen, adds each site's loss to RESULTS, and stops. Run it again to go on.
+
+python examples/spark_streaming.py EVENTS RESULTS CHECKPOINT
+"""
+
+import io
+import os
+import sys
+
+import pandas as pd
+from pyspark.sql import SparkSession
+
+import oeuvre_fast as of
+
+EVENT = "site string, time long, id long, device string, price double, clicked boolean"
+RESULT = "site string, steps long, loss double, lower double, upper double"
+
+
+def learn(key, frames, state):
+    """Spark calls this for each site that has rows in a micro-batch."""
+    if state.exists:
+        model = of.load(io.BytesIO(state.get[0]))
+    else:
+        model = of.OnlineModel(task="binary", categorical=["device"], numeric=["price"])
+
+    # Spark gives a group's rows in any order, and in several frames. The id settles ties.
+    events = pd.concat(frames).sort_values(["time", "id"])
+    for x, y in zip(events[["device", "price"]].to_dict("records"), events["clicked"], strict=True):
+        model.learn_one(x, y)
+
+    of.save(model, saved := io.BytesIO())
+    state.update((saved.getvalue(),))
+    row = *key, model.steps, model.estimate, *model.interval()
+    yield pd.DataFrame([row], columns=["site", "steps", "loss", "lower", "upper"])
+
+
+def main(events, results, checkpoint):
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    spark = (
+        SparkSession.builder.master("local[2]")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.ui.enabled", "false")
+        .config("spark.sql.shuffle.partitions", 2)
+        .getOrCreate()
+    )
+    (
+        spark.readStream.json(events, EVENT, mode="FAILFAST")
+        .groupBy("site")
+        .applyInPandasWithState(learn, RESULT, "model binary", "append", "NoTimeout")
+        .writeStream.trigger(availableNow=True)
+        .start(results, format="parquet", checkpointLocation=checkpoint)
+        .awaitTermination()
+    )
+    spark.read.parquet(results).orderBy("site", "steps").show()
+    spark.stop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
