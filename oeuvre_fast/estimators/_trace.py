@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.limits import UNBOUNDED
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from oeuvre_fast.estimators._base import Estimator
+
+_RECORDS_SHOWN = 5
 
 
 class Trace:
@@ -57,12 +60,19 @@ class Trace:
         return self.estimator._bounds(self._columns, level, anytime, self._known_range)
 
     def to_frame(self, level: float = 0.95, *, anytime: bool = False) -> "pd.DataFrame":
-        """A pandas frame of step, current, previous and estimate, with lower and upper if there is an interval."""
+        """A pandas frame of step, current, previous and estimate, with lower and upper if there is an interval.
+
+        Served scores are in prediction or, if a step has several, in prediction_0, prediction_1 and so on.
+        """
         try:
             import pandas as pd
         except ImportError as error:
             raise ImportError("Trace.to_frame needs pandas: pip install pandas") from error
-        return pd.DataFrame(self._table(level, anytime))
+        table = self._table(level, anytime)
+        if self.prediction is not None:
+            for index in np.ndindex(self.prediction.shape[1:]):
+                table["_".join(["prediction", *map(str, index)])] = self.prediction[:, *index]
+        return pd.DataFrame(table)
 
     def plot(
         self, ax: "Axes | None" = None, *, level: float = 0.95, anytime: bool = False, label: str | None = None
@@ -84,3 +94,11 @@ class Trace:
     def __repr__(self) -> str:
         ending = f", ending at step {self._span[1]:,} with {self.estimate[-1]:.6g}" if len(self) else ""
         return f"<Trace of {type(self.estimator).__name__}: {len(self):,} records{ending}>"
+
+    def _repr_html_(self) -> str:
+        records = np.unique(np.linspace(0, len(self) - 1, min(len(self), _RECORDS_SHOWN)).astype(int))
+        table = self._at(records)._table(0.95, False)
+        figures = [table[name].tolist() for name in ("step", "estimate", "lower", "upper") if name in table]
+        rows = [(f"{step:,}", with_interval(*estimate)) for step, *estimate in zip(*figures, strict=True)]
+        title = f"Trace of {type(self.estimator).__name__}: {len(self):,} records"
+        return html_table(title, rows, ("step", "estimate"))

@@ -3,12 +3,13 @@
 import logging
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component, State, rebuild
+from oeuvre_fast._core.display import html_table
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import Range
@@ -25,11 +26,15 @@ from oeuvre_fast.selection._candidates import Candidates, Failure
 from oeuvre_fast.selection._comparison import Losses
 from oeuvre_fast.selection._standings import Standings, to_version_2
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _logger = logging.getLogger("oeuvre_fast.select")
 
 Learners: TypeAlias = Iterable[Learner] | Mapping[Any, Learner]
 
 _NEVER = 2**62  # a step that no stream reaches
+_HEADER = "candidate", "status", "steps", "loss", "95% interval", "gap to leader", "95% interval"
 
 
 class Standing(NamedTuple):
@@ -179,12 +184,17 @@ class Selection(Component):
             rows.append(Standing(k, self._name(k), status, steps, *losses, *gaps))
         return sorted(rows, key=lambda row: (row.status != "leader", -row.steps, row.status != "running", row.gap))
 
+    def plot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
+        """Draw the gaps of the table's first 20 rows on Matplotlib axes (new ones by default), and return them."""
+        from oeuvre_fast.selection._plotting import plot_gaps
+
+        return plot_gaps(self.table(level), ax, level)
+
+    def _repr_html_(self) -> str:
+        return html_table(f"Selection of {len(self._all):,} candidates", list(map(_line, self.table())), _HEADER)
+
     def __str__(self) -> str:
-        lines = [("candidate", "status", "steps", "loss", "95% interval", "gap to leader", "95% interval")]
-        for row in self.table():
-            gap = ("", "") if row.status == "leader" else _cells(row.gap, row.gap_lower, row.gap_upper)
-            name = str(row.name) if str(row.name).isprintable() else repr(row.name)
-            lines.append((name, row.status, f"{row.steps:,}", *_cells(row.loss, row.lower, row.upper), *gap))
+        lines = [_HEADER, *map(_line, self.table())]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
@@ -345,6 +355,12 @@ def _checked(learners: list[Learner]) -> list[Learner]:
 def _with_bounds(value: float, variance: float, alpha: float, within: Range) -> tuple[float, float, float]:
     lower, upper = intervals.bounds(np.array(value), intervals.normal(np.array(variance), alpha), within)
     return value, float(lower), float(upper)
+
+
+def _line(row: Standing) -> tuple[str, ...]:
+    gap = ("", "") if row.status == "leader" else _cells(row.gap, row.gap_lower, row.gap_upper)
+    name = str(row.name) if str(row.name).isprintable() else repr(row.name)
+    return name, row.status, f"{row.steps:,}", *_cells(row.loss, row.lower, row.upper), *gap
 
 
 def _cells(value: float, lower: float, upper: float) -> tuple[str, str]:
