@@ -22,11 +22,14 @@ from oeuvre_fast.learners._base import Learner, NotFittedError
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
 from oeuvre_fast.model._answers import Answers
+from oeuvre_fast.model._display import plot_history, summary_html
 from oeuvre_fast.model._learners import learner_for
 from oeuvre_fast.model._tracker import LossTracker
 from oeuvre_fast.model._waiting import Id, Waiting
 
-if TYPE_CHECKING:  # these load Arrow
+if TYPE_CHECKING:  # these load Matplotlib and Arrow
+    from matplotlib.axes import Axes
+
     from oeuvre_fast.encoding._encoder import Encoder
     from oeuvre_fast.encoding._fields import Column
     from oeuvre_fast.model._runs import LearnerRun, TrainingRun
@@ -288,6 +291,13 @@ class OnlineModel(Component):
 
         task = self._parts.task
         return linear_model.LinearRegression() if task == REGRESSION else linear_model.LogisticRegression()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss so far, with its interval and the best constant's, on Matplotlib axes, and return them."""
+        return plot_history(self, ax)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
 
     def __repr__(self) -> str:
         if not self.steps or not self._parts.run:
