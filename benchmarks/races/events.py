@@ -1,5 +1,6 @@
 """`OnlineModel`, one event at a time: predict, learn, and read the loss."""
 
+import warnings
 from functools import partial
 
 import oeuvre_fast as of
@@ -69,10 +70,14 @@ def dicts(folder):
 
 
 def widths(standardise, folder):
-    count = sized(20_000, 50)
-    return [
-        our_job(sparse_events(count, 1 << bits), n_features=1 << bits, standardise=standardise) for bits in (22, 12)
-    ]
+    """The models are made beforehand, since that takes a time in proportion to the width."""
+    warnings.simplefilter("ignore", of.DependenceWarning)  # each round has the same rows
+    jobs = []
+    for width in 1 << 22, 1 << 12:
+        events = sparse_events(sized(20_000, 50), width)
+        model = of.OnlineModel(task="binary", n_features=width, standardise=standardise)
+        jobs.append(Job(partial(serve, model, events), len(events)))
+    return jobs
 
 
 def read_at_each_step(make, folder):

@@ -5,6 +5,7 @@ Reading an event changes nothing, so that a bad one leaves no trace. The tests h
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -20,12 +21,13 @@ from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._gaps import GapFiller
 from oeuvre_fast.encoding._rows import BadCellError, Problem
-from oeuvre_fast.encoding._shortcut import Shortcut, values_of
+from oeuvre_fast.encoding._shortcut import Shortcut, SparseShortcut, values_of
 from oeuvre_fast.encoding._slots import hashed_code
 from oeuvre_fast.encoding._values import NESTED, as_cell, flat_items
 
 Entries: TypeAlias = tuple[list[int], list[float]]  # the features that a row sets, in order, and their values
 _REMEMBERED = 1 << 12  # values of a column, and keys, whose reading is kept
+_REMEMBERED_KEYS = 1 << 16  # of sparse events
 
 
 def as_event(x: UserData) -> UserData:
@@ -132,12 +134,13 @@ class TableEvents:
 class SparseEvents:
     """An event's cells are its features' indices, and then their values. Keys that are not indices are hashed."""
 
-    takes_rows, shortcut, filler = False, None, GapFiller(0, shift=False)
+    takes_rows, filler = False, GapFiller(0, shift=False)
 
     def __init__(self, encoder: Encoder, warn: Callable[[str], None]) -> None:
         assert isinstance(encoder.features, SparseEncoder)
         self._width = encoder.features.width
-        self._feature_of = functools.lru_cache(_REMEMBERED, typed=True)(self._find)
+        self._feature_of = functools.lru_cache(_REMEMBERED_KEYS, typed=True)(self._find)
+        self.shortcut = SparseShortcut(self._width, self._feature_of)
 
     def cells(self, x: UserData) -> list[float]:
         """Raises `BadCellError`."""
@@ -178,7 +181,7 @@ class SparseEvents:
         return hashed_code(text_code(fold(str(key))), self._width)
 
     def _of_row(self, x: UserData) -> Entries:
-        if np.shape(x) not in ((self._width,), (1, self._width)):
+        if getattr(x, "shape", None) != (1, self._width) and np.shape(x) not in ((self._width,), (1, self._width)):
             raise BadCellError(
                 Problem(f"x has the shape {np.shape(x)}; give a dict, or a row of {self._width:,} values")
             )
@@ -193,7 +196,7 @@ class SparseEvents:
     def _is_in_order(self, x: UserData) -> bool:
         indices = x.indices.tolist()
         is_whole = x.indptr.tolist() == [0, len(indices)] and len(x.data) == len(indices)
-        return is_whole and all(map(int.__lt__, [-1, *indices], [*indices, self._width]))
+        return is_whole and all(map(operator.lt, [-1, *indices], [*indices, self._width]))
 
 
 Events: TypeAlias = TableEvents | SparseEvents

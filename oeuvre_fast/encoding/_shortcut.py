@@ -1,17 +1,19 @@
-"""`Shortcut`: the usual dict, made into a row by functions that run in C.
+"""Shortcuts: the usual dict, made into a row by functions that run in C.
 
-That is one with the same keys as the last, no gap, and only categories that have been met. Any other is read cell by
-cell, which gives the same row.
+Any other is read cell by cell, which gives the same row.
 """
 
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter, sub
 
+import numpy as np
+
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast.encoding._features import TableEncoder
 
 _REMEMBERED = 1 << 16  # categories of a column
+_WHOLE, _PLAIN = {int, np.int32, np.int64}, {int, float, np.float32, np.float64}
 _ODD = KeyError, TypeError, OverflowError, struct.error
 
 
@@ -21,7 +23,7 @@ def values_of(keys: Sequence[Hashable]) -> Callable[[UserData], tuple[UserData, 
 
 
 class Shortcut:
-    """For dicts of `size` entries, in which `keys` are those of the encoder's columns: numbers and categories only."""
+    """For a dict with the same `size` and `keys` as the last, no gap, and only numbers and known categories."""
 
     def __init__(self, features: TableEncoder, keys: Sequence[Hashable], size: int) -> None:
         self._features, self._size = features, size
@@ -65,3 +67,19 @@ class Shortcut:
             return None
         indices, values = zip(*sorted(pairs), strict=True)
         return (indices, values) if len(x) == self._size else None
+
+
+class SparseShortcut:
+    """For a dict of plain numbers, whose keys all have features of their own."""
+
+    def __init__(self, width: int, feature_of: Callable[[Hashable], int]) -> None:
+        self._width, self._feature_of = width, feature_of
+
+    def entries(self, x: UserData) -> tuple[Sequence[int], Sequence[float]] | None:
+        if not x or not _PLAIN.issuperset(map(type, x.values())):
+            return None
+        if not (_WHOLE.issuperset(map(type, x)) and (indices := sorted(x))[0] >= 0 and indices[-1] < self._width):
+            size, x = len(x), dict(zip(map(self._feature_of, x), x.values(), strict=False))
+            if len(indices := sorted(x)) < size:
+                return None
+        return indices, [*map(x.__getitem__, indices)]

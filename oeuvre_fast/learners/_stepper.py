@@ -1,6 +1,7 @@
 """`Stepper`: a learner that takes one row at a time, in about a microsecond."""
 
 import functools
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -71,7 +72,9 @@ class Stepper:
         if (count := len(values)) > len(self.row):
             self._lay_out(self._held.cut(0, 1), 2 * count)
         starts, places, _ = self._new  # type: ignore[misc]
-        starts[1], places[:count], self.row[:count] = count, indices, values
+        struct.pack_into(f"{count}d", self.cells, 0, *values)  # in half the time that NumPy takes over a list
+        struct.pack_into(f"{count}i", places.data, 0, *indices)
+        starts[1] = count
 
     @property
     def steps(self) -> int:

@@ -1,6 +1,7 @@
 """Taking a run along one event at a time."""
 
 import functools
+import struct
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -13,7 +14,6 @@ from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._cells import LARGEST_CELL
 from oeuvre_fast.encoding._events import Events
 from oeuvre_fast.encoding._gaps import GapFiller
-from oeuvre_fast.encoding._shortcut import Shortcut
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._evaluate import in_order
@@ -109,7 +109,7 @@ class QuickStepping(Stepping):
         super().__init__(run, width, sparse, recorder)
         self._stepper = self._model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet)
         self._takes_rows = self._takes_numbers = False
-        self._shortcut: Shortcut | None = None
+        self._shortcut: UserData = None  # a `Shortcut`, or a `SparseShortcut`
         self._numbers: dict[Hashable, float] = {}
         self._filler = GapFiller(0, shift=False)
         # With one estimator, as is usual, its own methods spare a loop at each step.
@@ -151,7 +151,10 @@ class QuickStepping(Stepping):
             if not self._sparse:
                 return self._shortcut.write(x, stepper.cells)
             if entries := self._shortcut.entries(x):
-                stepper.stage(*entries)
+                try:
+                    stepper.stage(*entries)
+                except struct.error:  # a whole number beyond any float
+                    return False
             return bool(entries)
         if type(x) is not np.ndarray or not self._takes_rows:
             return False
@@ -174,7 +177,7 @@ class QuickStepping(Stepping):
         if not self._stage(x) or (outcome := self._learn_staged(_CELL_NORM, number, weight)) == UNSOUND:
             return False
         if outcome == TAKEN and self._filler.unsettled:
-            self._filler.learn_row(self._shortcut.numbers_of(x) if type(x) is dict else x.tolist())  # type: ignore[union-attr]
+            self._filler.learn_row(self._shortcut.numbers_of(x) if type(x) is dict else x.tolist())
         self.notify()
         return True
 

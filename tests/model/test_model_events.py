@@ -128,7 +128,7 @@ def test_a_bad_event_leaves_the_model_as_it_was(shop, change, y, w, message):
 
 def test_a_bad_first_event_settles_nothing():
     model = of.OnlineModel(task="regression")
-    with pytest.raises(ValueError, match="missing|not a number"):
+    with pytest.raises(ValueError, match=r"missing|not a number"):
         model.learn_one({"a": 1.0}, float("nan"))
     model.learn_one({"b": 1.0, "c": "x"}, 2.0)
     assert [column.name for column in model.columns] == ["b", "c", "target"]

@@ -84,7 +84,7 @@ def test_predicting_changes_nothing_and_a_new_category_sets_no_feature(shop):
 def test_a_missing_column_is_an_error_and_a_new_one_is_passed_over(shop):
     X, y = shop[0], shop[1]["regression"]
     model = trained(X, y)
-    with pytest.raises(ValueError, match="lacks.*'age'"):
+    with pytest.raises(ValueError, match=r"lacks.*'age'"):
         model.predict(X.drop(columns="age"))
     with pytest.warns(UserWarning, match="'extra' is not in the first rows"):
         assert list(model.predict(X.assign(extra=1.0)[["extra", *X.columns]])) == list(model.predict(X))
@@ -108,7 +108,7 @@ def test_the_rows_before_a_bad_one_are_kept(shop):
     X, y = shop[0].astype({"price": object}), shop[1]["regression"]
     model = trained(X[:500], y[:500])
     X.loc[700, "price"] = "cheap"
-    with pytest.raises(ValueError, match="'price'.*'cheap' is not a number") as caught:
+    with pytest.raises(ValueError, match=r"'price'.*'cheap' is not a number") as caught:
         model.learn_many(X[500:], y[500:])
     assert caught.value.row == 200 and model.steps == 700
 
