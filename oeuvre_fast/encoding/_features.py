@@ -23,6 +23,7 @@ _DENSE_SLOTS = 1_024  # with more than this in all, X is sparse
 _SPARSE_WIDTH = 1 << 22
 FEW_ROWS = 200
 _FEWEST_SLOTS = 16
+_SPARE_SLOTS = 512  # in all, for categories that are yet to come. Each adds about 4 ns to every event
 _BOOLEANS = text_code("true"), text_code("false")
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
@@ -85,7 +86,7 @@ def _with_room(encodings: list[Encoding], sample: np.ndarray, options: ColumnOpt
     """For a sample too short to show what is to come. Features that stay 0 change no result, and cost only time."""
     is_boolean = np.all(np.isin(sample, _BOOLEANS), axis=0).tolist()
     slotted = sum(bool(encoding.slots) for encoding in encodings)
-    slots = options.category_slots or min(max(_DENSE_SLOTS // max(slotted, 1), _FEWEST_SLOTS), _MOST_SLOTS)
+    slots = options.category_slots or min(max(_SPARE_SLOTS // max(slotted, 1), _FEWEST_SLOTS), _MOST_SLOTS)
     for encoding, has_two in zip(encodings, is_boolean, strict=True):
         encoding.flag = encoding.has_value
         encoding.cycles = list(_PERIODS) if encoding.kind == "date" else encoding.cycles

@@ -1,13 +1,15 @@
 """From a learner's scores to a model's answers: quantities, labels and probabilities."""
 
-import math
 from collections.abc import Hashable, Sequence
+from math import exp
 
 import numpy as np
 
 from oeuvre_fast._inputs.labels import BinaryLabels, ClassLabels
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import MULTICLASS, REGRESSION
+
+_LARGEST_LOG = 700.0  # of odds that a float can hold
 
 
 class Answers:
@@ -19,6 +21,7 @@ class Answers:
         self._threshold = 0.5 if loss.task == REGRESSION else 0.0  # least squares takes two classes as 0 and 1
         self._has_one_score = loss.task != MULTICLASS
         self.has_probabilities = loss.name in ("logistic", "softmax") and not loss.function
+        self._is_logistic = self.has_probabilities and self._has_one_score
 
     def check_probabilities(self) -> None:
         if not self.has_probabilities:
@@ -51,16 +54,15 @@ class Answers:
 
     def chances(self, scores: Sequence[float], classes: Sequence[Hashable]) -> dict[Hashable, float]:
         """`probabilities`, for one row, by label."""
-        if not self.has_probabilities:
-            self.check_probabilities()
-        if self._has_one_score:
-            odds = math.exp(-abs(score := scores[0]))
-            likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
+        if self._is_logistic:
             negative, positive = classes
-            chances = {negative: unlikely, positive: likely} if score > 0 else {negative: likely, positive: unlikely}
+            odds = exp(score if (score := scores[0]) < _LARGEST_LOG else _LARGEST_LOG)
+            chances = {negative: (unlikely := 1 / (1 + odds)), positive: odds * unlikely}
         else:
+            self.check_probabilities()
             top = max(scores)
-            total = sum(weights := [math.exp(score - top) for score in scores])
+            total = sum(weights := [exp(score - top) for score in scores])
             chances = {label: weight / total for label, weight in zip(classes, weights, strict=True)}
-        chances.pop(None, None)
+        if None in chances:
+            del chances[None]
         return chances

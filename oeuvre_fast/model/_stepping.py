@@ -26,6 +26,7 @@ from oeuvre_fast.model._runs import LearnerRun
 from oeuvre_fast.model._targets import Targets
 
 _FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the run's history
+_ARRAY = np.ndarray
 _CELL_NORM, _ANY_NORM = LARGEST_CELL**2, LARGEST**2  # the squared norms that rows may have
 
 
@@ -144,27 +145,27 @@ class QuickStepping(Stepping):
         self._filler = events.filler
 
     def _stage(self, x: UserData) -> bool:
-        stepper = self._stepper
-        if self._model.stepper is not stepper:
+        """Put a usual event in the stepper's row."""
+        if self._model.stepper is not (stepper := self._stepper):
             return False
-        if type(x) is dict and self._shortcut:
-            if not self._sparse:
-                return self._shortcut.write(x, stepper.cells)
-            if entries := self._shortcut.entries(x):
-                try:
-                    stepper.stage(*entries)
-                except struct.error:  # a whole number beyond any float
+        if type(x) is _ARRAY and self._takes_rows:
+            try:
+                stepper.cells[:] = x  # which checks its type and its shape
+            except (ValueError, NotImplementedError):
+                if x.shape != stepper.row.shape or x.dtype.kind not in "biuf":
                     return False
-            return bool(entries)
-        if type(x) is not np.ndarray or not self._takes_rows:
+                stepper.row[:] = x
+            return True
+        if type(x) is not dict or not self._shortcut:
             return False
-        try:
-            stepper.cells[:] = x  # which checks its type and its shape
-        except (ValueError, NotImplementedError):
-            if x.shape != stepper.row.shape or x.dtype.kind not in "biuf":
+        if not self._sparse:
+            return self._shortcut.write(x, stepper.cells)
+        if entries := self._shortcut.entries(x):
+            try:
+                stepper.stage(*entries)
+            except struct.error:  # a whole number beyond any float
                 return False
-            stepper.row[:] = x
-        return True
+        return bool(entries)
 
     def score_usual(self, x: UserData) -> Sequence[float] | None:
         return self._stepper.scores if self._stage(x) and not self._stepper.score(_CELL_NORM) else None
@@ -184,15 +185,16 @@ class QuickStepping(Stepping):
     def _learn_staged(self, most_squared_norm: float, y: float, weight: float) -> int:
         self._acquire()
         try:
-            if self._prepares or weight != 1:
-                self._recorder.prepare(1, weight != 1)
-            outcome = self._stepper.learn(most_squared_norm, 2 * y - 1 if self._signed else y, weight)
+            if self._prepares or weight != 1.0:
+                self._recorder.prepare(1, weight != 1.0)
+            outcome = self._stepper.learn(most_squared_norm, 2.0 * y - 1.0 if self._signed else y, weight)
         finally:
             self._release()
         if outcome == TAKEN:
             count = self._count
-            self._targets[count], self._weights[count], self._count = y, weight, count + 1
-            if count + 1 == self._room:
+            self._targets[count], self._weights[count] = y, weight
+            self._count = count = count + 1
+            if count == self._room:
                 self.gather()
         elif outcome != UNSOUND and not self._recorder.halted:
             stepper, engine = self._stepper, self._engine
