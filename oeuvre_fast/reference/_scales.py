@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-FIRST = 16  # values that are judged together
+FIRST, GROUP = 16, 5  # values that are judged together, and the most of them that can be wild
 GROWTH, SCORE = 4, 40  # a wild value adds this many times the sum of squares, and is this many deviations out
 PEAK, NOTABLE = 10, 1 / 8  # it is this many times as far out as any that added this share to the sum of squares
 THIN, THIN_GROWTH = 0.6, 1e5  # if one value has this share of the sum of squares, a wild one must add this much
@@ -23,6 +23,14 @@ def _squares(values: np.ndarray) -> np.ndarray:
     return (shifted - shifted.mean()) ** 2
 
 
+def _without_wild_group(values: np.ndarray) -> np.ndarray:
+    ranked = values[np.abs(values - np.sort(values)[FIRST // 2]).argsort()]
+    for size in range(FIRST - GROUP, FIRST):
+        if 0 < THIN_GROWTH * _squares(ranked[:size]).sum() < (ranked[size] - ranked[:size].mean()) ** 2:
+            return ranked[:size]
+    return values
+
+
 class DenseColumn(NamedTuple):
     values: np.ndarray = np.zeros(0)
     peak: float = 0.0
@@ -38,6 +46,11 @@ class DenseColumn(NamedTuple):
         values[at] = _tamed(suspect, others.mean(), _squares(others).sum(), peak, len(others))
         if values[at] != suspect:
             return DenseColumn(values, peak, True)
+        if len(values) == FIRST and len(rest := _without_wild_group(values)) < FIRST:
+            # Values with the mean and the variance of the rest stand for all but the suspect.
+            others = rest.mean() + rest.std() * (others - others.mean()) / others.std()
+            tamed = _tamed(suspect, rest.mean(), _squares(others).sum(), 0.0, len(others))
+            return DenseColumn(np.append(others, tamed), _squares(rest).max(), True)
         is_notable = _squares(values).sum() > (1 + NOTABLE) * _squares(others).sum()
         return DenseColumn(values, max(peak, is_notable * (suspect - others.mean()) ** 2))
 

@@ -12,10 +12,11 @@ import numpy as np
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.compose import inline, outline
-from oeuvre_fast._jit.lanes import Real, fma, maximum
+from oeuvre_fast._jit.lanes import Real, fma, maximum, minimum
 from oeuvre_fast._jit.pointers import signed
 
 FIRST_ROWS = 16  # are too few to judge by as they come, so they are judged together at the last of them
+MOST_FIRST_WILD = 5  # of them can be wild together
 TARGET = -1  # stands for the target, where a feature is named
 
 # A wild value's squared deviation is more than each of these.
@@ -96,6 +97,13 @@ def screen(
     if is_wild(suspect - centre, others, guard.peak, count - 1):
         _note(log, feature, suspect, count)
         return centre + _tamed(suspect - centre, others), centre, others
+    if count == FIRST_ROWS:
+        start, stop = _without_wild_group(guard.first)
+        if stop - start < FIRST_ROWS:
+            centre, others, guard.peak = _spread(guard.first, start, stop)
+            others *= (FIRST_ROWS - 1) / (stop - start)
+            _note(log, feature, suspect, count)
+            return centre + _tamed(suspect - centre, others), centre, others
     square = (suspect - centre) * (suspect - centre)
     if square * (1 - 1 / count) > NOTABLE * others:
         guard.peak = maximum(guard.peak, square)
@@ -116,6 +124,35 @@ def _single_out(guard: Guard, mean: float) -> tuple[float, float, float]:
         square = (first[i] - mean) * (first[i] - mean) if i != furthest else 0.0
         squares, guard.peak = squares + square, maximum(guard.peak, square)
     return first[furthest], mean, squares
+
+
+@inline
+def _without_wild_group(first: np.ndarray) -> tuple[int, int]:
+    """Sort the first values, and return the stretch of them that is left without any that hide each other."""
+    for i in range(1, FIRST_ROWS):
+        for j in range(i, 0, -1):
+            first[j - 1], first[j] = minimum(first[j - 1], first[j]), maximum(first[j - 1], first[j])
+    start, stop, median = signed(0), signed(FIRST_ROWS), first[FIRST_ROWS // 2]
+    kept = start, stop
+    for _ in range(MOST_FIRST_WILD):
+        if median - first[start] > first[stop - 1] - median:
+            suspect, start = first[start], start + 1
+        else:
+            suspect, stop = first[stop - 1], stop - 1
+        centre, squares, _peak = _spread(first, start, stop)
+        if squares > SMALLEST_SQUARE and (suspect - centre) * (suspect - centre) > THIN_GROWTH * squares:
+            kept = start, stop
+    return kept
+
+
+@inline
+def _spread(values: np.ndarray, start: int, stop: int) -> tuple[float, float, float]:
+    """The mean, the sum of squares and the peak of a stretch of sorted values."""
+    mean = squares = 0.0
+    for i in range(start, stop):
+        mean, squares = welford(mean, squares, values[i], 1 / (i - start + 1))
+    reach = maximum(mean - values[start], values[stop - 1] - mean)
+    return mean, squares, reach * reach
 
 
 @outline
