@@ -9,14 +9,16 @@ from oeuvre_fast.encoding._cells import Cells, number
 _RARE = 0.05  # a smaller share of words among numbers is taken for slips of the hand
 _SEVERAL = 5
 _LETTER_AND_DIGIT = re.compile(r"[^\W\d_].*\d|\d.*[^\W\d_]", re.DOTALL)
+_PREFIXED = re.compile(r"[A-Z]+[0-9]{4,}")  # as a cancelled invoice has, among plain numbers
 _ODD = re.compile(r"\n[+-]?(?:0\d|\d{16}|\d*[.,]\d*[1-9]0+\n|\d+[eE]\d)")
 _LONG = re.compile(r"-?[0-9]{16,39}")
 _PADDED = re.compile(r"0[0-9]{2,}")  # two digits are more often a month or an hour
 
 
 def are_common(words: Counter[str], numbers: int) -> bool:
-    """Whether there are too many `words`, beside so many numbers, for them to be slips."""
-    return words.total() >= max(_SEVERAL, _RARE * (numbers + words.total()))
+    """Whether there are too many `words` beside so many numbers, or too many alike, for them to be slips."""
+    is_series = sum(bool(_PREFIXED.fullmatch(word)) for word in words) >= _SEVERAL
+    return is_series or words.total() >= max(_SEVERAL, _RARE * (numbers + words.total()))
 
 
 def look_like_codes(words: Iterable[str]) -> bool:
