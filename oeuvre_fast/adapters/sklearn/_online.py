@@ -15,6 +15,7 @@ from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sparse_formats import checked_csr
+from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.evaluation import evaluate
@@ -65,6 +66,8 @@ def _sound(X: UserData) -> UserData:
 
 
 class _Online(BaseEstimator):
+    _column_names: list[object] | None = None
+
     def __init__(
         self,
         learner: Learner | None = None,
@@ -123,8 +126,11 @@ class _Online(BaseEstimator):
     ) -> Self:
         with self.__dict__.setdefault("_lock", Lock()):  # scikit-learn's constructors set only their arguments
             first = afresh or not hasattr(self, "learner_")
-            if not first:
+            if first:
+                self._column_names = unchecked_names(X)
+            else:
                 self._check_recipes()
+                check_names(X, self._column_names)
             warn_if_misaligned(X, y, sample_weight)
             X, y = self._checked(X, y, classes, first)
             if afresh and self.shuffle:
@@ -135,6 +141,7 @@ class _Online(BaseEstimator):
 
     def _rows(self, X: UserData) -> UserData:
         check_is_fitted(self)
+        check_names(X, self._column_names)
         return validate_data(self, _sound(X), reset=False, **_ROWS)
 
 

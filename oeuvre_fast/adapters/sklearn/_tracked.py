@@ -21,6 +21,7 @@ from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.adapters._pairing import Score, mean_loss
 from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
+from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
 
@@ -59,6 +60,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
 
     loss: Setting[str | LossFunction] = Setting()
     batch_size = Setting(_checked_batch_size)
+    _column_names: list[object] | None = None
 
     def __init__(
         self,
@@ -96,6 +98,8 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
             if error:
                 raise error
         with self._lock:
+            check_names(X, self._column_names)
+            self._column_names = self._column_names or unchecked_names(X)
             if classes is not None:
                 self._classes = np.unique(classes)
             if self.loss in ("log_loss", "error_rate"):
@@ -120,6 +124,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
 
     def _ask(self, method: str, X: UserData) -> np.ndarray:
         with self._lock:
+            check_names(X, self._column_names)
             try:
                 return getattr(self.model, method)(X)
             except NotFittedError:
