@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from oeuvre_fast._core.comparing import first_difference
+from oeuvre_fast._core.locking import Lock
 from oeuvre_fast.encoding._blocks import Block, EmptyRows, align
 from oeuvre_fast.encoding._errors import ReadError, option, quote
 from oeuvre_fast.encoding._fields import Field
@@ -29,6 +30,7 @@ _BATCH_CELLS = 1 << 19
 _MOST_WARNINGS = 50
 _SKIPS_NAMED = 5
 _COLUMN_OPTIONS = "target", "weight", "current", "previous", "ignore", "categorical", "numeric"
+_SETTINGS = {*asdict(Options()), "paths", "options", "resume", "append", "stop", "progress"}
 
 B = TypeVar("B")
 Event = Problem | EmptyRows | str
@@ -56,6 +58,7 @@ class Stream(ABC, Generic[B]):
         self.skipped = 0
         self.stopped = False
         self._options = options
+        self._lock = Lock()
         self._warnings: dict[str, str] = {}
         self._inputs = Inputs(paths, options, stop, progress)
         self._pieces = self._inputs.pieces()
@@ -105,7 +108,13 @@ class Stream(ABC, Generic[B]):
         return self
 
     def __next__(self) -> B:
-        return next(self._batches)
+        with self._lock:
+            return next(self._batches)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _SETTINGS:
+            raise AttributeError(f"a reader's {name} cannot be changed; make a new reader with the one you want")
+        super().__setattr__(name, value)
 
     def __enter__(self) -> Self:
         return self
