@@ -152,7 +152,7 @@ class TableEncoder:
     @property
     def is_simple(self) -> bool:
         """Whether it has only numbers and categories, and each number has an origin that will not change."""
-        return all(one.kind in ("number", "category") for one in self._encodings) and bool(self.filler.count.all())
+        return all(one.kind in ("number", "category") for one in self._encodings) and self.filler.has_fixed_origins
 
     @property
     def is_identity(self) -> bool:
@@ -255,7 +255,7 @@ class TableEncoder:
     def restore(cls, state: State, warnings: Collection[str]) -> "TableEncoder":
         encoder = cls([Encoding(**encoding) for encoding in state["encodings"]], list(state["categories"]))
         for name, array in encoder.filler.arrays().items():
-            array[:] = state["filler"][name]
+            array[:] = state["filler"].get(name, array)  # an older state has no extremes
         for k, (j, slots) in enumerate(encoder._slots.items()):
             # An older state does not say whether slots are shared, but its reader's warnings do.
             slots.are_shared = (
