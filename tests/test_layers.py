@@ -18,6 +18,7 @@ ORDER = [
     "__init__",
     "extend",
     "model",
+    "metrics",
     "monitoring stopping selection",
     "evaluation",
     "checkpoint",
