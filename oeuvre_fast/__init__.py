@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.learners._rda import RDA as RDA
     from oeuvre_fast.learners.standardised import Standardised as Standardised
     from oeuvre_fast.losses import Huber as Huber
+    from oeuvre_fast.metrics._scorecard import Scorecard as Scorecard
     from oeuvre_fast.model._online import OnlineModel as OnlineModel
     from oeuvre_fast.monitoring._alerts import Alert as Alert
     from oeuvre_fast.monitoring._keyed import KeyedMonitor as KeyedMonitor

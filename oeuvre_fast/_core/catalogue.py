@@ -23,6 +23,7 @@ class Entry(NamedTuple):
 # The command line lists its choices in this order.
 PUBLIC = (
     Entry("OnlineModel", "model._online"),
+    Entry("Scorecard", "metrics._scorecard"),
     Entry("OGD", "learners._ogd", "ogd"),
     Entry("OMD", "learners._omd", "omd"),
     Entry("FTRL", "learners._ftrl", "ftrl"),
@@ -54,9 +55,10 @@ PUBLIC = (
     Entry("WildValueWarning", "_core.errors"),
 )
 
-# These can be the settings of a public class, so checkpoints name them too.
+# These can be the settings or the parts of a public class, so checkpoints name them too.
 _ONLY_IN_CHECKPOINTS = (
     Entry("Stability", "estimators._stability"),
+    Entry("MetricMonitor", "metrics._watching"),
     Entry("FunctionLoss", "losses"),
 )
 

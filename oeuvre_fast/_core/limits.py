@@ -8,3 +8,5 @@ SMALLEST_SQUARE = 1e-290  # a sum of squares below this has lost its digits to u
 
 Range: TypeAlias = tuple[float, float]  # the least and the greatest value
 UNBOUNDED: Range = -math.inf, math.inf
+
+LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5

@@ -88,10 +88,10 @@ class BinaryLabels:
         """Labels with the same key code every value alike."""
         return BinaryLabels, self._given, self._symmetric, *self.known
 
-    def require_order(self) -> None:
+    def require_order(self, who: str = "your own metric") -> None:
         """From now on, it matters which label is the positive one."""
         if not self._given and any(isinstance(label, str | bytes) for label in self.known):
-            raise ValueError("your own metric must know which label is positive: give classes=[negative, positive]")
+            raise ValueError(f"{who} must know which label is positive: give classes=[negative, positive]")
         self._symmetric = False
 
     def _admit(self, label: Label) -> str:
@@ -136,6 +136,15 @@ class ClassLabels:
 
     def key(self) -> Hashable:
         return ClassLabels, *self.known
+
+    @staticmethod
+    def found_among(cells: list[UserData]) -> list[Label]:
+        """The distinct labels, in the order in which they come."""
+        return [
+            label
+            for label in map(_plain, dict.fromkeys(c for c in cells if isinstance(c, Hashable)))
+            if _is_label(label)
+        ]
 
     def settle(self, y: Column | None) -> None:
         """Find the classes, if they were not given. Cells that are not labels are left for `encode` to refuse."""

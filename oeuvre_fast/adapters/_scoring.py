@@ -8,7 +8,6 @@ from numbers import Real
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast.adapters._pairing import Model, Pairing, Sample, Score
 
-LEAST_PROBABILITY = 1e-15  # as in River's LogLoss, so the greatest log loss is 34.5
 _GUESSES_BEFORE_WARNING = 50  # naive Bayes needs two rows of each class, which is no cause for alarm
 
 

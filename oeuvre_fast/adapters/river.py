@@ -12,11 +12,11 @@ import numpy as np
 
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED, Range
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast.adapters._pairing import Score, needing
-from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
+from oeuvre_fast.adapters._scoring import Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
 

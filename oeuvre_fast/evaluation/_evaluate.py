@@ -11,7 +11,7 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
-from oeuvre_fast.evaluation._served import Served
+from oeuvre_fast.evaluation._served import Listener, Served, listener_for
 from oeuvre_fast.evaluation._training import Training
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import LossLike, Objective, as_metric
@@ -31,6 +31,8 @@ def evaluate(
     sample_weight: UserData = None,
     stop: Estimator | None = None,
     predictions: bool = False,
+    scorecard: UserData = None,
+    by: UserData = None,
 ) -> Trace: ...
 @overload
 def evaluate(
@@ -44,6 +46,8 @@ def evaluate(
     sample_weight: UserData = None,
     stop: Estimator | None = None,
     predictions: bool = False,
+    scorecard: UserData = None,
+    by: UserData = None,
 ) -> dict[Name, Trace]: ...
 def evaluate(
     learner: Learner,
@@ -56,6 +60,8 @@ def evaluate(
     sample_weight: UserData = None,
     stop: Estimator | None = None,
     predictions: bool = False,
+    scorecard: UserData = None,
+    by: UserData = None,
 ) -> Trace | dict[Name, Trace]:
     """Score each row on the current and the previous model, update the estimate, and learn from the row.
 
@@ -73,6 +79,8 @@ def evaluate(
         sample_weight: A weight for each row. It scales the row's gradient, and the estimate is of the weighted loss.
         stop: An `EarlyStopping` rule. The trace ends where it stops.
         predictions: Whether the trace is to have the scores that the model gave each row before it learnt it.
+        scorecard: A `Scorecard`, which is given each row's label and its predictions.
+        by: Each row's segment, for the scorecard.
 
     Raises:
         ValueError: At data that cannot be used.
@@ -81,7 +89,9 @@ def evaluate(
     """
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
-    return train(learner, map(Data, [X], [y], [sample_weight]), None, estimator, every, metric, stop, predictions)
+    listener = listener_for(scorecard, learner, by, 0 if by is None else Data(X, y, sample_weight).length)
+    parts = map(Data, [X], [y], [sample_weight])
+    return train(learner, parts, None, estimator, every, metric, stop, predictions, listener)
 
 
 @overload
@@ -94,6 +104,7 @@ def train(
     metric: LossLike | None = None,
     stop: Estimator | None = None,
     predictions: bool = False,
+    listener: Listener | None = None,
 ) -> dict[Name, Trace]: ...
 
 
@@ -107,6 +118,7 @@ def train(
     metric: LossLike | None = None,
     stop: Estimator | None = None,
     predictions: bool = False,
+    listener: Listener | None = None,
 ) -> Trace: ...
 
 
@@ -119,6 +131,7 @@ def train(
     metric: LossLike | None = None,
     stop: Estimator | None = None,
     predictions: bool = False,
+    listener: Listener | None = None,
 ) -> Trace | dict[Name, Trace]:
     """`evaluate`, on data in several parts that have this many rows in all. If that is None, there is one part."""
     named = None if isinstance(estimator, Estimator) or not isinstance(estimator, Mapping) else estimator
@@ -131,7 +144,7 @@ def train(
         key, (old_key, recorder), engine.recorder = (given, stop, every), engine.recorder or (None, None), None
         if recorder is None or key != old_key:
             recorder = Recorder(in_order(given, stop), every)
-        served = Served(engine) if predictions else None
+        served = Served(engine, predictions, listener) if predictions or listener else None
         with recorder.locks:
             try:
                 _run(learner, scored_by, parts, rows, recorder, served)
@@ -152,25 +165,18 @@ def _run(
     served: Served | None,
 ) -> None:
     first_row, batch = 0, learner._engine.traits.batch
-    try:
-        for data in parts:
-            if not first_row:
-                recorder.start(steps := (rows or data.length) // batch + 1, metric.range)
-            training = Training(learner, metric, data, recorder, first_row)
-            if served and data.length and not first_row:
-                served.start(steps)
-            training.run()
-            if recorder.halted:
-                break
-            first_row += data.length
-    finally:
-        if served:
-            served.stop()
+    for data in parts:
+        if not first_row:
+            recorder.start((rows or data.length) // batch + 1, metric.range)
+        Training(learner, metric, data, recorder, first_row, served).run()
+        if recorder.halted:
+            break
+        first_row += data.length
 
 
 def _traces(recorder: Recorder, served: Served | None) -> list[Trace]:
     traces = recorder.traces()
-    for trace in traces if served else ():
+    for trace in traces if served and served.keeps else ():
         trace.prediction = served.recorded_in(trace)  # type: ignore[union-attr]
     return traces
 

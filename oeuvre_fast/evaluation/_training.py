@@ -11,6 +11,7 @@ from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.labels import BinaryLabels
 from oeuvre_fast._inputs.rows import Samples, as_rows
 from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.evaluation._served import Served
 from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._engine import LearnerEngine
@@ -24,9 +25,18 @@ class Training:
     model: LaggedModel
     _aside = ""
 
-    def __init__(self, learner: Learner, metric: Objective, data: Data, recorder: Recorder, first_row: int = 0) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        metric: Objective,
+        data: Data,
+        recorder: Recorder,
+        first_row: int = 0,
+        served: Served | None = None,
+    ) -> None:
         """`first_row` is the number by which errors and warnings are to name the data's first row."""
         self._learner, self._data, self._recorder, self._first_row = learner, data, recorder, first_row
+        self._served = served
         self.engine = engine = learner._engine
         self.metric = metric
         if (data.y is None) != (engine.loss.task == NO_TARGET):
@@ -40,6 +50,8 @@ class Training:
             engine.labels.require_order()
         if data.length:
             self.model = learner._begin(data.features, data.y)
+            if served and served.listener:
+                served.listener.check()
 
     def run(self) -> None:
         """Take all the rows, unless an estimator halts or one is bad."""
@@ -82,6 +94,8 @@ class Training:
         model.prepare(samples.rows, self.metric.kernel)  # it may compile, so Ctrl-C must still work
         with Uninterrupted():
             recorder.prepare(count // model.batch + 1, len(samples.weight) > 0)
+            if self._served:
+                self._served.open(model, samples)
             if self._may_raise:
                 taken, raised = self._take_until_raised(samples)
             else:
@@ -91,6 +105,8 @@ class Training:
             if taken < count and known:
                 self.engine.set_labels(known)  # forget any label first met in the rows not taken
                 self.read(start, start + taken)
+            if self._served:
+                self._served.close(model)
         if raised:
             row = self._first_row + start + taken
             raised.add_note(f"Raised at row {row}. Learner and estimators have taken the rows before it.")
@@ -98,6 +114,8 @@ class Training:
         elif taken < count:
             error = None if recorder.halted else self._diagnose(samples.cut(taken, taken + 1), start + taken)
         recorder.notify()
+        if self._served and self._served.listener:
+            self._served.listener.notify()
         if (log := model.wild_log) is not None and log["told"][0] < log["size"][0]:
             warn_of_wild_values(
                 log[0], [held, samples.cut(0, taken)], self._first_row + start - len(held.y), self.engine

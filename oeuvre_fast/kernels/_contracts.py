@@ -34,7 +34,8 @@ class Tile(NamedTuple):
     current: np.ndarray
     previous: np.ndarray
     weight: np.ndarray
-    served: np.ndarray  # the address at which to keep the current model's scores, or 0; and how many a row has
+    # The addresses at which to keep the current and the previous model's scores, or 0; and how many a row has.
+    served: np.ndarray
 
 
 # Losses

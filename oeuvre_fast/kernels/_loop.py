@@ -34,7 +34,7 @@ class Parts(NamedTuple):
 
 def make_tile(batch: int) -> Tile:
     size = max(1, TILE // batch) * batch
-    return Tile(batch, padded(size)[:size], padded(size)[:size], padded(size)[:size], np.zeros(2, np.int64))
+    return Tile(batch, padded(size)[:size], padded(size)[:size], padded(size)[:size], np.zeros(3, np.int64))
 
 
 def fused_loop(bound: Bound[Parts], samples: Samples, start: int, stop: int, outlet: Outlet) -> int:
@@ -78,7 +78,7 @@ def score_tile(
                     tile.current[i - first] = np.nan
                     return
                 score = predict(learner, row)
-                serve(tile, i - first, score)  # the current model's come last
+                serve(tile, i - first, score, not learnt)
                 column[i - first] = keep_score(metric, score, samples.y[i])
 
 
@@ -98,10 +98,11 @@ def learn_rows(learner: LearnerKernel, samples: Samples, start: int, stop: int, 
 
 @inline
 def _hand_over_scores(tile: Tile, rows: int) -> None:
-    size = rows * tile.served[1] * tile.current.itemsize
-    if tile.served[1] == 1:
+    size = rows * tile.served[2] * tile.current.itemsize
+    if tile.served[2] == 1:
         copy_bytes(tile.served[0], tile.current.ctypes.data, size)
-    tile.served[0] += size
+        copy_bytes(tile.served[1], tile.previous.ctypes.data, size)
+    tile.served[0], tile.served[1] = tile.served[0] + size, tile.served[1] + size
 
 
 @inline

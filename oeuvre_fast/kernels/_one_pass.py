@@ -42,6 +42,7 @@ def score_tile_in_one_pass(
         if rarely(not norm <= LARGEST_SQUARED_NORM):
             tile.current[n] = np.nan
             return
-        serve(tile, i - first, current)
+        serve(tile, i - first, current, False)
+        serve(tile, i - first, previous, True)
         tile.previous[n] = keep_score(metric, previous, y[unsigned(i)])
         tile.current[n], last = keep_score(metric, current, y[unsigned(i)]), row

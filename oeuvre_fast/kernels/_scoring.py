@@ -63,14 +63,16 @@ def _choose_keep(metric: Kind, score: Kind, y: Kind) -> Function:
     return (lambda metric, score, y: score) if is_number(score) else getattr(class_of(metric), "keep", keep_score)
 
 
-def serve(tile: Tile, n: int, score: Scores) -> None:
+def serve(tile: Tile, n: int, score: Scores, is_previous: bool) -> None:
     """Keep the scores of the tile's n-th row, if they are wanted. The tile itself keeps a score that is a number."""
     if rarely(tile.served[0] != 0):
         size = len(score.values) * score.values.itemsize
-        copy_bytes(tile.served[0] + n * size, score.values.ctypes.data, size)
+        copy_bytes(tile.served[int(is_previous)] + n * size, score.values.ctypes.data, size)
 
 
-choose(serve)(lambda tile, n, score: (lambda tile, n, score: None) if is_number(score) else serve)
+choose(serve)(
+    lambda tile, n, score, is_previous: (lambda tile, n, score, is_previous: None) if is_number(score) else serve
+)
 
 
 @optional_method

@@ -40,7 +40,7 @@ class Replicas(NamedTuple):
     new: Rows  # room for one row
     held: Rows
     last: Records[Last]
-    scores: np.ndarray  # of one row: a number, or one for each class
+    scores: np.ndarray  # of one row, under the lead and the lagged replica: a number, or one for each class
     losses: np.ndarray  # the step's current and previous loss, and its weight
 
 
@@ -83,8 +83,11 @@ def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight
     row, last = row_at(r.new, signed(0)), r.last[0]
     if not squared_norm(row) <= most_squared_norm:
         return UNSOUND
-    r.losses[1] = _loss_of(r.metric, predict(r.lagged, row), y)
+    score = predict(r.lagged, row)
+    put_score(r.scores, signed(1), score)
+    r.losses[1] = _loss_of(r.metric, score, y)
     score = predict(r.lead, row)
+    put_score(r.scores, signed(0), score)
     r.losses[0], r.losses[2] = _loss_of(r.metric, score, y), weight
     if not call(r.outlet.feed, (r.outlet.sinks, part(r.losses, 0, 1), part(r.losses, 1, 1), part(r.losses, 2, 1))):
         return REFUSED

@@ -87,7 +87,7 @@ class LaggedModel:
         return self.stepper
 
     def serve_into(self, scores: np.ndarray | None) -> None:
-        """Keep the current model's scores for the steps to come in an array of steps by rows by scores, or stop."""
+        """Keep the current and the previous scores from now on, each as steps by rows by scores; or stop."""
         self._served, self._tile.served[0] = None if scores is None else (scores, self.steps), 0
 
     @property
@@ -161,7 +161,7 @@ class LaggedModel:
         start, held = self.batch if self._steps else 0, len(self._held.y)
         if self._served:
             scores, first = self._served
-            self._tile.served[:] = scores[self._steps - first :].ctypes.data, scores.shape[2]
+            self._tile.served[:] = *(side[self._steps - first :].ctypes.data for side in scores), scores.shape[3]
         stop = min(start + due, len(joined.y))
         reached = self._loop(joined.rows).run(self._parts, joined, start, stop, outlet)
         if stop <= reached < start + due:

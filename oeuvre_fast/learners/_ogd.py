@@ -154,7 +154,7 @@ class OGD(GradientLearner):
     ) -> None:
         traits = Traits(takes_classes=True, averageable=True)
         if isinstance(learning_rate, str) and learning_rate != "by_classes":
-            raise ValueError(f'learning_rate must be a number, None or "by_classes"; got {learning_rate!r}')
+            raise ValueError(f'learning_rate must be a finite number, None or "by_classes"; got {learning_rate!r}')
         rate = None if isinstance(learning_rate, str) else learning_rate
         super().__init__(traits, rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
         if isinstance(learning_rate, str):

@@ -24,6 +24,7 @@ class Stepper:
         row: Room for a dense row.
         cells: The same, in the form that Python writes soonest.
         scores: Where `score` leaves the row's score, or one for each class.
+        both_scores: Where `learn` leaves those of the current and of the previous model.
         losses: The current and the previous loss of the last row given to `learn`.
     """
 
@@ -39,8 +40,8 @@ class Stepper:
     ) -> None:
         self._kernels, self._is_sparse = (lead, lagged, *objectives, outlet), isinstance(held.rows, SparseRows)
         self._last = Last.new(steps=steps, y=held.y.sum(), weight=held.weight[0] if len(held.weight) else 1.0)
-        self._scores, self.losses = np.zeros((1, classes) if classes else 1), np.zeros(3)
-        self.scores = quick_view(self._scores.ravel())
+        self.both_scores, self.losses = np.zeros((2, classes) if classes else 2), np.zeros(3)
+        self.scores = quick_view(self.both_scores[:1].ravel())
         self._lay_out(as_rows(held.rows), max(_FIRST_ROOM, as_rows(held.rows).values.size))
 
     def _lay_out(self, held: Rows, room: int) -> None:
@@ -57,7 +58,7 @@ class Stepper:
             self._held.values[: len(held.values)] = held.values
         self.row = self._new.values.ravel()
         self.cells = quick_view(self.row)
-        bound = Bound(Replicas(*self._kernels, self._new, self._held, self._last, self._scores, self.losses))
+        bound = Bound(Replicas(*self._kernels, self._new, self._held, self._last, self.both_scores, self.losses))
         self.score = functools.partial(specialise(score_new, bound, 0.0), bound)
         self.learn = functools.partial(specialise(learn_new, bound, 0.0, 0.0, 0.0), bound)
 

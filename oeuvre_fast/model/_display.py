@@ -27,6 +27,8 @@ def summary_html(model: "OnlineModel") -> str:
             rows.append(("current loss", _loss_of(model._first)))
             if (constant := _constant_loss(run)) is not None:
                 rows.append(("best constant's loss", with_interval(constant)))
+        if card := model.scorecard:
+            rows += [(name, card[name].note or with_interval(*card[name]._read())) for name in card.metrics]
         if model.served.steps:
             rows.append(("served loss", _loss_of(model.served)))
         if model.served.steps or model.waiting:

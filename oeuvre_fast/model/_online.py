@@ -21,6 +21,7 @@ from oeuvre_fast.evaluation._evaluate import in_order
 from oeuvre_fast.learners._base import Learner, NotFittedError
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
+from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._answers import Answers
 from oeuvre_fast.model._display import plot_history, summary_html
 from oeuvre_fast.model._learners import learner_for
@@ -58,6 +59,7 @@ class OnlineModel(Component):
         classes: Every label; of two, the negative first. Several classes need this if they come one event at a time.
         standardise: Whether to scale the features, and a regression target, as they come.
         estimator: A new `BlendedOeuvre` by default. It is fed in place. Of a dict of them, the first gives `estimate`.
+        metrics: Names of metrics for `scorecard`, such as ["auc"]; or a `Scorecard`, which is fed in place.
         categorical: Columns to read as categories, whatever they look like.
         numeric: Columns to read as numbers, whatever they look like.
         ignore: Columns to leave out.
@@ -85,6 +87,7 @@ class OnlineModel(Component):
         classes: UserData = None,
         standardise: bool = True,
         estimator: Estimator | Mapping[str, Estimator] | None = None,
+        metrics: Sequence[str] | Scorecard = (),
         categorical: Names = (),
         numeric: Names = (),
         ignore: Names = (),
@@ -105,13 +108,15 @@ class OnlineModel(Component):
         )
         self.date_order, self.category_slots, self.n_features = date_order, category_slots, n_features
 
+        self.metrics = metrics if isinstance(metrics, Scorecard) else _listed(metrics)
+        card = metrics if isinstance(metrics, Scorecard) else Scorecard(metrics) if self.metrics else None
         named = dict(self.estimator) if isinstance(self.estimator, Mapping) else {"estimate": self.estimator}
         if not in_order(list(named.values())):
             raise ValueError("estimator is an empty dict")
         self._first, labels = next(iter(named.values())), self.classes or (learner.classes if learner else None)
         columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
         reading = Reading(_task_of(learner, task, labels), labels, columns, not isinstance(learner, Hedge))
-        self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner)
+        self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner, card)
         self._waiting, self._served = Waiting(self.max_waiting), ServedLoss()
 
     @classmethod
@@ -120,8 +125,16 @@ class OnlineModel(Component):
         assert encoder.labels
         members = {first: run.tracker.members[first]} | run.tracker.members
         members.pop("stop", None)
+        card = getattr(run, "scorecard", None)
         columns = {name: getattr(encoder.options, name) for name in COLUMN_SETTINGS}
-        model = cls(clone(run.learner), task=encoder.labels.task, standardise=False, estimator=members, **columns)
+        model = cls(
+            clone(run.learner),
+            task=encoder.labels.task,
+            standardise=False,
+            estimator=members,
+            metrics=card or (),
+            **columns,
+        )
         model._parts.take_over(encoder, run)
         return model
 
@@ -131,7 +144,14 @@ class OnlineModel(Component):
     # Tables
 
     def learn_many(
-        self, X: UserData, y: UserData, *, sample_weight: UserData = None, every: int = 1, predictions: bool = False
+        self,
+        X: UserData,
+        y: UserData,
+        *,
+        sample_weight: UserData = None,
+        every: int = 1,
+        predictions: bool = False,
+        by: UserData = None,
     ) -> Trace:
         """Score and learn each row in turn, as `evaluate` does, and return the trace of `estimate`.
 
@@ -141,13 +161,14 @@ class OnlineModel(Component):
             sample_weight: A weight for each row.
             every: Record every this many steps, and the last.
             predictions: Whether the trace is to have the scores that were served.
+            by: Each row's segment for the scorecard, or the name of such a column in X.
 
         Raises:
             ValueError: At a row that cannot be used. The rows before it are kept, and the error has its `.row`.
         """
         with self._lock:
             try:
-                return next(iter(self._parts.learn_many(X, y, sample_weight, every, predictions).values()))
+                return next(iter(self._parts.learn_many(X, y, sample_weight, every, predictions, by).values()))
             except (DataError, ArithmeticError) as error:
                 if isinstance(traces := getattr(error, "trace", None), dict):
                     error.trace = next(iter(traces.values()))  # type: ignore[union-attr]
@@ -165,13 +186,13 @@ class OnlineModel(Component):
 
     # Events
 
-    def learn_one(self, x: UserData, y: UserData, w: float = _ONE) -> None:
+    def learn_one(self, x: UserData, y: UserData, w: float = _ONE, by: UserData = None) -> None:
         """Score and learn one event: a dict, a 1-D array or a sparse row. A bad one leaves the model as it was."""
         weight = w if w is _ONE else self._checked_weight(w)
         with self._lock:
             stepping = self._parts.stepping
-            if not (stepping and stepping.learn_usual(x, y, weight)):
-                self._parts.learn_one(x, y, weight)
+            if not (stepping and stepping.learn_usual(x, y, weight, by)):
+                self._parts.learn_one(x, y, weight, by)
 
     def predict_one(self, x: UserData, id: Id | None = None) -> Hashable:
         """The predicted target, or label. With an `id`, the event waits for `label`."""
@@ -191,7 +212,7 @@ class OnlineModel(Component):
                 return parts.answers.chances(scores, parts.classes)
             return {label: 1 / len(self._first_classes()) for label in self._first_classes()}
 
-    def label(self, id: Id, y: UserData, w: float = 1.0) -> None:
+    def label(self, id: Id, y: UserData, w: float = 1.0, by: UserData = None) -> None:
         """Learn an event that was served with this `id`, and count the loss of what was served for it.
 
         Raises:
@@ -205,7 +226,7 @@ class OnlineModel(Component):
                 loss = self._parts.stepping.loss_of(scores, number)  # type: ignore[union-attr]
                 self._served.update(loss, loss, weight)
 
-            self._parts.learn(cells, None, y, weight, count)
+            self._parts.learn(cells, None, y, weight, by, count)
 
     def _serve(self, x: UserData, id: Id | None) -> Sequence[float]:
         """The event's scores, of which a model that has learnt nothing has none."""
@@ -240,6 +261,11 @@ class OnlineModel(Component):
     @property
     def steps(self) -> int:
         return self._first.steps
+
+    @property
+    def scorecard(self) -> Scorecard | None:
+        """The `metrics` of the current model, if any were asked for."""
+        return self._parts.scorecard
 
     @property
     def served(self) -> Estimator:
@@ -310,6 +336,8 @@ class OnlineModel(Component):
             saved, given = super().__getstate__(), self.estimator
             copies = {name: copy.copy(one) for name, one in given.items()} if isinstance(given, Mapping) else None
             saved["settings"]["estimator"] = copies or copy.copy(given)
+            if self.scorecard:
+                saved["settings"]["metrics"] = copy.copy(self.scorecard)
         return saved
 
     def _get_state(self) -> State:

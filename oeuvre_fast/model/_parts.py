@@ -19,6 +19,7 @@ from oeuvre_fast.encoding._rows import BadCellError
 from oeuvre_fast.encoding._tables import Table
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import BINARY, REGRESSION
+from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._answers import Answers
 from oeuvre_fast.model._constant import BestConstant
 from oeuvre_fast.model._history import History
@@ -32,9 +33,16 @@ from oeuvre_fast.model._tracker import LossTracker, Traces
 class Parts:
     """The first rows give `reading` its encoder, and the first targets give the `targets` and the `run`."""
 
-    def __init__(self, reading: Reading, tracker: LossTracker, make_learner: Callable[[str, int], Learner]) -> None:
+    def __init__(
+        self,
+        reading: Reading,
+        tracker: LossTracker,
+        make_learner: Callable[[str, int], Learner],
+        scorecard: Scorecard | None,
+    ) -> None:
         """`make_learner` takes the task and the number of classes."""
         self.reading, self.tracker, self._make_learner = reading, tracker, make_learner
+        self.scorecard = scorecard
         self.targets: Targets | None = None
         self.run: LearnerRun | None = None
         self._events: Events | None = None
@@ -57,6 +65,7 @@ class Parts:
         self.reading.encoder, self.targets, self._events = encoder, targets, None
         self.answers, self.classes = Answers(learner, targets.task), targets.classes
         self.run = LearnerRun(self.tracker, learner, len(targets.own) if engine.loss.task != REGRESSION else 0)
+        self.run.scorecard = self.scorecard
 
     def take_over(self, encoder: Encoder, run: TrainingRun[Any]) -> None:
         """Go on from a run over files."""
@@ -79,10 +88,14 @@ class Parts:
 
     # Tables
 
-    def learn_many(self, X: UserData, y: UserData, weight: UserData, every: int, predictions: bool) -> Traces:
+    def learn_many(
+        self, X: UserData, y: UserData, weight: UserData, every: int, predictions: bool, by: UserData
+    ) -> Traces:
         name = y if isinstance(y, str) else getattr(y, "name", None)
         if isinstance(y, str):
-            y = _column_of(X, y)
+            y = _column_of(X, "y", y)
+        if isinstance(by, str):
+            by = _column_of(X, "by", by)
         table = self.reading.table(X)
         length = table.length if isinstance(table, Table) else table.shape[0]
         column, weights = Column("y", y, length), None if weight is None else Column("sample_weight", weight, length)
@@ -96,7 +109,7 @@ class Parts:
                 name = tidy(name) if isinstance(name, str) else None
                 self._begin_with(before or self.reading.plan_features(table, name), column, name)
             assert self.run
-            traces = self.run.learn(self._parts(table, column, weights), length, every, predictions)
+            traces = self.run.learn(self._parts(table, column, weights), length, every, predictions, by)
         except BaseException:
             self._forget(before)
             raise
@@ -163,16 +176,22 @@ class Parts:
         self._open_shortcuts(events, stepping, x, cells)
         return stepping.score(*events.entries(cells, False))
 
-    def learn_one(self, x: UserData, y: UserData, weight: float) -> None:
+    def learn_one(self, x: UserData, y: UserData, weight: float, by: UserData) -> None:
         before = self.reading.encoder
         try:
-            self.learn(self.cells(x), x, y, weight)
+            self.learn(self.cells(x), x, y, weight, by)
         except BaseException:
             self._forget(before)
             raise
 
     def learn(
-        self, cells: list[float], x: UserData, y: UserData, weight: float, then: Callable[[float], None] | None = None
+        self,
+        cells: list[float],
+        x: UserData,
+        y: UserData,
+        weight: float,
+        by: UserData,
+        then: Callable[[float], None] | None = None,
     ) -> None:
         """`then` is called with the learner's number for y once that is learnt, and before any warning or callback."""
         before = self.reading.encoder
@@ -185,7 +204,7 @@ class Parts:
             self._forget(before)
             raise self._refusal(error) if isinstance(error, BadCellError) else error from None
         events, stepping = self._events or self._start_events(None), self._steps()
-        if stepping.learn(*events.entries(cells, True), number, weight):
+        if stepping.learn(*events.entries(cells, True), number, weight, by):
             if is_new:
                 self.targets.keep(y, number)
                 self.classes = self.targets.classes
@@ -240,11 +259,11 @@ class Parts:
             self.run.history = History(dict(state["history"]), dict(state["last"]))
 
 
-def _column_of(X: UserData, name: str) -> UserData:
+def _column_of(X: UserData, argument: str, name: str) -> UserData:
     try:
         return [row[name] for row in X] if isinstance(X, list | tuple) else X[name]
     except Exception:  # each library has an error of its own
-        raise DataError(f"y is {name!r}, but X has no such column", 0) from None
+        raise DataError(f"{argument} is {name!r}, but X has no such column", 0) from None
 
 
 def _as_table(x: UserData) -> UserData:

@@ -11,10 +11,13 @@ import numpy as np
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.warning import warn
+from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.evaluation._evaluate import train
+from oeuvre_fast.evaluation._served import listener_for
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._constant import BestConstant
 from oeuvre_fast.model._history import History, Table, stride
 from oeuvre_fast.model._tracker import LossTracker, Traces
@@ -139,17 +142,20 @@ class LearnerRun(TrainingRun[Learner]):
 
     Attributes:
         served: If it is not None, the scores that each row of the last batch was given before it was learnt.
+        scorecard: If it is not None, it is given each row's label and predictions.
     """
 
     def __init__(self, tracker: LossTracker, learner: Learner, classes: int) -> None:
         super().__init__(tracker, learner, rows_per_step(learner), classes)
         self.served: np.ndarray | None = None
+        self.scorecard: Scorecard | None = None
 
     def _train(self, batch: "Batch", every: int) -> Traces:
         members, stop, serves = self.tracker.members, self.tracker.stop, self.served is not None
         parts, traces = [Data(batch.X, batch.y, batch.weight)], {}
+        every, listener = 1 if serves else every, listener_for(self.scorecard, self.model, None, len(batch))
         try:
-            return (traces := train(self.model, parts, None, members, 1 if serves else every, None, stop, serves))
+            return (traces := train(self.model, parts, None, members, every, None, stop, serves, listener))
         except (DataError, DivergenceError) as error:
             traces = error.trace
             raise
@@ -157,7 +163,9 @@ class LearnerRun(TrainingRun[Learner]):
             if serves and traces:
                 self.served = next(iter(traces.values())).prediction
 
-    def learn(self, parts: Iterable[Data], rows: int, every: int = 1, predictions: bool = False) -> Traces:
+    def learn(
+        self, parts: Iterable[Data], rows: int, every: int = 1, predictions: bool = False, by: UserData = None
+    ) -> Traces:
         """As `evaluate`, on rows in memory, which come in parts."""
 
         def counted() -> Iterator[Data]:
@@ -167,8 +175,9 @@ class LearnerRun(TrainingRun[Learner]):
                 weight = data.weight.floats(0, data.length) if data.weight else None
                 self.constant.add(data.y.floats(0, data.length), weight)
 
+        members, listener = self.tracker.members, listener_for(self.scorecard, self.model, by, rows)
         try:
-            traces = train(self.model, counted(), rows, self.tracker.members, every, predictions=predictions)
+            traces = train(self.model, counted(), rows, members, every, predictions=predictions, listener=listener)
         except (DataError, DivergenceError) as error:
             self.keep(list(error.trace.values()), error.row)
             raise

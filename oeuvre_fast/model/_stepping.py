@@ -62,12 +62,16 @@ class Stepping:
         """The row's score, or one for each class. They are good until the next call."""
         return self._run.model.decision_function(self._table(indices, values)).ravel().tolist()
 
-    def learn(self, indices: list[int], values: list[float], y: float, weight: float) -> bool:
+    def learn(self, indices: list[int], values: list[float], y: float, weight: float, by: UserData) -> bool:
         """Return False if a stopping rule has stopped the run."""
         if self._recorder.halted:
             return False
         is_weighted = weight != 1 or any(e._engine.has_uneven_weights for e in self._recorder.estimators)
-        self._run.learn([Data(self._table(indices, values), [y], [weight] if is_weighted else None)], 1)
+        self._run.learn(
+            [Data(self._table(indices, values), [y], [weight] if is_weighted else None)],
+            1,
+            by=None if by is None else [by],
+        )
         return True
 
     def know(self, events: Events, targets: Targets) -> None:
@@ -77,7 +81,7 @@ class Stepping:
         """As `score`, for an event; or None if it must be read cell by cell."""
         return None
 
-    def learn_usual(self, x: UserData, y: UserData, weight: float) -> bool:
+    def learn_usual(self, x: UserData, y: UserData, weight: float, by: UserData) -> bool:
         """As `learn` and `notify`, for an event. Return False if it must be read cell by cell."""
         return False
 
@@ -108,6 +112,9 @@ class QuickStepping(Stepping):
 
     def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
         super().__init__(run, width, sparse, recorder)
+        self._scores = run.scorecard._fed_by(run.model) if run.scorecard else None
+        if self._scores:
+            self._scores.check()
         self._stepper = self._model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet)
         self._takes_rows = self._takes_numbers = False
         self._shortcut: UserData = None  # a `Shortcut`, or a `SparseShortcut`
@@ -135,9 +142,9 @@ class QuickStepping(Stepping):
         self._stepper.score(_ANY_NORM)
         return self._stepper.scores
 
-    def learn(self, indices: list[int], values: list[float], y: float, weight: float) -> bool:
+    def learn(self, indices: list[int], values: list[float], y: float, weight: float, by: UserData) -> bool:
         self._stepper.stage(indices, values)
-        return self._learn_staged(_ANY_NORM, y, weight) == TAKEN
+        return self._learn_staged(_ANY_NORM, y, weight, by) == TAKEN
 
     def know(self, events: Events, targets: Targets) -> None:
         self._takes_rows = self._takes_rows or (events.takes_rows and not self._model.shape.sparse)
@@ -170,19 +177,19 @@ class QuickStepping(Stepping):
     def score_usual(self, x: UserData) -> Sequence[float] | None:
         return self._stepper.scores if self._stage(x) and not self._stepper.score(_CELL_NORM) else None
 
-    def learn_usual(self, x: UserData, y: UserData, weight: float) -> bool:
+    def learn_usual(self, x: UserData, y: UserData, weight: float, by: UserData) -> bool:
         try:
             number = y if self._takes_numbers and isinstance(y, float) and abs(y) <= LARGEST_CELL else self._numbers[y]
         except (KeyError, TypeError):
             return False
-        if not self._stage(x) or (outcome := self._learn_staged(_CELL_NORM, number, weight)) == UNSOUND:
+        if not self._stage(x) or (outcome := self._learn_staged(_CELL_NORM, number, weight, by)) == UNSOUND:
             return False
         if outcome == TAKEN and self._filler.unsettled:
             self._filler.learn_row(self._shortcut.numbers_of(x) if type(x) is dict else x.tolist())
         self.notify()
         return True
 
-    def _learn_staged(self, most_squared_norm: float, y: float, weight: float) -> int:
+    def _learn_staged(self, most_squared_norm: float, y: float, weight: float, by: UserData) -> int:
         self._acquire()
         try:
             if self._prepares or weight != 1.0:
@@ -196,6 +203,8 @@ class QuickStepping(Stepping):
             self._count = count = count + 1
             if count == self._room:
                 self.gather()
+            if self._scores:
+                self._scores.take_one(self._stepper.both_scores, y, weight, by)
         elif outcome != UNSOUND and not self._recorder.halted:
             stepper, engine = self._stepper, self._engine
             raise refusal(engine, engine.metric, self._recorder, stepper.losses[:2], stepper.steps)
@@ -203,6 +212,8 @@ class QuickStepping(Stepping):
 
     def notify(self) -> None:
         self._after()
+        if self._scores:
+            self._scores.notify()
         if self._wild[0] != self._told[0]:
             assert self._model.wild_log is not None
             warn_of_wild_values(self._model.wild_log[0], [], 0, self._engine)

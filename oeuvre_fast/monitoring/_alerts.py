@@ -37,8 +37,11 @@ class Alert(NamedTuple):
 
     def __str__(self) -> str:
         whose = "" if self.key is None else f" of {self.key!r}"
+        return self._described(f"the loss{whose} is above")
+
+    def _described(self, finding: str) -> str:
         return (
-            f"step {self.step:,}: the loss{whose} is above {self.threshold:.4g}, at about {self.estimate:.4g} "
+            f"step {self.step:,}: {finding} {self.threshold:.4g}, at about {self.estimate:.4g} "
             f"({self.interval[0]:.4g} to {self.interval[1]:.4g})"
         )
 
@@ -49,11 +52,16 @@ def checked_callback(callback: Callable[[Alert], object] | None) -> Callable[[Al
     return callback
 
 
+def _as_it_is(alert: Alert) -> Alert:
+    return alert
+
+
 class AlertBook:
     """A monitor's alerts, and how many of them have been delivered."""
 
     def __init__(self) -> None:
         self.alerts: list[Alert] = []
+        self.present: Callable[[Alert], Alert] = _as_it_is  # turns one into what the user is given
         self._delivered = 0
         self.has_news = False  # whether an alert may be waiting to be delivered
 
@@ -69,7 +77,7 @@ class AlertBook:
         """Log and pass on each new alert once. If the callback raises, the later ones wait for the next call."""
         self.has_news = True
         while self._delivered < len(self.alerts):
-            alert = self.alerts[self._delivered]
+            alert = self.present(self.alerts[self._delivered])
             self._delivered += 1
             _LOGGER.warning("%s", alert, extra={"alert": alert})
             if callback is not None:

@@ -91,7 +91,7 @@ class Monitor(BlendedOeuvre):
     @property
     def alerts(self) -> list[Alert]:
         """Every alert so far, oldest first."""
-        return list(self._book.alerts)
+        return list(map(self._book.present, self._book.alerts))
 
     @property
     def alerting(self) -> bool:

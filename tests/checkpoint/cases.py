@@ -60,12 +60,27 @@ def serve(model, s):
     labels, half, first = ["yes" if y > 0 else "no" for y in s["y"]], len(rows) // 2, model.steps + model.waiting
     if model.waiting:
         model.label(first - 1, "yes")
-    numbers = [*model.learn_many(rows[:half], labels[:half], every=25).estimate]
+    numbers = [*model.learn_many(rows[:half], labels[:half], every=25).estimate] if half else []
     for k in range(half, len(rows)):
         numbers.append(model.predict_proba_one(rows[k], id=first + k)["yes"])
         if k > half:
             model.label(first + k - 1, labels[k - 1])
-    return np.array([*numbers, model.estimate, *model.interval(), model.served.estimate, model.steps])
+    return np.array(
+        [*numbers, model.estimate, *model.interval(), model.served.estimate, *model.scorecard["auc"].interval()]
+    )
+
+
+def watched_scorecard():
+    card = of.Scorecard(["auc", "f1", "log_loss", "calibration", "r2"])
+    card.watch("log_loss", limit=0.1)
+    return card
+
+
+def score(card, s):
+    current, previous = (1 / (1 + np.exp(-s["y"] - s["X"][:, 0] - s[side])) for side in ("current", "previous"))
+    keys = [7 if x > 0 else "=a" for x in s["X"][:, 1]]
+    card.update_many(s["y"] > 0, current, previous, keys, sample_weight=s["current"])
+    return np.array([*(number for row in card.table() for number in row[2:6]), *alert_numbers(card.monitors[0])])
 
 
 regress = trained_on()
@@ -103,7 +118,8 @@ CASES = {
     "mlp": (lambda: of.MLP(hidden=(4,), batch_size=8), regress),
     "hedge": (lambda: of.Hedge(loss="squared"), regress),
     "standardised": (lambda: of.Standardised(of.OGD()), regress),
-    "online model": (of.OnlineModel, serve),
+    "online model": (lambda: of.OnlineModel(classes=["no", "yes"], metrics=["auc"]), serve),
+    "scorecard": (watched_scorecard, score),
     "selection": (
         lambda: of.Selection(
             {"slow": of.OGD(learning_rate=1e-4), "usual": of.OGD(), 3: of.RDA()}, drop=True, min_steps=200

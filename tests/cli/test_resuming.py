@@ -98,7 +98,8 @@ def test_a_shuffled_run_resumes_after_a_signal(oeuvre, save_table, monkeypatch):
     unbroken = outputs(oeuvre(f"{RUN} --shuffle").json)
     start_afresh()
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "evaluate", lambda *a, **k: signal.raise_signal(signal.SIGINT) or of.evaluate(*a, **k))
+        train = runs.train
+        patch.setattr(runs, "train", lambda *a: signal.raise_signal(signal.SIGINT) or train(*a))
         broken = oeuvre(f"{RUN} --shuffle")
     assert broken.code == 130 and 0 < broken.json["rows"] < 70_000
     assert outputs(oeuvre(f"{RUN} --shuffle").json) == unbroken

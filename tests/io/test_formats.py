@@ -129,7 +129,7 @@ def test_several_files_are_matched_by_name(write, gather):
     assert batches[2].where(0) == f"{paths[3]}, line 2"
     assert "'extra' is not in the first rows" in got.said
     assert "3.csv is empty" in got.said
-    with pytest.raises(io.ReadError, match=r"6\.csv: .* lacks: 'b'"):
+    with pytest.raises(io.ReadError, match=r"6\.csv: .* lacks .*: 'b'"):
         list(io.read([paths[0], write("a,y\n1,0\n", "6.csv")], target="y"))
 
 

@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_consistent_length
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED, Range
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import Column, UserData, rows_of
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.adapters._pairing import Score, mean_loss
-from oeuvre_fast.adapters._scoring import LEAST_PROBABILITY, Scoring, empty_log_loss
+from oeuvre_fast.adapters._scoring import Scoring, empty_log_loss
 from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of

@@ -165,13 +165,14 @@ class FusedScaling(Scaling):
                 store_whole(self.scratch, 2 * stride + j, learnt)
             if i > first:
                 score = predict(self.inner, part(self.scratch, 0, len(row)))
-                serve(tile, old - first, score)
+                serve(tile, old - first, score, False)
                 entry[_CURRENT] = keep_score(metric, score, samples.y[old])
             if not is_sound(row):  # a user's kernel is never given such a row
                 return False
-            entry[_PREVIOUS] = keep_score(
-                metric, predict(self.inner, part(self.scratch, stride, len(row))), samples.y[new]
-            )
+            score = predict(self.inner, part(self.scratch, stride, len(row)))
+            if i < stop:
+                serve(tile, new - first, score, True)
+            entry[_PREVIOUS] = keep_score(metric, score, samples.y[new])
             if 0 < i < stop:
                 learn(
                     self.inner, part(self.scratch, 2 * stride, len(row)), entry[_TARGET], weight_at(samples, old), loss

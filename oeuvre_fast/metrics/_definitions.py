@@ -1,0 +1,129 @@
+"""The metrics. Each is estimated as a loss, which falls as the model improves, and is then put on its own scale."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.limits import LEAST_PROBABILITY
+from oeuvre_fast.metrics._tallies import LabelRatios, Means, Proportions, Rankings, Tally, Unexplained
+
+# What a metric needs of the labels, and of the predictions.
+QUANTITIES, CLASSES, TWO_CLASSES = "quantities", "classes", "two classes"
+VALUES, DECISIONS, RANKS, PROBABILITIES = "values", "predicted labels", "scores", "probabilities"
+
+# A term takes the labels, the predictions and the threshold. With two classes, a label is 0 or 1 and a prediction is
+# the probability of 1. With more, a label is a class number, and a prediction is a row of probabilities.
+Term = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
+
+
+def _of_true_class(y: np.ndarray, p: np.ndarray) -> np.ndarray:
+    return np.abs(1 - y - p) if p.ndim == 1 else p[np.arange(len(y)), y.astype(np.intp)]
+
+
+def _log_loss(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return -np.log(np.maximum(_of_true_class(y, p), LEAST_PROBABILITY))
+
+
+def _squared(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return (y - p) ** 2 if p.ndim == 1 else (p * p).sum(axis=1) - 2 * _of_true_class(y, p) + 1
+
+
+def _absolute(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return np.abs(y - p)
+
+
+def _prediction(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return p
+
+
+def _error(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return y != (p > threshold if p.ndim == 1 else p.argmax(axis=1))
+
+
+def _error_among(counts: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Term:
+    """`counts` takes whether each row is positive, and whether it is predicted to be."""
+    return lambda y, p, threshold: np.where(counts(y > 0, p > threshold), _error(y, p, threshold), np.nan)
+
+
+class Scale(NamedTuple):
+    """From a loss to a metric, and back."""
+
+    of_loss: Callable[[np.ndarray], np.ndarray]
+    to_loss: Callable[[np.ndarray], np.ndarray]
+    higher_is_better: bool
+
+
+_SAME = Scale(np.positive, np.positive, False)
+_ROOT = Scale(np.sqrt, np.square, False)
+_COMPLEMENT = Scale(lambda loss: 1 - loss, lambda value: 1 - value, True)
+_INVERSE = Scale(np.reciprocal, np.reciprocal, True)
+_F1 = Scale(lambda loss: 2 * (1 - loss) / (2 - loss), lambda value: 2 * (1 - value) / (2 - value), True)
+
+
+class Metric(NamedTuple):
+    """`lacks` says why it may have no value yet."""
+
+    name: str
+    title: str
+    labels: str
+    predictions: str
+    term: Term
+    tally: type[Tally]
+    scale: Scale = _SAME
+    lacks: str = "it has had no row"
+
+    @property
+    def perfect(self) -> float:
+        return float(self.scale.higher_is_better)
+
+    def badness(self, value: np.ndarray) -> np.ndarray:
+        """It grows with the distance from a perfect score. A ratio is as bad at a half as at two."""
+        with np.errstate(divide="ignore"):
+            return np.abs(np.log(value) if self.scale is _INVERSE else value - self.perfect)
+
+
+_PREDICTED, _POSITIVE = _error_among(lambda y, said: said), _error_among(lambda y, said: y)
+_EITHER = _error_among(np.logical_or)  # the share of errors among these is one less the Jaccard index, which gives F1
+
+# fmt: off
+METRICS = {metric.name: metric for metric in [
+    Metric("log_loss", "log loss", CLASSES, PROBABILITIES, _log_loss, Means),
+    Metric("accuracy", "accuracy", CLASSES, DECISIONS, _error, Proportions, _COMPLEMENT),
+    Metric("error_rate", "error rate", CLASSES, DECISIONS, _error, Proportions),
+    Metric("brier", "Brier score", CLASSES, PROBABILITIES, _squared, Means),
+    Metric("auc", "AUC", TWO_CLASSES, RANKS, _prediction, Rankings, _COMPLEMENT, "it needs rows of both classes"),
+    Metric("precision", "precision", TWO_CLASSES, DECISIONS, _PREDICTED, Proportions, _COMPLEMENT,
+           "no row has been predicted to be positive"),
+    Metric("recall", "recall", TWO_CLASSES, DECISIONS, _POSITIVE, Proportions, _COMPLEMENT, "no row has been positive"),
+    Metric("f1", "F1", TWO_CLASSES, DECISIONS, _EITHER, Proportions, _F1,
+           "no row has been positive, or predicted to be"),
+    Metric("calibration", "calibration ratio", QUANTITIES, VALUES, _prediction, LabelRatios, _INVERSE,
+           "it needs over 8 rows, with a mean label and a mean prediction above 0"),
+    Metric("mse", "MSE", QUANTITIES, VALUES, _squared, Means),
+    Metric("rmse", "RMSE", QUANTITIES, VALUES, _squared, Means, _ROOT),
+    Metric("mae", "MAE", QUANTITIES, VALUES, _absolute, Means),
+    Metric("r2", "R²", QUANTITIES, VALUES, _squared, Unexplained, _COMPLEMENT,
+           "it needs over 8 rows, and labels that vary"),
+]}
+# fmt: on
+
+_OTHER_NAMES = {"logistic": "log_loss", "softmax": "log_loss", "squared": "mse", "absolute": "mae", "roc_auc": "auc"}
+_OTHER_NAMES |= {"brier_score": "brier", "calibration_ratio": "calibration"}
+
+
+def metric_named(name: str) -> Metric:
+    key = str(name).strip().lower()
+    if (key := _OTHER_NAMES.get(key, key)) not in METRICS:
+        raise ValueError(f"there is no metric {name!r}; the metrics are {', '.join(METRICS)}")
+    return METRICS[key]
+
+
+def metrics_named(names: str | Iterable[str]) -> dict[str, Metric]:
+    """By the names as they were given. A metric that is named twice is there once."""
+    found: dict[str, str] = {}
+    for name in [names] if isinstance(names, str) else names:
+        found.setdefault(metric_named(name).name, name)
+    if not found:
+        raise ValueError(f"name at least one metric: {', '.join(METRICS)}")
+    return {name: METRICS[key] for key, name in found.items()}

@@ -1,0 +1,92 @@
+"""AUC as a mean: each row's score is placed among the latest scores of the other class.
+
+With A the AUC of those kept scores, a row whose class has the share s of all rows gives A + (placement - A) / s. Its
+expectation is the current AUC, but for an error of second order in that of the kept scores. The kernel works with
+1 - AUC, which falls as a loss does. `reference.ranking_losses` is the same method.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._jit.access import load_whole
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum
+from oeuvre_fast._jit.pointers import rarely
+from oeuvre_fast.metrics._runs import Runs
+
+KEPT = 64  # scores of each class; a power of two
+SHARE_MEMORY = 128  # the share of positives is a mean over at most about this many rows of the rarer class
+_RECOUNT = 4096  # rows between counts of the pairs from scratch, which clear away rounding
+
+
+class Scores(Record):
+    """A ring of one class's latest scores. The positives' are negated, so either class should be below the other."""
+
+    seen: int
+    mass: float  # of those that are kept
+    recent: float  # the running mean of this class's weight in a row
+    values: Annotated[np.ndarray, float, KEPT]
+    weights: Annotated[np.ndarray, float, KEPT]  # 0 where there is no score
+
+
+class Ranking(Record):
+    wrong_pairs: float  # their total weight, with ties as halves
+    negatives: Scores
+    positives: Scores
+
+
+@inline
+def _wrong_pairs(others: Scores, value: float) -> float:
+    """The weight of the other class's scores that are on the wrong side of this one."""
+    wrong = lanes(0.0)
+    for j in range(0, KEPT, WIDTH):
+        theirs = load_whole(others.values, j)
+        wrong = fma(load_whole(others.weights, j), (theirs > -value) + (theirs >= -value), wrong)
+    return 0.5 * total(wrong)
+
+
+@inline
+def _recount(s: Ranking) -> None:
+    negatives, positives = s.negatives, s.positives
+    s.wrong_pairs = negatives.mass = positives.mass = 0.0
+    for j in range(KEPT):
+        s.wrong_pairs += negatives.weights[j] * _wrong_pairs(positives, negatives.values[j])
+        negatives.mass, positives.mass = negatives.mass + negatives.weights[j], positives.mass + positives.weights[j]
+
+
+@inline
+def _take(s: Ranking, is_positive: bool, current: float, previous: float, w: float) -> tuple[float, float]:
+    own, others, sign = (s.positives, s.negatives, -1.0) if is_positive else (s.negatives, s.positives, 1.0)
+    rows, wrong = own.seen + others.seen + 1, _wrong_pairs(others, sign * current)
+    pace = maximum(2 / (rows + 1), minimum(own.seen, others.seen) / (rows * SHARE_MEMORY))
+    own.recent, others.recent = own.recent + pace * (w - own.recent), others.recent * (1 - pace)
+
+    now = before = np.nan
+    if others.seen:
+        per_mass, per_share = 1 / others.mass, (own.recent + others.recent) / own.recent
+        kept_loss = s.wrong_pairs * per_mass / own.mass if own.seen else wrong * per_mass
+        now = before = kept_loss + (wrong * per_mass - kept_loss) * per_share
+        if previous != current:
+            before = kept_loss + (_wrong_pairs(others, sign * previous) * per_mass - kept_loss) * per_share
+
+    j = own.seen & (KEPT - 1)
+    leaving = own.weights[j]
+    s.wrong_pairs += w * wrong - leaving * _wrong_pairs(others, own.values[j])
+    own.seen, own.mass, own.values[j], own.weights[j] = own.seen + 1, own.mass + (w - leaving), sign * current, w
+    if rarely(rows % _RECOUNT == 0 or leaving > _RECOUNT * own.mass):
+        _recount(s)
+    return now, before
+
+
+def to_ranking_losses(
+    states: Records[Ranking], runs: Runs, pairs: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> None:
+    """Replace the current and the previous scores in `pairs`. Until both classes have come, the losses are NaN."""
+    for k in range(len(runs.slots)):
+        s = states[runs.slots[k]]
+        for i in range(runs.starts[k], runs.starts[k + 1]):
+            w = weight[i] if len(weight) else 1.0
+            pairs[0, i], pairs[1, i] = _take(s, y[i] > 0, pairs[0, i], pairs[1, i], w)

@@ -1,0 +1,375 @@
+"""`Scorecard`: the familiar metrics of the current model, each with an interval, in all and by segment."""
+
+import copy
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import Component, State
+from oeuvre_fast._core.display import html_table, with_interval
+from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.records import restore_array
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast._inputs.columns import NOTHING, Column
+from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.labels import Label, checked_classes
+from oeuvre_fast.estimators._intervals import error_rate
+from oeuvre_fast.metrics._bounds import value_and_bounds
+from oeuvre_fast.metrics._definitions import Metric, metric_named, metrics_named
+from oeuvre_fast.metrics._outcomes import LARGEST_VALUE, Coder, Outcomes, Predictions
+from oeuvre_fast.metrics._runs import WHOLE, whole, whole_and_segments
+from oeuvre_fast.metrics._scores import ScoreFeed
+from oeuvre_fast.metrics._segments import OTHERS, Keys, Segments, as_key, keys_of
+from oeuvre_fast.metrics._watching import MetricMonitor
+from oeuvre_fast.monitoring._alerts import Alert, Key
+
+_BUFFER_ROWS = 1024  # that `update` holds back until a read
+_SHOWN_SEGMENTS = 10  # in a notebook
+
+
+class Score(NamedTuple):
+    """A row of `Scorecard.table`.
+
+    Attributes:
+        segment: The key, or None for all the rows together.
+        rows: How many the segment has had.
+        worse: Whether the segment is surely worse than all the rows together, allowing for the number of segments.
+        note: If the metric is not defined yet, so that its numbers are NaN, why not.
+    """
+
+    segment: Key | None
+    metric: str
+    rows: int
+    estimate: float
+    lower: float
+    upper: float
+    worse: bool
+    note: str
+
+
+class Gauge:
+    """One metric of a scorecard, for all the rows or for one segment. It follows the scorecard."""
+
+    def __init__(self, card: "Scorecard", metric: Metric, slot: int) -> None:
+        self._card, self._metric, self._slot = card, metric, slot
+
+    def _read(self, level: float = 0.95) -> list[float]:
+        return [float(x[0]) for x in self._card._read(self._metric, slice(self._slot, self._slot + 1), level)]
+
+    @property
+    def estimate(self) -> float:
+        """The metric of the current model. While it is not defined it is NaN, with a warning."""
+        if math.isnan(value := self._read()[0]) and self._card.steps and self._metric.name not in self._card._warned:
+            self._card._warned.add(self._metric.name)
+            warn(f"the {self._metric.title} is not defined yet: {self._metric.lacks}")
+        return value
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """An approximate confidence interval at this step, or (-inf, inf) while the metric is not defined."""
+        value, lower, upper = self._read(level)
+        return (-math.inf, math.inf) if math.isnan(value) else (lower, upper)
+
+    @property
+    def note(self) -> str:
+        """Why the metric is not defined yet, or "" if it is."""
+        return self._metric.lacks if math.isnan(self._read()[0]) else ""
+
+    def __repr__(self) -> str:
+        value = f"not defined yet, as {self.note}" if self.note else with_interval(*self._read())
+        return f"<{self._metric.title}: {value}>"
+
+
+class Scorecard(Component):
+    """Metrics of the current model from its labels and predictions, with intervals and with no window to choose.
+
+    Args:
+        metrics: Some of log_loss, accuracy, error_rate, brier, auc, precision, recall, f1, calibration, mse, rmse, mae
+            and r2.
+        threshold: A row is predicted to be positive if its probability is above this.
+        classes: Every label: the negative one first or, of more than two, in the order of the predictions' columns.
+        max_segments: Any keys beyond this many share the segment "(others)".
+
+    Example:
+        >>> card = Scorecard(["accuracy", "auc"])
+        >>> card.update_many([0, 1, 0, 1] * 500, [0.2, 0.9, 0.6, 0.7] * 500)
+        >>> round(card["accuracy"].estimate, 2), card["auc"].estimate
+        (0.75, 1.0)
+    """
+
+    def __init__(
+        self, metrics: Iterable[str], *, threshold: float = 0.5, classes: UserData = None, max_segments: int = 10_000
+    ) -> None:
+        self._metrics = metrics_named(metrics)
+        self.metrics, self.threshold = tuple(self._metrics), number("threshold", threshold, most=1)
+        self.classes, self.max_segments = checked_classes(classes), whole_number("max_segments", max_segments)
+        self._coder, self._segments = Coder(list(self._metrics.values()), self.classes), Segments(self.max_segments)
+        self._tallies = {metric.name: metric.tally() for metric in self._metrics.values()}
+        self._monitors: list[MetricMonitor] = []
+        self._rows = np.zeros(1, np.int64)  # of each slot
+        self._is_weighted = False
+        self._waiting: list[tuple[float, UserData, UserData, float]] = []  # rows of `Outcomes`
+        self._waiting_keys: list[Hashable] = []
+        self._numbers: dict[Label, float] = {}  # of two classes, for `update`
+        self._warned: set[str] = set()
+
+    # Feeding
+
+    def update(
+        self,
+        y: UserData,
+        prediction: UserData,
+        previous: UserData = None,
+        by: UserData = None,
+        weight: float | None = None,
+    ) -> None:
+        """Take one row. See `update_many`."""
+        before, w = prediction if previous is None else previous, 1.0 if weight is None else weight
+        low, high = (0.0, 1.0) if self._coder.has_classes else (-LARGEST_VALUE, LARGEST_VALUE)
+        with self._lock:
+            code = self._numbers.get(y) if self._coder.has_classes and isinstance(y, Hashable) else y
+            is_plain = isinstance(code, float) and isinstance(prediction, float) and isinstance(before, float)
+            if (
+                is_plain
+                and isinstance(w, float)
+                and 0 <= w <= LARGEST
+                and all(low <= x <= high for x in (code, prediction, before))
+            ):
+                self._add(code, prediction, before, w, by)
+                return self._notify()
+            cells = y, prediction, previous, by, weight
+            y, prediction, previous, by, weight = (None if x is None else [x] for x in cells)
+            self.update_many(y or [None], prediction or [None], previous, by, sample_weight=weight)
+
+    def update_many(
+        self,
+        y: UserData,
+        prediction: UserData,
+        previous: UserData = None,
+        by: UserData = None,
+        *,
+        sample_weight: UserData = None,
+    ) -> None:
+        """Take rows in the order in which they came.
+
+        Args:
+            y: Each row's label or target.
+            prediction: What the model gave before it learnt the row: a quantity, the probability of the positive class,
+                a column of probabilities for each class, or a label.
+            previous: The same from the model one update earlier. Leave it out if the model is frozen.
+            by: Each row's segment.
+            sample_weight: A weight for each row.
+
+        Raises:
+            ValueError: At a row that cannot be used. The rows before it are kept, and the error has `.row`.
+        """
+        labels = Column("y", y)
+        current = Predictions("prediction", prediction, labels.length)
+        before = None if previous is None else Predictions("previous", previous, labels.length)
+        weight = None if sample_weight is None else Column("sample_weight", sample_weight, labels.length)
+        keys, start = keys_of(by, labels.length), 0
+        warn_if_misaligned(y, prediction, previous, by, sample_weight)
+        with self._lock:
+            self._flush()
+            for rows in self._coder.chunks(labels, current, before, weight):
+                self._take(rows, keys(start, start := start + len(rows.y)))
+                self._notify()
+            if len(known := self._coder.known or ()) == 2:
+                self._numbers = {label: float(k) for k, label in enumerate(known) if label is not None}
+
+    def _add(self, y: float, current: UserData, previous: UserData, weight: float, key: UserData) -> None:
+        """Take one row of `Outcomes`, with the lock held. A kernel call costs far more than this, so rows wait."""
+        if self._waiting and (key is None) == bool(self._waiting_keys):
+            self._flush()
+        self._waiting.append((y, current, previous, weight))
+        if key is not None:
+            self._waiting_keys.append(key if type(key) is str else as_key(key))
+        if self._monitors or len(self._waiting) == _BUFFER_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            waiting, keys, self._waiting, self._waiting_keys = self._waiting, self._waiting_keys, [], []
+            y, current, previous, weight = (np.array(column, np.float64) for column in zip(*waiting, strict=True))
+            self._take(Outcomes(y, current, previous, NOTHING if (weight == 1).all() else weight), keys or None)
+
+    def _take(self, rows: Outcomes, keys: Keys) -> None:
+        """With the lock held, and no rows waiting."""
+        if not (count := len(rows.y)):
+            return
+        slots = None if keys is None else self._segments.slots_of(keys)
+        self._make_room()
+        self._is_weighted |= len(rows.weight) > 0
+        if self._is_weighted and not len(rows.weight):
+            rows = rows._replace(weight=np.ones(count))
+        self._rows[WHOLE] += count
+        self._rows += 0 if slots is None else np.bincount(slots, minlength=len(self._rows))
+        # Rows of weight 0 are counted, and tell nothing.
+        weight, telling = rows.weight, np.flatnonzero(rows.weight > 1 / LARGEST) if self._is_weighted else slice(None)
+        losses = self._tally(rows.at(telling), None if slots is None else slots[telling])
+        for monitor in self._monitors:
+            pairs = np.full((2, count), np.nan)
+            pairs[:, telling] = losses[monitor._metric.name]
+            monitor._take(pairs, weight)
+
+    def _notify(self) -> None:
+        """Whoever feeds it calls this afterwards, since a callback or a warning may raise."""
+        for monitor in self._monitors:
+            monitor._deliver()
+        if self._segments.is_full and OTHERS not in self._warned:
+            self._warned.add(OTHERS)
+            warn(f"there are over {self.max_segments:,} segments, so later keys are counted together as {OTHERS!r}")
+
+    def _tally(self, rows: Outcomes, slots: np.ndarray | None) -> dict[str, np.ndarray]:
+        """Return each metric's pairs of losses, for all the rows together."""
+        runs, count, losses = whole(len(rows.y)), len(rows.y), {}
+        if slots is not None and count:
+            runs, order = whole_and_segments(slots)
+            rows = rows.at(order)
+        y, weight = (np.require(column, np.float64, "CW") for column in (rows.y, rows.weight))
+        for metric in self._metrics.values():
+            pairs = np.empty((2, len(y)))
+            pairs[0] = metric.term(y, rows.current, self.threshold)
+            is_frozen = rows.previous is rows.current or not metric.tally.takes_previous
+            pairs[1] = pairs[0] if is_frozen else metric.term(y, rows.previous, self.threshold)
+            self._tallies[metric.name].take(runs, pairs, y, weight)
+            losses[metric.name] = pairs[:, :count]
+        return losses
+
+    def _make_room(self) -> None:
+        if (slots := 1 + len(self._segments.slots)) > len(self._rows):
+            self._rows = np.pad(self._rows, (0, slots - len(self._rows)))
+            for tally in self._tallies.values():
+                tally.make_room(slots)
+
+    def _fed_by(self, learner: UserData, by: UserData = None, rows: int = 0) -> ScoreFeed:
+        """What `evaluate`, which lies below this layer, gives a learner's scores to."""
+        return ScoreFeed(self, learner._engine, keys_of(by, rows))
+
+    # Alerts
+
+    def watch(
+        self,
+        metric: str,
+        *,
+        limit: float | None = None,
+        alpha: float = 0.05,
+        min_rise: float = 0.0,
+        warmup: int = 0,
+        callback: Callable[[Alert], object] | None = None,
+    ) -> MetricMonitor:
+        """A `Monitor` of this metric over all the rows from now on. It alerts when the metric is worse than `limit`.
+
+        With no limit, it alerts when the metric has worsened from its best. `min_rise` is a share of the metric's
+        distance from a perfect score.
+        """
+        monitor = MetricMonitor(metric, limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
+        with self._lock:
+            self._own(metric)
+            self._flush()
+            self._monitors.append(monitor)
+        return monitor
+
+    @property
+    def monitors(self) -> list[MetricMonitor]:
+        """Those that `watch` has made, which are saved with the scorecard."""
+        return list(self._monitors)
+
+    # Reading
+
+    @property
+    def steps(self) -> int:
+        """How many rows it has had."""
+        with self._lock:
+            return int(self._rows[WHOLE]) + len(self._waiting)
+
+    @property
+    def segments(self) -> list[Key]:
+        """The keys, in the order of their first rows."""
+        with self._lock:
+            self._flush()
+            return list(self._segments.slots)
+
+    def __getitem__(self, which: str | tuple[str, UserData]) -> Gauge:
+        """`card["auc"]` for all the rows, or `card["auc", key]` for a segment."""
+        if not isinstance(which, tuple):
+            return Gauge(self, self._own(which), WHOLE)
+        if (key := as_key(which[1])) not in self.segments:
+            raise KeyError(f"the scorecard has had no row of the segment {which[1]!r}")
+        return Gauge(self, self._own(which[0]), self._segments.slots[key])
+
+    def _own(self, name: str) -> Metric:
+        try:
+            if (metric := metric_named(name)).name in self._tallies:
+                return metric
+        except ValueError:
+            pass
+        raise KeyError(f"this scorecard has the metrics {', '.join(self.metrics)}, and not {name!r}")
+
+    def _read(self, metric: Metric, slots: slice, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        with self._lock, np.errstate(all="ignore"):
+            self._flush()
+            return value_and_bounds(metric, self._tallies[metric.name].read(slots), level)
+
+    def table(self, level: float = 0.95) -> list[Score]:
+        """A row for each segment and metric, after those for all the rows. `pandas.DataFrame` takes it as it is.
+
+        The segments come worst first by the first metric, and then those for which it is not defined.
+        """
+        with self._lock:
+            keys, rows = [None, *self.segments], self._rows.tolist()
+            columns = {name: self._column(metric, len(keys), level) for name, metric in self._metrics.items()}
+        first = next(iter(self._metrics.values()))
+        order = 1 + np.argsort(-first.badness(np.array(next(iter(columns.values())))[1:, 0]), kind="stable")
+        return [
+            Score(keys[slot], name, rows[slot], *column[slot], self._metrics[name].lacks * math.isnan(column[slot][0]))
+            for slot in [WHOLE, *order.tolist()]
+            for name, column in columns.items()
+        ]
+
+    def _column(self, metric: Metric, slots: int, level: float) -> list[tuple[float, float, float, bool]]:
+        """Each slot's value and bounds, and whether it is surely worse than the whole."""
+        value, lower, upper = self._read(metric, slice(slots), level)
+        strict = self._read(metric, slice(slots), 1 - error_rate(level) / max(1, (slots - 1) * len(self._metrics)))
+        # A segment's best case, within its interval, against the whole's worst.
+        worst = np.fmax(metric.badness(lower[WHOLE]), metric.badness(upper[WHOLE]))
+        worse = metric.badness(np.clip(metric.perfect, *strict[1:])) > worst
+        return list(zip(value.tolist(), lower.tolist(), upper.tolist(), worse.tolist(), strict=True))
+
+    def __repr__(self) -> str:
+        if not self.steps:
+            return super().__repr__()
+        return f"<Scorecard after {self.steps:,} rows: {'; '.join(repr(self[name])[1:-1] for name in self.metrics)}>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (
+                "all" if row.segment is None else str(row.segment),
+                f"{row.rows:,}",
+                row.metric,
+                row.note or with_interval(*row[3:6]),
+            )
+            for row in self.table()[: (1 + _SHOWN_SEGMENTS) * len(self.metrics)]
+        ]
+        return html_table("Scorecard", rows, ("segment", "rows", "metric", "value"))
+
+    # Saving
+
+    def _get_state(self) -> State:
+        self._flush()
+        tallies = {name: tally.get_state(len(self._rows)) for name, tally in self._tallies.items()}
+        monitors = [copy.copy(monitor) for monitor in self._monitors]  # as they are at this row
+        state = {"keys": self.segments, "rows": self._rows, "tallies": tallies, "monitors": monitors}
+        return state | {"labels": copy.copy(self._coder.known), "is_weighted": self._is_weighted}
+
+    def _set_state(self, state: State) -> None:
+        self._segments, self._is_weighted = Segments(self.max_segments, state["keys"]), state["is_weighted"]
+        self._make_room()
+        restore_array("rows", self._rows, state["rows"])
+        for name, tally in self._tallies.items():
+            tally.set_state(state["tallies"][name], len(self._rows))
+        self._monitors = list(state["monitors"])
+        self._coder.restore(state["labels"])

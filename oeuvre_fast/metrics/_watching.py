@@ -1,0 +1,88 @@
+"""`MetricMonitor`: a `Monitor` of one of a scorecard's metrics, which speaks in that metric's terms."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast.metrics._definitions import metric_named
+from oeuvre_fast.metrics._tallies import Proportions, Rankings
+from oeuvre_fast.monitoring._alerts import Alert
+from oeuvre_fast.monitoring._monitor import Monitor
+
+
+class MetricAlert(Alert):
+    """Its numbers are values of the `metric`, and `side` says whether that is "above" or "below" the threshold."""
+
+    metric: str
+    side: str
+
+    def __str__(self) -> str:
+        return self._described(f"the {metric_named(self.metric).title} is {self.side}")
+
+
+class MetricMonitor(Monitor):
+    """Its scorecard feeds it. It tests the metric's loss or, if that must not fall, its negative."""
+
+    def __init__(
+        self,
+        metric: str,
+        *,
+        limit: float | None = None,
+        alpha: float = 0.05,
+        min_rise: float = 0.0,
+        warmup: int = 0,
+        callback: Callable[[Alert], object] | None = None,
+    ) -> None:
+        super().__init__(limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
+        self.metric, self._metric = metric, metric_named(metric)
+        name, test = self._metric.name, self._engine.state["test"]
+        if name == "calibration" and limit in (None, 1):
+            raise ValueError("calibration can go wrong either way: give a limit above 1, such as 1.2, or one below 1")
+        self._most = 1.0 if self._metric.tally in (Proportions, Rankings) else np.inf  # of the loss
+        self._sign = -1.0 if name == "calibration" and limit and limit > 1 else 1.0
+        if limit is not None:
+            least, most = sorted(self._value_of(np.array([0, self._most]) * self._sign))
+            test["limit"] = self._sign * self._metric.scale.to_loss(
+                np.float64(number("limit", limit, least=least, most=most))
+            )
+        if name == "rmse":
+            test["min_rise"] = (1 + min_rise) ** 2 - 1
+        self._book.present = self._as_metric
+
+    def _take(self, pairs: np.ndarray, weight: np.ndarray) -> None:
+        """A row that does not count has a weight of 0, so that steps are rows."""
+        counts = ~np.isnan(pairs[0])
+        current, previous = self._sign * np.where(counts, pairs, 0.0)
+        is_even = not len(weight) and counts.all() and not self._engine.skips["steps"][0]
+        weights = None if is_even else counts * (weight if len(weight) else 1.0)
+        self.update_many(current, previous, every=1 << 40, sample_weight=weights)
+
+    def _after(self) -> None:
+        """Alerts wait for `_deliver`, so that a callback finds the whole scorecard up to date."""
+        self._book.collect(self._log)
+
+    def _deliver(self) -> None:
+        self._book.deliver(self.callback)
+
+    def _value_of(self, tested: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return self._metric.scale.of_loss(np.clip(self._sign * tested, 0, self._most) + 0.0)
+
+    @property
+    def estimate(self) -> float:
+        return float(self._value_of(np.float64(super().estimate)))  # type: ignore[arg-type]
+
+    def _bounds(
+        self, columns: np.ndarray, level: float, anytime: bool, known_range: Range = UNBOUNDED
+    ) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = np.sort(self._value_of(np.array(super()._bounds(columns, level, anytime))), axis=0)
+        return lower, upper
+
+    def _as_metric(self, alert: Alert) -> Alert:
+        value, threshold, *ends = self._value_of(np.array([alert.estimate, alert.threshold, *alert.interval])).tolist()
+        shown = MetricAlert(alert.step, value, (min(ends), max(ends)), threshold if self.limit is None else self.limit)
+        shown.metric = self.metric
+        shown.side = "below" if self._metric.scale.higher_is_better and self._sign > 0 else "above"
+        return shown
