@@ -1,19 +1,25 @@
 """The current loss of a PyTorch model, from inside an ordinary training loop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
 
+from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.settings import Setting
+from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast.adapters._pairing import Estimating, mean_loss, needing
+from oeuvre_fast.adapters._repeats import Repeats
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.stopping._early_stopping import EarlyStopping
 
 with needing("torch", "torch"):
     import torch
 
+    from oeuvre_fast.adapters._torch_batches import Batch
+    from oeuvre_fast.adapters._torch_held_out import HeldOut
     from oeuvre_fast.adapters._torch_twin import RandomState, Twin, apart_from_training, survey
 
 __all__ = ["Tracker"]
@@ -27,44 +33,87 @@ class Tracker(Estimating):
     It scores a private copy of the model in evaluation mode, and puts the random state back, so training goes exactly
     as it would without it.
 
+    From the second epoch on, the loss on those batches is a training loss. The tracker warns when it notices that rows
+    repeat, and lets no `EarlyStopping` rule stop on them. To train for several epochs, give it `validation`.
+
     Args:
         model: The module. The copy follows its parameters, buffers, layers, hooks and simple attributes.
         loss: A function of the output and the target, which gives the batch's mean loss or each row's loss.
         estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        validation: A loader or a list of held-out `(inputs, target)` batches, best shuffled. The tracker goes round
+            and round it, and scores these batches and not the training ones. The estimate is of the loss on that set.
+        validation_batches: How many of them to score at each step.
     """
 
     model: Setting[torch.nn.Module] = Setting()
     loss: Setting[LossFunction] = Setting()
+    validation: Setting[Iterable[UserData] | None] = Setting()
+    validation_batches: Setting[int] = Setting()
 
-    def __init__(self, model: torch.nn.Module, loss: LossFunction, *, estimator: Estimator | None = None) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        loss: LossFunction,
+        *,
+        estimator: Estimator | None = None,
+        validation: Iterable[UserData] | None = None,
+        validation_batches: int = 2,
+    ) -> None:
         if not isinstance(model, torch.nn.Module) or not callable(loss):
             raise TypeError(f"Tracker takes a torch.nn.Module and then a loss function; got {model!r} and {loss!r}")
-        self.model, self.loss = model, loss
+        self.model, self.loss, self.validation = model, loss, validation
+        self.validation_batches = whole_number("validation_batches", validation_batches)
+        self._held_out = None if validation is None else HeldOut(validation)
+        self._repeats = Repeats()
         self._twin: Twin | None = None  # the model as it was at the last step
         self._start(estimator)
 
     def __setstate__(self, state: dict[str, object]) -> None:
+        if "_repeats" not in state:  # an older pickle
+            state = state | {"validation": None, "validation_batches": 2, "_held_out": None, "_repeats": Repeats()}
         super().__setstate__(state)
         if isinstance(self._twin, torch.nn.Module):  # an older pickle holds the bare copy
             self._twin = Twin(self.model, self._twin)
 
-    def update(self, inputs: UserData, target: UserData, *, sample_weight: UserData = None) -> None:
-        """Take one step, on a batch that the model has not yet seen.
+    def update(self, inputs: UserData = None, target: UserData = None, *, sample_weight: UserData = None) -> None:
+        """Take one step, on a batch that the model has not yet seen. With `validation`, the arguments are not used.
 
         Args:
             inputs: The model's argument. A tuple or list is spread over its arguments, and a dict over its keywords.
             target: The second argument of the loss.
             sample_weight: A weight for each row. The loss must then give each row's, as with `reduction="none"`.
         """
-        weights = None if sample_weight is None else _checked_weights(sample_weight)
         with self._lock:
-            weight = None if weights is None else self._checked_weight(weights.mean())
-            if weight == 0:
-                return self._pass_over()
-            current, previous = self._pair(inputs, target, weights)
-            self.estimator.update(current, previous, weight=weight)
+            if self._held_out is not None:
+                self.estimator.update(*self._pair(self._held_out.draw(self.validation_batches)))
+            elif inputs is None and target is None:
+                raise TypeError("update needs a batch's inputs and target, unless the Tracker is given validation=")
+            else:
+                self._take(Batch(inputs, target, None if sample_weight is None else _checked_weights(sample_weight)))
 
-    def _pair(self, inputs: UserData, target: UserData, weights: np.ndarray | None) -> tuple[float, float]:
+    def _take(self, batch: Batch) -> None:
+        """Take a step on a training batch."""
+        weight = None if batch.weights is None else self._checked_weight(batch.weights.mean())
+        if weight == 0:
+            return self._pass_over()
+        current, previous = self._pair([batch])
+        estimator, repeats, already_found = self.estimator, self._repeats, self._repeats.found
+        if not already_found:
+            repeats.watch(batch.fingerprints())
+        if repeats.suspected and isinstance(estimator, EarlyStopping):
+            with estimator._without_stopping():
+                estimator.update(current, previous, weight=weight)
+        else:
+            estimator.update(current, previous, weight=weight)
+        if repeats.found and not already_found:
+            warn(
+                f"the rows repeat, as in a second epoch (seen by step {estimator.steps}). The estimate is now of the "
+                "training loss, which can be far below the loss on new rows, so EarlyStopping will not stop on it. "
+                "To follow the loss on held-out rows, make the Tracker with validation=loader."
+            )
+
+    def _pair(self, batches: list[Batch]) -> tuple[float, float]:
+        """The current and the previous model's loss on these batches."""
         outline, tensors = survey(self.model)
         twin, previous = self._twin, None
         follower = twin if twin is not None and twin.outline == outline else None
@@ -73,7 +122,10 @@ class Tracker(Estimating):
         def score(name: str, twin: Twin) -> float:
             # Some models draw random numbers even in evaluation mode. Both scorings then get the same ones.
             with random_state, twin.in_use() as module:
-                return self._checked_loss(name, self._mean_loss(module, inputs, target, weights))
+                losses = [self._checked_loss(name, self._mean_loss(module, batch)) for batch in batches]
+            if len(batches) == 1:
+                return losses[0]
+            return mean_loss(np.array(losses), np.array([batch.rows for batch in batches]))
 
         with apart_from_training():
             if follower is not None:
@@ -89,9 +141,8 @@ class Tracker(Estimating):
         self._twin, follower.draws_outside = follower, random_state.drew_outside
         return current, current if previous is None else previous
 
-    def _mean_loss(
-        self, module: torch.nn.Module, inputs: UserData, target: UserData, weights: np.ndarray | None
-    ) -> float:
+    def _mean_loss(self, module: torch.nn.Module, batch: Batch) -> float:
+        inputs, target, weights = batch
         if isinstance(inputs, Mapping):
             output = module(**{key: _copied(value) for key, value in inputs.items()})
         else:

@@ -1,6 +1,8 @@
 """`EarlyStopping`: end a single pass with no validation set."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -114,6 +116,18 @@ class EarlyStopping(BlendedOeuvre):
                 f"lower it by at most {bound:.3g}"
             )
         return f"not stopped after {steps:,} steps"
+
+    @contextmanager
+    def _without_stopping(self) -> Iterator[None]:
+        """The steps taken in this block move the estimate, but the rule does not stop at any of them."""
+        with self._lock:
+            self._flush()
+            try:
+                self._test["min_steps"] = math.inf
+                yield
+                self._flush()
+            finally:
+                self._test["min_steps"] = self.min_steps
 
     def _after(self) -> None:
         if self._finding[0] > 0:
