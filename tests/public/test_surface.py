@@ -13,6 +13,7 @@ RELEASED = json.loads((Path(__file__).parent / "released.json").read_text())
 
 def still_serves(released, now):
     """Whether every call that suited the released arguments means the same under these."""
+    now = [name if (name := word.partition("=")[0]) in released else word for word in now]  # it may gain a default
     positional = list(takewhile(lambda word: not word.startswith("*"), released))
     kept = now[: len(positional)] == positional and set(released) - {"*"} <= set(now)
     return kept and all("=" in word or word.startswith("*") for word in set(now) - set(released))
