@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
-from oeuvre_fast.metrics._tallies import LabelRatios, Means, Proportions, Rankings, Tally, Unexplained
+from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Tally, Unexplained
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES = "quantities", "classes", "two classes"
@@ -88,10 +88,10 @@ _EITHER = _error_among(np.logical_or)  # the share of errors among these is one 
 
 # fmt: off
 METRICS = {metric.name: metric for metric in [
-    Metric("log_loss", "log loss", CLASSES, PROBABILITIES, _log_loss, Means),
+    Metric("log_loss", "log loss", CLASSES, PROBABILITIES, _log_loss, ClassLosses),
     Metric("accuracy", "accuracy", CLASSES, DECISIONS, _error, Proportions, _COMPLEMENT),
     Metric("error_rate", "error rate", CLASSES, DECISIONS, _error, Proportions),
-    Metric("brier", "Brier score", CLASSES, PROBABILITIES, _squared, Means),
+    Metric("brier", "Brier score", CLASSES, PROBABILITIES, _squared, ClassLosses),
     Metric("auc", "AUC", TWO_CLASSES, RANKS, _prediction, Rankings, _COMPLEMENT, "it needs rows of both classes"),
     Metric("precision", "precision", TWO_CLASSES, DECISIONS, _PREDICTED, Proportions, _COMPLEMENT,
            "no row has been predicted to be positive"),

@@ -96,9 +96,12 @@ class Coder:
             now = self._predictions(current, start, stop)
             before = self._predictions(previous, start, stop) if previous else now
             weights = weight.checked(start, stop, low=0) if weight else (NOTHING, None)
-            columns, errors = zip(labels, now, before, weights, strict=True)
-            error = min(filter(None, errors), key=lambda error: error.row, default=None)
-            yield Outcomes(*columns).at(slice(error.row - start)) if error else Outcomes(*columns)
+            errors = [error for _, error in (labels, now, before, weights) if error]
+            error, rows = (
+                min(errors, key=lambda error: error.row, default=None),
+                Outcomes(labels[0], now[0], before[0], weights[0]),
+            )
+            yield rows.at(slice(error.row - start)) if error else rows
             if error:
                 raise error
 

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -131,18 +131,16 @@ class Scorecard(Component):
         low, high = (0.0, 1.0) if self._coder.has_classes else (-LARGEST_VALUE, LARGEST_VALUE)
         with self._lock:
             code = self._numbers.get(y) if self._coder.has_classes and isinstance(y, Hashable) else y
-            is_plain = isinstance(code, float) and isinstance(prediction, float) and isinstance(before, float)
             if (
-                is_plain
-                and isinstance(w, float)
-                and 0 <= w <= LARGEST
-                and all(low <= x <= high for x in (code, prediction, before))
+                _is_within(code, low, high)
+                and _is_within(prediction, low, high)
+                and _is_within(before, low, high)
+                and _is_within(w, 0.0, LARGEST)
             ):
                 self._add(code, prediction, before, w, by)
                 return self._notify()
-            cells = y, prediction, previous, by, weight
-            y, prediction, previous, by, weight = (None if x is None else [x] for x in cells)
-            self.update_many(y or [None], prediction or [None], previous, by, sample_weight=weight)
+            earlier, keys, weights = (None if cell is None else [cell] for cell in (previous, by, weight))
+            self.update_many([y], [prediction], earlier, keys, sample_weight=weights)
 
     def update_many(
         self,
@@ -229,7 +227,7 @@ class Scorecard(Component):
         if slots is not None and count:
             runs, order = whole_and_segments(slots)
             rows = rows.at(order)
-        y, weight = (np.require(column, np.float64, "CW") for column in (rows.y, rows.weight))
+        y, weight = (np.require(column, np.float64, ["C", "W"]) for column in (rows.y, rows.weight))
         for metric in self._metrics.values():
             pairs = np.empty((2, len(y)))
             pairs[0] = metric.term(y, rows.current, self.threshold)
@@ -373,3 +371,7 @@ class Scorecard(Component):
             tally.set_state(state["tallies"][name], len(self._rows))
         self._monitors = list(state["monitors"])
         self._coder.restore(state["labels"])
+
+
+def _is_within(cell: object, low: float, high: float) -> TypeGuard[float]:
+    return isinstance(cell, float) and low <= cell <= high

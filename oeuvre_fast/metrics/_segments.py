@@ -1,6 +1,6 @@
 """`Segments`: from the user's keys to slots."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,7 +34,7 @@ class Segments:
         self._most = most
         self.slots: dict[Key, int] = {key: slot for slot, key in enumerate(keys, 1)}
 
-    def slots_of(self, cells: Sequence[Hashable] | Coded) -> np.ndarray:
+    def slots_of(self, cells: Sequence[UserData] | Coded) -> np.ndarray:
         if isinstance(cells, Coded):
             slots = np.array([self.slots.get(key, 0) for key in cells.keys])
             for index in dict.fromkeys(cells.indices[slots[cells.indices] == 0].tolist()):
@@ -56,7 +56,7 @@ class Segments:
         return len(self.slots) > self._most
 
 
-Keys: TypeAlias = Sequence[Hashable] | Coded | None
+Keys: TypeAlias = Sequence[UserData] | Coded | None
 
 
 def keys_of(by: UserData, length: int) -> Callable[[int, int], Keys]:

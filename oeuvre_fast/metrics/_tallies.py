@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,21 @@ from oeuvre_fast.metrics import _ranking as ranking
 from oeuvre_fast.metrics import _ratios as ratios
 from oeuvre_fast.metrics._runs import Runs, whole
 
+_WANDERING = 0.1  # this share of the variance that `Oeuvre` would have, by simulation
+
 
 class Belief(NamedTuple):
     """For each slot, of the metric as a loss. The estimate is NaN where there is none yet.
 
     Attributes:
         scarcity: For a loss from 0 to 1, one over the number of telling rows that the estimate rests on.
+        unseen: For any other, what one more large loss would add to the estimate, if that is known.
     """
 
     estimate: np.ndarray
     variance: np.ndarray
     scarcity: np.ndarray | None = None
+    unseen: np.ndarray | float = 0.0
 
 
 class Tally(ABC):
@@ -38,7 +42,7 @@ class Tally(ABC):
     takes_previous: ClassVar[bool] = True
 
     def __init__(self) -> None:
-        self.tables = {name: np.zeros(1, record.dtype) for name, record in self.records.items()}
+        self.tables: dict[str, Any] = {name: record.new() for name, record in self.records.items()}
 
     def make_room(self, slots: int) -> None:
         for name, table in self.tables.items():
@@ -93,6 +97,13 @@ class Means(Tally):
         return Belief(*Blends.read(self.tables["blends"][slots]))
 
 
+class ClassLosses(Means):
+    """A confident mistake costs about 1 or more, and a few rows may well have none."""
+
+    def read(self, slots: slice) -> Belief:
+        return super().read(slots)._replace(unseen=1 / self.tables["blends"]["state"]["steps"][slots])
+
+
 class Linearised(Means):
     """For a metric that is no mean. `to_losses` makes it one, about summaries of the earlier rows."""
 
@@ -108,11 +119,11 @@ class Rankings(Linearised):
     records, to_losses = Means.records | {"summaries": ranking.Ranking}, ranking.to_ranking_losses
 
     def read(self, slots: slice) -> Belief:
-        (estimate, variance, _), summaries = super().read(slots), self.tables["summaries"][slots]
+        (estimate, variance, *_), summaries = super().read(slots), self.tables["summaries"][slots]
         rarer = np.minimum(summaries["negatives"]["seen"], summaries["positives"]["seen"])
         # Where the blend has no variance yet, this is the most that an AUC from so many rows can have.
         estimate = estimate.clip(0, 1)
-        return Belief(estimate, np.where(variance < np.inf, variance, estimate * (1 - estimate) / rarer), 1 / rarer)
+        return Belief(estimate, np.where(variance < np.inf, variance, estimate * (1 - estimate) / rarer), 2 / rarer)
 
 
 class Unexplained(Linearised):
@@ -121,6 +132,11 @@ class Unexplained(Linearised):
 
 class LabelRatios(Linearised):
     records, to_losses = Means.records | {"summaries": ratios.Ratio}, ratios.to_label_ratio
+
+    def read(self, slots: slice) -> Belief:
+        """Each update shifts the mean prediction, by more than it shifts a loss that is near its least."""
+        belief, noise = super().read(slots), self.tables["blends"]["state"]["noise"][slots]
+        return belief._replace(variance=belief.variance + _WANDERING * np.sqrt(noise["b2"] * noise["s2"]))
 
 
 @functools.cache

@@ -45,7 +45,7 @@ class MetricMonitor(Monitor):
         if limit is not None:
             least, most = sorted(self._value_of(np.array([0, self._most]) * self._sign))
             test["limit"] = self._sign * self._metric.scale.to_loss(
-                np.float64(number("limit", limit, least=least, most=most))
+                np.array(number("limit", limit, least=least, most=most))
             )
         if name == "rmse":
             test["min_rise"] = (1 + min_rise) ** 2 - 1
@@ -72,7 +72,7 @@ class MetricMonitor(Monitor):
 
     @property
     def estimate(self) -> float:
-        return float(self._value_of(np.float64(super().estimate)))  # type: ignore[arg-type]
+        return float(self._value_of(np.array(super().estimate)))
 
     def _bounds(
         self, columns: np.ndarray, level: float, anytime: bool, known_range: Range = UNBOUNDED

@@ -8,6 +8,7 @@ from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, polynomi
 from oeuvre_fast.reference._blended import blended
 from oeuvre_fast.reference._dependence import dependence
 from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
+from oeuvre_fast.reference._metrics import proportion, ranking_losses, ratio_losses
 from oeuvre_fast.reference._model import Averaged, Model, Standardised, loss_pairs
 from oeuvre_fast.reference._monitoring import monitor
 from oeuvre_fast.reference._network import MLP
@@ -39,5 +40,8 @@ __all__ = [
     "oeuvre_with_rate",
     "polynomial_mean",
     "prequential",
+    "proportion",
+    "ranking_losses",
+    "ratio_losses",
     "sliding_window",
 ]
