@@ -10,6 +10,7 @@ from oeuvre_fast.checkpoint import load as load
 from oeuvre_fast.checkpoint import register as register
 from oeuvre_fast.checkpoint import save as save
 from oeuvre_fast.evaluation import evaluate as evaluate
+from oeuvre_fast.metrics._comparison import compare as compare
 from oeuvre_fast.selection._selection import select as select
 
 # The classes come from the catalogue, which type checkers and editors cannot follow. Only they read these lines.
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.learners._rda import RDA as RDA
     from oeuvre_fast.learners.standardised import Standardised as Standardised
     from oeuvre_fast.losses import Huber as Huber
+    from oeuvre_fast.metrics._comparison import Comparison as Comparison
     from oeuvre_fast.model._online import OnlineModel as OnlineModel
     from oeuvre_fast.monitoring._alerts import Alert as Alert
     from oeuvre_fast.monitoring._keyed import KeyedMonitor as KeyedMonitor
@@ -48,7 +50,7 @@ if TYPE_CHECKING:
 _classes = _catalogue.by_name(object)
 globals().update(_classes)
 
-_others = ["__version__", "evaluate", "extend", "load", "register", "save", "select"]
+_others = ["__version__", "compare", "evaluate", "extend", "load", "register", "save", "select"]
 __all__ = list(_classes) + _others
 
 _serve_old_modules()

@@ -48,6 +48,7 @@ PUBLIC = (
     Entry("EarlyStopping", "stopping._early_stopping"),
     Entry("Selection", "selection._selection"),
     Entry("Standing", "selection._selection"),
+    Entry("Comparison", "metrics._comparison"),
     Entry("CheckpointError", "checkpoint"),
     Entry("DivergenceError", "_core.errors"),
     Entry("DependenceWarning", "_core.errors"),

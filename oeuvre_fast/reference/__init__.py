@@ -14,6 +14,7 @@ from oeuvre_fast.reference._network import MLP
 from oeuvre_fast.reference._oeuvre import oeuvre, oeuvre_with_rate
 from oeuvre_fast.reference._selection import leaders
 from oeuvre_fast.reference._stopping import early_stop
+from oeuvre_fast.reference._verdict import verdicts
 
 __all__ = [
     "FTL",
@@ -40,4 +41,5 @@ __all__ = [
     "polynomial_mean",
     "prequential",
     "sliding_window",
+    "verdicts",
 ]

@@ -54,6 +54,11 @@ def choose(selection, s):
     return np.concatenate([selection.leader, selection.trace.estimate, figures])
 
 
+def judge(comparison, s):
+    comparison.update_many(s["current"], 0.25 + 0.1 * s["y"])
+    return np.array([comparison.gap, *comparison.interval(), comparison.winner == 0, comparison.winner == 1])
+
+
 def serve(model, s):
     """Half as a table, and half as events whose labels come late."""
     rows = [{"x": x[0], "gappy": x[1] if x[2] < 1 else None, "kind": f"k{round(x[3])}"} for x in s["X"].tolist()]
@@ -104,6 +109,7 @@ CASES = {
     "hedge": (lambda: of.Hedge(loss="squared"), regress),
     "standardised": (lambda: of.Standardised(of.OGD()), regress),
     "online model": (of.OnlineModel, serve),
+    "comparison": (of.Comparison, judge),
     "selection": (
         lambda: of.Selection(
             {"slow": of.OGD(learning_rate=1e-4), "usual": of.OGD(), 3: of.RDA()}, drop=True, min_steps=200
