@@ -15,6 +15,7 @@ from oeuvre_fast.reference._network import MLP
 from oeuvre_fast.reference._oeuvre import oeuvre, oeuvre_with_rate
 from oeuvre_fast.reference._selection import leaders
 from oeuvre_fast.reference._stopping import early_stop
+from oeuvre_fast.reference._verdict import verdicts
 
 __all__ = [
     "FTL",
@@ -44,4 +45,5 @@ __all__ = [
     "ranking_losses",
     "ratio_losses",
     "sliding_window",
+    "verdicts",
 ]
