@@ -137,15 +137,6 @@ class ClassLabels:
     def key(self) -> Hashable:
         return ClassLabels, *self.known
 
-    @staticmethod
-    def found_among(cells: list[UserData]) -> list[Label]:
-        """The distinct labels, in the order in which they come."""
-        return [
-            label
-            for label in map(_plain, dict.fromkeys(c for c in cells if isinstance(c, Hashable)))
-            if _is_label(label)
-        ]
-
     def settle(self, y: Column | None) -> None:
         """Find the classes, if they were not given. Cells that are not labels are left for `encode` to refuse."""
         if self._given:
@@ -200,6 +191,13 @@ class ClassLabels:
 
 
 Labels: TypeAlias = BinaryLabels | ClassLabels
+
+
+def labels_among(cells: np.ndarray) -> list[Label]:
+    """The distinct labels, in the order in which they come."""
+    if cells.dtype != object:
+        cells = cells[np.sort(np.unique(cells, return_index=True)[1])]
+    return list(dict.fromkeys(filter(_is_label, map(_plain, cells.tolist()))))
 
 
 def _distinct(cells: list[Label]) -> Iterator[Label]:

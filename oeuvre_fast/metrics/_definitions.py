@@ -43,7 +43,13 @@ def _error(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
 
 def _error_among(counts: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Term:
     """`counts` takes whether each row is positive, and whether it is predicted to be."""
-    return lambda y, p, threshold: np.where(counts(y > 0, p > threshold), _error(y, p, threshold), np.nan)
+
+    def term(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+        is_positive, is_predicted = y > 0, p > threshold
+        with np.errstate(invalid="ignore"):  # 0 / 0 is NaN, in a fraction of the time that `where` takes
+            return (is_positive != is_predicted) * (counted := counts(is_positive, is_predicted)) / counted
+
+    return term
 
 
 class Scale(NamedTuple):

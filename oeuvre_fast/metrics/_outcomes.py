@@ -9,11 +9,12 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import NOTHING, Column, as_floats, describe
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, sliceable
-from oeuvre_fast._inputs.labels import BinaryLabels, ClassLabels, Label, Labels
+from oeuvre_fast._inputs.labels import BinaryLabels, ClassLabels, Label, Labels, labels_among
 from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, RANKS, VALUES, Metric
 
 LARGEST_VALUE = 1e40  # of a label or a prediction, so that its square is a loss that estimators take
 _CHUNK_CELLS = 1 << 16  # few enough for the work on them to stay in the cache
+_SAMPLE_ROWS = 1 << 14  # in which the classes are sought
 _PLAINLY_POSITIVE = "yes", "y", "true", "t", "positive", "pos", "1"
 _ROUNDING = 0.01  # by which each of a row's probabilities may have been rounded
 
@@ -106,9 +107,9 @@ class Coder:
                 raise error
 
     def _first_labels(self, y: Column, current: Predictions) -> Labels:
-        cells, predicted = y.raw(0, _CHUNK_CELLS).tolist(), current.raw(0, _CHUNK_CELLS)
-        are_labels = current.width == 1 and _are_labels(predicted)
-        found = ClassLabels.found_among([*cells, *predicted.tolist()] if are_labels else cells)
+        are_labels = current.width == 1 and _are_labels(predicted := current.raw(0, _SAMPLE_ROWS))
+        found = labels_among(y.raw(0, _SAMPLE_ROWS))
+        found += [label for label in labels_among(predicted) if label not in found] if are_labels else []
         if current.width > 2:
             found = list(range(current.width)) if set(found) <= set(range(current.width)) else found
             if len(found) != current.width:

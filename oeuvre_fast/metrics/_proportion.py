@@ -52,8 +52,8 @@ def _take(s: Proportion, x: float, w: float) -> None:
         means, doubts, noises, mixture = lanes(x), lanes(1.0), lanes(1.0), load_whole(PRIOR, 0)
     else:
         chance = means + 0.5 * noises * (0.5 - means)  # which keeps a young mean away from 0 and 1
-        likelihood = chance if x else 1.0 - chance
-        stretch = w * t / s.mass
+        likelihood = (1.0 - x) + (2 * x - 1) * chance
+        stretch = w * t / s.mass if s.mass != t or w != 1 else 1.0
         if stretch != 1:  # to first order, so that the best mean is still the weighted one
             surprise = likelihood * (total(mixture) / total(mixture * likelihood)) - 1.0
             likelihood = maximum(1.0 + surprise * (w * s.mass / s.mass2), LEAST_LIKELIHOOD)
@@ -62,7 +62,7 @@ def _take(s: Proportion, x: float, w: float) -> None:
         doubts = doubts / (1.0 + doubts * stretch)
         gain = doubts * stretch
         means, noises = means + gain * (x - means), (1.0 - gain) * (1.0 - gain) * noises + gain * gain
-    if int(t) % RENEWAL_STEPS == 0:
+    if int(t) & (RENEWAL_STEPS - 1) == 0:
         # Fresh weight comes with the mixture's beliefs, so a mean that was left behind by a change starts again.
         share, mixture = RENEWAL * RENEWAL_STEPS / (t + RENEWAL_STEPS), mixture * (1 / total(mixture))
         fresh = load_whole(PRIOR, 0) * share

@@ -13,12 +13,13 @@ from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum
+from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, maximum, minimum
 from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.metrics._runs import Runs
 
-KEPT = 64  # scores of each class; a power of two
+KEPT = 32  # scores of each class; a power of two
 SHARE_MEMORY = 128  # the share of positives is a mean over at most about this many rows of the rarer class
+_SHARPNESS = 1e305  # makes any difference between two scores at least 1, which is a quick way to its sign
 _RECOUNT = 4096  # rows between counts of the pairs from scratch, which clear away rounding
 
 
@@ -41,11 +42,11 @@ class Ranking(Record):
 @inline
 def _wrong_pairs(others: Scores, value: float) -> float:
     """The weight of the other class's scores that are on the wrong side of this one."""
-    wrong = lanes(0.0)
+    balance = lanes(0.0)
     for j in range(0, KEPT, WIDTH):
-        theirs = load_whole(others.values, j)
-        wrong = fma(load_whole(others.weights, j), (theirs > -value) + (theirs >= -value), wrong)
-    return 0.5 * total(wrong)
+        sign = clip((load_whole(others.values, j) + value) * _SHARPNESS, 1.0)
+        balance = fma(load_whole(others.weights, j), sign, balance)
+    return 0.5 * (others.mass + total(balance))
 
 
 @inline
@@ -53,8 +54,9 @@ def _recount(s: Ranking) -> None:
     negatives, positives = s.negatives, s.positives
     s.wrong_pairs = negatives.mass = positives.mass = 0.0
     for j in range(KEPT):
-        s.wrong_pairs += negatives.weights[j] * _wrong_pairs(positives, negatives.values[j])
         negatives.mass, positives.mass = negatives.mass + negatives.weights[j], positives.mass + positives.weights[j]
+    for j in range(KEPT):
+        s.wrong_pairs += negatives.weights[j] * _wrong_pairs(positives, negatives.values[j])
 
 
 @inline
@@ -76,7 +78,7 @@ def _take(s: Ranking, is_positive: bool, current: float, previous: float, w: flo
     leaving = own.weights[j]
     s.wrong_pairs += w * wrong - leaving * _wrong_pairs(others, own.values[j])
     own.seen, own.mass, own.values[j], own.weights[j] = own.seen + 1, own.mass + (w - leaving), sign * current, w
-    if rarely(rows % _RECOUNT == 0 or leaving > _RECOUNT * own.mass):
+    if rarely(rows & (_RECOUNT - 1) == 0 or leaving > _RECOUNT * own.mass):
         _recount(s)
     return now, before
 

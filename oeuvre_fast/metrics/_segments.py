@@ -1,5 +1,6 @@
 """`Segments`: from the user's keys to slots."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -36,8 +37,9 @@ class Segments:
 
     def slots_of(self, cells: Sequence[UserData] | Coded) -> np.ndarray:
         if isinstance(cells, Coded):
-            slots = np.array([self.slots.get(key, 0) for key in cells.keys])
-            for index in dict.fromkeys(cells.indices[slots[cells.indices] == 0].tolist()):
+            slots = np.fromiter(map(self.slots.get, cells.keys, itertools.repeat(0)), np.int64, len(cells.keys))
+            new, firsts = np.unique(cells.indices[slots[cells.indices] == 0], return_index=True)
+            for index in new[np.argsort(firsts)].tolist():
                 slots[index] = self._slot_of(cells.keys[index])
             return slots[cells.indices]
         try:

@@ -40,7 +40,7 @@ def ranking_losses(y: np.ndarray, current: np.ndarray, previous: np.ndarray, wei
         pace = max(2 / (t + 2), min(len(own), len(others)) / (t + 1) / 128)
         recent += pace * (weights[t] * (np.arange(2) == label) - recent)
         if len(others):
-            own, others = own[-64:], others[-64:]
+            own, others = own[-32:], others[-32:]
             scores = np.array([current[t], previous[t], *current[own]])
             is_wrong = (1 + np.sign(current[others] - scores[:, None]) * (1 if label else -1)) / 2
             placements = np.average(is_wrong, axis=1, weights=weights[others])
