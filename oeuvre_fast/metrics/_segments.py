@@ -42,11 +42,12 @@ class Segments:
             for index in new[np.argsort(firsts)].tolist():
                 slots[index] = self._slot_of(cells.keys[index])
             return slots[cells.indices]
+        keys: Sequence[UserData] = cells
         try:
-            return np.fromiter(map(self.slots.__getitem__, cells), np.int64, len(cells))
+            return np.fromiter(map(self.slots.__getitem__, keys), np.int64, len(keys))
         except (KeyError, TypeError):
             known = self.slots.get
-            return np.array([(type(cell) in (str, int) and known(cell)) or self._slot_of(cell) for cell in cells])
+            return np.array([(type(cell) in (str, int) and known(cell)) or self._slot_of(cell) for cell in keys])
 
     def _slot_of(self, cell: UserData) -> int:
         if (key := as_key(cell)) not in self.slots and len(self.slots) >= self._most:
