@@ -15,7 +15,7 @@ from oeuvre_fast.estimators._blend_constants import PRIOR
 from oeuvre_fast.estimators._blend_rule import BlendState, block_length, store_filters, take_block
 from oeuvre_fast.estimators._dependence import watch
 from oeuvre_fast.estimators._kalman import Belief
-from oeuvre_fast.estimators._noise import open_block
+from oeuvre_fast.estimators._noise import difference, open_block
 from oeuvre_fast.estimators._recovery import add_losses
 
 ESTIMATE, VARIANCE = range(2)  # the rows of `out`
@@ -67,9 +67,11 @@ def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: 
     x_capped, d2_capped, jumps = noise.x_sum, noise.d2_sum, noise.block_jumps
     i, stop = unsigned(start), unsigned(min(len(current), start + int(s.block_end - s.steps)))
     limit, support = s.limit, s.recovery.support
-    while i < stop and abs(loss_sum) <= limit:
+    while i < stop and not abs(loss_sum) > limit:
         a, p = current[i], previous[i]
-        centred, d, x = a - centre, a - p, 0.5 * (p - last) * (p - last)
+        centred = a - centre if limit else difference(a, centre)  # until there is noise, rounding must not pass for it
+        d, gap = difference(a, p), difference(p, last)
+        x = 0.5 * gap * gap
         last, floor, loss_sum, d_sum = a, minimum(floor, a), loss_sum + centred, d_sum + d
         d_sum_sum, x_sum, d2_sum = d_sum_sum + d_sum, x_sum + x, d2_sum + d * d
         x_capped, d2_capped, jumps = x_capped + minimum(x, x_cap), d2_capped + minimum(d * d, d2_cap), jumps + (x > 0)

@@ -26,6 +26,7 @@ from oeuvre_fast.estimators._default_rule import (
     run_steps,
 )
 from oeuvre_fast.estimators._dependence import Order, watch
+from oeuvre_fast.estimators._noise import difference
 from oeuvre_fast.kernels._feed import TILE
 
 
@@ -98,13 +99,14 @@ def _eight_steps(s: DefaultRule, a: Lanes, p: Lanes) -> tuple[Lanes, Lanes, Lane
 @inline
 def _take_in(s: DefaultRule, a: Lanes, p: Lanes, levels: Lanes, v: Lanes, q: Lanes, count: int) -> None:
     """Bring the state up to date with the first `count` steps of a group."""
-    taken, gap, j = lane_numbers() < count, p - lagged(a, s.last_current), count - 1
+    taken, j = lane_numbers() < count, count - 1
+    gap, d = difference(p, lagged(a, s.last_current)), difference(a, p)
     x = where(taken, minimum(0.5 * gap * gap, s.noise.x_cap), 0.0)
-    d2 = where(taken, minimum((a - p) * (a - p), s.noise.d2_cap), 0.0)
+    d2 = where(taken, minimum(d * d, s.noise.d2_cap), 0.0)
     store_whole(s.x_sums, 0, load_whole(s.x_sums, 0) + x)
     store_whole(s.d2_sums, 0, load_whole(s.d2_sums, 0) + d2)
     store_whole(s.jumps, 0, load_whole(s.jumps, 0) + (x > 0.0))
-    s.level, s.predicted, s.realised, s.last_current, s.last_change = levels[j], v[j], q[j], a[j], (a - p)[j]
+    s.level, s.predicted, s.realised, s.last_current, s.last_change = levels[j], v[j], q[j], a[j], d[j]
     s.log_floor = fma(count, s.log_decay, s.log_floor)
     s.steps += count
 

@@ -11,7 +11,7 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Real, fma, maximum, minimum, where
 from oeuvre_fast._jit.pointers import part, rarely, unsigned
-from oeuvre_fast.estimators._noise import UNSEEN_JUMPS, Noise, close_block, open_block, rescale
+from oeuvre_fast.estimators._noise import UNSEEN_JUMPS, Noise, close_block, difference, open_block, rescale
 from oeuvre_fast.kernels._feed import TILE
 from oeuvre_fast.kernels._maths import log
 
@@ -117,7 +117,8 @@ def run_steps(s: DefaultRule, current: np.ndarray, previous: np.ndarray, i: int,
         results[LEVEL * TILE], results[PREDICTED * TILE] = level, predicted + unknown
         results[REALISED * TILE], results[LOG_FLOOR * TILE] = realised, log_floor
 
-        x, d, last = minimum(0.5 * (p - last) * (p - last), x_cap), a - p, a
+        gap, d, last = difference(p, last), difference(a, p), a
+        x = minimum(0.5 * gap * gap, x_cap)
         x_sum, d2_sum, jumps = x_sum + x, d2_sum + minimum(d * d, d2_cap), jumps + where(x > 0, 1.0, 0.0)
     s.steps, s.level, s.predicted, s.realised, s.log_floor = steps, level, predicted, realised, log_floor
     s.last_current, s.last_change, noise.x_sum, noise.d2_sum, noise.block_jumps = last, d, x_sum, d2_sum, jumps

@@ -8,7 +8,7 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import maximum, minimum
+from oeuvre_fast._jit.lanes import Real, maximum, minimum, where
 
 # These were chosen on simulated streams. `reference.oeuvre` has the same.
 UNSEEN_JUMPS = 16.0  # among rare errors or equal losses b2 is mostly too low, so allow for this many more jumps
@@ -16,6 +16,7 @@ _MEMORY_SHARE, _MEMORY_OFFSET = 1 / 8, 32.0  # a level is a mean over about an e
 _CAPPED_FROM = 30  # steps; from then on one wild loss may raise a level by at most
 _MOST_RISE = 4.0  # times that level
 _LEAST_D2_CAP = 1 / 4  # of b2, so that a model that has been still can be seen to move
+ROUNDING = 1e-12  # of a loss: a smaller difference from it counts as none
 
 
 class Noise(Record):
@@ -29,6 +30,12 @@ class Noise(Record):
     x_sum: float  # the block's sums so far
     d2_sum: float
     block_jumps: float
+
+
+@inline
+def difference(loss: Real, other: Real) -> Real:
+    """The rules treat equal losses apart, so two that would be equal but for rounding must be so."""
+    return where(abs(loss - other) > ROUNDING * abs(loss), loss - other, 0.0)
 
 
 @inline

@@ -17,7 +17,7 @@ from oeuvre_fast._jit.lanes import maximum, minimum
 from oeuvre_fast._jit.pointers import signed
 from oeuvre_fast.estimators._default_rule import ANYTIME_FROM, LEVEL, LOG_FLOOR, MAX_GAIN, PREDICTED, REALISED
 from oeuvre_fast.estimators._dependence import Order, watch
-from oeuvre_fast.estimators._noise import UNSEEN_JUMPS
+from oeuvre_fast.estimators._noise import UNSEEN_JUMPS, difference
 
 BURN_IN = 30  # steps of a plain mean, while estimates of b and c are too rough to steer by
 _ROUNDING = 1e-9  # the share of b by which |current - previous| may pass c r without breaking the guarantee
@@ -119,15 +119,15 @@ def _constants(s: RateState) -> tuple[float, float]:
 @inline
 def _observe(s: RateState, current: float, previous: float, rate: float) -> None:
     """Add a step to the sums behind b and c, and check it against a guarantee."""
-    t, deviation = s.steps + 1, current - s.mean
+    t, deviation = s.steps + 1, difference(current, s.mean)
     s.mean += deviation / t
     s.squares += deviation * (current - s.mean)
     if t > 1:
-        d, jump = current - previous, previous - s.last_current
+        d, jump = difference(current, previous), difference(previous, s.last_current)
         if rate > 0:
             s.ratio2 += (d / rate) * (d / rate)
         s.jump_sum += 0.5 * (jump * jump)
-        s.jumps += previous != s.last_current
+        s.jumps += jump != 0
         if s.guaranteed and not s.first_breach and abs(d) > s.given_c * rate + _ROUNDING * s.given_b:
             s.first_breach = t
     s.last_current = current

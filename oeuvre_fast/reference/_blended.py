@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast.reference._dependence import LEAST_VARIANCE, dependence
-from oeuvre_fast.reference._oeuvre import BURN_IN, WARM_UP, Noise
+from oeuvre_fast.reference._oeuvre import BURN_IN, WARM_UP, Noise, difference
 
 # The filters' settings, fitted to simulated streams.
 #   TRUST    1 if the level follows d = current - previous, 0 if it follows the trend
@@ -113,13 +113,14 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
             i = len(rows)
             estimate = gain * a[i] + (1 - gain) * (estimate + trust * (a[i] - p[i]) + trend)
             rows.append((max(estimate, floors[i] + recovery.support), variance))
-            surprised = abs((a[start : i + 1] - level).sum()) > limit
+            centred = a[start : i + 1] - level if limit else difference(a[start : i + 1], level)
+            surprised = abs(centred.sum()) > limit
         t = len(rows)
-        n, losses, d = t - start, a[start:t], a[start:t] - p[start:t]
+        n, losses, d = t - start, a[start:t], difference(a[start:t], p[start:t])
         if n < length and not surprised:
             break
 
-        x, d2 = ((p[start:t] - a[start - 1 : t - 1]) ** 2).sum() / 2, (d**2).sum()
+        x, d2 = (difference(p[start:t], a[start - 1 : t - 1]) ** 2).sum() / 2, (d**2).sum()
         recovery.follow(t, x + d2, noise.b2, losses, floors[t - 1])
         noise.fold(a, p, start, t)
         if x > 0:
@@ -127,7 +128,7 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
             recent = x / n + np.exp(-n * pace) * (recent - x / n)
             if t >= BURN_IN and STALE * recent < noise.b2:
                 noise.rescale(STALE * recent / noise.b2)
-        b2 = max(noise.guarded_b2(t + 1), noise.s2 / 2, LEAST_B2 * (x + d2 + (losses - level).sum() ** 2))
+        b2 = max(noise.guarded_b2(t + 1), noise.s2 / 2, LEAST_B2 * (x + d2 + centred.sum() ** 2))
         unit = 1 / b2 if b2 > LEAST_VARIANCE else 0.0
         ratio, own = noise.s2 * unit, (x + d2) * unit
         wild = max(1, own / t)

@@ -35,6 +35,11 @@ class Result(NamedTuple):
     gain: np.ndarray
 
 
+def difference(loss: np.ndarray, other: np.ndarray | float) -> np.ndarray:
+    """Losses that differ only by rounding are equal."""
+    return np.where(np.abs(loss - other) > 1e-12 * np.abs(loss), loss - other, 0.0)
+
+
 class Noise:
     """The local variance b2 of a loss, and mean square s2 of current - previous."""
 
@@ -51,7 +56,10 @@ class Noise:
         """Take in the block of steps with indices `start` to `stop`."""
         t = start + 1
         rate, b2 = max(1 / (t - 1), FORGETTING / (t - 1 + FORGETTING_DELAY)), self.guarded_b2(t)
-        x, d2 = (p[start:stop] - a[start - 1 : stop - 1]) ** 2 / 2, (a[start:stop] - p[start:stop]) ** 2
+        x, d2 = (
+            difference(p[start:stop], a[start - 1 : stop - 1]) ** 2 / 2,
+            difference(a[start:stop], p[start:stop]) ** 2,
+        )
         if t > BURN_IN and b2 > 0:
             x, d2 = x.clip(max=MOST_RISE * b2 / rate), d2.clip(max=MOST_RISE * max(self.s2 / rate, LEAST_S2_CAP * b2))
         self.b2 += rate * (x - self.b2).sum()
@@ -67,7 +75,7 @@ def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
     level, v, q, noise = a[0], 0.0, 0.0, Noise()
     rows = [(level, np.inf, np.inf, 1.0)]
     while (start := len(rows)) < len(a):
-        t, moving = start + 1, a[start - 1] != p[start - 1]
+        t, moving = start + 1, difference(a[start - 1], p[start - 1]) != 0
         if t > WARM_UP and moving and 0 < STALE * q < v:
             noise.rescale(STALE * q / v)
             v = STALE * q
@@ -106,10 +114,10 @@ def oeuvre_with_rate(
         return terms @ np.append(np.cumprod((1 - gains[:0:-1]) ** 2)[::-1], 1)
 
     for i in range(len(a)):
-        t, x = i + 1, (p[1:i] - a[: max(0, i - 1)]) ** 2 / 2
+        t, x = i + 1, difference(p[1:i], a[: max(0, i - 1)]) ** 2 / 2
         guard = JUMP_GUARD * x.sum() / max(1, np.count_nonzero(x)) / t
-        b_now = b or (np.sqrt(a[:i].var(ddof=1) + guard) if i > 1 else 0)
-        c_now = c if c is not None else np.sqrt(np.mean(((a - p)[1:i] / r[1:i]) ** 2)) if i > 1 else 0
+        b_now = b or (np.sqrt(difference(a[:i], a[0]).var(ddof=1) + guard) if i > 1 else 0)
+        c_now = c if c is not None else np.sqrt(np.mean((difference(a[1:i], p[1:i]) / r[1:i]) ** 2)) if i > 1 else 0
         ready, g, s = b_now > 0 and (t > BURN_IN or None not in (b, c)), 1 / t, c_now * r[i]
         if t > 1:
             if ready:
