@@ -1,6 +1,7 @@
 """Accuracy on streams with a known true loss, tracked so that losing it shows as losing speed does."""
 
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def errors(estimates, truth):
 
 
 def best_baseline(runs):
-    """The least `errors` of any window, EMA or fading factor, each chosen afterwards with the truth in hand."""
+    """The least `errors` of any window, EMA, fading factor or polynomial mean, each chosen with the truth in hand."""
     losses, steps = runs.current, np.arange(1, runs.current.shape[1] + 1)
     sums, found = losses.cumsum(1), []
     for memory in np.geomspace(2, 4 * len(steps), 32):
@@ -51,6 +52,9 @@ def best_baseline(runs):
         start = factor**steps  # the weight that an EMA leaves on the first loss, and a fading factor divides out
         candidates = window / np.minimum(steps, size), faded + start * losses[:, :1], faded / (1 - start)
         found += [errors(estimates, runs.truth) for estimates in candidates]
+    for power in np.geomspace(0.25, 64, 17):
+        traces = follow(partial(of.PolynomialMean, power), runs)
+        found.append(errors(np.array([trace.estimate for trace in traces]), runs.truth))
     return np.min(found, 0)
 
 

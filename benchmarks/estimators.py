@@ -11,6 +11,7 @@ ESTIMATORS = {
     "Prequential": lambda: of.Prequential(),
     "SlidingWindow": lambda: of.SlidingWindow(),
     "EMA": lambda: of.EMA(),
+    "PolynomialMean": lambda: of.PolynomialMean(),
     "FadingFactor": lambda: of.FadingFactor(),
     "ADWIN": lambda: of.ADWIN(),
 }

@@ -21,6 +21,7 @@ from benchmarks.known_truth import DRIFTING, STEADY
 ESTIMATORS = {
     "BlendedOeuvre()": of.BlendedOeuvre,
     "Oeuvre()": of.Oeuvre,
+    "PolynomialMean(3)": partial(of.PolynomialMean, 3),
     "ADWIN()": of.ADWIN,
     "SlidingWindow(1000)": partial(of.SlidingWindow, 1000),
     "FadingFactor(0.999)": partial(of.FadingFactor, 0.999),

@@ -119,8 +119,8 @@ class Coder:
                     0,
                 )
         elif not are_labels:
-            found = found[:2]  # any other is a bad row
-        if any(set(found) <= pair for pair in ({0, 1}, {-1, 1})) or (not are_labels and found[0] in (0, -1)):
+            found = found[:1] if found and found[0] in (0, -1) else found[:2]  # any other is a bad row
+        if any(set(found) <= pair for pair in ({0, 1}, {-1, 1})):
             return BinaryLabels(None, symmetric=False)
         if len(found) < 2:
             raise DataError(f"is the label {found[0]!r} the positive one? Give classes=[negative, positive]", 0)

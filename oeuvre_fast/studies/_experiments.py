@@ -28,6 +28,7 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
         "Window": Tuned(of.SlidingWindow),
         "EMA": Tuned(of.EMA),
         "Fading factor": Tuned(of.FadingFactor),
+        "Polynomial mean": Tuned(of.PolynomialMean),
         "ADWIN": Tuned(of.ADWIN),
     }
 

@@ -7,6 +7,7 @@ from oeuvre_fast.estimators._adwin import ADWIN
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._ema import EMA
 from oeuvre_fast.estimators._fading import FadingFactor
+from oeuvre_fast.estimators._polynomial import PolynomialMean
 from oeuvre_fast.estimators._window import SlidingWindow
 
 _MEMORIES = 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000  # in steps
@@ -14,6 +15,7 @@ _GRIDS: dict[type, dict[str, Iterable[float]]] = {
     SlidingWindow: {"size": _MEMORIES},
     EMA: {"alpha": [1 / steps for steps in _MEMORIES]},
     FadingFactor: {"factor": [1 - 1 / steps for steps in _MEMORIES]},
+    PolynomialMean: {"power": [0.5, 1, 1.5, 2, 3, 5, 8, 12, 20, 50]},
     ADWIN: {"delta": [1e-6, 0.002, 0.1, 1.0]},
 }
 
@@ -25,7 +27,7 @@ class Tuned:
 
     Args:
         kind: The estimator's class.
-        grid: The values to try for each argument. The four baselines have a wide grid by default.
+        grid: The values to try for each argument. The baselines have a wide grid by default.
 
     Example:
         >>> Tuned(SlidingWindow, size=[100, 1000])

@@ -73,6 +73,9 @@ def test_several_classes():
     brier = ((p - (y[:, None] == ["a", "b", "c"])) ** 2).sum(axis=1).mean()
     assert numbers(card)[:, 1] == pytest.approx([sk.log_loss(y, p), np.mean(y == said), brier], abs=0.01)
     assert hard["accuracy"].estimate == card["accuracy"].estimate
+    numbered = of.Scorecard(card.metrics)
+    numbered.update_many([0, *np.searchsorted(["a", "b", "c"], y)], [p[0], *p])
+    assert numbers(numbered)[:, 1] == pytest.approx(numbers(card)[:, 1], abs=0.01)
     with pytest.raises(ValueError, match="auc does not apply to 3 classes"):
         of.Scorecard(["auc"]).update_many(y, p)
 
