@@ -12,7 +12,7 @@ import typer
 
 from oeuvre_fast._version import __version__
 from oeuvre_fast.cli import _terminal as terminal
-from oeuvre_fast.cli._commands import estimate, predict, run
+from oeuvre_fast.cli._commands import estimate, predict, run, score
 from oeuvre_fast.cli._demo import demo
 from oeuvre_fast.cli._errors import FAILED, CommandError, explain
 from oeuvre_fast.cli._study import experiments, study
@@ -22,6 +22,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(predict)
 app.command()(estimate)
+app.command()(score)
 app.command()(study)
 app.command()(experiments)
 

@@ -1,4 +1,4 @@
-"""`oeuvre run`, `oeuvre predict` and `oeuvre estimate`."""
+"""`oeuvre run`, `oeuvre predict`, `oeuvre estimate` and `oeuvre score`."""
 
 import csv
 from dataclasses import asdict
@@ -8,16 +8,21 @@ from typing import Annotated
 
 import typer
 
+from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import (
     SWITCH,
+    AlertFlags,
     CheckpointFlags,
     ColumnFlags,
     DecisionFlags,
     FileFlags,
     Files,
+    LogFlags,
+    MetricFlags,
     ModelFlags,
     OutputFlags,
     ProductFlags,
+    ScoreOutputFlags,
     with_groups,
 )
 
@@ -31,6 +36,7 @@ def run(
     ] = None,
     *,
     model: ModelFlags,
+    scoring: MetricFlags,
     products: ProductFlags,
     output: OutputFlags,
     decisions: DecisionFlags,
@@ -43,18 +49,32 @@ def run(
     Example: oeuvre run data.csv --target label --shuffle --plot loss.png
     """
     from oeuvre_fast import io
+    from oeuvre_fast.cli._estimators import make_tracker, warm_up
     from oeuvre_fast.cli._job import Job
     from oeuvre_fast.cli._learners import LearnerChoice
+    from oeuvre_fast.cli._metrics import MetricChoice
     from oeuvre_fast.cli._modes import LearnerMode, SelectionMode
+    from oeuvre_fast.io._options import Options
 
-    choice = LearnerChoice(model)
+    choice, metrics = LearnerChoice(model), MetricChoice(_split(scoring.metrics), scoring.threshold)
+    if not metrics.asked and (scoring.by, scoring.threshold) != (None, None):
+        raise UsageError("--by and --threshold are for metrics: give --metrics too, as in --metrics auc,f1")
+    if metrics.asked and len(choice.specs) > 1:
+        raise UsageError("--metrics needs one learner; to compare several by another loss, give --metric")
     options = asdict(columns) | asdict(reading)
-    options |= {"task": columns.task or choice.task, "target": target}
+    options |= {"task": columns.task or choice.task, "target": target, "by": scoring.by}
     for name in "classes", "ignore", "categorical", "numeric":
         options[name] = _split(options[name])
-    read = partial(io.read, files, **options)
-    mode = partial(SelectionMode if len(choice.specs) > 1 else LearnerMode, choice=choice, shuffled=columns.shuffle)
-    return Job[io.Batch]("run", files, output, decisions, saving, products).run(read, mode)
+    job, asked = Job[io.Batch]("run", files, output, decisions, saving, products), output.estimator or []
+    tracker, mode = (
+        make_tracker(asked, decisions, output.level),
+        SelectionMode if len(choice.specs) > 1 else LearnerMode,
+    )
+    return job.run(
+        lambda **how: io.Reader(files, Options.among(options), **how),
+        lambda reader: mode(reader, tracker, asked, choice=choice, metrics=metrics, shuffled=columns.shuffle),
+        partial(warm_up, tracker),
+    )
 
 
 @with_groups
@@ -99,11 +119,52 @@ def estimate(
     Example: ./train | oeuvre estimate - --limit 0.4 --jsonl
     """
     from oeuvre_fast import io
+    from oeuvre_fast.cli._estimators import make_tracker, warm_up
     from oeuvre_fast.cli._job import Job
     from oeuvre_fast.cli._modes import LogMode
 
     read = partial(io.read_losses, files, current=current, previous=previous, **asdict(reading))
-    return Job[io.LossBatch]("estimate", files, output, decisions, saving).run(read, partial(LogMode, frozen=frozen))
+    job, asked = Job[io.LossBatch]("estimate", files, output, decisions, saving), output.estimator or []
+    tracker = make_tracker(asked, decisions, output.level)
+    return job.run(read, lambda reader: LogMode(reader, tracker, asked, frozen=frozen), partial(warm_up, tracker))
+
+
+@with_groups
+def score(
+    files: Files,
+    *,
+    columns: LogFlags,
+    scoring: MetricFlags,
+    output: ScoreOutputFlags,
+    alerts: AlertFlags,
+    reading: FileFlags,
+    saving: CheckpointFlags,
+) -> int:
+    """Give any model's current AUC, F1, R² and so on from a log of its labels and predictions.
+
+    Example: oeuvre score log.csv --label y --prediction p --metrics auc,f1 --by country
+    """
+    from oeuvre_fast.cli._estimators import alert_settings
+    from oeuvre_fast.cli._job import Job
+    from oeuvre_fast.cli._metrics import MetricChoice
+    from oeuvre_fast.cli._score import ScoreMode, period_length, purpose_of
+    from oeuvre_fast.io._predictions import PredictionBatch, PredictionOptions, PredictionReader
+
+    predictions, previous = columns.prediction or [], columns.previous or []
+    if len(predictions) > 2:
+        raise UsageError("give --prediction once, or twice to compare two models")
+    if previous and len(previous) != max(len(predictions), 1):
+        raise UsageError("give --previous once for each --prediction")
+    if columns.period is not None and columns.time is None:
+        raise UsageError("--period needs --time")
+    alert_settings(alerts)  # a mistake in them should not wait for a pipe's first row
+    choice, period = MetricChoice(_split(scoring.metrics), scoring.threshold), period_length(columns.period)
+    options = asdict(columns) | asdict(reading) | {"classes": _split(columns.classes), "by": scoring.by}
+    options |= {"target": columns.label, "predictions": predictions, "earlier": previous, "previous": None}
+    return Job[PredictionBatch]("score", files, output, alerts, saving).run(
+        lambda **how: PredictionReader(files, PredictionOptions.among(options), purpose_of(choice), **how),
+        partial(ScoreMode, choice=choice, period=period, alerts=alerts, output=output),
+    )
 
 
 def _split(values: list[str] | None) -> list[str]:

@@ -20,7 +20,7 @@ from oeuvre_fast.estimators._base import Estimator
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from oeuvre_fast.cli._report import Result
+    from oeuvre_fast.cli._result import Result
 
 _FEATURES, _NOISE = 100, 0.5
 _ROWS, _EVERY = 5000, 100
@@ -37,7 +37,7 @@ def demo(
     json: Annotated[bool, typer.Option("--json", metavar=SWITCH, help="Print the result as one JSON object.")] = False,
 ) -> None:
     """See the estimates beside the true loss, on made-up data. Needs no file."""
-    from oeuvre_fast.cli import _report as report
+    from oeuvre_fast.cli._result import as_json
 
     check_outputs(plot=plot)
     rng, tables = np.random.default_rng(whole_number("--seed", seed, least=0)), []
@@ -47,7 +47,7 @@ def demo(
             update(done + 1, _STREAMS)
     result = _summarise(tables)
     if json:
-        terminal.write(report.as_json(result))
+        terminal.write(as_json(result))
     else:
         terminal.show(*_screen(tables[0], result))
     if plot:
@@ -108,10 +108,8 @@ def _summarise(tables: list[dict[str, np.ndarray]]) -> "Result":
 def _screen(first: dict[str, np.ndarray], result: "Result") -> list["RenderableType"]:
     from rich.text import Text
 
-    from oeuvre_fast.cli._report import table
-
     labels = {name: wording.estimator(name)[0] for name in result["accuracy"]} | {"window": f"Last {_WINDOW}"}
-    steps = table(">Row", ">True loss", *(f">{label}" for label in labels.values()))
+    steps = terminal.table(">Row", ">True loss", *(f">{label}" for label in labels.values()))
     for i in np.searchsorted(first["step"], _SHOWN):
         cells = [
             f"{first[name][i]:.3f}" + (f" ± {upper[i] - first[name][i]:.3f}" if upper is not None else "")
@@ -121,7 +119,7 @@ def _screen(first: dict[str, np.ndarray], result: "Result") -> list["RenderableT
         truth = Text(f"{first['truth'][i]:.3f}", "bold")
         steps.add_row(f"{first['step'][i]:,}", truth, Text(cells[0], "green"), *cells[1:])
 
-    errors = table("", ">Error (RMS)", "", ">Truth in interval")
+    errors = terminal.table("", ">Error (RMS)", "", ">Truth in interval")
     worst = max(one["rmse"] for one in result["accuracy"].values())
     block = "#" if terminal.console(sys.stdout).options.ascii_only else "━"
     for name, one in result["accuracy"].items():

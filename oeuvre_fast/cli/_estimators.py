@@ -1,13 +1,14 @@
-"""From `--estimator`, `--level` and the stopping and alert flags, to a `LossTracker`."""
+"""From `--estimator`, `--level` and the stopping and alert flags, to a `LossTracker` or a scorecard's monitor."""
 
 import contextlib
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import _specs as specs
 from oeuvre_fast.cli._errors import UsageError
-from oeuvre_fast.cli._flags import ESTIMATORS, USUAL_ESTIMATORS, DecisionFlags
+from oeuvre_fast.cli._flags import ESTIMATORS, USUAL_ESTIMATORS, AlertFlags, DecisionFlags
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.model._tracker import LossTracker
 
@@ -18,15 +19,14 @@ _SHORT_LOGS, _SHORT_LOG_POWER, _WINDOWS_IN_A_LONG_LOG = "polynomial", 19, 10
 
 def make_tracker(asked: list[str], flags: DecisionFlags, level: float) -> LossTracker:
     """It has only the estimators that were asked for, until `add_usual`."""
-    if not 0 < level < 1:
-        raise UsageError(f"--level must be between 0 and 1, such as 0.95; got {level:g}")
     estimators: dict[str, Estimator] = {}
     for spec in (specs.parse("--estimator", text, ESTIMATORS) for text in asked):
         if spec.name in estimators:
             raise UsageError(f"--estimator takes each kind once, and {spec.name} is given twice")
         estimators[spec.name] = spec.build()
     try:
-        return LossTracker(estimators, _monitor(flags), _stopping_rule(flags), level)
+        monitor = of.Monitor(**settings) if (settings := alert_settings(flags)) else None
+        return LossTracker(estimators, monitor, _stopping_rule(flags), level)
     except ValueError as error:
         raise UsageError(f"the stopping or alert flags cannot be used: {error}") from None
 
@@ -65,15 +65,27 @@ def _with_defaults(names: Iterable[str]) -> dict[str, Estimator]:
     return {name: ESTIMATORS[name]() for name in names}
 
 
-def _monitor(flags: DecisionFlags) -> of.Monitor | None:
+def watch(card: of.Scorecard, flags: AlertFlags) -> None:
+    """Put the monitor that the flags ask for, if any, on the first metric."""
+    if not 1e-15 <= flags.alpha <= 0.5:
+        raise UsageError(f"--alpha must be above 0 and at most 0.5; got {flags.alpha:g}")
+    try:
+        if settings := alert_settings(flags):
+            card.watch(card.metrics[0], **settings)
+    except ValueError as error:
+        raise UsageError(f"the alert flags cannot be used for {card.metrics[0]}: {error}") from None
+
+
+def alert_settings(flags: DecisionFlags | AlertFlags) -> dict[str, Any]:
+    """The arguments of a monitor, or none if no alert is asked for."""
     if flags.limit is not None and flags.rise is not None:
         raise UsageError("give --limit or --rise, not both")
     if flags.limit is None and flags.rise is None:
         if flags.warmup or flags.exit_on_alert:
             raise UsageError("--warmup and --exit-on-alert are for alerts: give --limit or --rise too")
-        return None
+        return {}
     rise = 0.0 if flags.rise is None else _amount("--rise", flags.rise)[0]
-    return of.Monitor(limit=flags.limit, min_rise=rise, warmup=flags.warmup, alpha=flags.alpha)
+    return {"limit": flags.limit, "min_rise": rise, "warmup": flags.warmup, "alpha": flags.alpha}
 
 
 def _stopping_rule(flags: DecisionFlags) -> of.EarlyStopping | None:

@@ -40,8 +40,22 @@ _OTHER_ESTIMATORS = _any_of([name for name in ESTIMATORS if name not in USUAL_ES
 
 _model, _output, _decide = _panel("Model"), _panel("Results"), _panel("Stopping and alerts")
 _column, _file, _resume = _panel("Columns and rows"), _panel("Files (worked out if not given)"), _panel("Checkpoints")
+_metric = _panel("Metrics")
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE", help="Files to read in order, or - for standard input.")]
+
+# Flags that are in more than one group.
+Weight = Annotated[str | None, _column("A column of sample weights.", "COLUMN")]
+Task = Annotated[str | None, _column("regression, binary or multiclass.", "TASK", "--task")]
+Classes = Annotated[list[str] | None, _column("Every label; of two, the negative first.", "A,B,...")]
+Missing = Annotated[list[str] | None, _column("Another spelling of missing, such as -200.", "TEXT")]
+DateOrder = Annotated[str | None, _column("dmy, mdy or ymd.", "ORDER")]
+Json = Annotated[bool, _output("Print the result as one JSON object.", SWITCH, "--json")]
+JsonLines = Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")]
+Level = Annotated[float, _output("The intervals' confidence level.", "P")]
+Quiet = Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")]
+Warmup = Annotated[int, _decide("Raise no alert for the first N steps.", "N")]
+ExitOnAlert = Annotated[bool, _decide("Read no further after an alert.", SWITCH, "--exit-on-alert")]
 
 
 @dataclass
@@ -54,11 +68,61 @@ class ModelFlags:
         ),
     ] = None
     loss: Annotated[
-        str | None, _model("squared, absolute, huber, logistic, hinge or softmax. By default it suits the target.", "L")
+        str | None,
+        _model(
+            "squared (mse), absolute (mae), huber, hinge, or logistic or softmax (log_loss). "
+            "By default it suits the target.",
+            "L",
+        ),
     ] = None
     metric: Annotated[str | None, _model("Score the model by another loss, or by error_rate.", "L")] = None
     raw: Annotated[bool, _model("Do not standardise features and target.", SWITCH, "--no-standardise")] = False
     drop: Annotated[bool, _model("Drop candidates that are surely worse than the leader.", SWITCH, "--drop")] = False
+
+
+@dataclass
+class MetricFlags:
+    metrics: Annotated[
+        list[str] | None,
+        _metric(
+            "Some of log_loss, accuracy, error_rate, brier, auc, precision, recall, f1, calibration, mse, rmse, mae "
+            "and r2.",
+            "A,B,...",
+        ),
+    ] = None
+    by: Annotated[str | None, _metric("Give the metrics for each value in this column too.", "COLUMN")] = None
+    threshold: Annotated[
+        float | None, _metric("A probability above this predicts the positive class; 0.5 by default.", "P")
+    ] = None
+
+
+@dataclass
+class LogFlags:
+    """The columns of a log of predictions."""
+
+    label: Annotated[str, _column("The true label or quantity.", "COLUMN")] = "label"
+    prediction: Annotated[
+        list[str] | None,
+        _column(
+            "A probability, quantity or label; or P for the columns P_LABEL, one for each class. Give two to compare "
+            "them. By default probability, or else prediction.",
+            "COLUMN",
+        ),
+    ] = None
+    previous: Annotated[
+        list[str] | None, _column("If the model learns, what it would have predicted one update earlier.", "COLUMN")
+    ] = None
+    time: Annotated[str | None, _column("Each row's time, for a table and a plot by period.", "COLUMN")] = None
+    period: Annotated[
+        str | None,
+        _column("minute, hour, day (the default), week, month or year; or a length, for plain numbers.", "P"),
+    ] = None
+    version: Annotated[str | None, _column("The model's version. Each one starts afresh.", "COLUMN")] = None
+    weight: Weight = None
+    task: Task = None
+    classes: Classes = None
+    missing: Missing = None
+    date_order: DateOrder = None
 
 
 @dataclass
@@ -77,21 +141,21 @@ class ColumnFlags:
         False
     )
     seed: Annotated[int, _column("The seed of that order.", "N")] = 0
-    weight: Annotated[str | None, _column("A column of sample weights.", "COLUMN")] = None
-    task: Annotated[str | None, _column("regression, binary or multiclass.", "TASK", "--task")] = None
-    classes: Annotated[list[str] | None, _column("Every label; of two, the negative first.", "A,B,...")] = None
+    weight: Weight = None
+    task: Task = None
+    classes: Classes = None
     ignore: Annotated[list[str] | None, _column("Columns to leave out.", "A,B,...")] = None
     categorical: Annotated[list[str] | None, _column("Columns to read as categories.", "A,B,...")] = None
     numeric: Annotated[list[str] | None, _column("Columns to read as numbers.", "A,B,...")] = None
-    missing: Annotated[list[str] | None, _column("Another spelling of missing, such as -200.", "TEXT")] = None
-    date_order: Annotated[str | None, _column("dmy, mdy or ymd.", "ORDER")] = None
+    missing: Missing = None
+    date_order: DateOrder = None
     category_slots: Annotated[int | None, _column("Features for each column of categories.", "N")] = None
     n_features: Annotated[int | None, _column("The width for svmlight; larger indices are hashed.", "N")] = None
 
 
 @dataclass
 class FileFlags:
-    """These are arguments of both readers, by the same names."""
+    """These are arguments of the readers, by the same names."""
 
     format: Annotated[str | None, _file("csv, tsv, jsonl, parquet, npy, svmlight or arff.", "NAME")] = None
     delimiter: Annotated[str | None, _file("One character, tab or space.", "CHAR")] = None
@@ -108,13 +172,13 @@ class OutputFlags:
     plot: Annotated[Path | None, _output("Draw the estimates, as .png, .svg or .pdf.", "FILE")] = None
     trace: Annotated[Path | None, _output("Write each step's losses and estimates as CSV.", "FILE")] = None
     every: Annotated[int, _output("Trace only every Nth step, and the last.", "N")] = 1
-    json: Annotated[bool, _output("Print the result as one JSON object.", SWITCH, "--json")] = False
-    jsonl: Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")] = False
-    level: Annotated[float, _output("The intervals' confidence level.", "P")] = 0.95
+    json: Json = False
+    jsonl: JsonLines = False
+    level: Level = 0.95
     estimator: Annotated[
         list[str] | None, _output(f"Also report {_OTHER_ESTIMATORS}, as in window:size=500.", "NAME")
     ] = None
-    quiet: Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")] = False
+    quiet: Quiet = False
 
 
 @dataclass
@@ -127,9 +191,34 @@ class DecisionFlags:
     rise: Annotated[
         str | None, _decide("Alert, and exit with 3, if the loss rises from its best by more, such as 10%.", "SHARE")
     ] = None
-    warmup: Annotated[int, _decide("Raise no alert for the first N steps.", "N")] = 0
-    exit_on_alert: Annotated[bool, _decide("Read no further after an alert.", SWITCH, "--exit-on-alert")] = False
+    warmup: Warmup = 0
+    exit_on_alert: ExitOnAlert = False
     alpha: Annotated[float, _decide("The chance of a wrong stop, or of any false alert.", "P")] = 0.05
+
+
+@dataclass
+class ScoreOutputFlags:
+    plot: Annotated[Path | None, _output("Draw the metrics, as .png, .svg or .pdf.", "FILE")] = None
+    trace: Annotated[Path | None, _output("Write the metrics along the log as CSV.", "FILE")] = None
+    every: Annotated[int, _output("Trace every Nth row, and the last.", "N")] = 100
+    json: Json = False
+    jsonl: JsonLines = False
+    level: Level = 0.95
+    quiet: Quiet = False
+
+
+@dataclass
+class AlertFlags:
+    limit: Annotated[
+        float | None, _decide("Alert, and exit with 3, if the first metric is worse than this.", "VALUE")
+    ] = None
+    rise: Annotated[
+        str | None,
+        _decide("Alert, and exit with 3, if its distance from a perfect score grows by more, such as 10%.", "SHARE"),
+    ] = None
+    warmup: Warmup = 0
+    exit_on_alert: ExitOnAlert = False
+    alpha: Annotated[float, _decide("The chance of any false alert, or of a false winner.", "P")] = 0.05
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The loop of `run` and `estimate`: it hands each batch to the library, and shows, writes and saves what comes."""
+"""The loop of `run`, `estimate` and `score`: it feeds each batch, and shows, writes and saves what comes."""
 
 import contextlib
 import copy
@@ -7,30 +7,34 @@ import os
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic
 
 import oeuvre_fast as of
 from oeuvre_fast import io
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast.cli import _estimators as estimators
-from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError
-from oeuvre_fast.cli._flags import CheckpointFlags, DecisionFlags, OutputFlags, ProductFlags
+from oeuvre_fast.cli._flags import (
+    AlertFlags,
+    CheckpointFlags,
+    DecisionFlags,
+    OutputFlags,
+    ProductFlags,
+    ScoreOutputFlags,
+)
 from oeuvre_fast.cli._growing_file import GrowingFile
-from oeuvre_fast.cli._modes import Mode
+from oeuvre_fast.cli._mode import Mode
 from oeuvre_fast.cli._outputs import check_outputs
 from oeuvre_fast.cli._progress import progress
+from oeuvre_fast.cli._result import Result, as_json
 from oeuvre_fast.cli._resuming import RunCheckpoint, plan_of
 from oeuvre_fast.cli._signals import held_signals
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.model._history import Table, multiples
-
-B = TypeVar("B", io.Batch, io.LossBatch)
+from oeuvre_fast.model._runs import B
 
 _NEWS_SECONDS = 0.25
 
@@ -42,8 +46,8 @@ class Job(Generic[B]):
         self,
         command: str,
         files: list[str],
-        output: OutputFlags,
-        decisions: DecisionFlags,
+        output: OutputFlags | ScoreOutputFlags,
+        decisions: DecisionFlags | AlertFlags,
         saving: CheckpointFlags,
         products: ProductFlags | None = None,
     ) -> None:
@@ -51,12 +55,13 @@ class Job(Generic[B]):
             raise UsageError("give --json or --jsonl, not both")
         if not 1 <= output.every < 1 << 62:
             raise UsageError(f"--every must be a whole number, at least 1; got {output.every}")
-        if output.every > 1 and not output.trace:
+        if output.every != type(output).every and not output.trace:
             raise UsageError("--every thins the trace: give --trace too")
+        if not 0 < output.level < 1:
+            raise UsageError(f"--level must be between 0 and 1, such as 0.95; got {output.level:g}")
         self._products = products = products or ProductFlags()
         check_outputs(files, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint, **vars(products))
         self._files, self._output, self._decisions, self._append = files, output, decisions, saving.append
-        self._tracker = estimators.make_tracker(output.estimator or [], decisions, output.level)
         self._checkpoint = RunCheckpoint(command, saving)
 
         self._reader: Stream[B]
@@ -72,16 +77,21 @@ class Job(Generic[B]):
         self._old_alerts = self._told_alerts = self._told_rows = self._saved_rows = 0
         self._next_news, self._news = 0.0, "Reading"
 
-    def run(self, read: Callable[..., Stream[B]], make_mode: Callable[..., Mode[B]]) -> int:
-        """Do the job, and return the exit code. `make_mode` takes the reader and the tracker."""
+    def run(
+        self,
+        read: Callable[..., Stream[B]],
+        make_mode: Callable[..., Mode[B]],
+        warm_up: Callable[[], None] | None = None,
+    ) -> int:
+        """Do the job, and return the exit code. `make_mode` takes the reader. `warm_up` comes before a pipe is read."""
         with held_signals() as self._signals:
             with contextlib.ExitStack() as stack:
                 endless = not all(os.path.isfile(name) or os.path.isdir(name) for name in self._files)
                 hidden = self._output.quiet or self._output.jsonl
                 self._show = stack.enter_context(progress(self._news, log_seconds=1 if endless else 10, hidden=hidden))
                 saved = self._checkpoint.claim(stack)
-                if endless and all(name == "-" or os.path.exists(name) for name in self._files):
-                    estimators.warm_up(self._tracker)
+                if warm_up and endless and all(name == "-" or os.path.exists(name) for name in self._files):
+                    warm_up()
                 try:
                     saved = self._open(read, make_mode, saved, stack, endless)
                 except io.StoppedError:
@@ -108,8 +118,7 @@ class Job(Generic[B]):
             return stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
 
         def use(reader: Stream[B]) -> None:
-            self._reader, self._mode = reader, make_mode(reader, self._tracker)
-            estimators.add_usual(self._tracker, self._mode.has_previous)
+            self._reader, self._mode = reader, make_mode(reader)
 
         if not saved:
             use(open_reader())
@@ -118,8 +127,7 @@ class Job(Generic[B]):
         settled = None if self._append else saved.get("settled")
         saved = settled or saved
         use(open_reader(resume=saved["reader"], append=self._append))
-        estimators.keep_to_saved(self._tracker, saved["estimators"], self._output.estimator or [])
-        self._mode.keep_to_saved(saved["settings"])
+        self._mode.keep_to_saved(saved)
         self._checkpoint.compare(saved["settings"], self._settings())
         if settled and self._from_first_row and not endless:
             with open_reader() as fresh:  # half a label, say, may have been planned for as a class of its own
@@ -131,11 +139,8 @@ class Job(Generic[B]):
         return saved
 
     def _settings(self) -> dict[str, object]:
-        tracker, output = self._tracker, self._output
+        output = self._output
         return self._mode.settings() | {
-            "the set of estimators": dict(sorted(tracker.estimators.items())),
-            "the alert": tracker.monitor,
-            "the stopping rule": tracker.stop,
             "--trace": output.trace and "given",
             "--predictions": self._products.predictions and "given",
             "--every": output.every,
@@ -148,7 +153,8 @@ class Job(Generic[B]):
         if saved:
             run.set_state(saved)
             self._saved_rows, self._warnings = run.rows, saved["warnings"]
-            self._old_alerts = self._told_alerts = len(self._tracker.alerts)
+            self._old_alerts = self._told_alerts = len(run.alerts)
+            self._told.update(self._mode.news())
             plan.append(("Resuming", f"after {wording.count(run.rows, 'row')}, from {self._checkpoint.path}"))
         if self._products.predictions:
             self._mode.serve()
@@ -163,13 +169,15 @@ class Job(Generic[B]):
         self._tell_warnings()
 
     def _should_end(self) -> bool:
-        alerted = self._decisions.exit_on_alert and len(self._tracker.alerts) > self._old_alerts
-        return bool(self._signals) or self._closed or self._tracker.halted or alerted
+        if self._signals or self._closed or not self._started:
+            return bool(self._signals) or self._closed
+        run = self._mode.run
+        return run.halted or (self._decisions.exit_on_alert and len(run.alerts) > self._old_alerts)
 
     def _consume(self) -> None:
         reader = self._reader
         try:
-            for batch in () if self._tracker.halted else reader:
+            for batch in () if self._mode.run.halted else reader:
                 self._keep_settled()
                 self._take(batch)
                 self._tick(reader.bytes_done, reader.bytes_total)
@@ -218,16 +226,19 @@ class Job(Generic[B]):
             if text not in self._told:
                 self._told.add(text)
                 terminal.say(text, label="warning")
-        alerts = self._tracker.alerts
-        for alert in alerts[self._told_alerts :]:
-            terminal.say(str(alert), label="alert")
-        self._told_alerts = len(alerts)
+        for text in self._mode.news():
+            if text not in self._told:
+                self._told.add(text)
+                terminal.say(text, label="note")
+        for text in self._mode.alert_messages(self._told_alerts):
+            self._told_alerts += 1
+            terminal.say(text, label="alert")
 
     def _tell_news(self) -> None:
         result = self._result_so_far("running")
         self._told_rows, self._next_news = self._mode.run.rows, time.monotonic() + _NEWS_SECONDS
         self._news = report.brief(result)
-        if self._output.jsonl and not terminal.write(report.as_json(result)):
+        if self._output.jsonl and not terminal.write(as_json(result)):
             self._closed = True
 
     def _state(self) -> State:
@@ -256,50 +267,37 @@ class Job(Generic[B]):
             if self._settled or self._mode.run.rows > self._saved_rows:
                 self._save()
         # After the checkpoint's place in the trace, since a resumed run will have another last step.
-        if self._output.trace and self._tracker.steps % self._output.every:
+        if self._output.trace and self._mode.run.steps % self._output.every:
             self._write_trace(self._mode.run.history.last)
 
     def _failure(self, message: str) -> CommandError:
-        so_far = f"Before that, {report.brief(self._result_so_far('failed'))}" if self._tracker.steps else ""
+        so_far = f"Before that, {report.brief(self._result_so_far('failed'))}" if self._mode.run.steps else ""
         return CommandError(message, so_far)
 
-    def _result_so_far(self, status: str) -> report.Result:
-        tracker = self._tracker
-        result: report.Result = {
-            "status": status,
-            "rows": self._mode.run.rows,
-            "skipped": self._reader.skipped,
-            "steps": tracker.steps,
-            "metric": self._mode.metric,
-            "level": tracker.level,
-            "recommended": estimators.recommended(tracker),
-            "estimates": tracker.estimates(),
-            "warnings": self._all_warnings(),
-        }
-        if tracker.monitor:
-            result["alerts"] = [report.alert_entry(alert) for alert in tracker.alerts]
-        if tracker.stop:
-            result["stop"] = {"reason": tracker.stop.reason, "message": tracker.stop.message}
-        return result | self._mode.result_so_far()
+    def _result_so_far(self, status: str) -> Result:
+        run = self._mode.run
+        result: Result = {"status": status, "rows": run.rows, "skipped": self._reader.skipped, "steps": run.steps}
+        return result | {"level": self._output.level, "warnings": self._all_warnings()} | self._mode.result_so_far()
 
-    def _result(self) -> report.Result:
-        if self._tracker.halted or not self._reader.stopped:
-            status = "stopped" if self._tracker.halted else "finished"
+    def _result(self) -> Result:
+        if self._mode.run.halted or not self._reader.stopped:
+            status = "stopped" if self._mode.run.halted else "finished"
         else:
             status = "interrupted" if self._signals or self._closed else "alerted"
         return self._result_so_far(status) | self._mode.summary()
 
-    def _deliver(self, result: report.Result) -> None:
+    def _deliver(self, result: Result) -> None:
         output = self._output
         if output.json or output.jsonl:
-            delivered = terminal.write(report.as_json(result))
+            delivered = terminal.write(as_json(result))
         else:
             delivered = terminal.show(*report.in_full(result))
         if self._closed or not delivered:
             terminal.say(f"The output was closed. The result so far, from {report.brief(result)}")
-        plot = output.plot if self._mode.run.history.last else None
+        plot = output.plot if self._mode.run.steps else None
         if plot:
-            self._draw(plot, result)
+            source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
+            self._mode.draw(plot, source, result)
         if model := self._products.save if self._mode.run.rows else None:
             of.save(self._mode.model(first=result["recommended"]), model)
         written = {"plot": plot, "trace": output.trace, "predictions": self._products.predictions, "model": model}
@@ -307,15 +305,8 @@ class Job(Generic[B]):
         if files and not output.quiet:
             terminal.say(f"Wrote {', '.join([*files[:-2], ' and '.join(files[-2:])])}", style="dim")
 
-    def _draw(self, path: Path, result: report.Result) -> None:
-        source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
-        title = f"{result['target']} in {source}" if "target" in result else source
-        # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
-        log = self._mode.shuffled and self._tracker.steps >= 1000
-        picture.draw(path, self._mode.run.history.table(), title, result, limit=self._decisions.limit, log=log)
-
     def _exit_code(self) -> int:
-        return ALERTED if self._tracker.alerts else 128 + self._signals[0] if self._signals else 0
+        return ALERTED if self._started and self._mode.run.alerts else 128 + self._signals[0] if self._signals else 0
 
 
 def _cause(failure: DataError | of.DivergenceError) -> str:

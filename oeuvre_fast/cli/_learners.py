@@ -8,6 +8,7 @@ from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import DEFAULT_LEARNER, LEARNERS, ModelFlags
 from oeuvre_fast.io import Reader
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.losses._objective import OTHER_NAMES, as_loss
 from oeuvre_fast.model._learners import LOSSES, default_settings
 
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
@@ -16,14 +17,19 @@ TASKS = {loss: task for task, losses in LOSSES.items() for loss in losses}
 _OWN_FLAGS = "loss", "metric", "classes"
 
 
+def _own_name(name: str, task: str) -> str:
+    """That of the loss which a metric's name, such as log_loss, stands for in this task."""
+    return as_loss(name, task).name
+
+
 class LearnerChoice:
     """The learners that were asked for. It checks what it can of the flags before any data is read."""
 
     def __init__(self, flags: ModelFlags) -> None:
         self.flags, typed = flags, flags.learner or [DEFAULT_LEARNER]
         self.choose(*typed)
-        self.loss = flags.loss and specs.choose("--loss", flags.loss, TASKS)
-        self.metric = flags.metric and specs.choose("--metric", flags.metric, [*TASKS, "error_rate"])
+        self.loss = flags.loss and specs.choose("--loss", flags.loss, [*TASKS, *OTHER_NAMES])
+        self.metric = flags.metric and specs.choose("--metric", flags.metric, [*TASKS, "error_rate", *OTHER_NAMES])
         if len(self.specs) < len(typed):
             raise UsageError("the same --learner is given twice")
         if flags.drop and len(typed) == 1:
@@ -39,26 +45,29 @@ class LearnerChoice:
     @property
     def task(self) -> str | None:
         """What the loss tells the reader. A loss for two classes tells it nothing, lest it skip a third."""
-        task = TASKS.get(self.loss or "")
+        task = TASKS.get((self.loss and _own_name(self.loss, "binary")) or "")
         return None if task == "binary" else task
 
     def loss_for(self, reader: Reader) -> tuple[str, str]:
         """The loss, and why."""
         losses = LOSSES[reader.task]
-        if self.loss and self.loss not in losses:
+        if self.loss and _own_name(self.loss, reader.task) not in losses:
             raise UsageError(
                 f"--loss {self.loss} does not fit the target {reader.target!r}, whose task is {reader.task}: "
                 f"use {' or '.join(losses)}, or say otherwise with --task"
             )
         if self.loss:
-            return self.loss, "as given"
+            return _own_name(self.loss, reader.task), "as given"
         if reader.task == "binary" and any(spec.name == "ftl" for spec in self.specs.values()):
             return "squared", "on the labels as 0 and 1, since ftl takes no other"
         return losses[0], "chosen from the target"
 
+    def metric_for(self, loss: str) -> str | None:
+        return self.metric and _own_name(self.metric, TASKS[loss])
+
     def learners(self, reader: Reader, loss: str) -> dict[str, Learner]:
         """By the text that was typed."""
-        task: dict[str, object] = {"loss": loss, "metric": self.metric}
+        task: dict[str, object] = {"loss": loss, "metric": self.metric_for(loss)}
         if loss == "softmax":
             task["classes"] = len(reader.classes)
         learners: dict[str, Learner] = {}

@@ -1,29 +1,33 @@
 """What differs between `estimate`, `run`, and `run` with several learners: the run that is made, and what is said."""
 
-from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from pathlib import Path
 
 import numpy as np
 
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DependenceWarning, WildValueWarning
+from oeuvre_fast.cli import _estimators as estimators
+from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._csv import Columns
 from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import DEFAULT_LEARNER
 from oeuvre_fast.cli._learners import TASKS, LearnerChoice
+from oeuvre_fast.cli._metrics import MetricChoice, by_segment, overall
+from oeuvre_fast.cli._mode import Mode
 from oeuvre_fast.cli._predict import labelled, prediction_columns
-from oeuvre_fast.cli._report import Result
+from oeuvre_fast.cli._result import Result
 from oeuvre_fast.io import Batch, LossBatch, LossReader, Reader
 from oeuvre_fast.io._places import files_and_lines
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.metrics._definitions import PROBABILITIES, RANKS, VALUES
+from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._answers import Answers
 from oeuvre_fast.model._history import Table
 from oeuvre_fast.model._online import OnlineModel
-from oeuvre_fast.model._runs import LearnerRun, LogRun, Run, SelectionRun, rows_per_step
+from oeuvre_fast.model._runs import B, LearnerRun, LogRun, LossRun, SelectionRun, rows_per_step
 from oeuvre_fast.model._tracker import LossTracker
 from oeuvre_fast.selection._selection import Selection
-
-B = TypeVar("B", Batch, LossBatch)
 
 _DEPENDENCE = (
     "DependenceWarning: the rows look ordered or drifting, not independent. The blended estimate then follows the "
@@ -36,67 +40,64 @@ _NO_PREVIOUS = (
 )
 
 
-class Mode(ABC, Generic[B]):
-    run: Run[B]
+class LossMode(Mode[B]):
+    """A mode whose estimators follow a loss."""
+
+    run: LossRun[B]
     metric = "loss"
-    has_previous = True
     shuffled = False
-    last_batch: B | None = None
 
-    @abstractmethod
+    def __init__(self, tracker: LossTracker, asked: list[str], has_previous: bool = True) -> None:
+        """`asked` is what `--estimator` was given."""
+        self.tracker, self._asked, self.has_previous = tracker, asked, has_previous
+        estimators.add_usual(tracker, has_previous)
+
     def settings(self) -> dict[str, object]:
-        """What a resumed run must share with the saved one, by the name that a refusal gives it."""
+        return {
+            "the set of estimators": dict(sorted(self.tracker.estimators.items())),
+            "the alert": self.tracker.monitor,
+            "the stopping rule": self.tracker.stop,
+        }
 
-    @abstractmethod
-    def plan(self) -> list[tuple[str, str]]:
-        """What is about to be done, as headings and text."""
+    def keep_to_saved(self, saved: State) -> None:
+        estimators.keep_to_saved(self.tracker, saved["estimators"], self._asked)
 
     def explain(self, warning: Warning | str, batch: B) -> str:
-        """A warning that the library gave over this batch, in the command's own terms."""
         return _DEPENDENCE if isinstance(warning, DependenceWarning) else str(warning)
 
-    def trace_columns(self, steps: np.ndarray) -> Table:
-        """More columns for the trace, at these steps."""
-        return {}
-
-    def keep_to_saved(self, settings: dict[str, object]) -> None:
-        """Give up any default that the run with these `settings` did not have."""
-        return
-
-    def serve(self) -> None:
-        """Keep what is predicted for each row from now on."""
-        raise UsageError("--predictions needs one learner, that learns from one row at a time")
-
-    def predictions(self, batch: B) -> Columns:
-        """What was predicted for the rows of the last batch that were used."""
-        raise NotImplementedError
-
-    def model(self, first: str) -> OnlineModel:
-        """The run so far as a model, whose estimate is that of the estimator called `first`."""
-        raise NotImplementedError
-
-    def warnings(self) -> list[str]:
-        return []
+    def alert_messages(self, start: int) -> list[str]:
+        return list(map(str, self.tracker.alerts[start:]))
 
     def result_so_far(self) -> Result:
-        """This mode's part of every result."""
-        return {}
+        tracker = self.tracker
+        result: Result = {
+            "metric": self.metric,
+            "recommended": estimators.recommended(tracker),
+            "estimates": tracker.estimates(),
+        }
+        if tracker.monitor:
+            result["alerts"] = self.run.alerts
+        if tracker.stop:
+            result["stop"] = {"reason": tracker.stop.reason, "message": tracker.stop.message}
+        return result
 
-    def summary(self) -> Result:
-        """Its part of the last result alone."""
-        return {}
+    def draw(self, path: Path, source: str, result: Result) -> None:
+        title, monitor = f"{result['target']} in {source}" if "target" in result else source, self.tracker.monitor
+        # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
+        log = self.shuffled and self.tracker.steps >= 1000
+        picture.draw(path, self.run.history.table(), title, result, limit=monitor.limit if monitor else None, log=log)
 
 
-class LogMode(Mode[LossBatch]):
+class LogMode(LossMode[LossBatch]):
     """`oeuvre estimate`."""
 
-    def __init__(self, reader: LossReader, tracker: LossTracker, *, frozen: bool) -> None:
+    def __init__(self, reader: LossReader, tracker: LossTracker, asked: list[str], *, frozen: bool) -> None:
+        super().__init__(tracker, asked, frozen or reader.previous is not None)
         self._reader, self._frozen = reader, frozen
         self.run = LogRun(tracker, frozen=frozen)
-        self.has_previous = frozen or reader.previous is not None
 
     def settings(self) -> dict[str, object]:
-        return {"--frozen": self._frozen}
+        return {"--frozen": self._frozen} | super().settings()
 
     def plan(self) -> list[tuple[str, str]]:
         previous = "the same, as the model is frozen" if self._frozen else self._reader.previous or "none"
@@ -106,15 +107,25 @@ class LogMode(Mode[LossBatch]):
         return [] if self.has_previous else [_NO_PREVIOUS]
 
 
-class LearnerMode(Mode[Batch]):
+class LearnerMode(LossMode[Batch]):
     """`oeuvre run`."""
 
     run: LearnerRun | SelectionRun
 
-    def __init__(self, reader: Reader, tracker: LossTracker, *, choice: LearnerChoice, shuffled: bool) -> None:
-        self._reader, self._choice = reader, choice
+    def __init__(
+        self,
+        reader: Reader,
+        tracker: LossTracker,
+        asked: list[str],
+        *,
+        choice: LearnerChoice,
+        metrics: MetricChoice,
+        shuffled: bool,
+    ) -> None:
+        super().__init__(tracker, asked)
+        self._reader, self._choice, self._metrics = reader, choice, metrics
         self._loss, self._why = choice.loss_for(reader)
-        self.metric, self.shuffled = choice.metric or self._loss, shuffled
+        self.metric, self.shuffled = choice.metric_for(self._loss) or self._loss, shuffled
         classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
         if not choice.flags.learner:
             choice.choose_default(self._loss, classes)
@@ -123,19 +134,40 @@ class LearnerMode(Mode[Batch]):
     def _make_run(self, tracker: LossTracker, learners: dict[str, Learner], classes: int) -> None:
         (learner,) = learners.values()
         self.run = LearnerRun(tracker, learner, classes)
+        if self._metrics.asked:
+            self.run.scorecard = self._new_scorecard(learner, classes)
+
+    def _new_scorecard(self, learner: Learner, classes: int) -> Scorecard:
+        if self._reader._keys and rows_per_step(learner) > 1:
+            raise UsageError("--by does not go with a learner that takes mini-batches")
+        if self._reader.classes and not classes and any(m.predictions != VALUES for m in self._metrics.asked.values()):
+            raise UsageError(
+                "ftl takes the classes as the numbers 0 and 1, so give --metrics for quantities, such as mse"
+            )
+        kind = PROBABILITIES if Answers(learner, self._reader.task).has_probabilities else RANKS
+        return self._metrics.scorecard(classes, kind if classes else VALUES)
+
+    @property
+    def scorecard(self) -> Scorecard | None:
+        return self.run.scorecard if isinstance(self.run, LearnerRun) else None
 
     def settings(self) -> dict[str, object]:
-        return {"the learner": self.run.model}
+        card = self.scorecard
+        metrics = {"--metrics": card and ",".join(card.metrics), "--threshold": card and card.threshold}
+        return {"the learner": self.run.model} | metrics | super().settings()
 
-    def keep_to_saved(self, settings: dict[str, object]) -> None:
-        if not self._choice.flags.learner and repr(settings["the learner"]) != repr(self.run.model):
+    def keep_to_saved(self, saved: State) -> None:
+        super().keep_to_saved(saved)
+        if not self._choice.flags.learner and repr(saved["settings"]["the learner"]) != repr(self.run.model):
             self._choice.choose(DEFAULT_LEARNER)
             self.run.model = self._choice.learners(self._reader, self._loss)[DEFAULT_LEARNER]
 
     def plan(self) -> list[tuple[str, str]]:
         scored = f"; scored by {self.metric}" if self.metric != self._loss else ""
         model = ("Learner", self._choice.describe()), ("Loss", f"{self._loss}, {self._why}{scored}")
-        return [*wording.columns(self._reader.columns), *model]
+        lines = [*wording.columns(self._reader.columns), *model]
+        by = "".join(f", in all and by {column}" for column in self._reader._keys.values())
+        return [*lines, ("Metrics", ", ".join(self.scorecard.metrics) + by)] if self.scorecard else lines
 
     def explain(self, warning: Warning | str, batch: Batch) -> str:
         if not isinstance(warning, WildValueWarning):
@@ -164,12 +196,16 @@ class LearnerMode(Mode[Batch]):
     def model(self, first: str) -> OnlineModel:
         return OnlineModel._of_run(self._reader._encoder, self.run, first)
 
+    def result_so_far(self) -> Result:
+        result = super().result_so_far()
+        return result | {"metrics": overall(self.scorecard, self.tracker.level)} if self.scorecard else result
+
     def summary(self) -> Result:
         reader = self._reader
         columns = [
             {"name": c.name, "kind": c.kind, "description": wording.for_shell(c.description)} for c in reader.columns
         ]
-        return {
+        result: Result = {
             "target": reader.target,
             "task": reader.task,
             "classes": reader.classes,
@@ -178,6 +214,7 @@ class LearnerMode(Mode[Batch]):
             "constant": self.run.constant.loss(self.metric),
             "columns": columns,
         }
+        return result | {"segments": by_segment(self.scorecard, self.tracker.level)} if self.scorecard else result
 
     def _learner_name(self) -> str:
         return next(iter(self._choice.specs))
@@ -195,7 +232,7 @@ class SelectionMode(LearnerMode):
         self.run = SelectionRun(tracker, Selection(learners, drop=self._choice.flags.drop), classes)
 
     def settings(self) -> dict[str, object]:
-        return {"the learner": self.run.model.learners, "--drop": self.run.model.drop}
+        return super().settings() | {"the learner": self.run.model.learners, "--drop": self.run.model.drop}
 
     def trace_columns(self, steps: np.ndarray) -> Table:
         return {"leader": self.run.model.leader_after(steps)}
@@ -206,7 +243,10 @@ class SelectionMode(LearnerMode):
 
     def result_so_far(self) -> Result:
         standings = self.run.model.table(self.run.tracker.level)
-        return {"learner": self._learner_name(), "candidates": [row._asdict() for row in standings]}
+        return super().result_so_far() | {
+            "learner": self._learner_name(),
+            "candidates": [row._asdict() for row in standings],
+        }
 
     def _learner_name(self) -> str:
         return str(self.run.model.best_name)

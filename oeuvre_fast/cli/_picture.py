@@ -13,8 +13,10 @@ from oeuvre_fast.cli._terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-    from oeuvre_fast.cli._report import Result
+    from oeuvre_fast.cli._result import Result
+    from oeuvre_fast.model._periods import Periods
 
 _FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
 _FIRST_LOG_STEP = 50
@@ -69,6 +71,73 @@ def draw(
     ax.spines[["top", "right"]].set_visible(False)
     ax.get_legend().remove()
     figure.legend(loc="outside lower center", ncols=5, columnspacing=1.2, frameon=False)
+    _save(figure, path)
+
+
+def draw_metrics(path: Path, table: dict[str, np.ndarray], title: str, result: "Result", limit: float | None) -> None:
+    """Draw each metric in a table of steps."""
+    from matplotlib.ticker import EngFormatter
+
+    alerts = [alert["step"] for alert in result.get("alerts", ())]
+    figure = _panels(table["step"], table, alerts, title, result, limit)
+    for ax, name in zip(figure.axes, result["metrics"], strict=True):
+        _frame(ax, table, [name], limit if name == result["metric"] else None, table["step"][-1] // 50)
+    figure.axes[-1].set_xlabel("row")
+    figure.axes[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
+    _save(figure, path)
+
+
+def draw_periods(path: Path, periods: "Periods", title: str, result: "Result", limit: float | None) -> None:
+    """Draw each metric by period. A period's value is that at its end, and spans the whole of it."""
+    from matplotlib import dates
+
+    keys, rows = list(result["periods"]), result["periods"].values()
+    edges = np.array([(periods.start_of(key), periods.end_of(key)) for key in keys])
+    table = {  # each period's start and end, and then a gap if the next period does not follow at once
+        f"{name}{suffix}": np.array([[row[name][end], row[name][end], np.nan] for row in rows])  # type: ignore[literal-required]
+        for name in result["metrics"]
+        for end, suffix in [("value", ""), ("lower", "_lower"), ("upper", "_upper")]
+    }
+    kept = np.ones((len(keys), 3), bool)
+    kept[:, 2] = np.append(edges[1:, 0] != edges[:-1, 1], False)
+    alerts = [periods.start_of(alert["time"]) for alert in result.get("alerts", ())]
+    table = {name: column[kept] for name, column in table.items()}
+    figure = _panels(edges[:, [0, 1, 1]][kept], table, alerts, f"{title}, by {periods}", result, limit)
+    if isinstance(periods.length, str):
+        axis = figure.axes[-1].xaxis
+        axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
+    _save(figure, path)
+
+
+def _panels(
+    x: np.ndarray, table: dict[str, np.ndarray], alerts: list, title: str, result: "Result", limit: float | None
+) -> "Figure":
+    """One for each metric. The first has the alerts and the limit."""
+    from matplotlib.figure import Figure
+
+    from oeuvre_fast.estimators._plotting import as_text
+
+    names = list(result["metrics"])
+    figure = Figure(figsize=(9, 1.8 + 1.4 * len(names)), dpi=130, layout="constrained")
+    axes = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    for ax, name in zip(axes, names, strict=True):
+        band = wording.interval_heading(result["level"])
+        ax.plot(x, table[name], label="Estimate", marker="o" * (len(x) == 1), **_STRONG[0])
+        ax.fill_between(x, table[f"{name}_lower"], table[f"{name}_upper"], linewidth=0, label=band, **_STRONG[1])
+        ax.set_ylabel(wording.metric(name))
+        ax.margins(x=0)
+        ax.spines[["top", "right"]].set_visible(False)
+    if alerts:
+        axes[0].vlines(alerts, 0, 1, "tab:red", ":", label="Alert", transform=axes[0].get_xaxis_transform())
+    if limit is not None:
+        axes[0].axhline(limit, color="tab:red", linewidth=0.9, linestyle="--", label="Limit")
+    axes[0].set_title(as_text(printable(title)), loc="left")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.align_ylabels()
+    return figure
+
+
+def _save(figure: "Figure", path: Path) -> None:
     with replacing(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
         figure.savefig(file, format=path.suffix[1:].lower())
@@ -94,5 +163,5 @@ def _frame(ax: "Axes", table: dict[str, np.ndarray], names: list[str], limit: fl
     for name in *names, f"{names[0]}_lower", f"{names[0]}_upper":
         if name in later and len(values := later[name][np.isfinite(later[name])]):
             ends += np.percentile(values, [3, 97] if name == "oeuvre" or name not in names else [0, 100]).tolist()
-    if margin := 0.1 * np.ptp(ends):
+    if ends and (margin := 0.1 * np.ptp(ends)):
         ax.set_ylim(min(ends) - margin, max(ends) + margin)

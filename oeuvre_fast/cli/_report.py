@@ -1,65 +1,19 @@
-"""A run's result, which is a dict, as JSON or for people."""
+"""A run's result, for people."""
 
-import json
 import math
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
 
+from oeuvre_fast.cli import _metric_report as metric_report
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._terminal import printable
-from oeuvre_fast.cli._wording import count, figure, span
-from oeuvre_fast.monitoring._alerts import Alert
+from oeuvre_fast.cli._result import Reading, Result
+from oeuvre_fast.cli._terminal import printable, table
+from oeuvre_fast.cli._wording import count, figure, interval_heading, span
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
-
-
-class Result(TypedDict, total=False):
-    """What `--json` prints."""
-
-    status: str
-    rows: int
-    skipped: int
-    steps: int
-    metric: str
-    level: float
-    recommended: str
-    estimates: dict[str, dict[str, float]]
-    warnings: list[str]
-    alerts: list[dict[str, float]]
-    stop: dict[str, str | None]
-    # Only from `oeuvre run`.
-    target: str
-    task: str
-    classes: list[str | None]
-    learner: str
-    loss: str
-    constant: float | None
-    columns: list[dict[str, str]]
-    candidates: list[dict[str, Any]]  # the fields of each `Standing`
-    # Only from `oeuvre demo`.
-    truth: float
-    streams: int
-    accuracy: dict[str, dict[str, float]]
-
-
-def as_json(result: Result) -> str:
-    return json.dumps(_finite(result), allow_nan=False)
-
-
-def _finite(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def alert_entry(alert: Alert) -> dict[str, float]:
-    lower, upper = alert.interval
-    return {"step": alert.step, "value": alert.estimate, "lower": lower, "upper": upper, "threshold": alert.threshold}
 
 
 def plan(lines: list[tuple[str, str]]) -> Table:
@@ -71,17 +25,14 @@ def plan(lines: list[tuple[str, str]]) -> Table:
     return grid
 
 
-def table(*headings: str) -> Table:
-    """Columns under these headings. One that starts with > is set to the right."""
-    made = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
-    for heading in headings:
-        made.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
-    return made
+def _main(result: Result) -> Reading | dict[str, float]:
+    """The one number to read."""
+    return result["estimates"][result["recommended"]] if "estimates" in result else result["metrics"][result["metric"]]
 
 
 def brief(result: Result) -> str:
     """One short line."""
-    main = result["estimates"][result["recommended"]]
+    main = _main(result)
     interval = f" ({span(main)})" if span(main) else ""
     return f"{count(result['rows'], 'row')}: {wording.metric(result['metric'])} {figure(main['value'])}{interval}"
 
@@ -89,7 +40,11 @@ def brief(result: Result) -> str:
 def in_full(result: Result) -> list["RenderableType"]:
     if not result["steps"]:
         return [Text(f"There is no estimate: {count(result['rows'], 'row')} made no whole step.")]
-    parts: list[RenderableType] = [_headline(result), "", _estimates(result)]
+    parts: list[RenderableType] = [_headline(result)]
+    if "estimates" in result:
+        parts += ["", _estimates(result)]
+    if "metrics" in result:
+        parts += metric_report.tables(result)
     if "candidates" in result:
         parts += ["", Text("That is the loss of whichever candidate led at each step. They now stand:"), ""]
         parts.append(_standings(result))
@@ -99,18 +54,18 @@ def in_full(result: Result) -> list["RenderableType"]:
 
 
 def _headline(result: Result) -> Text:
-    main = result["estimates"][result["recommended"]]
-    interval = f" ({_interval_heading(result)} {span(main)})" if span(main) else ""
+    main = _main(result)
+    interval = f" ({interval_heading(result['level'])} {span(main)})" if span(main) else ""
     skipped = f" ({result['skipped']:,} skipped)" if result["skipped"] else ""
-    return Text.assemble(
-        (f"{'Current' if interval else 'Recent'} {wording.metric(result['metric'])}: {figure(main['value'])}", "bold"),
-        f"{interval} after {count(result['rows'], 'row')}{skipped}",
-    )
+    version = f" of version {result['version']!r}" if "version" in result else ""
+    what = f"{'Current' if interval else 'Recent'} {wording.metric(result['metric'])}{version}"
+    value, interval = ("not defined", "") if "note" in main else (figure(main["value"]), interval)
+    return Text.assemble((f"{what}: {value}", "bold"), f"{interval} after {count(result['rows'], 'row')}{skipped}")
 
 
 def _estimates(result: Result) -> Table:
     has_intervals = any(map(span, result["estimates"].values()))
-    shown = table("Estimator", ">Loss", _interval_heading(result) if has_intervals else "", "")
+    shown = table("Estimator", ">Loss", interval_heading(result["level"]) if has_intervals else "", "")
     for name, estimate in result["estimates"].items():
         label, remark = wording.estimator(name)
         chosen = name == result["recommended"]
@@ -120,7 +75,7 @@ def _estimates(result: Result) -> Table:
 
 
 def _standings(result: Result) -> Table:
-    shown = table("Candidate", ">Loss", ">Behind by", _interval_heading(result), "")
+    shown = table("Candidate", ">Loss", ">Behind by", interval_heading(result["level"]), "")
     for row in result["candidates"]:
         name, status = Text(printable(row["name"])), row["status"]
         if status == "leader":
@@ -132,22 +87,19 @@ def _standings(result: Result) -> Table:
     return shown
 
 
-def _interval_heading(result: Result) -> str:
-    return f"{100 * result['level']:g}% interval"
-
-
 def _notes(result: Result) -> list[str]:
-    notes, value = [], result["estimates"][result["recommended"]]["value"]
+    notes, value = [], _main(result)["value"]
     if (constant := result.get("constant")) is not None:
         notes.append(f"The best constant prediction scores {figure(constant)} over all these rows.")
-    if result["metric"] == "squared" and value > 0:
+    if result["metric"] == "squared" and "loss" in result and value > 0:
         notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
     if message := result.get("stop", {}).get("message"):
         notes.append(f"{message[0].upper()}{message[1:]}.")
     if "alerts" in result:
         alerts = result["alerts"]
-        steps = wording.listing([str(alert["step"]) for alert in alerts], 5)
-        raised = f"{count(len(alerts), 'alert')}, at step{'s' * (len(alerts) > 1)} {steps}."
+        moments = wording.listing([str(alert.get("time", alert["step"])) for alert in alerts], 5)
+        steps = "" if "period" in result else f"step{'s' * (len(alerts) > 1)} "
+        raised = f"{count(len(alerts), 'alert')}, at {steps}{moments}."
         notes.append(raised if alerts else "No alert was raised.")
     if result["status"] == "interrupted":
         notes.append("The run was interrupted, so this is the result so far.")

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, AnyStr
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
+    from rich.table import Table
 
 _LABEL_STYLES = {"error": "bold red", "warning": "bold yellow", "alert": "bold red"}
 
@@ -16,6 +17,16 @@ _LABEL_STYLES = {"error": "bold red", "warning": "bold yellow", "alert": "bold r
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def table(*headings: str) -> "Table":
+    """Columns under these headings. One that starts with > is set to the right."""
+    from rich.table import Table
+
+    made = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for heading in headings:
+        made.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
+    return made
 
 
 @functools.lru_cache(maxsize=2)

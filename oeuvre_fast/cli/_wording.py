@@ -1,11 +1,13 @@
 """Names and numbers as people read them."""
 
+import contextlib
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oeuvre_fast.encoding._errors import for_shell as for_shell
+from oeuvre_fast.metrics._definitions import metric_named
 
 if TYPE_CHECKING:
     from oeuvre_fast.io import Column
@@ -38,7 +40,19 @@ def estimator(name: str) -> tuple[str, str]:
 
 
 def metric(name: str) -> str:
-    return _METRICS.get(name, name)
+    with contextlib.suppress(ValueError):
+        return _METRICS.get(name) or metric_named(name).title
+    return name
+
+
+def heading(name: str) -> str:
+    """A metric's name at the head of a row or a column."""
+    title = metric(name).removesuffix(" ratio").removesuffix(" score")
+    return title[0].upper() + title[1:]
+
+
+def interval_heading(level: float) -> str:
+    return f"{100 * level:g}% interval"
 
 
 def figure(value: float) -> str:
@@ -48,7 +62,7 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 999.95 <= abs(value) < 1e7 else f"{value:#.4g}" if value else "0"
 
 
-def span(estimate: Mapping[str, float]) -> str:
+def span(estimate: Mapping[str, Any]) -> str:
     """The interval, if the estimator has one."""
     if "lower" not in estimate:
         return ""

@@ -18,6 +18,7 @@ class Options(ColumnOptions):
     weight: Any = None
     current: Any = None
     previous: Any = None
+    by: str | None = None
     format: str | None = None
     delimiter: str | None = None
     encoding: str | None = None

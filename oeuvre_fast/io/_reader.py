@@ -1,8 +1,7 @@
 """Features and targets from files."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,13 @@ from oeuvre_fast.encoding._errors import ReadError, listing, option
 from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._fields import Column, Field
 from oeuvre_fast.encoding._labels import Labels, recognise
-from oeuvre_fast.encoding._rows import Converter, Problem, Rows
+from oeuvre_fast.encoding._rows import Rows
 from oeuvre_fast.encoding._sample import Sample
-from oeuvre_fast.io._errors import StoppedError
 from oeuvre_fast.io._inputs import Paths
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._places import Located
-from oeuvre_fast.io._stream import Stream
+from oeuvre_fast.io._texts import Texts
+from oeuvre_fast.io._with_target import TargetStream
 
 _MARKERS = (-99, -200, -999, -9999, -99999)
 
@@ -34,9 +33,10 @@ class Batch(Located):
     X: Any
     y: np.ndarray
     weight: np.ndarray | None
+    _by: Texts | None = field(default=None, repr=False)
 
 
-class Reader(Stream[Batch]):
+class Reader(TargetStream[Batch]):
     """An iterator of `Batch`, made by `read`. The task and the width are known before the first batch.
 
     `rows` and `skipped` count the rows given and passed over so far; `stopped` says whether `stop` ended the reading.
@@ -82,8 +82,8 @@ class Reader(Stream[Batch]):
     def _choose_fields(self, sample: Sample) -> list[Field]:
         options = self._options
         if sample.sparse:
-            if options.weight or options.ignore or options.categorical or options.numeric:
-                raise sample.source.error("svmlight has no columns to weight by, ignore or retype")
+            if options.weight or options.by or options.ignore or options.categorical or options.numeric:
+                raise sample.source.error("svmlight has no columns to weight by, segment by, ignore or retype")
             return sample.fields({"label": "target"})
         if options.target is None:
             raise sample.source.error(f"name the column to predict with {option('target', ...)}; {sample.advice()}")
@@ -100,9 +100,8 @@ class Reader(Stream[Batch]):
         return fields
 
     def _fit(self, sample: Rows, complete: bool) -> None:
-        converter, options = self._converter, self._options
-        target = next(spec for spec in converter.fields if spec.role == "target")
-        read_ahead = None if self._inputs.live else lambda: self._targets(target)
+        converter, options, target = self._converter, self._options, self._target
+        read_ahead = None if self._inputs.live else self._targets
         labels = recognise(target, sample, complete, read_ahead, options, self._warn)
         features = (SparseEncoder if converter.sparse else TableEncoder).fit(
             converter.features, sample, complete, options
@@ -122,27 +121,8 @@ class Reader(Stream[Batch]):
                 f"if {marker} means missing in {listing(names, 3)}, say so with {option('missing', str(marker))}"
             )
 
-    def _targets(self, target: Field) -> Iterator[Rows]:
-        inputs = self._inputs.again()
-        fields = [spec if spec is target else Field(spec.name, "ignored") for spec in self._converter.fields]
-        converter = Converter(fields, self._converter.sparse, self._options)
-        try:
-            with closing(inputs.pieces()) as pieces:
-                for piece in filter(None, pieces):
-                    yield converter.convert(piece.parse(converter.hints), 0, inputs.sources[piece.file])
-        except StoppedError:
-            raise
-        except ReadError:
-            return  # the run itself will meet this, after the rows before it
-
     def _screen(self, rows: Rows) -> None:
-        # A user who has said how missing values are spelt expects some.
-        absent = Problem("the target is missing", self.target, expected=bool(self._options.missing))
-        rows.refuse(np.isnan(rows.roles["target"]), absent)
-        if "weight" in rows.roles:
-            name = next(spec.name for spec in self._converter.fields if spec.role == "weight")
-            rows.refuse(~(rows.roles["weight"] >= 0), Problem("the weight is missing or negative", name))
-        self._labels.screen(rows)
+        self._screen_target(rows, self._labels)
 
     def _dense_width(self) -> int:
         return 8 if self.sparse else self.n_features
@@ -151,9 +131,8 @@ class Reader(Stream[Batch]):
         X, notes = self._encoder.features.encode(rows)
         for at, note in sorted(notes):
             self._warn(note, at)
-        return Batch(
-            rows.places, self._inputs.files, X, self._labels.encode(rows.roles["target"]), rows.roles.get("weight")
-        )
+        y, by = self._labels.encode(rows.roles["target"]), Texts.among(rows.roles, "by")
+        return Batch(rows.places, self._inputs.files, X, y, rows.roles.get("weight"), by)
 
     def _learnt(self) -> dict[str, Any]:
         return self._encoder.state()["learnt"]

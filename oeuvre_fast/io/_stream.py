@@ -1,17 +1,19 @@
-"""What both readers do: plan from a sample, pass over or stop at bad rows, shuffle, and resume."""
+"""What all the readers do: plan from a sample, pass over or stop at bad rows, shuffle, and resume."""
 
 import copy
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.locking import Lock
-from oeuvre_fast.encoding._blocks import Block, EmptyRows, align
+from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, align, fold_name
 from oeuvre_fast.encoding._errors import ReadError, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._rows import Converter, Problem, Rows, concatenate
@@ -23,13 +25,15 @@ from oeuvre_fast.io._inputs import Inputs, Paths
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._places import bad_row, file_and_line, place, where
+from oeuvre_fast.io._texts import Texts
 
 STATE_VERSION = 1
 
 _BATCH_CELLS = 1 << 19
 _MOST_WARNINGS = 50
 _SKIPS_NAMED = 5
-_COLUMN_OPTIONS = "target", "weight", "current", "previous", "ignore", "categorical", "numeric"
+_COLUMN_OPTIONS = "target", "weight", "current", "previous", "ignore", "categorical", "numeric", "by"
+_KEY_OPTIONS = "by", "version"
 _SETTINGS = {*asdict(Options()), "paths", "options", "resume", "append", "stop", "progress"}
 
 B = TypeVar("B")
@@ -60,6 +64,7 @@ class Stream(ABC, Generic[B]):
         self._options = options
         self._lock = Lock()
         self._warnings: dict[str, str] = {}
+        self._keys: dict[str, str] = {}  # the columns that are also given as `Texts`, by role
         self._inputs = Inputs(paths, options, stop, progress)
         self._pieces = self._inputs.pieces()
         self._ready: deque[Parsed] = deque()  # read ahead
@@ -156,6 +161,7 @@ class Stream(ABC, Generic[B]):
             "options": asdict(self._options),
             "fields": [dict(vars(spec)) for spec in self._converter.fields],
             "sparse": self._converter.sparse,
+            "keys": self._keys,
             "position": list(file_and_line(self._place)),
             "fingerprint": self._fingerprint(),
             "rows": self.rows,
@@ -189,11 +195,13 @@ class Stream(ABC, Generic[B]):
         head = Head(self._inputs, self._pieces)
         self._failure, sample = head.failure, head.sample()
         fields = self._choose_fields(sample)
+        keys = {role: getattr(self._options, role, None) for role in _KEY_OPTIONS}
+        self._keys = {role: sample.find(column, role) for role, column in keys.items() if column is not None}
         # A shuffled run reads everything again to resume, and must make the same of each column as it did before.
         if saved is not None and [spec["name"] for spec in saved["fields"]] == [spec.name for spec in fields]:
             fields = [Field(**spec) for spec in saved["fields"]]
         self._converter = Converter(fields, sample.sparse, self._options)
-        reusable = head.suits(self._converter.hints)
+        reusable = head.suits(self._hints)
         for piece, block in head.blocks:
             self._ready.append(self._convert(piece, block) if reusable else self._parsed(piece))
         if self._options.shuffle:
@@ -226,7 +234,7 @@ class Stream(ABC, Generic[B]):
         if append and self._options.shuffle:
             raise ResumeError(f"{option('append')} does not go with {option('shuffle')}")
         now = asdict(self._options)
-        was = {name: state["options"].get(name, default) for name, default in asdict(Options()).items()}
+        was = {name: state["options"].get(name, default) for name, default in asdict(type(self._options)()).items()}
         was["skip_bad_rows"] = now["skip_bad_rows"] or was["skip_bad_rows"]  # it may be turned on, to get past a row
         columns = [spec["name"] for spec in state["fields"]]
         if found := first_difference(_respelt(was, columns), _respelt(now, columns)):
@@ -242,6 +250,7 @@ class Stream(ABC, Generic[B]):
 
     def _resume(self, saved: dict[str, Any], append: bool) -> None:
         self._converter = Converter([Field(**spec) for spec in saved["fields"]], saved["sparse"], self._options)
+        self._keys = saved.get("keys", {})
         if append:
             self._load(saved)
             return
@@ -284,9 +293,25 @@ class Stream(ABC, Generic[B]):
 
     # Reading
 
+    @cached_property
+    def _hints(self) -> Hints:
+        """A key is parsed as text even if it is also used as a number, so that 007 stays apart from 7."""
+        hints, keys = self._converter.hints, {fold_name(name) for name in self._keys.values()}
+        used = {fold_name(spec.name) for spec in self._converter.fields if spec.used}
+        return hints._replace(numeric=hints.numeric - keys, categories=hints.categories | (keys - used))
+
+    def _texts(self, name: str, piece: Piece, block: Block) -> Texts:
+        key = next(spec.key or name for spec in self._converter.fields if spec.name == name)
+        if key in (names := align(block.table.schema.names, [key])):
+            return Texts.read(block.table.column(names.index(key)))
+        if len(block.lines) and not block.keyed:
+            raise self._inputs.sources[piece.file].error(f"it lacks a column that the first rows had: {quote(name)}")
+        return Texts.read(pa.nulls(len(block.lines), pa.float64()))
+
     def _convert(self, piece: Piece, block: Block) -> Parsed:
         rows = self._converter.convert(block, place(piece.file, 0), self._inputs.sources[piece.file])
         rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
+        rows.roles |= {role: self._texts(name, piece, block) for role, name in self._keys.items()}  # type: ignore[misc]
         return Parsed(piece, rows, block.empty_rows)
 
     def _converted(self) -> Iterator[Parsed]:
@@ -298,7 +323,7 @@ class Stream(ABC, Generic[B]):
         yield from map(self._parsed, pieces) if self._inputs.live else one_ahead(self._parsed, pieces)
 
     def _parsed(self, piece: Piece) -> Parsed:
-        return self._convert(piece, piece.parse(self._converter.hints))
+        return self._convert(piece, piece.parse(self._hints))
 
     def _good_rows(self, size: int) -> Iterator[Rows]:
         """Runs of at most `size` usable rows. Whatever lies before a run's end is dealt with before it is given."""

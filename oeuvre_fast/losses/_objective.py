@@ -48,6 +48,8 @@ _NAMED = [
     Objective("error_rate", MULTICLASS, ClassErrorRate(), 0.0),
     Objective("given", NO_TARGET, Given(), 0.0),
 ]
+# The names that the same losses have as metrics.
+OTHER_NAMES = {"log_loss": ("logistic", "softmax"), "mse": ("squared",), "mae": ("absolute",)}
 _USUAL_STEPS = {REGRESSION: 0.25, BINARY: 0.7, MULTICLASS: 0.7}  # for a user's loss
 
 
@@ -100,7 +102,7 @@ def as_loss(loss: LossLike, task: str | None = None) -> Objective:
         loss = FunctionLoss(loss, task=task or REGRESSION)
     if isinstance(loss, Loss):
         return loss._objective
-    if named := [one for one in _NAMED if isinstance(loss, str) and one.name == loss]:
+    if named := [one for one in _NAMED if isinstance(loss, str) and one.name in OTHER_NAMES.get(loss, [loss])]:
         return next((one for one in named if one.task == task), named[0])
     names = ", ".join(dict.fromkeys(one.name for one in _NAMED if one.task != NO_TARGET))
     raise ValueError(f"unknown loss {loss!r}; choose from {names}, or give a function of a score and a target")

@@ -4,7 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,15 +18,21 @@ from oeuvre_fast.evaluation._evaluate import train
 from oeuvre_fast.evaluation._served import listener_for
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.metrics._segments import Coded
 from oeuvre_fast.model._constant import BestConstant
 from oeuvre_fast.model._history import History, Table, stride
 from oeuvre_fast.model._tracker import LossTracker, Traces
+from oeuvre_fast.monitoring._alerts import Alert
 from oeuvre_fast.selection._selection import Selection
 
 if TYPE_CHECKING:  # the readers load Arrow
     from oeuvre_fast.io import Batch, LossBatch
+    from oeuvre_fast.io._places import Located
+    from oeuvre_fast.io._texts import Texts
 
-B = TypeVar("B", "Batch", "LossBatch")
+AlertEntry: TypeAlias = dict[str, Any]  # an alert, as JSON gives it
+
+B = TypeVar("B", bound="Located")
 M = TypeVar("M", Learner, Selection)
 
 
@@ -41,19 +47,61 @@ class Run(ABC, Generic[B]):
         rows: How many rows have been used. A stop or an error can leave some of a batch unused.
     """
 
+    def __init__(self) -> None:
+        self.history, self.rows = History(), 0
+
+    @property
+    def steps(self) -> int:
+        return self.rows
+
+    @property
+    def halted(self) -> bool:
+        """Whether a stopping rule has ended it."""
+        return False
+
+    @property
+    @abstractmethod
+    def alerts(self) -> list[AlertEntry]: ...
+
+    @abstractmethod
+    def take(self, batch: B, every: int | None = None) -> tuple[Table, DataError | DivergenceError | None]:
+        """Use a batch. Return the steps that were recorded, and the error at the row where it ended early, if any.
+
+        Those steps are the ones that the history needs, the last, and every `every`-th.
+        """
+
+    def get_state(self) -> State:
+        """What `save` can write. It holds this run's own objects, not copies."""
+        return {"rows": self.rows, "history": self.history.kept, "last": self.history.last}
+
+    def set_state(self, state: State) -> None:
+        self.rows, self.history = state["rows"], History(state["history"], state["last"])
+
+
+class LossRun(Run[B]):
+    """A run whose losses reach a tracker."""
+
     def __init__(self, tracker: LossTracker, rows_per_step: int = 1) -> None:
-        self.tracker, self.history, self.rows = tracker, History(), 0
-        self._rows_per_step = rows_per_step
+        super().__init__()
+        self.tracker, self._rows_per_step = tracker, rows_per_step
+
+    @property
+    def steps(self) -> int:
+        return self.tracker.steps
+
+    @property
+    def halted(self) -> bool:
+        return self.tracker.halted
+
+    @property
+    def alerts(self) -> list[AlertEntry]:
+        return list(map(alert_entry, self.tracker.alerts))
 
     @abstractmethod
     def _feed(self, batch: B, every: int) -> Traces:
         """Give the batch's losses to the tracker. Raises the errors of `evaluate`, with the traces so far."""
 
     def take(self, batch: B, every: int | None = None) -> tuple[Table, DataError | DivergenceError | None]:
-        """Use a batch. Return the steps that were recorded, and the error at the row where it ended early, if any.
-
-        Those steps are the ones that the history needs, the last, and every `every`-th.
-        """
         tracker, failure = self.tracker, None
         try:
             traces = self._feed(batch, math.gcd(int(stride(tracker.steps + 1)), every or 0))
@@ -67,16 +115,14 @@ class Run(ABC, Generic[B]):
         return steps, failure
 
     def get_state(self) -> State:
-        """What `save` can write. It holds this run's own objects, not copies."""
-        history = self.history
-        return {"estimators": self.tracker.members, "rows": self.rows, "history": history.kept, "last": history.last}
+        return {"estimators": self.tracker.members, **super().get_state()}
 
     def set_state(self, state: State) -> None:
+        super().set_state(state)
         self.tracker.restore(state["estimators"])
-        self.rows, self.history = state["rows"], History(state["history"], state["last"])
 
 
-class LogRun(Run["LossBatch"]):
+class LogRun(LossRun["LossBatch"]):
     """Losses that another program has written. A `frozen` model's previous loss is its current one."""
 
     def __init__(self, tracker: LossTracker, *, frozen: bool) -> None:
@@ -88,7 +134,7 @@ class LogRun(Run["LossBatch"]):
         return self.tracker.feed(batch.current, previous, None, every)
 
 
-class TrainingRun(Run["Batch"], Generic[M]):
+class TrainingRun(LossRun["Batch"], Generic[M]):
     """A model that is trained on a table. `classes` is their number, or 0 for regression."""
 
     def __init__(self, tracker: LossTracker, model: M, rows_per_step: int, classes: int) -> None:
@@ -153,7 +199,8 @@ class LearnerRun(TrainingRun[Learner]):
     def _train(self, batch: "Batch", every: int) -> Traces:
         members, stop, serves = self.tracker.members, self.tracker.stop, self.served is not None
         parts, traces = [Data(batch.X, batch.y, batch.weight)], {}
-        every, listener = 1 if serves else every, listener_for(self.scorecard, self.model, None, len(batch))
+        by = None if batch._by is None else coded(batch._by)
+        every, listener = 1 if serves else every, listener_for(self.scorecard, self.model, by, len(batch))
         try:
             return (traces := train(self.model, parts, None, members, every, None, stop, serves, listener))
         except (DataError, DivergenceError) as error:
@@ -162,6 +209,13 @@ class LearnerRun(TrainingRun[Learner]):
         finally:
             if serves and traces:
                 self.served = next(iter(traces.values())).prediction
+
+    def get_state(self) -> State:
+        return super().get_state() | ({"scorecard": self.scorecard} if self.scorecard else {})
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.scorecard = state.get("scorecard", self.scorecard)
 
     def learn(
         self, parts: Iterable[Data], rows: int, every: int = 1, predictions: bool = False, by: UserData = None
@@ -223,6 +277,15 @@ class SelectionRun(TrainingRun[Selection]):
             failure.trace = traces
             raise failure
         return traces
+
+
+def alert_entry(alert: Alert) -> AlertEntry:
+    lower, upper = alert.interval
+    return {"step": alert.step, "value": alert.estimate, "lower": lower, "upper": upper, "threshold": alert.threshold}
+
+
+def coded(keys: "Texts") -> Coded:
+    return Coded(keys.names, keys.indices)
 
 
 def rows_per_step(learner: Learner) -> int:

@@ -1,0 +1,81 @@
+"""`Mode`: all that differs between the commands that a `Job` does."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Generic
+
+import numpy as np
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast.cli._csv import Columns
+from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._result import Result
+from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.model._history import Table
+from oeuvre_fast.model._online import OnlineModel
+from oeuvre_fast.model._runs import B, Run
+
+
+class Mode(ABC, Generic[B]):
+    run: Run[B]
+    last_batch: B | None = None
+
+    @property
+    def scorecard(self) -> Scorecard | None:
+        """That of the current model. It is another object after a resume, and once another version serves."""
+        return None
+
+    @abstractmethod
+    def settings(self) -> dict[str, object]:
+        """What a resumed run must share with the saved one, by the name that a refusal gives it."""
+
+    @abstractmethod
+    def plan(self) -> list[tuple[str, str]]:
+        """What is about to be done, as headings and text."""
+
+    @abstractmethod
+    def result_so_far(self) -> Result:
+        """This mode's part of every result."""
+
+    def summary(self) -> Result:
+        """Its part of the last result alone."""
+        return {}
+
+    @abstractmethod
+    def alert_messages(self, start: int) -> list[str]:
+        """One for each of the run's alerts from this one on."""
+
+    @abstractmethod
+    def draw(self, path: Path, source: str, result: Result) -> None:
+        """The plot. `source` names the input."""
+
+    def explain(self, warning: Warning | str, batch: B) -> str:
+        """A warning that the library gave over this batch, in the command's own terms."""
+        return str(warning)
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def news(self) -> list[str]:
+        """What has happened that is worth telling, and is no fault."""
+        return []
+
+    def trace_columns(self, steps: np.ndarray) -> Table:
+        """More columns for the trace, at these steps."""
+        return {}
+
+    def keep_to_saved(self, saved: State) -> None:
+        """Give up any default that the saved run did not have."""
+        return
+
+    def serve(self) -> None:
+        """Keep what is predicted for each row from now on."""
+        raise UsageError("--predictions needs one learner, that learns from one row at a time")
+
+    def predictions(self, batch: B) -> Columns:
+        """What was predicted for the rows of the last batch that were used."""
+        raise NotImplementedError
+
+    def model(self, first: str) -> OnlineModel:
+        """The run so far as a model, whose estimate is that of the estimator called `first`."""
+        raise NotImplementedError

@@ -1,0 +1,174 @@
+"""The work of `oeuvre score`: the run that is made, and what is said."""
+
+import contextlib
+import math
+from pathlib import Path
+
+from oeuvre_fast._core.errors import DependenceWarning
+from oeuvre_fast.cli import _estimators as estimators
+from oeuvre_fast.cli import _picture as picture
+from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._flags import AlertFlags, ScoreOutputFlags
+from oeuvre_fast.cli._metrics import MetricChoice, by_segment, overall
+from oeuvre_fast.cli._mode import Mode
+from oeuvre_fast.cli._result import Gap, Result
+from oeuvre_fast.io._predictions import LABELS, Predicted, PredictionBatch, PredictionReader
+from oeuvre_fast.metrics._comparison import Comparison
+from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, VALUES, metric_named
+from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.model._periods import UNITS, Periods
+from oeuvre_fast.model._scoring import ScoreRun, Timeline, Version
+
+# By the kind of prediction, for two classes or none, and for more.
+_USUAL_METRICS = {
+    VALUES: [("rmse", "mae", "r2")],
+    PROBABILITIES: [("log_loss", "auc", "accuracy", "f1", "calibration"), ("log_loss", "accuracy", "brier")],
+    DECISIONS: [("accuracy", "precision", "recall", "f1"), ("accuracy",)],
+}
+# The loss on each row that two models are compared by, for each metric that has one.
+_ROW_LOSSES = {name: name for name in ("log_loss", "brier", "error_rate", "mse", "mae")}
+_ROW_LOSSES |= {"accuracy": "error_rate", "rmse": "mse", "r2": "mse"}
+
+_DEPENDENCE = (
+    "DependenceWarning: the rows look ordered or drifting, not independent. The metrics then follow the recent rows, "
+    "and their intervals may be too narrow"
+)
+
+
+def purpose_of(choice: MetricChoice) -> str | None:
+    """The task that the metrics imply, if they imply one."""
+    needs = {metric.labels for metric in choice.asked.values() if metric.name != "calibration"}
+    return "regression" if needs == {QUANTITIES} else "binary" if needs - {QUANTITIES, CLASSES} else None
+
+
+def period_length(text: str | None) -> str | float | None:
+    if text is None or text.lower() in UNITS:
+        return text and text.lower()
+    with contextlib.suppress(ValueError):
+        if 1e-40 < float(text) < math.inf:
+            return float(text)
+    raise UsageError(f"--period takes {', '.join(UNITS)} or, for times that are plain numbers, a length; got {text!r}")
+
+
+class ScoreMode(Mode[PredictionBatch]):
+    run: ScoreRun
+
+    def __init__(
+        self,
+        reader: PredictionReader,
+        *,
+        choice: MetricChoice,
+        period: str | float | None,
+        alerts: AlertFlags,
+        output: ScoreOutputFlags,
+    ) -> None:
+        self._reader, self._alerts, self._level = reader, alerts, output.level
+        self._names = [model.name for model in reader.predictions]
+        classes, models = len(reader.labels.names), reader.predictions + reader.previous
+        kind = VALUES if not classes else DECISIONS if any(model.kind == LABELS for model in models) else PROBABILITIES
+        is_hard = kind == PROBABILITIES and any(model.is_hard for model in models)
+        usual = _USUAL_METRICS[DECISIONS if is_hard else kind][classes > 2]
+
+        def new_card() -> Scorecard:
+            return choice.scorecard(classes, kind, usual, numbered=True)
+
+        cards = [new_card() for _ in self._names]
+        self._metric = cards[0].metrics[0]
+        estimators.watch(cards[0], alerts)
+        self._loss = next(filter(None, (_ROW_LOSSES.get(metric_named(n).name) for n in (*cards[0].metrics, *usual))))
+        blank = Version(cards, Comparison(alpha=alerts.alpha) if len(cards) > 1 else None)
+        self._settings = {"the scorecard": cards[0], "the alert": cards[0].monitors, "the comparison": blank.comparison}
+        timeline = reader.clock and Timeline(self._periods(period), new_card())
+        self.run = ScoreRun(blank, metric_named(self._loss), timeline, output.level, bool(output.plot and not timeline))
+
+    def _periods(self, length: str | float | None) -> Periods:
+        clock = self._reader.clock
+        assert clock
+        if length is None:
+            return Periods("day") if clock.is_dated else Periods.within(clock.span)
+        if isinstance(length, str) != clock.is_dated:
+            wanted = f"one of {', '.join(UNITS)}" if clock.is_dated else "a number"
+            raise UsageError(f"the column {self._reader.column('time')!r} has {clock.unit}, so give --period {wanted}")
+        return Periods(length)
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return self.run.current.cards[0]
+
+    def settings(self) -> dict[str, object]:
+        return {**self._settings, "--period": self.run.timeline and self.run.timeline.periods.length}
+
+    def plan(self) -> list[tuple[str, str]]:
+        reader, labels, card = self._reader, self._reader.labels, self.scorecard
+        positive = f", so {labels.names[1]!r} is positive" if labels.task == "binary" and labels.names[1] else ""
+        lines = [("Label", f"{labels.column} - {labels.describe()}{positive}")]
+        lines += [("Prediction", self._describe(model)) for model in reader.predictions]
+        lines += [
+            ("Previous", ", ".join(model.name for model in reader.previous) or "none: the model is taken as frozen")
+        ]
+        named = {"Weight": "weight", "Segments": "by", "Version": "version"}
+        lines += [(heading, name) for heading, role in named.items() if (name := reader.column(role))]
+        if reader.clock and self.run.timeline:
+            lines.append(("Time", f"{reader.column('time')} - {reader.clock.unit}, by {self.run.timeline.periods}"))
+        return [*lines, ("Metrics", ", ".join(card.metrics) + f"; alerts are for {self._metric}" * bool(card.monitors))]
+
+    def _describe(self, model: Predicted) -> str:
+        if self._reader.labels.task == "binary" and model.kind != LABELS:
+            threshold = self.scorecard.threshold
+            return f"{model.columns[-1]} - the probability of the positive class, predicted above {threshold:g}"
+        return f"{wording.listing(model.columns, 5)} - {model.kind}"
+
+    def explain(self, warning: Warning | str, batch: PredictionBatch) -> str:
+        return _DEPENDENCE if isinstance(warning, DependenceWarning) else str(warning)
+
+    def news(self) -> list[str]:
+        return self.run.findings.changes
+
+    def alert_messages(self, start: int) -> list[str]:
+        return [
+            f"{alert['where']}{', at ' + alert['time'] if 'time' in alert else ''}: the {wording.metric(self._metric)}"
+            f"{' of version ' + repr(alert['version']) if 'version' in alert else ''} is {alert['side']} "
+            f"{alert['threshold']:.4g}, at about {alert['value']:.4g} ({alert['lower']:.4g} to {alert['upper']:.4g})"
+            for alert in self.run.alerts[start:]
+        ]
+
+    def result_so_far(self) -> Result:
+        run, level = self.run, self._level
+        result: Result = {"metric": self._metric, "metrics": overall(self.scorecard, level)}
+        if self._reader.column("version"):
+            result["version"] = run.current_name
+        if (comparison := run.current.comparison) is not None:
+            result["comparison"] = self._gap(comparison)
+        return result | {"alerts": run.alerts} if self.scorecard.monitors else result
+
+    def _gap(self, comparison: Comparison) -> Gap:
+        (lower, upper), winner = comparison.interval(self._level), comparison.winner
+        name = None if winner is None else self._names[winner]
+        return {"gap": comparison.gap, "lower": lower, "upper": upper, "winner": name, "metric": self._loss}
+
+    def summary(self) -> Result:
+        run, labels, level = self.run, self._reader.labels, self._level
+        result: Result = {"target": labels.column, "task": labels.task, "classes": labels.names}
+        result["segments"] = by_segment(self.scorecard, level)
+        if len(self._names) > 1:
+            cards = zip(self._names, run.current.cards, strict=True)
+            result["predictions"] = {name: overall(card, level) for name, card in cards}
+        if run.timeline:
+            periods, start_of = by_segment(run.timeline.card, level), run.timeline.periods.start_of
+            periods.pop("(others)", None)
+            result["period"] = run.timeline.periods.length
+            result["periods"] = {key: periods[key] for key in sorted(periods, key=start_of)}
+        if self._reader.column("version"):
+            result["versions"] = {
+                name: {key: one | {"rows": version.rows} for key, one in overall(version.cards[0], level).items()}
+                for name, version in run.versions.items()
+            }
+        return result
+
+    def draw(self, path: Path, source: str, result: Result) -> None:
+        title = f"{self._names[0]} in {source}"
+        if timeline := self.run.timeline:
+            picture.draw_periods(path, timeline.periods, title, result, self._alerts.limit)
+        else:
+            picture.draw_metrics(path, self.run.table(), title, result, self._alerts.limit)

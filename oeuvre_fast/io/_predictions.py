@@ -1,0 +1,270 @@
+"""Logs of labels and predictions, written by a model in any language."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from oeuvre_fast._core.files import FORMULA
+from oeuvre_fast.encoding._cells import LARGEST_CELL, fold, is_number
+from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
+from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._labels import Labels, recognise, spell
+from oeuvre_fast.encoding._rows import Problem, Rows
+from oeuvre_fast.encoding._sample import Sample
+from oeuvre_fast.io._inputs import Paths
+from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._places import Located
+from oeuvre_fast.io._texts import Texts
+from oeuvre_fast.io._times import Clock, time_field
+from oeuvre_fast.io._with_target import TargetStream
+
+QUANTITIES, PROBABILITIES, LABELS = "quantities", "probabilities", "labels"
+
+_ROUNDING = 0.01  # by which each of a row's probabilities may have been rounded
+
+
+@dataclass
+class PredictionOptions(Options):
+    """`earlier` has, for each of the `predictions`, the column of the model one update before, or else is empty."""
+
+    predictions: list[str] = field(default_factory=list)
+    earlier: list[str] = field(default_factory=list)
+    time: str | None = None
+    version: str | None = None
+
+
+@dataclass
+class Predicted:
+    """A model's predictions: one column, or `name`_LABEL for each class. `is_hard` if the first were all 0 or 1."""
+
+    name: str
+    columns: list[str]
+    kind: str = QUANTITIES
+    is_hard: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionBatch(Located):
+    """A label is a quantity or a class number. So is a prediction, or else it is the probability of class 1 or of each.
+
+    `previous` is empty, or is like `predictions`. Dates are in microseconds since 1970.
+    """
+
+    y: np.ndarray
+    predictions: list[np.ndarray]
+    previous: list[np.ndarray]
+    weight: np.ndarray | None
+    time: np.ndarray | None
+    by: Texts | None
+    version: Texts | None
+
+
+class PredictionReader(TargetStream[PredictionBatch]):
+    """`purpose` is the task that the metrics imply, if any: "regression" or "binary"."""
+
+    _options: PredictionOptions
+
+    def __init__(
+        self,
+        paths: Paths,
+        options: PredictionOptions,
+        purpose: str | None = None,
+        resume: Mapping[str, Any] | None = None,
+        append: bool = False,
+        stop: Callable[[], bool] | None = None,
+        progress: Callable[[int, int | None], None] | None = None,
+    ):
+        self._purpose = purpose
+        self.predictions: list[Predicted] = []
+        self.previous: list[Predicted] = []
+        self.clock: Clock | None = None
+        super().__init__(paths, options, resume, append, stop, progress)
+
+    def column(self, role: str) -> str | None:
+        """The name of the column for the "weight", "time", "by" or "version", if there is one."""
+        return self._keys.get(role) or next((spec.name for spec in self._converter.fields if spec.role == role), None)
+
+    @property
+    def _models(self) -> list[Predicted]:
+        return self.predictions + self.previous
+
+    # Planning
+
+    def _choose_fields(self, sample: Sample) -> list[Field]:
+        options = self._options
+        if sample.sparse:
+            raise sample.source.error("svmlight has no column for a prediction")
+        label = sample.find(options.target, "label")
+        self.predictions = [_find(sample, name, "prediction") for name in options.predictions or [_usual(sample)]]
+        self.previous = [_find(sample, name, "previous") for name in options.earlier]
+        roles = [(label, "target"), *((name, _role(name)) for model in self._models for name in model.columns)]
+        roles += [(sample.find(name, role), role) for role in ("weight", "time") if (name := getattr(options, role))]
+        if twice := [name for k, (name, _) in enumerate(roles) if name in dict(roles[:k])]:
+            raise ReadError(f"the column {quote(twice[0])} is given for two things")
+        sample.options = replace(options, classes=options.classes or self._headed_classes())
+        fields = {spec.name: spec for spec in sample.fields(dict(roles), features=False)}
+        has_many = len(options.classes) > 2
+        sample.options = replace(options, classes=[], task=None)
+        for name in (model.name for model in self._models if model.columns == [model.name]):
+            if fields[label].kind == "label" and (has_many or _is_text(sample, name)):
+                fields[name] = replace(fields[label], name=name, role=_role(name), key=fields[name].key)
+        if name := dict(map(reversed, roles)).get("time"):
+            fields[name] = time_field(sample, name)
+        return list(fields.values())
+
+    def _headed_classes(self) -> list[str]:
+        """Those that the headings name, if there is a column for each."""
+        model = next((model for model in self._models if len(model.columns) > 1), None)
+        return [name[len(model.name) + 1 :] for name in model.columns] if model else []
+
+    def _fit(self, sample: Rows, complete: bool) -> None:
+        options, fields = self._options, {spec.name: spec for spec in self._converter.fields}
+        # `oeuvre run` writes an apostrophe before a label that looks like a formula.
+        plain = {code: re.sub(f"^'(?={FORMULA[1:]})", "", text) for code, text in sample.spellings.items()}
+        classes = options.classes or self._headed_classes()
+        if plain != sample.spellings:
+            classes = [name if is_number(name) else re.sub(FORMULA, r"'\1", name) for name in classes]
+        first = {
+            model.name: values[np.isfinite(values)]
+            for model in self._models
+            for values in [sample.roles[_role(model.columns[0])]]
+        }
+        are_numbers = all(fields[model.columns[0]].kind == "number" for model in self._models)
+        task = options.task or (None if classes else self._task(sample, [*first.values()] if are_numbers else []))
+        read_ahead = None if self._inputs.live else self._targets
+        told = replace(options, task=task, classes=classes)
+        self.labels = recognise(self._target, replace(sample, spellings=plain), complete, read_ahead, told, self._note)
+        for model in self._models:
+            self._settle(model, first[model.name], fields[model.columns[0]].kind == "label")
+        if name := self.column("time"):
+            self.clock = Clock.fit(fields[name], sample.roles["time"])
+
+    def _note(self, text: str) -> None:
+        self._warn(text.removesuffix(", so there is nothing to learn"))
+
+    def _task(self, sample: Rows, predictions: list[np.ndarray]) -> str | None:
+        """What the metrics and these numeric predictions say of the task. The labels alone may be left to say."""
+        y, is_numeric = sample.roles["target"], self._target.kind == "number"
+        y = y[np.isfinite(y)]
+        if self._purpose == "binary" or (self._purpose and is_numeric):
+            return self._purpose
+        if not any(np.any(values % 1) for values in predictions):
+            return None
+        if not is_numeric:
+            return "binary"
+        return "regression" if len(np.unique(y)) > 2 else None
+
+    def _settle(self, model: Predicted, first: np.ndarray, is_text: bool) -> None:
+        """Say what kind of prediction the model makes, from its first ones."""
+        labels = self.labels
+        if len(model.columns) > 1:
+            by_class = {fold(name[len(model.name) + 1 :]).lstrip("'"): name for name in model.columns}
+            wanted = [fold(str(name)).lstrip("'") for name in labels.names]
+            if sorted(wanted) != sorted(by_class):
+                classes = listing(list(map(str, labels.names)))
+                raise ReadError(f"the columns {listing(model.columns)} are not one for each of the classes {classes}")
+            model.columns, model.kind = [by_class[name] for name in wanted], PROBABILITIES
+        elif labels.task != "regression":
+            # The labels 0 and 1 are their own probabilities, unless 0 is the positive one.
+            are_labels = bool(len(first) and np.isin(first, labels.codes).all())
+            are_labels &= labels.codes == [1, 0] or not np.isin(first, [0, 1]).all()
+            model.kind = LABELS if is_text or are_labels or labels.task == "multiclass" else PROBABILITIES
+            model.is_hard = len(np.unique(first)) == 2 and bool(np.isin(first, [0, 1]).all())
+
+    def _learnt(self) -> dict[str, Any]:
+        models = {"predictions": list(map(asdict, self.predictions)), "previous": list(map(asdict, self.previous))}
+        return models | {"labels": asdict(self.labels), "clock": self.clock and asdict(self.clock)}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        learnt = saved["learnt"]
+        self.predictions, self.previous = ([Predicted(**one) for one in learnt[k]] for k in ("predictions", "previous"))
+        self.labels, self.clock = Labels(**learnt["labels"]), learnt["clock"] and Clock(**learnt["clock"])
+
+    # Reading
+
+    def _screen(self, rows: Rows) -> None:
+        if self.clock:
+            self.clock.screen(rows, str(self.column("time")))
+        if versions := Texts.among(rows.roles, "version"):
+            rows.refuse(versions.are_empty(), Problem("the version is missing", self.column("version")))
+        self._screen_target(rows, self.labels, "label")
+        for model in self._models:
+            for name in model.columns:
+                self._screen_predictions(rows, name, model.kind)
+            if len(model.columns) > 1:
+                total = sum(rows.roles[_role(name)] for name in model.columns)
+                cause = f"the probabilities in {listing(model.columns, 3)} do not add up to 1"
+                rows.refuse(np.abs(total - 1) > _ROUNDING * len(model.columns), Problem(cause))
+
+    def _screen_predictions(self, rows: Rows, name: str, kind: str) -> None:
+        values = rows.roles[_role(name)]
+        low, high = (0, 1) if kind == PROBABILITIES else (-LARGEST_CELL, LARGEST_CELL)
+        if not len(values) or (kind != LABELS and low <= values.min() and values.max() <= high):
+            return
+        rows.refuse(np.isnan(values), Problem("the prediction is missing", name, expected=bool(self._options.missing)))
+        known = [code for code in self.labels.codes if code is not None]
+        odd = ~np.isin(values, known) if kind == LABELS else (values < low) | (values > high)
+        for at, value in zip(rows.places[odd].tolist(), values[odd].tolist(), strict=True):
+            if at not in rows.problems and (problem := self._fault(value, spell(value, rows.spellings), kind)):
+                rows.problems[at] = problem._replace(column=name)
+
+    def _fault(self, value: float, text: str, kind: str) -> Problem | None:
+        if kind == LABELS:
+            return self.labels.admit(value, text)
+        if kind == PROBABILITIES:
+            remedy = f"for quantities use {option('task', 'regression')}" if self._target.kind == "number" else None
+            return Problem(f"{value!r} is not a probability, from 0 to 1", remedy=remedy)
+        return Problem(f"{value:g} is beyond the limit of {LARGEST_CELL:g}")
+
+    def _dense_width(self) -> int:
+        return sum(len(model.columns) for model in self._models)
+
+    def _batch(self, rows: Rows) -> PredictionBatch:
+        roles = rows.roles
+
+        def values(model: Predicted) -> np.ndarray:
+            columns = [roles[_role(name)] for name in model.columns]
+            if model.kind == LABELS:
+                return self.labels.encode(columns[0])
+            return np.column_stack(columns) if len(columns) > 2 else columns[-1]
+
+        return PredictionBatch(
+            rows.places,
+            self._inputs.files,
+            self.labels.encode(roles["target"]),
+            list(map(values, self.predictions)),
+            list(map(values, self.previous)),
+            roles.get("weight"),
+            self.clock and self.clock.read(roles["time"]),
+            Texts.among(roles, "by"),
+            Texts.among(roles, "version"),
+        )
+
+
+def _role(column: str) -> str:
+    return f"prediction {column}"
+
+
+def _headed(sample: Sample, name: str) -> list[str]:
+    """The columns `name`_LABEL, if there are several and none has that very name."""
+    columns = [column for column in sample.names if fold(column[: len(name) + 1]) == fold(f"{name}_")]
+    return columns if len(columns) > 1 and fold(name) not in map(fold, sample.names) else []
+
+
+def _find(sample: Sample, name: str, flag: str) -> Predicted:
+    if columns := _headed(sample, name):
+        return Predicted(name, columns)
+    return Predicted(name := sample.find(name, flag), [name])
+
+
+def _usual(sample: Sample) -> str:
+    """The most telling of the columns that `oeuvre run --predictions` writes."""
+    return "probability" if "probability" in map(fold, sample.names) or _headed(sample, "probability") else "prediction"
+
+
+def _is_text(sample: Sample, name: str) -> bool:
+    fields = sample.fields({name: "target"}, features=False)
+    return not sample.is_empty(name) and any(spec.kind == "label" for spec in fields)

@@ -1,0 +1,213 @@
+"""`ScoreRun`: a log's labels and predictions go to scorecards, one for each version of each model."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast.metrics._comparison import Comparison
+from oeuvre_fast.metrics._definitions import Metric
+from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.metrics._segments import Coded
+from oeuvre_fast.model._history import Table, stride
+from oeuvre_fast.model._periods import Periods
+from oeuvre_fast.model._runs import AlertEntry, Run, alert_entry, coded
+
+if TYPE_CHECKING:  # the readers load Arrow
+    from oeuvre_fast.io._predictions import PredictionBatch
+
+MOST_VERSIONS = 32
+_SILENCE = 20  # a version no longer serves once it has been absent for so many of its usual gaps between rows
+_HISTORY_STRIDES = 16  # reading a scorecard costs as much as thousands of rows, so its history is this much coarser
+
+
+@dataclass
+class Version:
+    """A scorecard for each column of predictions. `first` and `last` are the steps of its rows, from 1."""
+
+    cards: list[Scorecard]
+    comparison: Comparison | None
+    first: int = 0
+    last: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.cards[0].steps
+
+    def serves_at(self, step: int) -> bool:
+        return (step - self.last) * self.rows <= _SILENCE * (self.last - self.first + 1)
+
+
+@dataclass
+class Timeline:
+    """Its scorecard's segments are periods."""
+
+    periods: Periods
+    card: Scorecard
+    latest: float = -math.inf
+    is_in_order: bool = True
+
+
+@dataclass
+class Findings:
+    """What has been met on the way, in order. Each `changes` entry says where a version started."""
+
+    alerts: list[AlertEntry] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+
+
+class ScoreRun(Run["PredictionBatch"]):
+    """Each version starts as a copy of `blank`. Two predictions are compared by the metric `compared_by`.
+
+    Attributes:
+        versions: By name, in the order of their first rows. A log with no versions has one, called "".
+    """
+
+    def __init__(
+        self, blank: Version, compared_by: Metric, timeline: Timeline | None, level: float, keeps_history: bool
+    ) -> None:
+        super().__init__()
+        self.versions: dict[str, Version] = {}
+        self.timeline, self.findings = timeline, Findings()
+        self._blank, self._compared_by, self._level, self._keeps_history = blank, compared_by, level, keeps_history
+
+    @property
+    def alerts(self) -> list[AlertEntry]:
+        return self.findings.alerts
+
+    @property
+    def current_name(self) -> str:
+        """The newest version that still serves. So a rollout shows the new model, and a rollback the old one."""
+        return next((name for name, one in reversed(self.versions.items()) if one.serves_at(self.rows)), "")
+
+    @property
+    def current(self) -> Version:
+        return self.versions.get(self.current_name, self._blank)
+
+    def take(self, batch: "PredictionBatch", every: int | None = None) -> tuple[Table, None]:
+        if self.timeline:
+            self._take_times(batch, self.timeline)
+        start, offset, readings = 0, self.rows, []
+        for stop in self._stops(offset + len(batch), every):
+            for name, rows in self._by_version(batch, start, stop - offset):
+                self._feed(name, batch, rows, offset)
+            start, self.rows = stop - offset, stop
+            if every or self._keeps_history:
+                readings.append(self._reading())
+        self.alerts.sort(key=lambda alert: alert["step"])
+        steps = {name: np.array([one[name] for one in readings]) for name in (readings[0] if readings else ["step"])}
+        self.history.add(steps)
+        return steps, None
+
+    def table(self) -> Table:
+        """The history or, if none was kept, the last step."""
+        return self.history.table() or {name: np.array([value]) for name, value in self._reading().items()}
+
+    def _stops(self, end: int, every: int | None) -> Iterator[int]:
+        """The steps at which to read the scorecard, up to `end`."""
+        step = self.rows
+        while step < end:
+            sizes = [every, self._keeps_history and _HISTORY_STRIDES * int(stride(step + 1))]
+            yield (step := min([end, *(step - step % size + size for size in sizes if size)]))
+
+    def _reading(self) -> dict[str, float]:
+        reading: dict[str, float] = {"step": self.rows}
+        for name in (card := self.current.cards[0]).metrics:
+            values = value_and_interval(card, name, self._level)
+            reading |= zip([name, f"{name}_lower", f"{name}_upper"], values, strict=True)
+        return reading
+
+    def _take_times(self, batch: "PredictionBatch", timeline: Timeline) -> None:
+        assert batch.time is not None
+        early = np.flatnonzero(np.diff(batch.time, prepend=timeline.latest) < 0)
+        if len(early) and timeline.is_in_order:
+            timeline.is_in_order = False
+            warn(
+                f"{batch.where(early[0])}: the time runs backwards. Rows are taken in the order of the log, and the "
+                "last ones count as the current ones; if the log is not in the order of time, sort it"
+            )
+        timeline.latest = float(batch.time[-1])
+        _update(timeline.card, batch, 0, slice(None), timeline.periods.keys(batch.time))
+
+    def _by_version(self, batch: "PredictionBatch", start: int, stop: int) -> Iterator[tuple[str, slice | np.ndarray]]:
+        """Each version's rows. All the rows before a new version's first come before it is started."""
+        if batch.version is None:
+            if not self.versions:
+                self.versions[""] = copy.deepcopy(self._blank)
+            yield "", slice(start, stop)
+            return
+        names, numbers = np.unique([name or "" for name in batch.version.names], return_inverse=True)
+        numbers = numbers[batch.version.indices[start:stop]]
+        while len(numbers):
+            if (name := str(names[numbers[0]])) not in self.versions:
+                self._start(name, batch, start)
+            is_new = ~np.isin(names, list(self.versions))[numbers]
+            known, numbers = np.split(numbers, [is_new.argmax() or len(numbers)])
+            for number in np.flatnonzero(np.bincount(known)):
+                yield str(names[number]), start + np.flatnonzero(known == number)
+            start += len(known)
+
+    def _start(self, name: str, batch: "PredictionBatch", row: int) -> None:
+        if len(self.versions) == MOST_VERSIONS:
+            del self.versions[min(self.versions, key=lambda name: self.versions[name].last)]
+            warn(f"there are over {MOST_VERSIONS} versions, so those that have been absent longest are forgotten")
+        if self.versions and len(self.findings.changes) < MOST_VERSIONS:
+            when = "".join(f", at {moment}" for moment in self._when(batch, row).values())
+            self.findings.changes.append(f"{batch.where(row)}{when}: the version {name!r} is new, and starts afresh")
+        self.versions[name] = copy.deepcopy(self._blank)
+
+    def _when(self, batch: "PredictionBatch", row: int) -> dict[str, str]:
+        return {"time": self.timeline.periods.moment(batch.time[row])} if self.timeline else {}  # type: ignore[index]
+
+    def _feed(self, name: str, batch: "PredictionBatch", rows: slice | np.ndarray, offset: int) -> None:
+        version = self.versions[name]
+        places = range(len(batch))[rows] if isinstance(rows, slice) else rows
+        before, told = version.rows, [len(monitor.alerts) for monitor in version.cards[0].monitors]
+        for model, card in enumerate(version.cards):
+            _update(card, batch, model, rows, None if model or batch.by is None else coded(batch.by[rows]))
+        if version.comparison is not None:
+            losses = [self._losses(version.cards[0], batch.y[rows], one[rows]) for one in batch.predictions]
+            version.comparison.update_many(*losses, sample_weight=None if batch.weight is None else batch.weight[rows])
+        version.first, version.last = version.first or offset + int(places[0]) + 1, offset + int(places[-1]) + 1
+        for monitor, count in zip(version.cards[0].monitors, told, strict=True):
+            for alert in monitor.alerts[count:]:
+                row = int(places[alert.step - before - 1])
+                entry = {"step": offset + row + 1, "side": alert.side, "where": batch.where(row)}  # type: ignore[attr-defined]
+                self.alerts.append(alert_entry(alert) | entry | self._when(batch, row) | _named(name))
+
+    def _losses(self, card: Scorecard, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        are_labels = predictions.ndim == 1 and len(card.classes or ()) > 2
+        return 1.0 * (y != predictions if are_labels else self._compared_by.term(y, predictions, card.threshold))
+
+    def get_state(self) -> State:
+        timeline = self.timeline and vars(self.timeline) | {"periods": None}
+        versions = [[name, dict(vars(version))] for name, version in self.versions.items()]
+        return super().get_state() | {"versions": versions, "timeline": timeline, "findings": vars(self.findings)}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self.versions = {name: Version(**version) for name, version in state["versions"]}
+        self.timeline = self.timeline and Timeline(**state["timeline"] | {"periods": self.timeline.periods})
+        self.findings = Findings(**state["findings"])
+
+
+def value_and_interval(card: Scorecard, metric: str, level: float) -> tuple[float, float, float]:
+    """All three are NaN, with no warning, while the metric is not defined."""
+    gauge = card[metric]
+    lower, upper = gauge.interval(level)
+    return (math.nan,) * 3 if lower == -math.inf and gauge.note else (gauge.estimate, lower, upper)
+
+
+def _update(card: Scorecard, batch: "PredictionBatch", model: int, rows: slice | np.ndarray, by: Coded | None) -> None:
+    previous = batch.previous[model][rows] if batch.previous else None
+    weight = None if batch.weight is None else batch.weight[rows]
+    card.update_many(batch.y[rows], batch.predictions[model][rows], previous, by, sample_weight=weight)
+
+
+def _named(version: str) -> dict[str, str]:
+    return {"version": version} if version else {}
