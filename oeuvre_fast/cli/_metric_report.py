@@ -1,6 +1,5 @@
 """A result's metrics, for people: in all, and by segment, period and version."""
 
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -9,14 +8,13 @@ from rich.text import Text
 
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._result import Reading, Readings, Result
-from oeuvre_fast.cli._terminal import printable, table
+from oeuvre_fast.cli._terminal import fits, printable, table
 from oeuvre_fast.cli._wording import count, figure, interval_heading, span
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _MOST_SEGMENTS, _MOST_PERIODS, _MOST_VERSIONS = 15, 31, 10
-_MOST_METRICS = 5  # across a table
 _KEY_WIDTH = 24
 
 
@@ -27,7 +25,7 @@ def tables(result: Result) -> list["RenderableType"]:
         parts += ["", Text(printable(_verdict(result)))]
     if versions := result.get("versions"):
         shown = dict(list(versions.items())[-_MOST_VERSIONS:])
-        marks = {result["version"]: Text("current", "green")}
+        marks = {result["version"]: Text(" (current)", "green")}
         parts += _section(result, "Each version, at its last row", "Version", shown, len(versions), marks)
     if periods := result.get("periods"):
         unit = result["period"] if isinstance(result["period"], str) else "period"
@@ -64,12 +62,12 @@ def _verdict(result: Result) -> str:
 
 def _segments(result: Result) -> list["RenderableType"]:
     segments = result["segments"]
-    worse = {key: names for key, one in segments.items() if (names := [n for n in one if one[n]["worse"]])}
+    worse = {key: Text(" *", "red") for key, readings in segments.items() if any(r["worse"] for r in readings.values())}
     # Small segments crowd the top by chance, and must not hide those that are surely worse.
     chosen = set(sorted(segments, key=lambda key: key not in worse)[:_MOST_SEGMENTS])
     shown = {key: readings for key, readings in segments.items() if key in chosen}
     title = f"Segments, worst first by {wording.metric(next(iter(result['metrics'])))}"
-    parts = _section(result, title, "Segment", shown, len(segments), {}, worse)
+    parts = _section(result, title, "Segment", shown, len(segments), worse)
     found = f"* Surely worse than all the rows together: {count(len(worse), 'segment')}."
     return [*parts, "", Text(found if worse else "No segment is surely worse than all the rows together.")]
 
@@ -81,25 +79,31 @@ def _section(
     shown: dict[str, Readings],
     total: int,
     remarks: Mapping[str, Text],
-    worse: Mapping[str, list[str]] | None = None,
 ) -> list["RenderableType"]:
-    """A row for each key, with the first metric's interval. The metrics that are `worse` get a star."""
-    first, *others = list(result["metrics"])[:_MOST_METRICS]
-    grid = table(heading, ">Rows", f">{wording.heading(first)}", interval_heading(result["level"]))
-    for name in others:
-        grid.add_column(wording.heading(name), justify="right", overflow="fold")
+    """A row for each key, with the first metric's interval, and as many of the others as there is room for."""
+    metrics = list(result["metrics"])
+    while not fits(grid := _grid(heading, shown, metrics, result["level"], remarks)) and len(metrics) > 1:
+        metrics.pop()
+    left_out = [f"{len(shown)} of {total:,}"] * (total > len(shown))
+    left_out += [f"{len(metrics)} of the metrics"] * (len(metrics) < len(result["metrics"]))
+    return ["", Text(title + f" ({', and '.join(left_out)}; --json has them all)" * bool(left_out) + ":"), "", grid]
+
+
+def _grid(
+    heading: str, shown: dict[str, Readings], metrics: list[str], level: float, remarks: Mapping[str, Text]
+) -> Table:
+    first, *others = (f">{wording.heading(name)}" for name in metrics)
+    grid = table(heading, ">Rows", first, interval_heading(level), *others)
     for key, readings in shown.items():
-        marked = (worse or {}).get(key, [])
-        values = [
-            Text("*" * (n in marked) + figure(readings[n]["value"]), "red" * (n in marked)) for n in (first, *others)
-        ]
-        interval = "not defined" if math.isnan(readings[first]["value"]) else span(readings[first])
-        name = Text.assemble(
-            _key(key), Text(" *", "red") if marked else "", *([" ", remarks[key]] if key in remarks else [])
-        )
-        grid.add_row(name, f"{readings[first]['rows']:,}", values[0], interval, *values[1:])
-    left_out = f" ({len(shown)} of {total:,}; --json has them all)" if total > len(shown) else ""
-    return ["", Text(f"{title}{left_out}:"), "", grid]
+        main, values = readings[metrics[0]], [_marked(readings[name]) for name in metrics]
+        interval = "not defined" if "note" in main else span(main)
+        grid.add_row(_key(key) + remarks.get(key, ""), f"{main['rows']:,}", values[0], interval, *values[1:])
+    return grid
+
+
+def _marked(reading: Reading) -> Text:
+    text = figure(reading["value"])
+    return Text(f"*{text}", "red") if reading.get("worse") else Text(text)
 
 
 def _key(key: str) -> Text:

@@ -44,12 +44,13 @@ def overall(card: Scorecard, level: float) -> Readings:
     return {name: _reading(*value_and_interval(card, name, level), card[name].note) for name in card.metrics}
 
 
-def by_segment(card: Scorecard, level: float) -> dict[str, Readings]:
-    """Worst first."""
+def by_segment(card: Scorecard, level: float, judged: bool = True) -> dict[str, Readings]:
+    """Worst first. If they are `judged`, each says whether it is surely worse than the whole."""
     segments: dict[str, Readings] = {}
     for row in card.table(level)[len(card.metrics) :]:
         reading = _reading(row.estimate, row.lower, row.upper, row.note)
-        segments.setdefault(str(row.segment), {})[row.metric] = reading | {"rows": row.rows, "worse": row.worse}
+        reading |= {"rows": row.rows, "worse": row.worse} if judged else {"rows": row.rows}
+        segments.setdefault(str(row.segment), {})[row.metric] = reading
     return segments
 
 

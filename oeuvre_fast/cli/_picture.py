@@ -74,12 +74,14 @@ def draw(
     _save(figure, path)
 
 
-def draw_metrics(path: Path, table: dict[str, np.ndarray], title: str, result: "Result", limit: float | None) -> None:
-    """Draw each metric in a table of steps."""
+def draw_metrics(
+    path: Path, table: dict[str, np.ndarray], title: str, result: "Result", limit: float | None, changes: list[int]
+) -> None:
+    """Draw each metric in a table of steps. New versions start at the `changes`."""
     from matplotlib.ticker import EngFormatter
 
     alerts = [alert["step"] for alert in result.get("alerts", ())]
-    figure = _panels(table["step"], table, alerts, title, result, limit)
+    figure = _panels(table["step"], table, alerts, changes, title, result, limit)
     for ax, name in zip(figure.axes, result["metrics"], strict=True):
         _frame(ax, table, [name], limit if name == result["metric"] else None, table["step"][-1] // 50)
     figure.axes[-1].set_xlabel("row")
@@ -87,7 +89,9 @@ def draw_metrics(path: Path, table: dict[str, np.ndarray], title: str, result: "
     _save(figure, path)
 
 
-def draw_periods(path: Path, periods: "Periods", title: str, result: "Result", limit: float | None) -> None:
+def draw_periods(
+    path: Path, periods: "Periods", title: str, result: "Result", limit: float | None, changes: list[str]
+) -> None:
     """Draw each metric by period. A period's value is that at its end, and spans the whole of it."""
     from matplotlib import dates
 
@@ -102,7 +106,15 @@ def draw_periods(path: Path, periods: "Periods", title: str, result: "Result", l
     kept[:, 2] = np.append(edges[1:, 0] != edges[:-1, 1], False)
     alerts = [periods.start_of(alert["time"]) for alert in result.get("alerts", ())]
     table = {name: column[kept] for name, column in table.items()}
-    figure = _panels(edges[:, [0, 1, 1]][kept], table, alerts, f"{title}, by {periods}", result, limit)
+    figure = _panels(
+        edges[:, [0, 1, 1]][kept],
+        table,
+        alerts,
+        list(map(periods.start_of, changes)),
+        f"{title}, by {periods}",
+        result,
+        limit,
+    )
     if isinstance(periods.length, str):
         axis = figure.axes[-1].xaxis
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
@@ -110,7 +122,13 @@ def draw_periods(path: Path, periods: "Periods", title: str, result: "Result", l
 
 
 def _panels(
-    x: np.ndarray, table: dict[str, np.ndarray], alerts: list, title: str, result: "Result", limit: float | None
+    x: np.ndarray,
+    table: dict[str, np.ndarray],
+    alerts: list,
+    changes: list,
+    title: str,
+    result: "Result",
+    limit: float | None,
 ) -> "Figure":
     """One for each metric. The first has the alerts and the limit."""
     from matplotlib.figure import Figure
@@ -124,6 +142,8 @@ def _panels(
         band = wording.interval_heading(result["level"])
         ax.plot(x, table[name], label="Estimate", marker="o" * (len(x) == 1), **_STRONG[0])
         ax.fill_between(x, table[f"{name}_lower"], table[f"{name}_upper"], linewidth=0, label=band, **_STRONG[1])
+        if changes:
+            ax.vlines(changes, 0, 1, "0.45", linewidth=0.9, label="New version", transform=ax.get_xaxis_transform())
         ax.set_ylabel(wording.metric(name))
         ax.margins(x=0)
         ax.spines[["top", "right"]].set_visible(False)
@@ -132,7 +152,7 @@ def _panels(
     if limit is not None:
         axes[0].axhline(limit, color="tab:red", linewidth=0.9, linestyle="--", label="Limit")
     axes[0].set_title(as_text(printable(title)), loc="left")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.align_ylabels()
     return figure
 

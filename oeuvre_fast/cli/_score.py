@@ -17,6 +17,7 @@ from oeuvre_fast.io._predictions import LABELS, Predicted, PredictionBatch, Pred
 from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, VALUES, metric_named
 from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.metrics._segments import OTHERS
 from oeuvre_fast.model._periods import UNITS, Periods
 from oeuvre_fast.model._scoring import ScoreRun, Timeline, Version
 
@@ -65,7 +66,7 @@ class ScoreMode(Mode[PredictionBatch]):
     ) -> None:
         self._reader, self._alerts, self._level = reader, alerts, output.level
         self._names = [model.name for model in reader.predictions]
-        classes, models = len(reader.labels.names), reader.predictions + reader.previous
+        classes, models = len(reader.labels.names), reader.predictions + reader.earlier
         kind = VALUES if not classes else DECISIONS if any(model.kind == LABELS for model in models) else PROBABILITIES
         is_hard = kind == PROBABILITIES and any(model.is_hard for model in models)
         usual = _USUAL_METRICS[DECISIONS if is_hard else kind][classes > 2]
@@ -105,7 +106,7 @@ class ScoreMode(Mode[PredictionBatch]):
         lines = [("Label", f"{labels.column} - {labels.describe()}{positive}")]
         lines += [("Prediction", self._describe(model)) for model in reader.predictions]
         lines += [
-            ("Previous", ", ".join(model.name for model in reader.previous) or "none: the model is taken as frozen")
+            ("Previous", ", ".join(model.name for model in reader.earlier) or "none: the model is taken as frozen")
         ]
         named = {"Weight": "weight", "Segments": "by", "Version": "version"}
         lines += [(heading, name) for heading, role in named.items() if (name := reader.column(role))]
@@ -155,8 +156,8 @@ class ScoreMode(Mode[PredictionBatch]):
             cards = zip(self._names, run.current.cards, strict=True)
             result["predictions"] = {name: overall(card, level) for name, card in cards}
         if run.timeline:
-            periods, start_of = by_segment(run.timeline.card, level), run.timeline.periods.start_of
-            periods.pop("(others)", None)
+            periods, start_of = by_segment(run.timeline.card, level, judged=False), run.timeline.periods.start_of
+            periods.pop(OTHERS, None)
             result["period"] = run.timeline.periods.length
             result["periods"] = {key: periods[key] for key in sorted(periods, key=start_of)}
         if self._reader.column("version"):
@@ -167,8 +168,11 @@ class ScoreMode(Mode[PredictionBatch]):
         return result
 
     def draw(self, path: Path, source: str, result: Result) -> None:
-        title = f"{self._names[0]} in {source}"
+        title, later = f"{self._names[0]} in {source}", list(self.run.versions.values())[1:]
         if timeline := self.run.timeline:
-            picture.draw_periods(path, timeline.periods, title, result, self._alerts.limit)
+            changes = [version.since for version in later]
+            picture.draw_periods(path, timeline.periods, title, result, self._alerts.limit, changes)
         else:
-            picture.draw_metrics(path, self.run.table(), title, result, self._alerts.limit)
+            picture.draw_metrics(
+                path, self.run.table(), title, result, self._alerts.limit, [one.first for one in later]
+            )

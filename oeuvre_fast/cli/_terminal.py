@@ -39,6 +39,12 @@ def console(stream: IO[str]) -> "Console":
     return Console(file=stream, markup=False, emoji=False, highlight=False, width=None if stream.isatty() else 120)
 
 
+def fits(renderable: "RenderableType") -> bool:
+    """Whether standard output is wide enough to show it with nothing folded."""
+    out = console(sys.stdout)
+    return out.measure(renderable, options=out.options.update_width(1 << 16)).maximum <= out.width
+
+
 def say(message: str, *, label: str = "", style: str = "") -> None:
     """A message on standard error. A run does not fail for want of somewhere to put its messages."""
     from rich.text import Text

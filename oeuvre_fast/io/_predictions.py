@@ -24,6 +24,7 @@ from oeuvre_fast.io._with_target import TargetStream
 QUANTITIES, PROBABILITIES, LABELS = "quantities", "probabilities", "labels"
 
 _ROUNDING = 0.01  # by which each of a row's probabilities may have been rounded
+_NEARLY_ALL = 0.9
 
 
 @dataclass
@@ -79,7 +80,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
     ):
         self._purpose = purpose
         self.predictions: list[Predicted] = []
-        self.previous: list[Predicted] = []
+        self.earlier: list[Predicted] = []
         self.clock: Clock | None = None
         super().__init__(paths, options, resume, append, stop, progress)
 
@@ -89,7 +90,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
 
     @property
     def _models(self) -> list[Predicted]:
-        return self.predictions + self.previous
+        return self.predictions + self.earlier
 
     # Planning
 
@@ -99,7 +100,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
             raise sample.source.error("svmlight has no column for a prediction")
         label = sample.find(options.target, "label")
         self.predictions = [_find(sample, name, "prediction") for name in options.predictions or [_usual(sample)]]
-        self.previous = [_find(sample, name, "previous") for name in options.earlier]
+        self.earlier = [_find(sample, name, "previous") for name in options.earlier]
         roles = [(label, "target"), *((name, _role(name)) for model in self._models for name in model.columns)]
         roles += [(sample.find(name, role), role) for role in ("weight", "time") if (name := getattr(options, role))]
         if twice := [name for k, (name, _) in enumerate(roles) if name in dict(roles[:k])]:
@@ -155,7 +156,11 @@ class PredictionReader(TargetStream[PredictionBatch]):
             return None
         if not is_numeric:
             return "binary"
-        return "regression" if len(np.unique(y)) > 2 else None
+        if len(counts := np.sort(np.unique(y, return_counts=True)[1])) <= 2:
+            return None
+        # A stray label among two classes must be a bad row, and not turn the whole log into one of quantities.
+        shares = counts[-2:].sum() / len(y), np.mean((predictions[0] >= 0) & (predictions[0] <= 1))
+        return "binary" if min(shares) >= _NEARLY_ALL and counts[-2] > 1 and not np.any(y % 1) else "regression"
 
     def _settle(self, model: Predicted, first: np.ndarray, is_text: bool) -> None:
         """Say what kind of prediction the model makes, from its first ones."""
@@ -175,12 +180,12 @@ class PredictionReader(TargetStream[PredictionBatch]):
             model.is_hard = len(np.unique(first)) == 2 and bool(np.isin(first, [0, 1]).all())
 
     def _learnt(self) -> dict[str, Any]:
-        models = {"predictions": list(map(asdict, self.predictions)), "previous": list(map(asdict, self.previous))}
+        models = {"predictions": list(map(asdict, self.predictions)), "previous": list(map(asdict, self.earlier))}
         return models | {"labels": asdict(self.labels), "clock": self.clock and asdict(self.clock)}
 
     def _restore(self, saved: dict[str, Any]) -> None:
         learnt = saved["learnt"]
-        self.predictions, self.previous = ([Predicted(**one) for one in learnt[k]] for k in ("predictions", "previous"))
+        self.predictions, self.earlier = ([Predicted(**one) for one in learnt[k]] for k in ("predictions", "previous"))
         self.labels, self.clock = Labels(**learnt["labels"]), learnt["clock"] and Clock(**learnt["clock"])
 
     # Reading
@@ -236,7 +241,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
             self._inputs.files,
             self.labels.encode(roles["target"]),
             list(map(values, self.predictions)),
-            list(map(values, self.previous)),
+            list(map(values, self.earlier)),
             roles.get("weight"),
             self.clock and self.clock.read(roles["time"]),
             Texts.among(roles, "by"),

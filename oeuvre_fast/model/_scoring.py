@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import Metric
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.metrics._segments import Coded
+from oeuvre_fast.metrics._watching import MetricAlert
 from oeuvre_fast.model._history import Table, stride
 from oeuvre_fast.model._periods import Periods
 from oeuvre_fast.model._runs import AlertEntry, Run, alert_entry, coded
@@ -34,6 +35,7 @@ class Version:
     comparison: Comparison | None
     first: int = 0
     last: int = 0
+    since: str = ""  # the time of its first row
 
     @property
     def rows(self) -> int:
@@ -156,13 +158,14 @@ class ScoreRun(Run["PredictionBatch"]):
         if len(self.versions) == MOST_VERSIONS:
             del self.versions[min(self.versions, key=lambda name: self.versions[name].last)]
             warn(f"there are over {MOST_VERSIONS} versions, so those that have been absent longest are forgotten")
+        since = self._moment(batch, row)
         if self.versions and len(self.findings.changes) < MOST_VERSIONS:
-            when = "".join(f", at {moment}" for moment in self._when(batch, row).values())
+            when = since and f", at {since}"
             self.findings.changes.append(f"{batch.where(row)}{when}: the version {name!r} is new, and starts afresh")
-        self.versions[name] = copy.deepcopy(self._blank)
+        self.versions[name] = replace(copy.deepcopy(self._blank), since=since)
 
-    def _when(self, batch: "PredictionBatch", row: int) -> dict[str, str]:
-        return {"time": self.timeline.periods.moment(batch.time[row])} if self.timeline else {}  # type: ignore[index]
+    def _moment(self, batch: "PredictionBatch", row: int) -> str:
+        return self.timeline.periods.moment(batch.time[row]) if self.timeline and batch.time is not None else ""
 
     def _feed(self, name: str, batch: "PredictionBatch", rows: slice | np.ndarray, offset: int) -> None:
         version = self.versions[name]
@@ -177,8 +180,16 @@ class ScoreRun(Run["PredictionBatch"]):
         for monitor, count in zip(version.cards[0].monitors, told, strict=True):
             for alert in monitor.alerts[count:]:
                 row = int(places[alert.step - before - 1])
-                entry = {"step": offset + row + 1, "side": alert.side, "where": batch.where(row)}  # type: ignore[attr-defined]
-                self.alerts.append(alert_entry(alert) | entry | self._when(batch, row) | _named(name))
+                assert isinstance(alert, MetricAlert)
+                words = {
+                    "side": alert.side,
+                    "where": batch.where(row),
+                    "time": self._moment(batch, row),
+                    "version": name,
+                }
+                self.alerts.append(
+                    alert_entry(alert) | {"step": offset + row + 1} | {k: v for k, v in words.items() if v}
+                )
 
     def _losses(self, card: Scorecard, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         are_labels = predictions.ndim == 1 and len(card.classes or ()) > 2
@@ -207,7 +218,3 @@ def _update(card: Scorecard, batch: "PredictionBatch", model: int, rows: slice |
     previous = batch.previous[model][rows] if batch.previous else None
     weight = None if batch.weight is None else batch.weight[rows]
     card.update_many(batch.y[rows], batch.predictions[model][rows], previous, by, sample_weight=weight)
-
-
-def _named(version: str) -> dict[str, str]:
-    return {"version": version} if version else {}
