@@ -14,15 +14,24 @@ from oeuvre_fast.cli._metrics import MetricChoice, by_segment, overall
 from oeuvre_fast.cli._mode import Mode
 from oeuvre_fast.cli._result import Gap, Result
 from oeuvre_fast.io._predictions import LABELS, Predicted, PredictionBatch, PredictionReader
+from oeuvre_fast.io._times import Clock
 from oeuvre_fast.metrics._comparison import Comparison
-from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, VALUES, metric_named
+from oeuvre_fast.metrics._definitions import (
+    CLASSES,
+    DECISIONS,
+    PROBABILITIES,
+    QUANTITIES,
+    TWO_CLASSES,
+    VALUES,
+    metric_named,
+)
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.metrics._segments import OTHERS
 from oeuvre_fast.model._periods import UNITS, Periods
 from oeuvre_fast.model._scoring import ScoreRun, Timeline, Version
 
 # By the kind of prediction, for two classes or none, and for more.
-_USUAL_METRICS = {
+_USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
     VALUES: [("rmse", "mae", "r2")],
     PROBABILITIES: [("log_loss", "auc", "accuracy", "f1", "calibration"), ("log_loss", "accuracy", "brier")],
     DECISIONS: [("accuracy", "precision", "recall", "f1"), ("accuracy",)],
@@ -40,7 +49,8 @@ _DEPENDENCE = (
 def purpose_of(choice: MetricChoice) -> str | None:
     """The task that the metrics imply, if they imply one."""
     needs = {metric.labels for metric in choice.asked.values() if metric.name != "calibration"}
-    return "regression" if needs == {QUANTITIES} else "binary" if needs - {QUANTITIES, CLASSES} else None
+    tasks = {TWO_CLASSES: "binary", CLASSES: "multiclass", QUANTITIES: "regression"}
+    return next((task for labels, task in tasks.items() if labels in needs), None)
 
 
 def period_length(text: str | None) -> str | float | None:
@@ -80,12 +90,10 @@ class ScoreMode(Mode[PredictionBatch]):
         self._loss = next(filter(None, (_ROW_LOSSES.get(metric_named(n).name) for n in (*cards[0].metrics, *usual))))
         blank = Version(cards, Comparison(alpha=alerts.alpha) if len(cards) > 1 else None)
         self._settings = {"the scorecard": cards[0], "the alert": cards[0].monitors, "the comparison": blank.comparison}
-        timeline = reader.clock and Timeline(self._periods(period), new_card())
+        timeline = Timeline(self._periods(reader.clock, period), new_card()) if reader.clock else None
         self.run = ScoreRun(blank, metric_named(self._loss), timeline, output.level, bool(output.plot and not timeline))
 
-    def _periods(self, length: str | float | None) -> Periods:
-        clock = self._reader.clock
-        assert clock
+    def _periods(self, clock: Clock, length: str | float | None) -> Periods:
         if length is None:
             return Periods("day") if clock.is_dated else Periods.within(clock.span)
         if isinstance(length, str) != clock.is_dated:

@@ -64,7 +64,7 @@ class PredictionBatch(Located):
 
 
 class PredictionReader(TargetStream[PredictionBatch]):
-    """`purpose` is the task that the metrics imply, if any: "regression" or "binary"."""
+    """`purpose` is the task that the metrics imply, if any. "multiclass" allows for two classes too."""
 
     _options: PredictionOptions
 
@@ -112,9 +112,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
         for name in (model.name for model in self._models if model.columns == [model.name]):
             if fields[label].kind == "label" and (has_many or _is_text(sample, name)):
                 fields[name] = replace(fields[label], name=name, role=_role(name), key=fields[name].key)
-        if name := dict(map(reversed, roles)).get("time"):
-            fields[name] = time_field(sample, name)
-        return list(fields.values())
+        return [time_field(sample, name) if spec.role == "time" else spec for name, spec in fields.items()]
 
     def _headed_classes(self) -> list[str]:
         """Those that the headings name, if there is a column for each."""
@@ -148,19 +146,23 @@ class PredictionReader(TargetStream[PredictionBatch]):
 
     def _task(self, sample: Rows, predictions: list[np.ndarray]) -> str | None:
         """What the metrics and these numeric predictions say of the task. The labels alone may be left to say."""
-        y, is_numeric = sample.roles["target"], self._target.kind == "number"
-        y = y[np.isfinite(y)]
-        if self._purpose == "binary" or (self._purpose and is_numeric):
-            return self._purpose
-        if not any(np.any(values % 1) for values in predictions):
-            return None
-        if not is_numeric:
-            return "binary"
-        if len(counts := np.sort(np.unique(y, return_counts=True)[1])) <= 2:
-            return None
-        # A stray label among two classes must be a bad row, and not turn the whole log into one of quantities.
-        shares = counts[-2:].sum() / len(y), np.mean((predictions[0] >= 0) & (predictions[0] <= 1))
-        return "binary" if min(shares) >= _NEARLY_ALL and counts[-2] > 1 and not np.any(y % 1) else "regression"
+        y, purpose, is_numeric = sample.roles["target"], self._purpose, self._target.kind == "number"
+        labels, counts = np.unique(y[np.isfinite(y)], return_counts=True)
+        are_fractions = any(np.any(values % 1) for values in predictions)
+        if purpose == "regression" and is_numeric:
+            return purpose
+        if len(labels) <= 2:
+            is_told = purpose == "binary" or (purpose and len(labels) == 2) or (are_fractions and not is_numeric)
+            return "binary" if is_told else None
+        if is_numeric and np.any(labels % 1):
+            return "regression"
+        # A stray label among two classes must be a bad row, and not make the whole log one of another task.
+        second, first = np.sort(counts)[-2:]
+        are_two = second > 1 and first + second >= _NEARLY_ALL * counts.sum()
+        if not are_fractions:
+            return "binary" if are_two and purpose == "binary" else purpose and "multiclass"
+        is_within = np.mean((predictions[0] >= 0) & (predictions[0] <= 1)) >= _NEARLY_ALL
+        return "binary" if not is_numeric or (is_within and (are_two or purpose)) else "regression"
 
     def _settle(self, model: Predicted, first: np.ndarray, is_text: bool) -> None:
         """Say what kind of prediction the model makes, from its first ones."""
@@ -174,7 +176,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
             model.columns, model.kind = [by_class[name] for name in wanted], PROBABILITIES
         elif labels.task != "regression":
             # The labels 0 and 1 are their own probabilities, unless 0 is the positive one.
-            are_labels = bool(len(first) and np.isin(first, labels.codes).all())
+            are_labels = bool(len(first) and np.isin(first, np.array(labels.codes, float)).all())
             are_labels &= labels.codes == [1, 0] or not np.isin(first, [0, 1]).all()
             model.kind = LABELS if is_text or are_labels or labels.task == "multiclass" else PROBABILITIES
             model.is_hard = len(np.unique(first)) == 2 and bool(np.isin(first, [0, 1]).all())
@@ -243,7 +245,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
             list(map(values, self.predictions)),
             list(map(values, self.earlier)),
             roles.get("weight"),
-            self.clock and self.clock.read(roles["time"]),
+            self.clock.read(roles["time"]) if self.clock else None,
             Texts.among(roles, "by"),
             Texts.among(roles, "version"),
         )

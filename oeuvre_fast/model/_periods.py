@@ -46,7 +46,7 @@ class Periods:
         if not isinstance(self.length, str):
             return float(self.moment(float(key) + self.length))
         unit, count = ("D", 7) if self.length == "week" else (UNITS[self.length], 1)
-        return (np.datetime64(key, unit) + count).astype("M8[s]")
+        return (np.datetime64(key).astype(f"M8[{unit}]") + count).astype("M8[s]")
 
     def __str__(self) -> str:
         return self.length if isinstance(self.length, str) else f"period of {self.length:g}"

@@ -116,6 +116,13 @@ def test_bad_rows(oeuvre, row, cause):
     assert (result["rows"], result["skipped"], result["metrics"]["accuracy"]["value"]) == (40, 1, 1)
 
 
+def test_the_metrics_tell_the_task(oeuvre):
+    Path("log.csv").write_text("y,p\n" + "0,0\n1,1\n2,2\n5,5\n" * 10)
+    tasks = [oeuvre(f"{SCORE} --metrics {name} --json").json["task"] for name in ("accuracy", "mae")]
+    assert tasks == ["multiclass", "regression"]
+    assert "does not apply to 4 classes" in oeuvre(f"{SCORE} --metrics f1 --skip-bad-rows").err
+
+
 def test_probabilities_must_add_up(oeuvre):
     Path("log.csv").write_text("y,p_a,p_b,p_c\na,.8,.1,.1\nb,.5,.5,.5\n")
     assert "line 3: the probabilities in 'p_a', 'p_b', 'p_c' do not add up to 1" in oeuvre(SCORE).err
