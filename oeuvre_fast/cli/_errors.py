@@ -5,6 +5,7 @@ import importlib.util
 FAILED, MISUSED, ALERTED = 1, 2, 3
 
 _EXTRAS = {"plot": ("matplotlib", "Matplotlib"), "dask": ("distributed", "Dask")}
+_EXTRAS["prometheus"] = "prometheus_client", "the Prometheus client"
 
 
 class CommandError(Exception):

@@ -114,6 +114,9 @@ class OutputFlags:
     estimator: Annotated[
         list[str] | None, _output(f"Also report {_OTHER_ESTIMATORS}, as in window:size=500.", "NAME")
     ] = None
+    prometheus: Annotated[
+        str | None, _output("Serve metrics during the run, by default on 127.0.0.1.", "[HOST:]PORT")
+    ] = None
     quiet: Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")] = False
 
 

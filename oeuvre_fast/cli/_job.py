@@ -4,6 +4,7 @@ import contextlib
 import copy
 import logging
 import os
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError
+from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError, require
 from oeuvre_fast.cli._flags import CheckpointFlags, DecisionFlags, OutputFlags, ProductFlags
 from oeuvre_fast.cli._growing_file import GrowingFile
 from oeuvre_fast.cli._modes import Mode
@@ -67,6 +68,7 @@ class Job(Generic[B]):
         self._from_first_row = True  # whether the input holds every row of the run
 
         self._signals: list[int] = []
+        self._feeding = threading.Lock()  # against a scrape
         self._started = self._closed = False
         self._told: set[str] = set()
         self._old_alerts = self._told_alerts = self._told_rows = self._saved_rows = 0
@@ -76,6 +78,7 @@ class Job(Generic[B]):
         """Do the job, and return the exit code. `make_mode` takes the reader and the tracker."""
         with held_signals() as self._signals:
             with contextlib.ExitStack() as stack:
+                self._serve_metrics(stack)
                 endless = not all(os.path.isfile(name) or os.path.isdir(name) for name in self._files)
                 hidden = self._output.quiet or self._output.jsonl
                 self._show = stack.enter_context(progress(self._news, log_seconds=1 if endless else 10, hidden=hidden))
@@ -93,6 +96,15 @@ class Job(Generic[B]):
                 self._consume()
             self._deliver(self._result())
             return self._exit_code()
+
+    def _serve_metrics(self, stack: contextlib.ExitStack) -> None:
+        if self._output.prometheus is not None:
+            require("prometheus", "--prometheus")
+            from oeuvre_fast.cli._prometheus import serving
+
+            stack.enter_context(
+                serving(self._output, lambda: (self._mode, self._reader) if self._started else None, self._feeding)
+            )
 
     def _open(
         self,
@@ -179,7 +191,7 @@ class Job(Generic[B]):
         self._finish(save=True)
 
     def _take(self, batch: B) -> None:
-        with warnings.catch_warnings(record=True) as caught:
+        with self._feeding, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             steps, failure = self._mode.run.take(batch, self._output.every if self._output.trace else None)
         for warning in caught:

@@ -1,0 +1,66 @@
+"""`--prometheus`: serving a run's numbers while it lasts."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, start_http_server
+
+from oeuvre_fast.adapters._scrape import Scrape
+from oeuvre_fast.adapters.prometheus import Collector
+from oeuvre_fast.cli import _terminal as terminal
+from oeuvre_fast.cli._errors import CommandError, UsageError
+from oeuvre_fast.cli._flags import OutputFlags
+from oeuvre_fast.cli._modes import Mode
+from oeuvre_fast.io._stream import Stream
+
+_LOOPBACK = "127.0.0.1"
+
+Parts = Callable[[], tuple[Mode, Stream] | None]  # None until the run has started
+
+
+class _RunCollector(Collector):
+    """It looks everything up at each scrape, since a run replaces its estimators and scorecard as it goes."""
+
+    def __init__(self, parts: Parts, feeding: threading.Lock, level: float) -> None:
+        super().__init__({}, level=level)
+        self._parts, self._feeding = parts, feeding
+
+    def _read(self, scrape: Scrape) -> None:
+        with self._feeding:
+            if parts := self._parts():
+                mode, reader = parts
+                scrape.read_estimators(mode.run.tracker.members)
+                scrape.read(getattr(mode, "scorecard", None))
+                scrape.add("skipped_rows_total", reader.skipped)
+
+
+@contextlib.contextmanager
+def serving(output: OutputFlags, parts: Parts, feeding: threading.Lock) -> Iterator[None]:
+    """The run holds `feeding` while it takes a batch, so that a scrape sees whole batches."""
+    host, port = _address(output.prometheus or "")
+    registry = CollectorRegistry()
+    registry.register(_RunCollector(parts, feeding, output.level))
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except (OSError, UnicodeError) as error:  # the second is for a name that no host can have
+        cause = getattr(error, "strerror", None) or error
+        raise CommandError(f"--prometheus cannot listen on {_joined(host, port)}: {cause}; choose another") from None
+    with server:
+        try:
+            if not output.quiet:
+                terminal.say(f"Serving metrics at http://{_joined(host, server.server_port)}/metrics", style="dim")
+            yield
+        finally:
+            server.shutdown()
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) >= 1 << 16:
+        raise UsageError(f"--prometheus takes PORT or HOST:PORT, with a port up to 65535, such as 9464; got {text!r}")
+    return host.strip("[]") or _LOOPBACK, int(port)
+
+
+def _joined(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
