@@ -10,8 +10,10 @@ import numpy as np
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._core.settings import Setting
+from oeuvre_fast.adapters._predictions import Scored, checked_scorecard, count_unscored
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
+from oeuvre_fast.metrics._scorecard import Scorecard
 
 Model = TypeVar("Model")
 Sample = TypeVar("Sample")
@@ -44,18 +46,21 @@ def _checked_estimator(estimator: Estimator) -> Estimator:
 
 
 class Estimating:
-    """Holds an estimator, and reads it."""
+    """Holds an estimator and any scorecard, and keeps them in step."""
 
     estimator = Setting(_checked_estimator)
+    scorecard: Setting[Scorecard | None] = Setting()
     _given_estimator: Estimator
+    _given_scorecard: Scorecard | None
 
-    def _start(self, estimator: Estimator | None) -> None:
+    def _start(self, estimator: Estimator | None, scorecard: Scorecard | None = None) -> None:
+        self.scorecard = checked_scorecard(scorecard)
         self.estimator = Oeuvre() if estimator is None else estimator
         self._lock = Lock()
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        # Older pickles have no lock, and hold the settings under their public names.
-        for name, value in ({"_lock": Lock()} | state).items():
+        # Older pickles have no lock or scorecard, and hold the settings under their public names.
+        for name, value in ({"_lock": Lock(), "_given_scorecard": None} | state).items():
             setattr(self, name, value)
         self._share_range()
 
@@ -83,8 +88,18 @@ class Estimating:
     def _checked_weight(self, weight: object) -> float | None:
         return None if weight is None else self.estimator._checked_weight("the weight", weight)
 
-    def _pass_over(self) -> None:
+    def _step(self, current: float, previous: float, weight: float | None) -> None:
+        """Take a step on losses that have been checked. With a scorecard, they are `Scored`."""
+        try:
+            self._given_estimator.update(float(current), float(previous), weight)
+        finally:  # a monitor's callback may raise, once its step is taken
+            if isinstance(current, Scored) and isinstance(previous, Scored):
+                current.rows.feed(self._given_scorecard, previous.rows, weight)
+
+    def _pass_over(self, rows: int) -> None:
         """Count a step of weight 0. Any loss that the estimator accepts will do."""
+        if self.scorecard is not None:
+            count_unscored(self.scorecard, rows)
         engine = self.estimator._engine
         loss = min(max(0.0, engine.low), engine.high)
         engine.skips["hide_no_update"] = True
@@ -114,7 +129,7 @@ class Pairing(Estimating, Generic[Model, Sample]):
         loss = self._checked_loss(name, score)
         self._has_scored = True
         self._share_range()
-        return loss
+        return score if isinstance(score, Scored) else loss
 
     def _learn(self, model: Model, sample: Sample) -> None:
         raise NotImplementedError
@@ -126,13 +141,13 @@ class Pairing(Estimating, Generic[Model, Sample]):
             if held is not None:
                 self._learn(self.model, held)
 
-    def _take(self, sample: Sample, weight: float | None) -> None:
+    def _take(self, sample: Sample, weight: float | None, rows: int = 1) -> None:
         """Take a step on a sample that the caller will not change. If anything raises, the estimator is as it was.
 
         The caller holds the lock.
         """
         if weight is not None and not weight:
-            return self._pass_over()
+            return self._pass_over(rows)
         if self._given_snapshot:
             return self._take_with_copies(sample, weight)
         model, estimator, held = self._given_model, self._given_estimator, self._held
@@ -154,8 +169,10 @@ class Pairing(Estimating, Generic[Model, Sample]):
             if not (type(current) is float and low <= current <= high and self._has_scored):
                 current = self._checked_score("current", current, sample)
         self._held = sample
-        if current is not None:
-            estimator.update(current, current if previous is None else previous, weight)  # type: ignore[arg-type]
+        if type(current) is float:  # so there is no scorecard
+            estimator.update(current, current if previous is None else previous, weight)
+        elif isinstance(current, float):
+            self._step(current, current if previous is None else previous, weight)
 
     def _take_with_copies(self, sample: Sample, weight: float | None) -> None:
         model, last = copy.deepcopy(self.model), self._last_model
@@ -164,4 +181,4 @@ class Pairing(Estimating, Generic[Model, Sample]):
         self._learn(self.model, sample)
         self._last_model = model
         if current is not None:
-            self.estimator.update(current, current if previous is None else previous, weight)
+            self._step(current, current if previous is None else previous, weight)

@@ -7,6 +7,8 @@ from numbers import Real
 
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast.adapters._pairing import Model, Pairing, Sample, Score
+from oeuvre_fast.adapters._predictions import Row, Rows, Scored
+from oeuvre_fast.metrics._scorecard import Scorecard
 
 _GUESSES_BEFORE_WARNING = 50  # naive Bayes needs two rows of each class, which is no cause for alarm
 
@@ -23,6 +25,10 @@ class Scoring(Pairing[Model, Sample]):
 
     def _loss_of_guess(self, sample: Sample) -> float | None:
         """What stands in for the loss of a model that has no answer. With None, the estimator takes no step."""
+        raise NotImplementedError
+
+    def _rows_of_guess(self, card: Scorecard, sample: Sample) -> Row | Rows:
+        """What stands in for its predictions."""
         raise NotImplementedError
 
     def _can_try(self, sample: Sample) -> bool:
@@ -62,6 +68,7 @@ class Scoring(Pairing[Model, Sample]):
 
     def _guess(self, name: str, sample: Sample, failure: str | None = None) -> float | None:
         loss = self._loss_of_guess(sample)
+        rows = None if self.scorecard is None else self._rows_of_guess(self.scorecard, sample)
         if failure is not None:
             self._failures += 1
             if self._failures == (1 if loss is None else _GUESSES_BEFORE_WARNING):
@@ -72,4 +79,7 @@ class Scoring(Pairing[Model, Sample]):
                     RuntimeWarning,
                     stacklevel=5,
                 )
-        return None if loss is None else self._checked_loss(name, loss)
+        if loss is None:
+            return None
+        loss = self._checked_loss(name, loss)
+        return loss if rows is None else Scored.of(loss, rows)

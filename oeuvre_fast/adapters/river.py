@@ -14,11 +14,15 @@ from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED, Range
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast._inputs.columns import UserData, as_float
 from oeuvre_fast.adapters._pairing import Score, needing
+from oeuvre_fast.adapters._predictions import Row, Scored, check_metrics, needs_more_than_labels
+from oeuvre_fast.adapters._river_predictions import class_row, quantity_row
 from oeuvre_fast.adapters._scoring import Scoring, empty_log_loss
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
+from oeuvre_fast.metrics._definitions import DECISIONS, PROBABILITIES, VALUES
+from oeuvre_fast.metrics._scorecard import Scorecard
 
 with needing("river", "river"):
     from river import base
@@ -79,6 +83,7 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
         estimator: Estimator | None = None,
         loss: str | LossFunction | None = None,
         snapshot: bool = False,
+        scorecard: Scorecard | None = None,
     ) -> None:
         if not isinstance(model, self._kind):
             raise TypeError(
@@ -88,7 +93,7 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
         if not (loss is None or callable(loss) or loss in self._losses):
             raise ValueError(f"loss must be {' or '.join(map(repr, self._losses))} or a function; got {loss!r}")
         self.model, self.loss, self.snapshot = model, loss, bool(snapshot)
-        self._start(estimator)
+        self._start(estimator, scorecard)
         self._held = self._last_model = None
         self._method, self._loss = self._scoring()
         # The last prediction's features, their copy, the answer, and the sample that was held at the time.
@@ -97,6 +102,17 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
     def _scoring(self) -> tuple[str, LossFunction]:
         """The model's method that is scored, and the loss of its answer."""
         raise NotImplementedError
+
+    def _row(self, card: Scorecard, model: base.Estimator | None, sample: Example, answer: Prediction) -> Row:
+        """What the scorecard is given for the answer that the loss was found from. A guess has no model."""
+        raise NotImplementedError
+
+    def _rows_of_guess(self, card: Scorecard, sample: Example) -> Row:
+        return self._row(card, None, sample, None)
+
+    def _check_metrics(self, predictions: str) -> None:
+        if self.scorecard is not None:
+            check_metrics(self.scorecard, predictions)
 
     @property
     def _known_range(self) -> Range:
@@ -114,7 +130,8 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
             raise ValueError("a clone with new settings must start afresh; leave out include_attributes")
         if include_attributes:
             return copy.deepcopy(self)
-        return super().clone({"estimator": clone(self.estimator)} | (new_params or {}))
+        afresh = {"estimator": clone(self.estimator), "scorecard": self.scorecard and clone(self.scorecard)}
+        return super().clone(afresh | (new_params or {}))
 
     def mutate(self, new_attrs: dict[str, object]) -> None:
         if new_attrs:
@@ -176,7 +193,11 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
                 answer = getattr(model, self._method)(x)
             if self._has_labels and y not in self._labels:
                 self._check_label(y, answer)
-            return self._loss(y, answer)
+            if self._given_scorecard is None:
+                return self._loss(y, answer)
+            if not math.isfinite(value := as_float(loss := self._loss(y, answer))):
+                return loss
+            return Scored.of(value, self._row(self._given_scorecard, model, sample, answer))
         except Exception as error:
             return error
 
@@ -234,12 +255,17 @@ class TrackedRegressor(_Tracked, base.Regressor):
         loss: "squared" (the default), "absolute", or a function of the target and the prediction.
         snapshot: Keep the model up to date, and score copies of it. That is slower, and is needed if predicting
             changes the model.
+        scorecard: A `Scorecard`, which is given each sample's target and predictions.
     """
 
     _kind, _losses, _has_labels = base.Regressor, ("squared", "absolute"), False
 
     def _scoring(self) -> tuple[str, LossFunction]:
+        self._check_metrics(VALUES)
         return "predict_one", self.loss if callable(self.loss) else _absolute if self.loss == "absolute" else _squared
+
+    def _row(self, card: Scorecard, model: base.Estimator | None, sample: Example, answer: Prediction) -> Row:
+        return quantity_row(card, sample[1], answer)
 
     def _loss_of_guess(self, sample: Example) -> float | None:
         return None if callable(self.loss) else self._loss(sample[1], 0.0)
@@ -264,25 +290,38 @@ class TrackedClassifier(_Tracked, base.Classifier):
             gives no probabilities, the default is "error_rate" and a function gets the predicted label.
         snapshot: Keep the model up to date, and score copies of it. That is slower, and is needed if predicting
             changes the model.
+        scorecard: A `Scorecard`, which is given each sample's target and predictions.
     """
 
     _kind, _losses, _has_labels = base.Classifier, ("log_loss", "error_rate"), True
+    _asks_twice = False  # whether the loss takes a label, and the scorecard probabilities
 
     def _scoring(self) -> tuple[str, LossFunction]:
         last = getattr(self.model, "_last_step", self.model)
-        if self.loss == "error_rate" or type(last).predict_proba_one is base.Classifier.predict_proba_one:
+        if type(last).predict_proba_one is base.Classifier.predict_proba_one:
             return self._scoring_labels()
+        self._check_metrics(PROBABILITIES)
+        if self.loss == "error_rate":
+            self._asks_twice = self.scorecard is not None and needs_more_than_labels(self.scorecard)
+            return "predict_one", _error_rate
         return "predict_proba_one", self.loss if callable(self.loss) else _log_loss
 
     def _scoring_labels(self) -> tuple[str, LossFunction]:
         if self.loss == "log_loss":
             raise self._refusal(f'{self.model} gives no probabilities; use loss="error_rate"')
+        self._check_metrics(DECISIONS)
         return "predict_one", self.loss if callable(self.loss) else _error_rate
 
+    def _row(self, card: Scorecard, model: base.Estimator | None, sample: Example, answer: Prediction) -> Row:
+        x, y, kwargs = sample
+        if self._asks_twice and model is not None:
+            answer = model.predict_proba_one(x, **_taken(model, "predict_proba_one", kwargs))
+        return class_row(card, y, answer)
+
     def _checked_score(self, name: str, score: Score, sample: Example) -> float | None:
-        if isinstance(score, NotImplementedError) and self._method == "predict_proba_one":
+        if isinstance(score, NotImplementedError) and (self._method == "predict_proba_one" or self._asks_twice):
             # A wrapper round a model that gives only labels. This is its first step, so it is both models.
-            self._method, self._loss = self._scoring_labels()
+            (self._method, self._loss), self._asks_twice = self._scoring_labels(), False
             score = self._score(copy.deepcopy(self.model), sample)
         return super()._checked_score(name, score, sample)
 

@@ -11,8 +11,10 @@ from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast.adapters._pairing import Estimating, mean_loss, needing
+from oeuvre_fast.adapters._predictions import Scored
 from oeuvre_fast.adapters._repeats import Repeats
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.stopping._early_stopping import EarlyStopping
 
 with needing("torch", "torch"):
@@ -20,6 +22,7 @@ with needing("torch", "torch"):
 
     from oeuvre_fast.adapters._torch_batches import Batch
     from oeuvre_fast.adapters._torch_held_out import HeldOut
+    from oeuvre_fast.adapters._torch_predictions import Output, check_output, joined, rows_of
     from oeuvre_fast.adapters._torch_twin import RandomState, Twin, apart_from_training, survey
 
 __all__ = ["Tracker"]
@@ -43,12 +46,16 @@ class Tracker(Estimating):
         validation: A loader or a list of held-out `(inputs, target)` batches, best shuffled. The tracker goes round
             and round it, and scores these batches and not the training ones. The estimate is of the loss on that set.
         validation_batches: How many of them to score at each step.
+        scorecard: A `Scorecard`, which is given the target and the predictions of each row that is scored.
+        output: For the scorecard, what the model gives: "logits", "probabilities" or "quantities". Or a function of
+            the output and the target that returns `(labels, predictions)`, as `Scorecard.update_many` takes them.
     """
 
     model: Setting[torch.nn.Module] = Setting()
     loss: Setting[LossFunction] = Setting()
     validation: Setting[Iterable[UserData] | None] = Setting()
     validation_batches: Setting[int] = Setting()
+    output: Setting[Output | None] = Setting()
 
     def __init__(
         self,
@@ -58,20 +65,23 @@ class Tracker(Estimating):
         estimator: Estimator | None = None,
         validation: Iterable[UserData] | None = None,
         validation_batches: int = 2,
+        scorecard: Scorecard | None = None,
+        output: Output | None = None,
     ) -> None:
         if not isinstance(model, torch.nn.Module) or not callable(loss):
             raise TypeError(f"Tracker takes a torch.nn.Module and then a loss function; got {model!r} and {loss!r}")
-        self.model, self.loss, self.validation = model, loss, validation
+        self.model, self.loss, self.validation, self.output = model, loss, validation, output
         self.validation_batches = whole_number("validation_batches", validation_batches)
         self._held_out = None if validation is None else HeldOut(validation)
         self._repeats = Repeats()
         self._twin: Twin | None = None  # the model as it was at the last step
-        self._start(estimator)
+        self._start(estimator, scorecard)
+        check_output(scorecard, output)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         if "_repeats" not in state:  # an older pickle
             state = state | {"validation": None, "validation_batches": 2, "_held_out": None, "_repeats": Repeats()}
-        super().__setstate__(state)
+        super().__setstate__({"_given_output": None} | state)
         if isinstance(self._twin, torch.nn.Module):  # an older pickle holds the bare copy
             self._twin = Twin(self.model, self._twin)
 
@@ -85,7 +95,7 @@ class Tracker(Estimating):
         """
         with self._lock:
             if self._held_out is not None:
-                self.estimator.update(*self._pair(self._held_out.draw(self.validation_batches)))
+                self._step(*self._pair(self._held_out.draw(self.validation_batches)), None)
             elif inputs is None and target is None:
                 raise TypeError("update needs a batch's inputs and target, unless the Tracker is given validation=")
             else:
@@ -94,17 +104,17 @@ class Tracker(Estimating):
     def _take(self, batch: Batch) -> None:
         """Take a step on a training batch."""
         weight = None if batch.weights is None else self._checked_weight(batch.weights.mean())
-        if weight == 0:
-            return self._pass_over()
+        if batch.weights is not None and weight == 0:
+            return self._pass_over(len(batch.weights))
         current, previous = self._pair([batch])
         estimator, repeats, already_found = self.estimator, self._repeats, self._repeats.found
         if not already_found:
             repeats.watch(batch.fingerprints())
         if repeats.suspected and isinstance(estimator, EarlyStopping):
             with estimator._without_stopping():
-                estimator.update(current, previous, weight=weight)
+                self._step(current, previous, weight)
         else:
-            estimator.update(current, previous, weight=weight)
+            self._step(current, previous, weight)
         if repeats.found and not already_found:
             warn(
                 f"the rows repeat, as in a second epoch (seen by step {estimator.steps}). The estimate is now of the "
@@ -122,10 +132,12 @@ class Tracker(Estimating):
         def score(name: str, twin: Twin) -> float:
             # Some models draw random numbers even in evaluation mode. Both scorings then get the same ones.
             with random_state, twin.in_use() as module:
-                losses = [self._checked_loss(name, self._mean_loss(module, batch)) for batch in batches]
+                losses = [self._score(name, module, batch) for batch in batches]
             if len(batches) == 1:
                 return losses[0]
-            return mean_loss(np.array(losses), np.array([batch.rows for batch in batches]))
+            loss = mean_loss(np.array(losses), np.array([batch.rows for batch in batches]))
+            parts = [part.rows for part in losses if isinstance(part, Scored)]
+            return Scored.of(loss, joined(parts)) if parts else loss
 
         with apart_from_training():
             if follower is not None:
@@ -141,13 +153,19 @@ class Tracker(Estimating):
         self._twin, follower.draws_outside = follower, random_state.drew_outside
         return current, current if previous is None else previous
 
-    def _mean_loss(self, module: torch.nn.Module, batch: Batch) -> float:
-        inputs, target, weights = batch
+    def _score(self, name: str, module: torch.nn.Module, batch: Batch) -> float:
+        inputs, card, kind = batch.inputs, self.scorecard, self.output
         if isinstance(inputs, Mapping):
             output = module(**{key: _copied(value) for key, value in inputs.items()})
         else:
             output = module(*map(_copied, inputs if isinstance(inputs, tuple | list) else [inputs]))
-        losses = torch.as_tensor(self.loss(output, target))
+        if card is None or kind is None:
+            return self._checked_loss(name, self._mean_loss(output, batch))
+        loss = self._checked_loss(name, self._mean_loss(_copied(output), batch))
+        return Scored.of(loss, rows_of(card, kind, output, batch))
+
+    def _mean_loss(self, output: UserData, batch: Batch) -> float:
+        losses, weights = torch.as_tensor(self.loss(output, batch.target)), batch.weights
         if weights is None and not losses.ndim:
             return losses.item()
         if weights is not None and losses.shape[:1] != weights.shape:
@@ -156,7 +174,7 @@ class Tracker(Estimating):
 
 
 def _copied(value: UserData) -> UserData:
-    """A copy, since a model may work on its input in place."""
+    """A copy, since a model or a loss may work on its input in place."""
     return value.clone() if isinstance(value, torch.Tensor) else value
 
 

@@ -15,6 +15,7 @@ from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sparse_formats import checked_csr
+from oeuvre_fast.adapters._predictions import checked_scorecard
 from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
@@ -23,6 +24,7 @@ from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.learners.standardised import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION, Objective
+from oeuvre_fast.metrics._scorecard import Scorecard
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -67,6 +69,7 @@ def _sound(X: UserData) -> UserData:
 
 class _Online(BaseEstimator):
     _column_names: list[object] | None = None
+    scorecard: Scorecard | None = None  # for older pickles
 
     def __init__(
         self,
@@ -75,11 +78,13 @@ class _Online(BaseEstimator):
         estimator: Estimator | None = None,
         shuffle: bool = True,
         random_state: int | np.random.RandomState | None = None,
+        scorecard: Scorecard | None = None,
     ) -> None:
         self.learner = learner
         self.estimator = estimator
         self.shuffle = shuffle
         self.random_state = random_state
+        self.scorecard = scorecard
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         return super().get_params(deep) | (_settings(self.learner) if deep else {})
@@ -104,13 +109,15 @@ class _Online(BaseEstimator):
     def _start(self, learner: Learner, *tasks: str) -> None:
         if not _has_task(learner, *tasks):
             raise ValueError(f"{type(self).__name__} needs a learner with a {' or '.join(tasks)} loss; got {learner!r}")
+        # The learner takes class numbers, so the scorecard does too.
+        self.scorecard_ = (card := checked_scorecard(self.scorecard)) and clone(card, classes=None)
         self.learner_ = clone(learner)
         self.estimator_ = Oeuvre() if self.estimator is None else clone(self.estimator)
-        self._recipes = {"learner": self.learner, "estimator": self.estimator}
+        self._recipes = {"learner": self.learner, "estimator": self.estimator, "scorecard": self.scorecard}
 
     def _check_recipes(self) -> None:
         """scikit-learn lets any setting be changed, but only a new start can apply these."""
-        for name, used in getattr(self, "_recipes", {}).items():  # older pickles have none
+        for name, used in ({"scorecard": None} | getattr(self, "_recipes", {})).items():  # older pickles lack them
             if (given := getattr(self, name)) is not used and repr(given) != repr(used):
                 raise ValueError(
                     f"the {name} was changed from {used!r} to {given!r} after training began, so partial_fit cannot "
@@ -136,7 +143,10 @@ class _Online(BaseEstimator):
             if afresh and self.shuffle:
                 order = check_random_state(self.random_state).permutation(len(y))
                 X, y = X[order], y[order]
-            self.trace_ = evaluate(self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight)
+            card = getattr(self, "scorecard_", None)
+            self.trace_ = evaluate(
+                self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight, scorecard=card
+            )
         return self
 
     def _rows(self, X: UserData) -> UserData:
@@ -154,10 +164,12 @@ class OnlineRegressor(RegressorMixin, _Online):
         estimator: The recipe for the estimator; by default `Oeuvre()`. An `EarlyStopping` rule ends the pass.
         shuffle: Whether `fit` takes the rows in a random order. `partial_fit` never does.
         random_state: The seed for that order.
+        scorecard: The recipe for a `Scorecard`.
 
     Attributes:
         learner_: The trained learner.
         estimator_: The estimator, with `estimate` and `interval()`.
+        scorecard_: The scorecard that is fed, or None.
         trace_: The trace of the last call.
     """
 
@@ -230,6 +242,11 @@ class OnlineClassifier(ClassifierMixin, _Online):
             raise ValueError("y has only one class; give them all to partial_fit as classes=")
         if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
             raise ValueError(f'Only binary classification is supported. For {len(classes)} classes use loss="softmax"')
+        if (card := checked_scorecard(self.scorecard)) and card.classes not in (None, classes.tolist()):
+            raise ValueError(
+                f"the scorecard has the classes {card.classes}, but the classifier sorts them as {classes.tolist()}. "
+                "Leave out classes=; of two labels, the one that sorts last is the positive one."
+            )
         learner = self.learner
         if learner is None:
             learner = Standardised(OGD(loss="logistic" if len(classes) == 2 else "softmax"))

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Self, TypeAlias
 
@@ -20,10 +21,13 @@ from oeuvre_fast._inputs.columns import Column, UserData, rows_of
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.adapters._pairing import Score, mean_loss
+from oeuvre_fast.adapters._predictions import Rows, Scored, checked_rows
 from oeuvre_fast.adapters._scoring import Scoring, empty_log_loss
 from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
+from oeuvre_fast.adapters.sklearn._predictions import Answers, check_classes, method_for, predictions
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
+from oeuvre_fast.metrics._scorecard import Scorecard
 
 LossFunction: TypeAlias = Callable[[BaseEstimator, UserData, UserData], np.ndarray | float]
 
@@ -56,6 +60,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
             row's loss or their mean.
         batch_size: Cut each call into batches of this many rows. By default a call is one batch.
         snapshot: Keep the model up to date, and score copies of it.
+        scorecard: A `Scorecard`, which is given each row's target and predictions.
     """
 
     loss: Setting[str | LossFunction] = Setting()
@@ -70,6 +75,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         loss: str | LossFunction | None = None,
         batch_size: int | None = None,
         snapshot: bool = False,
+        scorecard: Scorecard | None = None,
     ) -> None:
         if not hasattr(model, "partial_fit"):
             raise TypeError(f"model must have a partial_fit method; got {model!r}")
@@ -80,7 +86,9 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         self.model, self.loss, self.snapshot = model, named[0] if loss is None else loss, bool(snapshot)
         self.batch_size = batch_size
         self._classes: np.ndarray | None = None
-        self._start(estimator)
+        self._start(estimator, scorecard)
+        if scorecard is not None:
+            self._scorecard_method = method_for(scorecard, model, self.loss)
 
     def partial_fit(
         self, X: UserData, y: UserData = None, *, classes: UserData = None, sample_weight: UserData = None
@@ -88,6 +96,8 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         """Take a step for each batch, until a stopping rule stops. A classifier needs `classes` in the first call."""
         if y is None and not callable(self.loss):
             raise TypeError(f"y is missing: the loss {self.loss} needs targets")
+        if y is None and self.scorecard is not None:
+            raise TypeError("y is missing: the scorecard needs targets")
         check_consistent_length(X, y)
         warn_if_misaligned(X, y, sample_weight)
         X = checked_csr(X) if issparse(X) else X
@@ -102,14 +112,15 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
             self._column_names = self._column_names or unchecked_names(X)
             if classes is not None:
                 self._classes = np.unique(classes)
-            if self.loss in ("log_loss", "error_rate"):
+            if self.loss in ("log_loss", "error_rate") or (self.scorecard is not None and is_classifier(self.model)):
                 self._check_labels(y)
             batch_size = self.batch_size or max(1, length)
             for start in range(0, length, batch_size):
                 if self.estimator._has_halted():
                     break
                 batch = _Batch(*(_copied_rows(data, start, start + batch_size) for data in (X, y, weight)))
-                self._take(batch, None if batch.weight is None else self._checked_weight(batch.weight.mean()))
+                step_weight = None if batch.weight is None else self._checked_weight(batch.weight.mean())
+                self._take(batch, step_weight, min(batch_size, length - start))
         return self
 
     @property
@@ -132,10 +143,15 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
                     raise
             return getattr(self._caught_up(), method)(X)  # a caller may predict after one batch, which is held back
 
+    @property
+    def _known_classes(self) -> np.ndarray | None:
+        return getattr(self.model, "classes_", self._classes)
+
     def _check_labels(self, y: np.ndarray) -> None:
-        classes = getattr(self.model, "classes_", self._classes)
-        if classes is None:
+        if (classes := self._known_classes) is None:
             raise ValueError("classes must be given in the first call to partial_fit")
+        if self.scorecard is not None:
+            check_classes(self.scorecard, classes)
         if y.ndim != 1 and y.shape[1:] != (1,):
             raise DataError(f"y must have one label for each row, but its shape is {y.shape}", 0)
         known = (y.reshape(-1, 1) == classes).any(axis=1)
@@ -144,30 +160,41 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
             raise DataError(f"the label {y.ravel().tolist()[row]!r} is not among the classes, so no row was used", row)
 
     def _score(self, model: BaseEstimator, sample: _Batch) -> Score:
-        X, y, weight = sample.counted() if callable(self.loss) else sample
+        answers, card = Answers(model, sample.X), self.scorecard
         try:
             with np.errstate(divide="ignore", invalid="ignore"):  # a loss of NaN is dealt with
-                return mean_loss(np.asarray(self._losses(model, X, y), float), weight)
+                loss = self._mean_loss(answers, sample)
+                return Scored.of(loss, self._rows(card, answers, sample)) if card and math.isfinite(loss) else loss
         except NotFittedError:
             return None
         except Exception as error:
             return error
 
-    def _losses(self, model: BaseEstimator, X: UserData, y: UserData) -> np.ndarray | float:
-        if callable(self.loss):
-            return self.loss(model, X, y)
+    def _mean_loss(self, answers: Answers, sample: _Batch) -> float:
+        X, y, weight = sample.counted() if callable(self.loss) else sample
+        losses = self.loss(answers.model, X, y) if callable(self.loss) else self._losses(answers, y)
+        return mean_loss(np.asarray(losses, float), weight)
+
+    def _losses(self, answers: Answers, y: np.ndarray) -> np.ndarray:
         if self.loss == "log_loss":
-            chances = (model.predict_proba(X) * (y.reshape(-1, 1) == model.classes_)).sum(axis=1)
+            chances = (answers["predict_proba"] * (y.reshape(-1, 1) == answers.model.classes_)).sum(axis=1)
             return -np.log(np.maximum(chances, LEAST_PROBABILITY))
-        predictions = model.predict(X).reshape(y.shape)
-        return predictions != y if self.loss == "error_rate" else self._of_errors(predictions - y)
+        predicted = answers["predict"].reshape(y.shape)
+        return predicted != y if self.loss == "error_rate" else self._of_errors(predicted - y)
+
+    def _rows(self, card: Scorecard, answers: Answers | None, sample: _Batch) -> Rows:
+        predicted = predictions(card, answers, self._scorecard_method, len(sample.y), self._known_classes)
+        return checked_rows(card, sample.y, predicted, sample.weight)
+
+    def _rows_of_guess(self, card: Scorecard, sample: _Batch) -> Rows:
+        return self._rows(card, None, sample)
 
     def _loss_of_guess(self, sample: _Batch) -> float | None:
         if callable(self.loss):
             return None
         if self.loss in ("squared", "absolute"):
             return mean_loss(self._of_errors(sample.y.astype(float)), sample.weight)
-        classes = getattr(self.model, "classes_", self._classes)
+        classes = self._known_classes
         return 1.0 if self.loss == "error_rate" else empty_log_loss(0 if classes is None else len(classes))
 
     def _of_errors(self, errors: np.ndarray) -> np.ndarray:
