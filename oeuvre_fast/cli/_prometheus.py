@@ -30,7 +30,8 @@ class _RunCollector(Collector):
         with self._feeding:
             if parts := self._parts():
                 mode, reader = parts
-                scrape.read_estimators(mode.run.tracker.members)
+                if tracker := getattr(getattr(mode, "run", None), "tracker", None):
+                    scrape.read_estimators(tracker.members)
                 scrape.read(getattr(mode, "scorecard", None))
                 scrape.add("skipped_rows_total", reader.skipped)
 
