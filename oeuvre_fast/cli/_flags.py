@@ -53,6 +53,7 @@ DateOrder = Annotated[str | None, _column("dmy, mdy or ymd.", "ORDER")]
 Json = Annotated[bool, _output("Print the result as one JSON object.", SWITCH, "--json")]
 JsonLines = Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")]
 Level = Annotated[float, _output("The intervals' confidence level.", "P")]
+Prometheus = Annotated[str | None, _output("Serve metrics during the run, by default on 127.0.0.1.", "[HOST:]PORT")]
 Quiet = Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")]
 Warmup = Annotated[int, _decide("Raise no alert for the first N steps.", "N")]
 ExitOnAlert = Annotated[bool, _decide("Read no further after an alert.", SWITCH, "--exit-on-alert")]
@@ -178,6 +179,7 @@ class OutputFlags:
     estimator: Annotated[
         list[str] | None, _output(f"Also report {_OTHER_ESTIMATORS}, as in window:size=500.", "NAME")
     ] = None
+    prometheus: Prometheus = None
     quiet: Quiet = False
 
 
@@ -204,6 +206,7 @@ class ScoreOutputFlags:
     json: Json = False
     jsonl: JsonLines = False
     level: Level = 0.95
+    prometheus: Prometheus = None
     quiet: Quiet = False
 
 
