@@ -139,7 +139,7 @@ def _screen(first: dict[str, np.ndarray], result: "Result") -> list["RenderableT
         "",
         errors,
         "",
-        Text.assemble(("Read Blended.", "bold green"), " OEUVRE is unbiased, but noisier once the model has settled."),
+        Text.assemble(("Read Blended.", "bold green"), " OEUVRE is nearly unbiased, but noisier once a model settles."),
         "Means of past losses lag, as they score models that no longer exist.",
         "",
         Text.assemble("Next, on your own table:  ", ("oeuvre run FILE --target COLUMN --shuffle", "bold")),

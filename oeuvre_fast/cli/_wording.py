@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _ESTIMATORS = {
     "blended": ("Blended", "least error, follows drift"),
-    "oeuvre": ("OEUVRE", "unbiased if shuffled, but noisier"),
+    "oeuvre": ("OEUVRE", "little bias if shuffled, but noisier"),
     "prequential": ("Prequential", "mean of all losses so far; lags"),
     "window": ("Window", "mean of the latest losses"),
     "ema": ("EMA", "exponential moving average"),

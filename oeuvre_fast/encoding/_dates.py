@@ -26,7 +26,8 @@ _DATE = re.compile(
     r"(?P<a>\d{4}|\d\d?|[a-z]{3,9})(?P<mark>[-/. ])(?P<b>\d\d?|[a-z]{3,9}),?(?P=mark)(?P<c>\d{4}|\d\d?)"
     rf"(?:(?:t|,? ){_CLOCK})?"
 )
-_ISO = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
+_ISO_DAY, _ISO_CLOCK = r"^[12]\d{3}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+_ISO = {rf"{_ISO_DAY}({_ISO_CLOCK})?$": None, rf"{_ISO_DAY}{_ISO_CLOCK}(Z|[+-]\d\d(:?\d\d)?)$": "UTC"}  # with its zone
 
 
 def days(text: str, order: str) -> float | None:
@@ -89,11 +90,12 @@ def find_order(arrays: Iterable[pa.Array]) -> str | None:
 def read_dates(array: pa.Array, order: str | None, cells: Cells) -> np.ndarray:
     """A column of dates or, with no `order`, of times of day."""
     array = array.cast(pa.string())
-    if order and not cells.has_markers and matches(array, _ISO).sum() == len(array) - array.null_count:
-        try:
-            return floats(array.cast(pa.timestamp("us")).cast(pa.int64())) / _DAY
-        except pa.ArrowInvalid:
-            pass  # such as 30 February, which is found below
+    for pattern, zone in _ISO.items() if order and not cells.has_markers else ():
+        if matches(array, pattern).sum() == len(array) - array.null_count:
+            try:
+                return floats(array.cast(pa.timestamp("us", zone)).cast(pa.int64())) / _DAY
+            except pa.ArrowInvalid:
+                break  # such as 30 February, which is found below
     return map_distinct(array, lambda text: read_date(text, order, cells))
 
 

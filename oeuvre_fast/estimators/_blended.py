@@ -16,7 +16,7 @@ class BlendedOeuvre(Estimator):
 
     Eight filters run side by side. One follows current - previous as `Oeuvre` does, some take only a trend from
     it, some expect the data to drift, and one expects nothing to change. Each is weighted by how well it has
-    predicted recent losses. This estimator is this project's own. It gives up exact unbiasedness for lower error,
+    predicted recent losses. This estimator is this project's own. It accepts some bias for lower error,
     stays near the loss on ordered data, and has an approximate interval at one step but none for all steps at once.
 
     Example:

@@ -1,4 +1,4 @@
-"""`Oeuvre`: the unbiased estimator, with its three rules for the weight and its three intervals."""
+"""`Oeuvre`: the recursion, with its three rules for the weight and its three intervals."""
 
 import math
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from oeuvre_fast.estimators._stability import Stability, as_rate
 
 
 class Oeuvre(Estimator):
-    """An unbiased estimate of the current model's loss, with confidence intervals.
+    """The current model's loss, with confidence intervals. It is unbiased if its constants are given, else nearly.
 
         L <- current + (1 - g) (L - previous)
 

@@ -129,7 +129,7 @@ class FTL(Learner):
         ridge: float = 1.0,
         fit_intercept: bool = True,
     ) -> None:
-        if not isinstance(loss, str) or loss != "squared":
+        if not isinstance(loss, str) or loss not in ("squared", "mse"):
             raise ValueError(f'FTL is least squares, so its loss is "squared"; for {loss!r}, use OGD or FTRL')
         super().__init__(Traits(takes_sparse=False, averageable=True), loss=loss, metric=metric)
         self.ridge, self.fit_intercept = number("ridge", ridge, above=0), bool(fit_intercept)

@@ -88,7 +88,7 @@ def take_outcomes(states: Records[Proportion], runs: Runs, outcomes: np.ndarray,
 def read(states: Records[Proportion]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each estimate, its variance, and one over the number of outcomes that it rests on. NaN before the first."""
     mixture = states["mixture"] / states["mixture"].sum(axis=1, keepdims=True)
-    estimate = (mixture * states["means"]).sum(axis=1)
+    estimate = (mixture * states["means"]).sum(axis=1).clip(0, 1)
     scarcity = _INFLATION * (mixture * states["noises"]).sum(axis=1)
     disagreement = ((mixture + _LAG_WEIGHTS) * (states["means"] - estimate[:, None]) ** 2).sum(axis=1)
     return estimate, scarcity * estimate * (1 - estimate) + disagreement, scarcity

@@ -141,6 +141,13 @@ def test_a_segment_has_the_numbers_of_its_own_rows_and_the_worst_comes_first():
     assert losses.estimate.is_monotonic_decreasing and (losses.upper - losses.lower)[losses.rows < 20].min() > 0.2
 
 
+def test_rows_that_are_all_wrong_give_no_less_than_0():
+    card = of.Scorecard(["accuracy", "f1"])
+    for _ in range(20):
+        card.update(1, 0.1)
+        assert all(0 <= row.lower <= row.estimate < 1e-12 < 0.1 < row.upper <= 1 for row in card.table())
+
+
 def test_odd_keys_and_too_many():
     card = of.Scorecard(["mae"], max_segments=3)
     with pytest.warns(UserWarning, match="over 3 segments"):
