@@ -123,7 +123,10 @@ def ordered_files(folder):
             with warnings.catch_warnings(record=True, action="always", category=of.DependenceWarning) as caught:
                 blend, plain = of.evaluate(learner, X, y, estimator={n: ESTIMATORS[n]() for n in OURS}).values()
             means = blend.current.mean(), blend.estimate.mean(), plain.estimate.mean()
-            row += [" / ".join(f"{mean:.3f}" for mean in means), "yes" if caught else "no"]
+            row += [
+                " / ".join(f"{mean:.3f}" for mean in means),
+                "yes" if any(one.category is of.DependenceWarning for one in caught) else "no",
+            ]
         rows.append(row)
     table(["File", "In order: loss / blend / Oeuvre", "Warns", "Shuffled", "Warns"], rows)
 

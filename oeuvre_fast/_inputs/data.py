@@ -50,7 +50,9 @@ def _refuse_odd_rows(X: Sequence[UserData]) -> None:
 
 
 class Data:
-    def __init__(self, X: UserData, y: UserData, sample_weight: UserData) -> None:
+    def __init__(self, X: UserData, y: UserData, sample_weight: UserData, is_encoded: bool = False) -> None:
+        """If it `is_encoded`, any labels are class numbers that stand for the user's own."""
+        self.is_encoded = is_encoded
         self.features = features_of(X)
         self.length = length = self.features.length
         self.y = None if y is None else Column("y", y, length)

@@ -57,13 +57,13 @@ class BinaryLabels:
     def __init__(self, classes: list[Label] | None, symmetric: bool) -> None:
         if classes is not None and len(classes) != 2:
             raise ValueError(f'this loss takes two classes, not {len(classes)}; for more, use loss="softmax"')
-        self._given, self._symmetric = classes is not None, symmetric
+        self.are_given, self._symmetric = classes is not None, symmetric
         self.known: list[Label] = list(classes or (None, None))  # the labels coded -1 and 1, or None until seen
 
     @property
     def sign(self) -> int:
         low, high = self.known
-        return -1 if not self._given and isinstance(high, str | bytes) and high < low else 1
+        return -1 if not self.are_given and isinstance(high, str | bytes) and high < low else 1
 
     @property
     def classes(self) -> np.ndarray:
@@ -86,12 +86,12 @@ class BinaryLabels:
 
     def key(self) -> Hashable:
         """Labels with the same key code every value alike."""
-        return BinaryLabels, self._given, self._symmetric, *self.known
+        return BinaryLabels, self.are_given, self._symmetric, *self.known
 
-    def require_order(self, who: str = "your own metric") -> None:
+    def require_order(self) -> None:
         """From now on, it matters which label is the positive one."""
-        if not self._given and any(isinstance(label, str | bytes) for label in self.known):
-            raise ValueError(f"{who} must know which label is positive: give classes=[negative, positive]")
+        if not self.are_given and any(isinstance(label, str | bytes) for label in self.known):
+            raise ValueError("your own metric must know which label is positive: give classes=[negative, positive]")
         self._symmetric = False
 
     def _admit(self, label: Label) -> str:
@@ -100,12 +100,12 @@ class BinaryLabels:
         if not _is_label(label):
             return _not_a_label(label)
         is_text = isinstance(label, str | bytes)
-        if not self._given and not is_text and label not in (-1, 0, 1):
+        if not self.are_given and not is_text and label not in (-1, 0, 1):
             return (
                 f"the label {label!r} does not fit a two-class loss, which takes 0/1, ±1, booleans or two strings; "
                 "name other labels with classes=[negative, positive]"
             )
-        if not self._given and is_text and not self._symmetric:
+        if not self.are_given and is_text and not self._symmetric:
             return f"this learner must know if {label!r} is the positive label: give classes=[negative, positive]"
         place = len(seen) if is_text else int(label == 1)
         if len(seen) == 2 or self.known[place] is not None or any(isinstance(k, str | bytes) != is_text for k in seen):
@@ -127,7 +127,7 @@ class ClassLabels:
     sign = 1
 
     def __init__(self, classes: list[Label] | None) -> None:
-        self._given = classes is not None
+        self.are_given = classes is not None
         self.known: list[Label] = list(classes or ())
 
     @property
@@ -139,7 +139,7 @@ class ClassLabels:
 
     def settle(self, y: Column | None) -> None:
         """Find the classes, if they were not given. Cells that are not labels are left for `encode` to refuse."""
-        if self._given:
+        if self.are_given:
             return
         if y is None:
             raise ValueError("the classes must be known in advance here: give classes=, as a count or the labels")
@@ -165,7 +165,7 @@ class ClassLabels:
         cause = _not_a_label(label)
         if _is_label(label):
             listed = ", ".join(map(repr, self.known[:10])) + ", ..." * (len(self.known) > 10)
-            source = "given" if self._given else "in the first call's y"
+            source = "given" if self.are_given else "in the first call's y"
             cause = f"the label {label!r} is not among the classes {source} ({listed}); name them all with classes="
         return codes[:good], DataError(cause, first_row + good)
 

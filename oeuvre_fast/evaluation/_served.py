@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.rows import Samples
 from oeuvre_fast.estimators._trace import Trace
@@ -15,7 +16,7 @@ from oeuvre_fast.learners._lagged import LaggedModel
 class Listener(Protocol):
     """A scorecard, as this layer knows it. See `metrics._scores.ScoreFeed`."""
 
-    def check(self) -> None: ...
+    def check(self, y: Column | None) -> None: ...
     def take(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None: ...
     def notify(self) -> None: ...
 

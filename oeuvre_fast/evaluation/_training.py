@@ -51,7 +51,7 @@ class Training:
         if data.length:
             self.model = learner._begin(data.features, data.y)
             if served and served.listener:
-                served.listener.check()
+                served.listener.check(None if data.is_encoded else data.y)
 
     def run(self) -> None:
         """Take all the rows, unless an estimator halts or one is bad."""

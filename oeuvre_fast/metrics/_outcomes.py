@@ -120,6 +120,18 @@ class Coder:
                 )
         elif not are_labels:
             found = found[:1] if found and found[0] in (0, -1) else found[:2]  # any other is a bad row
+        return self._labels_for(found)
+
+    def two_classes(self, known: list[Label], y: Column) -> list[Label] | None:
+        """The negative and the positive label, given those that a learner knows; or None for 0 and 1 or the like."""
+        found = list(dict.fromkeys([*known, *labels_among(y.raw(0, _SAMPLE_ROWS))]))[:2]
+        self.labels = self.labels or self._labels_for(found)
+        pair = self.labels.known if isinstance(self.labels, ClassLabels) else None
+        if strange := [label for label in found if label not in (pair or (-1, 0, 1))]:
+            raise ValueError(f"the label {strange[0]!r} is not one of the scorecard's classes, {self.known}")
+        return pair
+
+    def _labels_for(self, found: list[Label]) -> Labels:
         if any(set(found) <= pair for pair in ({0, 1}, {-1, 1})):
             return BinaryLabels(None, symmetric=False)
         if len(found) < 2:

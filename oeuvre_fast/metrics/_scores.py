@@ -1,13 +1,15 @@
 """`ScoreFeed`: from a learner's scores to a scorecard."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData
-from oeuvre_fast._inputs.labels import BinaryLabels, ClassLabels
+from oeuvre_fast._inputs.labels import ClassLabels, Label
 from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET
 from oeuvre_fast.metrics._definitions import PROBABILITIES, RANKS, VALUES
@@ -26,30 +28,31 @@ class ScoreFeed:
     def __init__(self, card: "Scorecard", engine: LearnerEngine, keys: Callable[[int, int], Keys]) -> None:
         self._card, self._engine, self._keys, self._rows = card, engine, keys, 0
         self._task = engine.loss.task
+        self._pair: list[Label] | None = None  # the scorecard's negative and positive label
         if self._task == NO_TARGET:
             raise ValueError(f"a scorecard needs labels and predictions, and {engine.name} with no loss has neither")
         if keys(0, 0) is not None and engine.traits.batch > 1:
             raise ValueError("by= does not go with a learner that takes mini-batches")
 
-    def check(self) -> None:
-        """Call this once the learner knows its classes, and before it takes a row."""
+    def check(self, y: Column | None) -> None:
+        """Call this before the learner takes a row of `y`. If that is None, its labels are class numbers."""
         engine, card = self._engine, self._card
         kind = PROBABILITIES if engine.loss.name in ("logistic", "softmax") and not engine.loss.function else RANKS
         classes = len(engine.labels.known) if engine.labels else 0
         check_fit(list(card._metrics.values()), classes, kind if classes else VALUES)
-        if isinstance(engine.labels, BinaryLabels):
-            engine.labels.require_order("a scorecard")
-        if (
-            card.classes
-            and engine.labels
-            and any(k not in (None, c) for k, c in zip(engine.labels.known, card.classes, strict=False))
-        ):
-            raise ValueError(f"the scorecard has the classes {card.classes}, so give the learner the same classes=")
+        if y and engine.labels and classes == 2:
+            known = [label for label in engine.labels.known if label is not None]
+            if engine.labels.are_given and not card._coder.labels:
+                card._coder.restore(known)
+            self._pair = card._coder.two_classes(known, y)
 
     def take(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         """`scores` has the current and the previous model's, each of rows by scores."""
         current, previous = map(self._predictions, scores)
-        rows = Outcomes(np.maximum(y, 0) if self._task == BINARY else y, current, previous, weight)
+        y = np.maximum(y, 0) if self._task == BINARY else y
+        if self._pair and self._engine.labels and any(map(operator.eq, self._engine.labels.known, self._pair[::-1])):
+            y, current, previous = 1 - y, 1 - current, 1 - previous  # the learner has the labels the other way round
+        rows = Outcomes(y, current, previous, weight)
         start, self._rows = self._rows, self._rows + len(y)
         with self._card._lock:
             self._card._flush()

@@ -114,6 +114,8 @@ class OnlineModel(Component):
         if not in_order(list(named.values())):
             raise ValueError("estimator is an empty dict")
         self._first, labels = next(iter(named.values())), self.classes or (learner.classes if learner else None)
+        if card and card.classes and (labels := labels or card.classes) != card.classes:
+            raise ValueError(f"the scorecard has the classes {card.classes}, and the model has {labels}")
         columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
         reading = Reading(_task_of(learner, task, labels), labels, columns, not isinstance(learner, Hedge))
         self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner, card)
@@ -166,6 +168,8 @@ class OnlineModel(Component):
         Raises:
             ValueError: At a row that cannot be used. The rows before it are kept, and the error has its `.row`.
         """
+        if by is not None:
+            self._check_by()
         with self._lock:
             try:
                 return next(iter(self._parts.learn_many(X, y, sample_weight, every, predictions, by).values()))
@@ -189,6 +193,8 @@ class OnlineModel(Component):
     def learn_one(self, x: UserData, y: UserData, w: float = _ONE, by: UserData = None) -> None:
         """Score and learn one event: a dict, a 1-D array or a sparse row. A bad one leaves the model as it was."""
         weight = w if w is _ONE else self._checked_weight(w)
+        if by is not None:
+            self._check_by()
         with self._lock:
             stepping = self._parts.stepping
             if not (stepping and stepping.learn_usual(x, y, weight, by)):
@@ -219,6 +225,8 @@ class OnlineModel(Component):
             ValueError: If the id is not waiting. If y or w cannot be used, the event goes on waiting.
         """
         with self._lock:
+            if by is not None:
+                self._check_by()
             (scores, cells), weight = self._waiting.find(id), self._checked_weight(w)
 
             def count(number: float) -> None:
@@ -236,6 +244,10 @@ class OnlineModel(Component):
         id, cells = self._waiting.checked(id), parts.cells(x)
         self._waiting.add(id, scores := parts.score(cells, x), cells)
         return scores
+
+    def _check_by(self) -> None:
+        if not self.scorecard:
+            raise TypeError("by= is for the scorecard, so give OnlineModel metrics= too")
 
     def _checked_weight(self, w: object) -> float:
         if not 0 <= (weight := as_float(w)) <= LARGEST:

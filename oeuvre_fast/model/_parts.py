@@ -122,7 +122,7 @@ class Parts:
         targets, found = self.targets.of_column(y, error.row if error else y.length)
         self.classes = self.targets.classes
         for start, stop, X in self.reading.parts(table, len(targets), learning=True):
-            yield Data(X, targets[start:stop], None if weight is None else weight[start:stop])
+            yield Data(X, targets[start:stop], None if weight is None else weight[start:stop], is_encoded=True)
         if failure := found or error:
             raise failure
 

@@ -198,7 +198,7 @@ class LearnerRun(TrainingRun[Learner]):
 
     def _train(self, batch: "Batch", every: int) -> Traces:
         members, stop, serves = self.tracker.members, self.tracker.stop, self.served is not None
-        parts, traces = [Data(batch.X, batch.y, batch.weight)], {}
+        parts, traces = [Data(batch.X, batch.y, batch.weight, is_encoded=True)], {}
         by = None if batch._by is None else coded(batch._by)
         every, listener = 1 if serves else every, listener_for(self.scorecard, self.model, by, len(batch))
         try:

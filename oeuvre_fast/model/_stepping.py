@@ -68,7 +68,7 @@ class Stepping:
             return False
         is_weighted = weight != 1 or any(e._engine.has_uneven_weights for e in self._recorder.estimators)
         self._run.learn(
-            [Data(self._table(indices, values), [y], [weight] if is_weighted else None)],
+            [Data(self._table(indices, values), [y], [weight] if is_weighted else None, is_encoded=True)],
             1,
             by=None if by is None else [by],
         )
@@ -114,7 +114,7 @@ class QuickStepping(Stepping):
         super().__init__(run, width, sparse, recorder)
         self._scores = run.scorecard._fed_by(run.model) if run.scorecard else None
         if self._scores:
-            self._scores.check()
+            self._scores.check(None)
         self._stepper = self._model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet)
         self._takes_rows = self._takes_numbers = False
         self._shortcut: UserData = None  # a `Shortcut`, or a `SparseShortcut`

@@ -280,6 +280,33 @@ def test_in_evaluate_it_has_the_learner_s_own_two_losses(name, form):
     assert card.steps == 1000 and card.table()[0].estimate == pytest.approx(blend.estimate, rel=1e-7)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+@pytest.mark.parametrize(
+    ("labels", "card_has", "learner_has"),
+    [(["no", "yes"], False, False), (["ok", "bad"], True, False), (["ok", "bad"], False, True), ([1, 0], True, False)],
+)
+def test_in_evaluate_the_positive_label_is_the_user_s(loss, labels, card_has, learner_has):
+    X, y = table(2)
+    for order in slice(None), slice(None, None, -1):
+        X, y = X[order], y[order]
+        y[0] = order.step is None  # so that each label comes first once
+        plain, card = (
+            of.Scorecard(["recall", "auc"]),
+            of.Scorecard(["recall", "auc"], classes=labels if card_has else None),
+        )
+        of.evaluate(of.OGD(loss=loss), X, y, scorecard=plain)
+        of.evaluate(of.OGD(loss=loss, classes=labels if learner_has else None), X, np.array(labels)[y], scorecard=card)
+        assert numbers(card) == pytest.approx(numbers(plain), abs=0.005)
+
+
+def test_a_model_takes_the_classes_of_its_scorecard():
+    (X, y), card = table(2), of.Scorecard(["recall"], classes=["ok", "bad"])
+    model, plain = of.OnlineModel(metrics=card), of.OnlineModel(metrics=["recall"])
+    model.learn_many(X, np.array(["ok", "bad"])[y])
+    plain.learn_many(X, y)
+    assert model.classes_ == ["ok", "bad"] and card.table() == plain.scorecard.table()
+
+
 def test_mini_batches_wait_for_their_step():
     make, (X, y) = LEARNERS["batches"][0], table(2)
     whole, cut, learner = of.Scorecard(["auc"]), of.Scorecard(["auc"]), make()
