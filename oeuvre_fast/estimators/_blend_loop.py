@@ -19,6 +19,7 @@ from oeuvre_fast.estimators._noise import difference, open_block
 from oeuvre_fast.estimators._recovery import add_losses
 
 ESTIMATE, VARIANCE = range(2)  # the rows of `out`
+_FIRST_STEPS = 32
 
 
 @inline
@@ -67,10 +68,12 @@ def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: 
     x_capped, d2_capped, jumps = noise.x_sum, noise.d2_sum, noise.block_jumps
     i, stop = unsigned(start), unsigned(min(len(current), start + int(s.block_end - s.steps)))
     limit, support = s.limit, s.recovery.support
+    is_exacting = limit == 0 or s.steps < _FIRST_STEPS  # until the noise is known, rounding could pass for it
     while i < stop and not abs(loss_sum) > limit:
         a, p = current[i], previous[i]
-        centred = a - centre if limit else difference(a, centre)  # until there is noise, rounding must not pass for it
-        d, gap = difference(a, p), difference(p, last)
+        centred, d, gap = a - centre, a - p, difference(p, last)
+        if rarely(is_exacting):
+            centred, d = difference(a, centre), difference(a, p)
         x = 0.5 * gap * gap
         last, floor, loss_sum, d_sum = a, minimum(floor, a), loss_sum + centred, d_sum + d
         d_sum_sum, x_sum, d2_sum = d_sum_sum + d_sum, x_sum + x, d2_sum + d * d

@@ -108,15 +108,15 @@ def blended(a: np.ndarray, p: np.ndarray) -> Blend:
     rows, ordered_from = [(level, variance)], dependence(a, p) or np.inf
     while (start := len(rows)) < len(a):
         # Within a block, one filter with the mixture's settings.
-        estimate, surprised = level, False
+        estimate, surprised, minus = level, False, np.subtract if limit and start >= 32 else difference
         while len(rows) < min(len(a), start + length) and not surprised:
             i = len(rows)
             estimate = gain * a[i] + (1 - gain) * (estimate + trust * (a[i] - p[i]) + trend)
             rows.append((max(estimate, floors[i] + recovery.support), variance))
-            centred = a[start : i + 1] - level if limit else difference(a[start : i + 1], level)
+            centred = minus(a[start : i + 1], level)
             surprised = abs(centred.sum()) > limit
         t = len(rows)
-        n, losses, d = t - start, a[start:t], difference(a[start:t], p[start:t])
+        n, losses, d = t - start, a[start:t], minus(a[start:t], p[start:t])
         if n < length and not surprised:
             break
 
