@@ -159,7 +159,7 @@ class Coder:
             raise DataError(f"{given.name} has {given.width} columns, and needs {wanted}", start)
         if not classes:
             return _within(given.name, cells, start, -LARGEST_VALUE, LARGEST_VALUE)
-        if given.width == 1 and (classes > 2 or _are_labels(cells)):
+        if given.width == 1 and (classes > 2 or _are_labels(cells, positive=(self.known or [])[1])):
             check_fit(self._metrics, classes, DECISIONS)
             numbers, error = self._class_numbers(cells, start)
             error = error and DataError(f"in {given.name}, {error.cause}", error.row)
@@ -173,10 +173,10 @@ class Coder:
         return np.ascontiguousarray(chances[:, 1]) if classes == 2 else chances, error
 
 
-def _are_labels(cells: np.ndarray) -> bool:
-    """Whether predictions are text, or whole numbers that are not all probabilities."""
-    if cells.dtype.kind in "iu":
-        return bool(cells.min() < 0 or cells.max() > 1)
+def _are_labels(cells: np.ndarray, positive: Label = None) -> bool:
+    """Whether predictions are text, or whole numbers that cannot stand for probabilities of the `positive` label."""
+    if cells.dtype.kind in "iub":
+        return bool(cells.min() < 0 or cells.max() > 1) or (isinstance(positive, int | float) and positive != 1)
     return isinstance(cells[0], str | bytes)
 
 

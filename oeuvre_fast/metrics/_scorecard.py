@@ -1,15 +1,13 @@
 """`Scorecard`: the familiar metrics of the current model, each with an interval, in all and by segment."""
 
 import copy
-import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component, State
-from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import restore_array
 from oeuvre_fast._core.warning import warn
@@ -17,10 +15,10 @@ from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.labels import Label, checked_classes
-from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.metrics._bounds import value_and_bounds
 from oeuvre_fast.metrics._definitions import Metric, metric_named, metrics_named
 from oeuvre_fast.metrics._outcomes import LARGEST_VALUE, Coder, Outcomes, Predictions
+from oeuvre_fast.metrics._readings import Gauge, Score, html_of, table_of
 from oeuvre_fast.metrics._runs import WHOLE, whole, whole_and_segments
 from oeuvre_fast.metrics._scores import ScoreFeed
 from oeuvre_fast.metrics._segments import OTHERS, Keys, Segments, as_key, keys_of
@@ -28,59 +26,6 @@ from oeuvre_fast.metrics._watching import MetricMonitor
 from oeuvre_fast.monitoring._alerts import Alert, Key
 
 _BUFFER_ROWS = 1024  # that `update` holds back until a read
-_SHOWN_SEGMENTS = 10  # in a notebook
-
-
-class Score(NamedTuple):
-    """A row of `Scorecard.table`.
-
-    Attributes:
-        segment: The key, or None for all the rows together.
-        rows: How many the segment has had.
-        worse: Whether the segment is surely worse than all the rows together, allowing for the number of segments.
-        note: If the metric is not defined yet, so that its numbers are NaN, why not.
-    """
-
-    segment: Key | None
-    metric: str
-    rows: int
-    estimate: float
-    lower: float
-    upper: float
-    worse: bool
-    note: str
-
-
-class Gauge:
-    """One metric of a scorecard, for all the rows or for one segment. It follows the scorecard."""
-
-    def __init__(self, card: "Scorecard", metric: Metric, slot: int) -> None:
-        self._card, self._metric, self._slot = card, metric, slot
-
-    def _read(self, level: float = 0.95) -> list[float]:
-        return [float(x[0]) for x in self._card._read(self._metric, slice(self._slot, self._slot + 1), level)]
-
-    @property
-    def estimate(self) -> float:
-        """The metric of the current model. While it is not defined it is NaN, with a warning."""
-        if math.isnan(value := self._read()[0]) and self._card.steps and self._metric.name not in self._card._warned:
-            self._card._warned.add(self._metric.name)
-            warn(f"the {self._metric.title} is not defined yet: {self._metric.lacks}")
-        return value
-
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """An approximate confidence interval at this step, or (-inf, inf) while the metric is not defined."""
-        value, lower, upper = self._read(level)
-        return (-math.inf, math.inf) if math.isnan(value) else (lower, upper)
-
-    @property
-    def note(self) -> str:
-        """Why the metric is not defined yet, or "" if it is."""
-        return self._metric.lacks if math.isnan(self._read()[0]) else ""
-
-    def __repr__(self) -> str:
-        value = f"not defined yet, as {self.note}" if self.note else with_interval(*self._read())
-        return f"<{self._metric.title}: {value}>"
 
 
 class Scorecard(Component):
@@ -317,25 +262,7 @@ class Scorecard(Component):
 
         The segments come worst first by the first metric, and then those for which it is not defined.
         """
-        with self._lock:
-            keys, rows = [None, *self.segments], self._rows.tolist()
-            columns = {name: self._column(metric, len(keys), level) for name, metric in self._metrics.items()}
-        first = next(iter(self._metrics.values()))
-        order = 1 + np.argsort(-first.badness(np.array(next(iter(columns.values())))[1:, 0]), kind="stable")
-        return [
-            Score(keys[slot], name, rows[slot], *column[slot], self._metrics[name].lacks * math.isnan(column[slot][0]))
-            for slot in [WHOLE, *order.tolist()]
-            for name, column in columns.items()
-        ]
-
-    def _column(self, metric: Metric, slots: int, level: float) -> list[tuple[float, float, float, bool]]:
-        """Each slot's value and bounds, and whether it is surely worse than the whole."""
-        value, lower, upper = self._read(metric, slice(slots), level)
-        strict = self._read(metric, slice(slots), 1 - error_rate(level) / max(1, (slots - 1) * len(self._metrics)))
-        # A segment's best case, within its interval, against the whole's worst.
-        worst = np.fmax(metric.badness(lower[WHOLE]), metric.badness(upper[WHOLE]))
-        worse = metric.badness(np.clip(metric.perfect, *strict[1:])) > worst
-        return list(zip(value.tolist(), lower.tolist(), upper.tolist(), worse.tolist(), strict=True))
+        return table_of(self, level)
 
     def __repr__(self) -> str:
         if not self.steps:
@@ -343,16 +270,7 @@ class Scorecard(Component):
         return f"<Scorecard after {self.steps:,} rows: {'; '.join(repr(self[name])[1:-1] for name in self.metrics)}>"
 
     def _repr_html_(self) -> str:
-        rows = [
-            (
-                "all" if row.segment is None else str(row.segment),
-                f"{row.rows:,}",
-                row.metric,
-                row.note or with_interval(*row[3:6]),
-            )
-            for row in self.table()[: (1 + _SHOWN_SEGMENTS) * len(self.metrics)]
-        ]
-        return html_table("Scorecard", rows, ("segment", "rows", "metric", "value"))
+        return html_of(self)
 
     # Saving
 

@@ -141,6 +141,14 @@ def test_a_segment_has_the_numbers_of_its_own_rows_and_the_worst_comes_first():
     assert losses.estimate.is_monotonic_decreasing and (losses.upper - losses.lower)[losses.rows < 20].min() > 0.2
 
 
+@pytest.mark.parametrize("classes", [[1, 2], [1, 0], [0, 1], [True, False]])
+def test_a_predicted_label_of_1_is_that_label(classes):
+    card = of.Scorecard(["accuracy"], classes=classes)
+    for label in classes * 10:
+        card.update(label, label)
+    assert card["accuracy"].estimate == 1
+
+
 def test_rows_that_are_all_wrong_give_no_less_than_0():
     card = of.Scorecard(["accuracy", "f1"])
     for _ in range(20):

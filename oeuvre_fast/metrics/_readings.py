@@ -1,0 +1,104 @@
+"""What is read from a `Scorecard`: one metric at a time, or a table of them all."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.display import html_table, with_interval
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast.estimators._intervals import error_rate
+from oeuvre_fast.metrics._definitions import Metric
+from oeuvre_fast.metrics._runs import WHOLE
+from oeuvre_fast.monitoring._alerts import Key
+
+if TYPE_CHECKING:
+    from oeuvre_fast.metrics._scorecard import Scorecard
+
+_SHOWN_SEGMENTS = 10  # in a notebook
+
+
+class Score(NamedTuple):
+    """A row of `Scorecard.table`.
+
+    Attributes:
+        segment: The key, or None for all the rows together.
+        rows: How many the segment has had.
+        worse: Whether the segment is surely worse than all the rows together, allowing for the number of segments.
+        note: If the metric is not defined yet, so that its numbers are NaN, why not.
+    """
+
+    segment: Key | None
+    metric: str
+    rows: int
+    estimate: float
+    lower: float
+    upper: float
+    worse: bool
+    note: str
+
+
+class Gauge:
+    """One metric of a scorecard, for all the rows or for one segment. It follows the scorecard."""
+
+    def __init__(self, card: "Scorecard", metric: Metric, slot: int) -> None:
+        self._card, self._metric, self._slot = card, metric, slot
+
+    def _read(self, level: float = 0.95) -> list[float]:
+        return [float(x[0]) for x in self._card._read(self._metric, slice(self._slot, self._slot + 1), level)]
+
+    @property
+    def estimate(self) -> float:
+        """The metric of the current model. While it is not defined it is NaN, with a warning."""
+        if math.isnan(value := self._read()[0]) and self._card.steps and self._metric.name not in self._card._warned:
+            self._card._warned.add(self._metric.name)
+            warn(f"the {self._metric.title} is not defined yet: {self._metric.lacks}")
+        return value
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """An approximate confidence interval at this step, or (-inf, inf) while the metric is not defined."""
+        value, lower, upper = self._read(level)
+        return (-math.inf, math.inf) if math.isnan(value) else (lower, upper)
+
+    @property
+    def note(self) -> str:
+        """Why the metric is not defined yet, or "" if it is."""
+        return self._metric.lacks if math.isnan(self._read()[0]) else ""
+
+    def __repr__(self) -> str:
+        value = f"not defined yet, as {self.note}" if self.note else with_interval(*self._read())
+        return f"<{self._metric.title}: {value}>"
+
+
+def table_of(card: "Scorecard", level: float) -> list[Score]:
+    with card._lock:
+        keys, rows = [None, *card.segments], card._rows.tolist()
+        columns = {name: _column(card, metric, len(keys), level) for name, metric in card._metrics.items()}
+    first = card.metrics[0]
+    values = np.array([value for value, *_ in columns[first][1:]])
+    worst_first = 1 + np.argsort(-card._metrics[first].badness(values), kind="stable")
+    table = []
+    for slot in [WHOLE, *worst_first.tolist()]:
+        for name, metric in card._metrics.items():
+            reading = columns[name][slot]
+            table.append(Score(keys[slot], name, rows[slot], *reading, metric.lacks if math.isnan(reading[0]) else ""))
+    return table
+
+
+def _column(card: "Scorecard", metric: Metric, slots: int, level: float) -> list[tuple[float, float, float, bool]]:
+    """Each slot's value and bounds, and whether it is surely worse than the whole."""
+    value, lower, upper = card._read(metric, slice(slots), level)
+    tests = max(1, (slots - 1) * len(card.metrics))
+    _, lowest, highest = card._read(metric, slice(slots), 1 - error_rate(level) / tests)
+    # A segment's best case, against the whole's worst.
+    worst = np.fmax(metric.badness(lower[WHOLE]), metric.badness(upper[WHOLE]))
+    worse = metric.badness(np.clip(metric.perfect, lowest, highest)) > worst
+    return list(zip(value.tolist(), lower.tolist(), upper.tolist(), worse.tolist(), strict=True))
+
+
+def html_of(card: "Scorecard") -> str:
+    cells = []
+    for row in card.table()[: (1 + _SHOWN_SEGMENTS) * len(card.metrics)]:
+        value = row.note or with_interval(row.estimate, row.lower, row.upper)
+        cells.append(("all" if row.segment is None else str(row.segment), f"{row.rows:,}", row.metric, value))
+    return html_table("Scorecard", cells, ("segment", "rows", "metric", "value"))
