@@ -122,6 +122,12 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
     def _wrapped_model(self) -> base.Estimator:
         return self.model
 
+    @property
+    def _raw_memory_usage(self) -> int:
+        """River's own count would follow a kernel into Numba, and on through the whole interpreter."""
+        models = sum(model._raw_memory_usage for model in (self.model, self._last_model) if model is not None)
+        return models + sum(array.nbytes for array in self.estimator._engine.arrays().values())
+
     def _unit_test_skips(self) -> set[str]:
         return self.model._unit_test_skips()
 

@@ -1,6 +1,7 @@
 """`OnlineModel`: an encoder, a learner and what follows its loss, in one object."""
 
 import copy
+import pickle
 import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -329,6 +330,11 @@ class OnlineModel(Component):
 
         task = self._parts.task
         return linear_model.LinearRegression() if task == REGRESSION else linear_model.LogisticRegression()
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """For River's `show_memory`: the size of what it has learnt."""
+        return len(pickle.dumps(self._get_state()))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the loss so far, with its interval and the best constant's, on Matplotlib axes, and return them."""

@@ -147,7 +147,9 @@ def test_river_can_score_it():
     loss = evaluate.progressive_val_score(datasets.Phishing(), model, metrics.LogLoss())
     assert river and loss.get() == pytest.approx(model.estimate, rel=1e-6) and model.estimate < 0.4
     model = of.OnlineModel(task="regression", estimator=of.Prequential())
-    error = evaluate.progressive_val_score(datasets.TrumpApproval(), model, metrics.MSE())
+    error = evaluate.progressive_val_score(
+        datasets.TrumpApproval(), model, metrics.MSE(), print_every=500, show_memory=True
+    )
     assert error.get() == pytest.approx(model.estimate, rel=1e-6)
 
 
