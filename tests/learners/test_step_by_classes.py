@@ -34,7 +34,7 @@ def test_it_changes_nothing_for_one_score(loss):
 
 
 def test_another_name_is_refused():
-    with pytest.raises(ValueError, match="a number, None or \"by_classes\"; got 'auto'"):
+    with pytest.raises(ValueError, match="a finite number, None or \"by_classes\"; got 'auto'"):
         of.OGD(learning_rate="auto")
 
 
