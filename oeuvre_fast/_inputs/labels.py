@@ -20,13 +20,13 @@ def checked_classes(classes: UserData) -> list[Label] | None:
         return None
     if isinstance(classes, int | np.integer):
         classes = range(classes)
-    listed = [_plain(label) for label in classes] if np.iterable(classes) and not isinstance(classes, str) else []
+    listed = [plain_label(label) for label in classes] if np.iterable(classes) and not isinstance(classes, str) else []
     if len(listed) < 2 or not all(map(_is_label, listed)) or len(set(listed)) < len(listed):
         raise ValueError(f"classes must be two or more distinct numbers or strings, or their count; got {classes!r}")
     return listed
 
 
-def _plain(label: Label) -> Label:
+def plain_label(label: Label) -> Label:
     return label.item() if isinstance(label, np.generic) else label
 
 
@@ -44,7 +44,7 @@ def _matches(values: np.ndarray, label: Label) -> np.ndarray:
     try:
         return np.asarray(values == label, dtype=bool)
     except (TypeError, ValueError):  # pandas' NA refuses to be true or false
-        return np.array([_is_label(_plain(value)) and value == label for value in values], dtype=bool)
+        return np.array([_is_label(plain_label(value)) and value == label for value in values], dtype=bool)
 
 
 class BinaryLabels:
@@ -81,7 +81,7 @@ class BinaryLabels:
             if np.count_nonzero(low) + np.count_nonzero(high) == len(values):
                 return np.subtract(high, low, dtype=np.float64), None
             good = int((low | high).argmin())
-            if cause := self._admit(_plain(values[good])):
+            if cause := self._admit(plain_label(values[good])):
                 return np.subtract(high[:good], low[:good], dtype=np.float64), DataError(cause, first_row + good)
 
     def key(self) -> Hashable:
@@ -161,7 +161,7 @@ class ClassLabels:
         if not len(codes) or codes.min() >= 0:
             return codes, None
         good = int(codes.argmin())
-        label = _plain(values[good])
+        label = plain_label(values[good])
         cause = _not_a_label(label)
         if _is_label(label):
             listed = ", ".join(map(repr, self.known[:10])) + ", ..." * (len(self.known) > 10)
@@ -197,11 +197,11 @@ def labels_among(cells: np.ndarray) -> list[Label]:
     """The distinct labels, in the order in which they come."""
     if cells.dtype != object:
         cells = cells[np.sort(np.unique(cells, return_index=True)[1])]
-    return list(dict.fromkeys(filter(_is_label, map(_plain, cells.tolist()))))
+    return list(dict.fromkeys(filter(_is_label, map(plain_label, cells.tolist()))))
 
 
 def _distinct(cells: list[Label]) -> Iterator[Label]:
-    return map(_plain, {cell for cell in cells if isinstance(cell, Hashable)})
+    return map(plain_label, {cell for cell in cells if isinstance(cell, Hashable)})
 
 
 def _is_class(label: Label) -> bool:

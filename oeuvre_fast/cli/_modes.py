@@ -144,7 +144,7 @@ class LearnerMode(LossMode[Batch]):
             raise UsageError(
                 "ftl takes the classes as the numbers 0 and 1, so give --metrics for quantities, such as mse"
             )
-        kind = PROBABILITIES if Answers(learner, self._reader.task).has_probabilities else RANKS
+        kind = PROBABILITIES if learner._engine.loss.gives_probabilities else RANKS
         return self._metrics.scorecard(classes, kind if classes else VALUES)
 
     @property

@@ -73,7 +73,7 @@ class Learner(Component):
     def predict_proba(self, X: UserData) -> np.ndarray:
         """The probability of each class in `classes_`, for each row."""
         loss = self._engine.loss
-        if loss.name not in ("logistic", "softmax") or loss.function:
+        if not loss.gives_probabilities:
             raise ValueError(f"the loss {loss.name} gives no probabilities; use predict or decision_function")
         return self._labels().probabilities(self.decision_function(X))
 

@@ -30,6 +30,11 @@ class Objective(NamedTuple):
         """That of its values, as far as is known."""
         return UNBOUNDED if self.function or self.task == NO_TARGET else range_of(self.name)
 
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether the scores of a model that is trained on it are log-odds."""
+        return self.name in ("logistic", "softmax") and not self.function
+
 
 def range_of(name: str) -> Range:
     """That of a built-in loss."""

@@ -37,7 +37,7 @@ class ScoreFeed:
     def check(self, y: Column | None) -> None:
         """Call this before the learner takes a row of `y`. If that is None, its labels are class numbers."""
         engine, card = self._engine, self._card
-        kind = PROBABILITIES if engine.loss.name in ("logistic", "softmax") and not engine.loss.function else RANKS
+        kind = PROBABILITIES if engine.loss.gives_probabilities else RANKS
         classes = len(engine.labels.known) if engine.labels else 0
         check_fit(list(card._metrics.values()), classes, kind if classes else VALUES)
         if y and engine.labels and classes == 2:

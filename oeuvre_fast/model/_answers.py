@@ -20,7 +20,7 @@ class Answers:
         self._task, self._loss = task, loss.name
         self._threshold = 0.5 if loss.task == REGRESSION else 0.0  # least squares takes two classes as 0 and 1
         self._has_one_score = loss.task != MULTICLASS
-        self.has_probabilities = loss.name in ("logistic", "softmax") and not loss.function
+        self.has_probabilities = loss.gives_probabilities
         self._is_logistic = self.has_probabilities and self._has_one_score
 
     def check_probabilities(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow
+from oeuvre_fast._inputs.labels import plain_label
 from oeuvre_fast.encoding._cells import TEXT_CODES, tidy
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import for_python
@@ -78,7 +79,7 @@ class Targets:
         codes = rows.roles["target"][: (bad := min(rows.problems, default=stop))]
         for k, code in enumerate(self.labels.codes):
             if self.own[k] is None and len(found := np.flatnonzero(codes == code)):
-                self.own[k] = _plain(y.raw(found[0], found[0] + 1)[0])
+                self.own[k] = plain_label(y.raw(found[0], found[0] + 1)[0])
         return self.labels.encode(codes), None if bad == stop else DataError(_worded(rows.problems[bad]), bad)
 
     def of_one(self, y: UserData) -> tuple[float, bool]:
@@ -99,7 +100,7 @@ class Targets:
     def keep(self, y: Label, number: float) -> None:
         self.labels.admit(self._converter.read_cell(self._spec, as_cell(y)), tidy(str(y)))
         if self.own[int(number)] is None:
-            self.own[int(number)] = _plain(y)
+            self.own[int(number)] = plain_label(y)
         if len(self.numbers) < _SPELLINGS * len(self.own):
             self.numbers[y] = number
 
@@ -114,10 +115,6 @@ class Targets:
         if isinstance(positive, int | float) and positive == 1:
             return [type(positive)(0), positive]
         return self.own
-
-
-def _plain(label: UserData) -> Label:
-    return label.item() if isinstance(label, np.generic) else label
 
 
 def _worded(problem: Problem) -> str:
