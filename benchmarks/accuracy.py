@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ from scipy.signal import lfilter
 
 import oeuvre_fast as of
 from benchmarks.common import sized
-from benchmarks.known_truth import DRIFTING, STEADY
+from benchmarks.known_truth import DRIFTING, STEADY, snapshots_before
+from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.kernels._feed import NEWER, OLDER, SNAPSHOTS, TILE
 
 WARM_UP = 50  # steps left out of every score
 
@@ -28,9 +32,24 @@ def simulate(name, runs=20):
     return make(sized(runs, 2), sized(steps, 300))
 
 
+def update_anchored(estimator, current, previous, newer, older):
+    """As `update_many`, with the losses of anchors that were taken as a learner's are."""
+    recorder, snapshots = Recorder([estimator], 1).start(len(current)), snapshots_before(len(current))
+    cuts = np.union1d(np.flatnonzero(np.diff(snapshots)) + 1, [*range(0, len(current), TILE), len(current)])
+    for start, stop in pairwise(cuts):
+        for place, column in (NEWER, newer), (OLDER, older), (SNAPSHOTS, snapshots):
+            recorder.sinks.value.anchors[place : place + stop - start] = column[start:stop]
+        recorder.feed_quietly(current[start:stop], previous[start:stop], NOTHING)
+    recorder.notify()
+    return recorder.traces()[0]
+
+
 def follow(make, runs):
-    """A trace of each run from a new estimator. Some streams drift on purpose, so they may not warn."""
-    with warnings.catch_warnings(action="ignore", category=of.DependenceWarning):
+    """A trace of each run from a new estimator. Some streams drift or have huge losses on purpose, so none may warn."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if getattr(make(), "anchored", False):
+            columns = runs.current, runs.previous, runs.newer, runs.older
+            return [update_anchored(make(), *run) for run in zip(*columns, strict=True)]
         return [make().update_many(a, p) for a, p in zip(runs.current, runs.previous, strict=True)]
 
 

@@ -18,6 +18,16 @@ class Runs(NamedTuple):
     current: np.ndarray
     previous: np.ndarray
     truth: np.ndarray
+    newer: Any = None  # the losses of the two anchors
+    older: Any = None
+
+
+def snapshots_before(steps: int) -> np.ndarray:
+    """How many snapshots have been taken before each step."""
+    counts, due = np.zeros(steps), 0
+    while (due := due + max(8, due // 4)) < steps:
+        counts[due:] += 1
+    return counts
 
 
 def _follow(
@@ -32,11 +42,13 @@ def _follow(
     averaged: bool = False,
 ) -> Runs:
     """Score and then train `model`, which has a row for each run. If `averaged`, its running mean is scored."""
-    out = np.full((3, len(model), steps), np.nan)
-    served = before = model
+    out, snapshots = np.full((5, len(model), steps), np.nan), np.diff(snapshots_before(steps), prepend=0)
+    served = before = newer = older = model
     for t in range(1, steps + 1):
+        if snapshots[t - 1]:
+            newer, older = before, newer
         sample = draw(t)
-        out[:2, :, t - 1] = loss(served, *sample), loss(before, *sample)
+        out[[0, 1, 3, 4], :, t - 1] = [loss(one, *sample) for one in (served, before, newer, older)]
         if t % risk_every == 0:
             out[2, :, t - 1] = risk(served, t)
         model = learn(model, t, *sample)
@@ -59,25 +71,28 @@ def regression(
     noise: float = 0.6,
     tails: float | None = None,
     drift: str | None = None,
+    size: float = 1.0,
+    at: float = 0.6,
+    spectrum: float = 0.0,
     averaged: bool = False,
 ) -> Runs:
     """Gradient descent on squared loss. `tails` is the noise's Student-t degrees of freedom.
 
-    `drift` is "concept" (the target moves once), "step" (the noise rises once) or "wave" (it rises and falls).
+    `drift` is "concept" (the target moves once), "gradual" (it keeps moving), "step" (the noise rises once) or "wave"
+    (it rises and falls). `size` scales it, and it comes after the share `at` of the run, or has waves that long.
+    The k-th feature's variance is k to minus the power `spectrum`.
     """
     rng = np.random.default_rng(seed)
     first, move = rng.normal(size=(2, runs, width)) / np.sqrt(width)
-    late = np.arange(steps + 1) > 0.6 * steps
-    shapes = {"step": 1 + 0.4 * late, "wave": 1 + 0.4 * np.sin(np.linspace(0, 5 * np.pi, steps + 1))}
-    spread = noise * shapes.get(drift or "", np.ones(steps + 1))
-
-    def target(t: int) -> np.ndarray:
-        return first + 0.6 * move if drift == "concept" and late[t] else first
+    time, scales = np.arange(steps + 1) / steps, np.arange(1, width + 1) ** (-spectrum / 2)
+    shapes = {"step": 0.4 * (time > at), "wave": 0.4 * np.sin(3 * np.pi * time / at)}
+    spread = noise * (1 + size * shapes.get(drift or "", 0 * time))
+    moved = size * {"concept": 0.6 * (time > at), "gradual": time}.get(drift or "", 0 * time)
 
     def draw(t: int) -> tuple[np.ndarray, np.ndarray]:
-        x = rng.standard_normal((runs, width))
+        x = rng.standard_normal((runs, width)) * scales
         shock = rng.standard_t(tails, runs) * np.sqrt(1 - 2 / tails) if tails else rng.standard_normal(runs)
-        return x, _dot(x, target(t)) + spread[t] * shock
+        return x, _dot(x, first + moved[t] * move) + spread[t] * shock
 
     return _follow(
         np.zeros((runs, width)),
@@ -85,7 +100,7 @@ def regression(
         draw,
         lambda w, x, y: (_dot(w, x) - y) ** 2,
         lambda w, t, x, y: w - (2 * rate / t**power * (_dot(w, x) - y))[:, None] * x,
-        lambda w, t: _dot(w - target(t), w - target(t)) + spread[t] ** 2,
+        lambda w, t: (w - first - moved[t] * move) ** 2 @ scales**2 + spread[t] ** 2,
         averaged=averaged,
     )
 
@@ -94,36 +109,76 @@ def _margin_loss(margin: np.ndarray, errors: bool) -> np.ndarray:
     return 1.0 * (margin <= 0) if errors else np.logaddexp(0, -margin)
 
 
-def _logistic(start: np.ndarray, steps: int, draw: Any, risk: Any, rate: float, errors: bool, **options: Any) -> Runs:
+def _logistic(
+    start: np.ndarray, steps: int, draw: Any, risk: Any, rate: float, errors: bool, power: float = 0.5, **options: Any
+) -> Runs:
     """Logistic regression, on samples that have been multiplied by their label of ±1."""
     return _follow(
         start,
         steps,
         draw,
         lambda w, x: _margin_loss(_dot(w, x), errors),
-        lambda w, t, x: w + (rate / np.sqrt(t) * expit(-_dot(w, x)))[:, None] * x,
+        lambda w, t, x: w + (rate / t**power * expit(-_dot(w, x)))[:, None] * x,
         risk,
         risk_every=20,
         **options,
     )
 
 
-def odd_digits(runs: int, steps: int, *, seed: int = 0, errors: bool = False, averaged: bool = False) -> Runs:
-    """Logistic regression that tells odd from even in scikit-learn's digits, by log loss or error rate."""
-    from sklearn.datasets import load_digits
-
+def on_table(
+    runs: int,
+    steps: int,
+    X: np.ndarray,
+    is_positive: np.ndarray,
+    *,
+    seed: int = 0,
+    rate: float = 0.2,
+    errors: bool = False,
+    **options: Any,
+) -> Runs:
+    """Logistic regression on the rows of a table, by log loss or error rate."""
     rng = np.random.default_rng(seed)
-    X, digit = load_digits(return_X_y=True)
-    rows = np.c_[(X - X.mean(0)) / 8, np.ones(len(X))] * np.where(digit % 2, 1, -1)[:, None]
+    rows = np.c_[X, np.ones(len(X))] * np.where(is_positive, 1, -1)[:, None]
     return _logistic(
         np.zeros((runs, rows.shape[1])),
         steps,
         lambda t: (rows[rng.integers(len(rows), size=runs)],),
         lambda w, t: _margin_loss(w @ rows.T, errors).mean(1),
-        0.2,
+        rate,
         errors,
-        averaged=averaged,
+        **options,
     )
+
+
+def odd_digits(runs: int, steps: int, **options: Any) -> Runs:
+    """Telling odd from even in scikit-learn's digits."""
+    from sklearn.datasets import load_digits
+
+    X, digit = load_digits(return_X_y=True)
+    return on_table(runs, steps, (X - X.mean(0)) / 8, digit % 2, **options)
+
+
+def frozen(
+    runs: int,
+    steps: int,
+    *,
+    seed: int = 0,
+    shape: float | None = 0.5,
+    level: float = 0.4,
+    rise: float = 0.0,
+    at: float = 0.8,
+    huge: tuple[float, float] = (0, 1),
+) -> Runs:
+    """A model that does not learn. Its losses are gamma with this `shape`, or else 0 or 1.
+
+    Their mean grows by the share `rise` after the share `at` of the run. `huge` is the chance that a loss is
+    multiplied, and by what.
+    """
+    rng, (chance, factor) = np.random.default_rng(seed), huge
+    usual = np.tile(level * (1 + rise * (np.arange(steps) >= at * steps)), (runs, 1))
+    losses = rng.gamma(shape, usual / shape) if shape else 1.0 * (rng.random(usual.shape) < usual)
+    losses = np.where(rng.random(usual.shape) < chance, factor * usual, losses)
+    return Runs(losses, losses, usual * (1 + chance * (factor - 1)), losses, losses)
 
 
 def rare_errors(
@@ -144,7 +199,7 @@ def rare_errors(
     return _logistic(start, steps, lambda t: (centre + rng.standard_normal((runs, 5)),), risk, rate, errors)
 
 
-def experts(runs: int, steps: int, *, seed: int = 0, count: int = 30) -> Runs:
+def experts(runs: int, steps: int, *, seed: int = 0, count: int = 30, rate: float = 2, power: float = 0.5) -> Runs:
     """Hedge over experts that each lose 0 or 1. The model is the logarithm of its weights."""
     rng = np.random.default_rng(seed)
     means = rng.uniform(0.2, 0.7, (runs, count))
@@ -153,12 +208,14 @@ def experts(runs: int, steps: int, *, seed: int = 0, count: int = 30) -> Runs:
         steps,
         lambda t: (1.0 * (rng.random((runs, count)) < means),),
         lambda scores, losses: _dot(softmax(scores, axis=1), losses),
-        lambda scores, t, losses: (scores * np.sqrt(t - 1) - 2 * losses) / np.sqrt(t),
+        lambda scores, t, losses: (scores * (t - 1) ** power - rate * losses) / t**power,
         lambda scores, t: _dot(softmax(scores, axis=1), means),
     )
 
 
-def digits_network(runs: int, steps: int, *, seed: int = 0, hidden: int = 24, batch: int = 4) -> Runs:
+def digits_network(
+    runs: int, steps: int, *, seed: int = 0, hidden: int = 24, batch: int = 4, rate: float = 0.04
+) -> Runs:
     """A network with one tanh layer on scikit-learn's digits, by mini-batch gradient descent with a constant step."""
     from sklearn.datasets import load_digits
 
@@ -178,7 +235,7 @@ def digits_network(runs: int, steps: int, *, seed: int = 0, hidden: int = 24, ba
         units, logs = forward(model, x)
         error = np.exp(logs) - y
         inner = (error @ model[:, 64:]) * (1 - units**2)
-        return model - 0.04 / batch * np.concatenate([x.swapaxes(1, 2) @ inner, error.swapaxes(1, 2) @ units], 1)
+        return model - rate / batch * np.concatenate([x.swapaxes(1, 2) @ inner, error.swapaxes(1, 2) @ units], 1)
 
     def draw(t: int) -> tuple[np.ndarray, np.ndarray]:
         picked = rng.integers(len(X), size=(runs, batch))

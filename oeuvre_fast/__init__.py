@@ -17,6 +17,7 @@ from oeuvre_fast.selection._selection import select as select
 if TYPE_CHECKING:
     from oeuvre_fast._core.errors import DependenceWarning as DependenceWarning
     from oeuvre_fast._core.errors import DivergenceError as DivergenceError
+    from oeuvre_fast._core.errors import HugeLossWarning as HugeLossWarning
     from oeuvre_fast._core.errors import WildValueWarning as WildValueWarning
     from oeuvre_fast.checkpoint import CheckpointError as CheckpointError
     from oeuvre_fast.estimators._adwin import ADWIN as ADWIN

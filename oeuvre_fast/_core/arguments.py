@@ -25,3 +25,9 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, int | numbers.Integral) and not isinstance(value, bool) and least <= int(value) < 2**62:
         return int(value)
     raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
+
+
+def flag(name: str, value: object) -> bool:
+    if value in (True, False):
+        return bool(value)
+    raise ValueError(f"{name} must be True or False; got {value!r}")

@@ -53,6 +53,7 @@ PUBLIC = (
     Entry("CheckpointError", "checkpoint"),
     Entry("DivergenceError", "_core.errors"),
     Entry("DependenceWarning", "_core.errors"),
+    Entry("HugeLossWarning", "_core.errors"),
     Entry("WildValueWarning", "_core.errors"),
 )
 

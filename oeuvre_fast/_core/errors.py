@@ -29,6 +29,10 @@ class DependenceWarning(UserWarning):
     """The samples look ordered, not independent, which biases the estimate."""
 
 
+class HugeLossWarning(UserWarning):
+    """A loss was so far above the others that the estimate sets it aside, and the upper bound allows for it."""
+
+
 class WildValueWarning(UserWarning):
     """`Standardised` has kept a value out of its scale.
 

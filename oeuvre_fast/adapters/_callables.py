@@ -21,7 +21,8 @@ class Tracked(Pairing[None, list[UserData]]):
     Args:
         learn: Updates the model, as `learn(*sample)`.
         score: The model's loss, as `score(*sample)`. It must change nothing.
-        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too. It cannot be anchored,
+            since the model cannot be copied.
 
     Example:
         >>> seen = [0.0]
@@ -45,12 +46,15 @@ class Tracked(Pairing[None, list[UserData]]):
             raise TypeError(f"learn and score must be functions of a sample; got {learn!r} and {score!r}")
         self.learn, self.score = learn, score
         self._start(estimator)
+        self.estimator._check_two_columns()
 
     def update(self, *sample: UserData, weight: float | None = None) -> None:
         """Take one sample, such as `x, y`.
 
         `weight` is for the estimate; put it in the sample if `learn` needs it. A sample of weight 0 is not learnt.
         """
+        if self._given_estimator._engine.needs_anchors:  # it has been set since
+            self.estimator._check_two_columns()
         with self._lock:
             self._take(list(map(_copied, sample)), None if weight is None else self._checked_weight(weight))
 

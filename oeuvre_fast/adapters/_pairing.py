@@ -1,6 +1,7 @@
 """What the adapters share: scoring two successive models on each sample, and handing the pair to an estimator."""
 
 import copy
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeAlias, TypeVar
@@ -11,6 +12,7 @@ from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast.adapters._predictions import Scored, checked_scorecard, count_unscored
+from oeuvre_fast.adapters._snapshots import AnchorLosses, Snapshots
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.metrics._scorecard import Scorecard
@@ -88,10 +90,13 @@ class Estimating:
     def _checked_weight(self, weight: object) -> float | None:
         return None if weight is None else self.estimator._checked_weight("the weight", weight)
 
-    def _step(self, current: float, previous: float, weight: float | None) -> None:
+    def _step(self, current: float, previous: float, weight: float | None, anchors: AnchorLosses | None = None) -> None:
         """Take a step on losses that have been checked. With a scorecard, they are `Scored`."""
         try:
-            self._given_estimator.update(float(current), float(previous), weight)
+            if anchors is None:
+                self._given_estimator.update(float(current), float(previous), weight)
+            else:
+                self._given_estimator._update_anchored(float(current), float(previous), weight, anchors)
         finally:  # a monitor's callback may raise, once its step is taken
             if isinstance(current, Scored) and isinstance(previous, Scored):
                 current.rows.feed(self._given_scorecard, previous.rows, weight)
@@ -103,7 +108,7 @@ class Estimating:
         engine = self.estimator._engine
         loss = min(max(0.0, engine.low), engine.high)
         engine.skips["hide_no_update"] = True
-        self.estimator.update(loss, loss, 0.0)
+        self._step(loss, loss, 0.0, AnchorLosses(loss, loss, 0) if engine.needs_anchors else None)
 
 
 class Pairing(Estimating, Generic[Model, Sample]):
@@ -120,6 +125,10 @@ class Pairing(Estimating, Generic[Model, Sample]):
     _held: Sample | None = None  # the sample not yet learnt
     _last_model: Model | None = None  # with `snapshot`, the copy made before the last update
     _has_scored = False  # whether the model has ever given a loss
+
+    @functools.cached_property
+    def _snapshots(self) -> Snapshots[Model]:
+        return Snapshots()
 
     def _score(self, model: Model, sample: Sample) -> Score:
         raise NotImplementedError
@@ -169,10 +178,10 @@ class Pairing(Estimating, Generic[Model, Sample]):
             if not (type(current) is float and low <= current <= high and self._has_scored):
                 current = self._checked_score("current", current, sample)
         self._held = sample
-        if type(current) is float:  # so there is no scorecard
+        if type(current) is float and not engine.needs_anchors:  # a plain float, so there is no scorecard
             estimator.update(current, current if previous is None else previous, weight)
         elif isinstance(current, float):
-            self._step(current, current if previous is None else previous, weight)
+            self._finish(model, sample, current, previous, weight)
 
     def _take_with_copies(self, sample: Sample, weight: float | None) -> None:
         model, last = copy.deepcopy(self.model), self._last_model
@@ -181,4 +190,17 @@ class Pairing(Estimating, Generic[Model, Sample]):
         self._learn(self.model, sample)
         self._last_model = model
         if current is not None:
-            self._step(current, current if previous is None else previous, weight)
+            self._finish(model, sample, current, previous, weight)
+
+    def _finish(self, model: Model, sample: Sample, current: float, previous: Score, weight: float | None) -> None:
+        """Give the estimator its step. `model` is the current one."""
+        anchors = None
+        if self._given_estimator._engine.needs_anchors:
+            # With `snapshot`, predicting may change a model, and an anchor must stay as it is.
+            fresh = copy.deepcopy if self._given_snapshot else lambda anchor: anchor
+            anchors = self._snapshots.losses(lambda anchor: self._anchor_score(fresh(anchor), sample), current)
+            self._snapshots.after_step(lambda: copy.deepcopy(model))
+        self._step(current, previous if isinstance(previous, float) else current, weight, anchors)
+
+    def _anchor_score(self, model: Model, sample: Sample) -> Score:
+        return self._score(model, sample)

@@ -45,6 +45,10 @@ class Scoring(Pairing[Model, Sample]):
             raise score
         return super()._checked_score(name, score, sample)
 
+    def _anchor_score(self, model: Model, sample: Sample) -> Score:
+        score = self._score(model, sample)
+        return self._loss_of_guess(sample) if score is None else score
+
     def _has_learnt_too_little(self, sample: Sample, failure: Score) -> bool:
         """Whether that is why scoring failed, and not a bad sample, a model that has diverged or a faulty loss."""
         if isinstance(failure, DataError) or not self._can_try(sample):

@@ -7,12 +7,14 @@ from typing import TypeAlias
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast.adapters._pairing import Estimating, mean_loss, needing
 from oeuvre_fast.adapters._predictions import Scored
 from oeuvre_fast.adapters._repeats import Repeats
+from oeuvre_fast.adapters._snapshots import AnchorLosses, Snapshots
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.stopping._early_stopping import EarlyStopping
@@ -75,13 +77,14 @@ class Tracker(Estimating):
         self._held_out = None if validation is None else HeldOut(validation)
         self._repeats = Repeats()
         self._twin: Twin | None = None  # the model as it was at the last step
+        self._snapshots: Snapshots[Twin] = Snapshots()
         self._start(estimator, scorecard)
         check_output(scorecard, output)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         if "_repeats" not in state:  # an older pickle
             state = state | {"validation": None, "validation_batches": 2, "_held_out": None, "_repeats": Repeats()}
-        super().__setstate__({"_given_output": None} | state)
+        super().__setstate__({"_given_output": None, "_snapshots": Snapshots()} | state)
         if isinstance(self._twin, torch.nn.Module):  # an older pickle holds the bare copy
             self._twin = Twin(self.model, self._twin)
 
@@ -95,7 +98,8 @@ class Tracker(Estimating):
         """
         with self._lock:
             if self._held_out is not None:
-                self._step(*self._pair(self._held_out.draw(self.validation_batches)), None)
+                current, previous, anchors = self._losses(self._held_out.draw(self.validation_batches))
+                self._step(current, previous, None, anchors)
             elif inputs is None and target is None:
                 raise TypeError("update needs a batch's inputs and target, unless the Tracker is given validation=")
             else:
@@ -106,7 +110,7 @@ class Tracker(Estimating):
         weight = None if batch.weights is None else self._checked_weight(batch.weights.mean())
         if batch.weights is not None and weight == 0:
             return self._pass_over(len(batch.weights))
-        current, previous = self._pair([batch])
+        current, previous, anchors = self._losses([batch])
         estimator, repeats, already_found = self.estimator, self._repeats, self._repeats.found
         if not already_found:
             repeats.watch(batch.fingerprints())
@@ -114,7 +118,7 @@ class Tracker(Estimating):
             with estimator._without_stopping():
                 self._step(current, previous, weight)
         else:
-            self._step(current, previous, weight)
+            self._step(current, previous, weight, anchors)
         if repeats.found and not already_found:
             warn(
                 f"the rows repeat, as in a second epoch (seen by step {estimator.steps}). The estimate is now of the "
@@ -122,10 +126,10 @@ class Tracker(Estimating):
                 "To follow the loss on held-out rows, make the Tracker with validation=loader."
             )
 
-    def _pair(self, batches: list[Batch]) -> tuple[float, float]:
-        """The current and the previous model's loss on these batches."""
+    def _losses(self, batches: list[Batch]) -> tuple[float, float, AnchorLosses | None]:
+        """The current and the previous model's loss on these batches, and the anchors' if they are wanted."""
         outline, tensors = survey(self.model)
-        twin, previous = self._twin, None
+        twin, previous, anchors = self._twin, None, None
         follower = twin if twin is not None and twin.outline == outline else None
         random_state = RandomState(tensors, outside=follower is None or follower.draws_outside)
 
@@ -139,19 +143,30 @@ class Tracker(Estimating):
             parts = [part.rows for part in losses if isinstance(part, Scored)]
             return Scored.of(loss, joined(parts)) if parts else loss
 
+        def score_if_able(twin: Twin) -> float | None:
+            with suppress(RuntimeError, IndexError):  # the batch may suit only the model's new type or shape
+                return score("previous", twin)
+            return None
+
+        def score_anchor(twin: Twin) -> float | None:
+            with suppress(DataError):  # its loss is out of range
+                return score_if_able(twin)
+            return None
+
         with apart_from_training():
             if follower is not None:
                 previous = score("previous", follower)
                 self._twin = None  # a model that has diverged must not become the next step's previous one
                 follower.follow(tensors)
             else:
-                if twin is not None:
-                    with suppress(RuntimeError, IndexError):  # the batch may suit only the model's new type or shape
-                        previous = score("previous", twin)
+                previous = None if twin is None else score_if_able(twin)
                 follower = Twin.of(self.model)
             current = score("current", follower)
+            if self.estimator._engine.needs_anchors:
+                anchors = self._snapshots.losses(score_anchor, current)
+                self._snapshots.after_step(lambda: Twin.of(self.model))
         self._twin, follower.draws_outside = follower, random_state.drew_outside
-        return current, current if previous is None else previous
+        return current, current if previous is None else previous, anchors
 
     def _score(self, name: str, module: torch.nn.Module, batch: Batch) -> float:
         inputs, card, kind = batch.inputs, self.scorecard, self.output

@@ -46,6 +46,15 @@ def add_usual(tracker: LossTracker, has_previous: bool) -> None:
         raise UsageError(f"--estimator {names[0]} needs a column with the previous model's loss")
 
 
+def refuse_anchors(tracker: LossTracker, cause: str) -> None:
+    for name, estimator in tracker.estimators.items():
+        if estimator._engine.needs_anchors:
+            raise UsageError(
+                f"--estimator {name}: anchored=true scores each row on frozen copies of the model, and {cause}. "
+                "It applies to oeuvre run with one learner"
+            )
+
+
 def keep_to_saved(tracker: LossTracker, saved: Iterable[str], asked: list[str]) -> None:
     """A run that was saved without the mean for short logs goes on without it."""
     if _SHORT_LOGS not in saved and not any(

@@ -94,6 +94,7 @@ class LogMode(LossMode[LossBatch]):
     def __init__(self, reader: LossReader, tracker: LossTracker, asked: list[str], *, frozen: bool) -> None:
         super().__init__(tracker, asked, frozen or reader.previous is not None)
         self._reader, self._frozen = reader, frozen
+        estimators.refuse_anchors(tracker, "a log has only two columns of losses")
         self.run = LogRun(tracker, frozen=frozen)
 
     def settings(self) -> dict[str, object]:
@@ -229,6 +230,7 @@ class SelectionMode(LearnerMode):
         weighted = any(column.kind == "weight" for column in self._reader.columns)
         if weighted and rows_per_step(next(iter(learners.values()))) > 1:
             raise UsageError("--weight does not go with several candidates that learn in mini-batches")
+        estimators.refuse_anchors(tracker, "with several candidates there is no one model to copy")
         self.run = SelectionRun(tracker, Selection(learners, drop=self._choice.flags.drop), classes)
 
     def settings(self) -> dict[str, object]:

@@ -13,10 +13,10 @@ from oeuvre_fast._inputs.columns import Column, UserData, as_float, describe
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._inbox import Inbox
-from oeuvre_fast.estimators._intervals import bounds, error_rate
+from oeuvre_fast.estimators._intervals import Margins, bounds, error_rate
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
-from oeuvre_fast.kernels._feed import ESTIMATE, STEPS
+from oeuvre_fast.kernels._feed import ESTIMATE, NEWER, OLDER, SNAPSHOTS, STEPS
 
 _LARGEST_FLOAT32 = 1e38  # within this, even a float32 can be compared without overflow
 
@@ -50,7 +50,7 @@ class Estimator(Component):
         """Whether it will take no more steps."""
         return False
 
-    def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
+    def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> Margins:
         raise NotImplementedError(f"{type(self).__name__} has no interval; Oeuvre and BlendedOeuvre have")
 
     def update(self, current: float, previous: UserData = None, weight: float | None = None) -> None:
@@ -131,15 +131,40 @@ class Estimator(Component):
     def _bounds(
         self, columns: np.ndarray, level: float, anytime: bool, known_range: Range = UNBOUNDED
     ) -> tuple[np.ndarray, np.ndarray]:
-        return bounds(columns[0], self._half_width(columns, error_rate(level), anytime), known_range)
+        return bounds(columns[0], self._margins(columns, error_rate(level), anytime), known_range)
 
     def _or_current(self, previous: UserData, current: UserData) -> UserData:
         if previous is None and self._engine.needs_previous:
             raise TypeError(f"{type(self).__name__} needs the previous model's loss as well as the current one's")
         return current if previous is None else previous
 
+    def _check_two_columns(self) -> None:
+        """Raise ValueError if the current and the previous loss are not enough."""
+        if self._engine.needs_anchors:
+            raise ValueError(
+                "anchored=True scores each sample on frozen copies of the model, so it cannot apply where there are "
+                "only two columns of losses. Leave it out, or train through evaluate, OnlineModel or an adapter"
+            )
+
+    def _update_anchored(
+        self, current: float, previous: float, weight: float | None, anchors: tuple[float, float, int]
+    ) -> None:
+        """Take one step on checked losses. `anchors` has the newer one's loss, the older's, and the newer's number."""
+        with self._lock:
+            inbox = self._inbox or self._open_inbox()
+            inbox.anchors[NEWER], inbox.anchors[OLDER], inbox.anchors[SNAPSHOTS] = anchors
+            self._feed_at_once(inbox, current, previous, weight)
+
+    def _feed_at_once(self, inbox: Inbox, current: float, previous: float, weight: float | None) -> None:
+        single, self._engine.known_range = inbox.single, self._engine.range_of_updates
+        single[0], single[1], single[2] = current, previous, weight or 0.0
+        inbox.feed(self._buffer_size, 1, weight is not None)
+        self._after()
+
     def _update_checked(self, current: UserData, previous: UserData, weight: UserData) -> None:
         engine = self._engine
+        if engine.needs_anchors:
+            self._check_two_columns()
         if previous is None:
             previous = self._or_current(previous, current) if engine.needs_previous else current
         if not (isinstance(current, float) and engine.low <= current <= engine.high):
@@ -152,10 +177,7 @@ class Estimator(Component):
         if weight is not None or not self._buffer_size:
             if self._fed != self._written:
                 self._flush()
-            single, engine.known_range = inbox.single, engine.range_of_updates
-            single[0], single[1], single[2] = current, previous, weight or 0.0
-            inbox.feed(self._buffer_size, 1, weight is not None)
-            return self._after()
+            return self._feed_at_once(inbox, current, previous, weight)
         if self._written == self._buffer_size:
             self._flush()
             self._fed = self._written = 0
@@ -164,7 +186,7 @@ class Estimator(Component):
 
     def _open_inbox(self) -> Inbox:
         self._inbox = inbox = Inbox(self, self._buffer_size)
-        if self._buffer_size:
+        if self._buffer_size and not self._engine.needs_anchors:
             self._waiting_current, self._waiting_previous = inbox.current, inbox.previous
             self._quick_low = max(self._engine.low, -_LARGEST_FLOAT32)
             self._quick_high = min(self._engine.high, _LARGEST_FLOAT32)

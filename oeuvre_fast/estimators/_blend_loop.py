@@ -7,19 +7,23 @@ Within a block the estimate follows one scalar filter with the mixture's setting
 
 import numpy as np
 
+from oeuvre_fast import _fitted as fitted
 from oeuvre_fast._jit.access import load_whole
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import fma, lanes, maximum, minimum
+from oeuvre_fast._jit.lanes import clip, fma, lanes, maximum, minimum
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
-from oeuvre_fast.estimators._blend_constants import PRIOR
-from oeuvre_fast.estimators._blend_rule import BlendState, block_length, store_filters, take_block
+from oeuvre_fast.estimators._blend_blocks import BlendState
+from oeuvre_fast.estimators._blend_rule import store_filters, take_block
 from oeuvre_fast.estimators._dependence import watch
 from oeuvre_fast.estimators._kalman import Belief
 from oeuvre_fast.estimators._noise import difference, open_block
 from oeuvre_fast.estimators._recovery import add_losses
+from oeuvre_fast.estimators._tuning import Tuning, tuning_of
 
-ESTIMATE, VARIANCE = range(2)  # the rows of `out`
+COLUMNS = 3
+ESTIMATE, VARIANCE, MORE_ABOVE = range(COLUMNS)  # the rows of `out`
 _FIRST_STEPS = 32
+_TUNING = tuning_of(fitted.BLEND)
 
 
 @inline
@@ -27,38 +31,52 @@ def update(
     s: BlendState, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
     """Other kernels may call this on a nested state. All zeros is the starting state."""
+    return update_with(s, _TUNING[0], current, previous, out)
+
+
+@inline
+def update_with(s: BlendState, k: Tuning, current: np.ndarray, previous: np.ndarray, out: np.ndarray) -> int:
     watch(s.order, current, previous)
     i = signed(0)
     if s.steps == 0:
-        # Every filter starts at the first loss, with the variance of one loss. The second loss then counts for half.
-        s.centre = s.last_current = out[ESTIMATE, 0] = current[0]
-        s.variance = out[VARIANCE, 0] = np.inf
-        s.steps, s.floor, s.gain, s.trust = 1.0, minimum(0.0, current[0]), 0.5, 1.0
-        zero = lanes(0.0)
-        store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(PRIOR, 0))
-        open_block(s.noise, 2.0)
-        _start_block(s)
+        begin(s, k, current[0], out)
         i += 1
     while i < len(current):
-        start, i = i, _run_block(s, current, previous, i, out)
-        if rarely(s.recovery.until > 0):
-            add_losses(s.recovery, part(current, start, i - start))
+        i = run_block(s, current, previous, i, out)
         if s.steps == s.block_end:
-            take_block(s)
-            _start_block(s)
-            out[ESTIMATE, i - 1], out[VARIANCE, i - 1] = maximum(s.centre, s.floor + s.recovery.support), s.variance
+            start_block(s, take_block(s, k))
+            report(s, out, i - 1)
     return len(current)
 
 
 @inline
-def _start_block(s: BlendState) -> None:
-    s.offset = s.loss_sum = s.d_sum = s.d_sum_sum = s.x_sum = s.d2_sum = 0.0
-    s.block_start = s.steps
-    s.block_end = s.steps + block_length(s.steps)
+def begin(s: BlendState, k: Tuning, loss: float, out: np.ndarray) -> None:
+    """Every filter starts at the first loss, with the variance of one loss. The second loss then counts for half."""
+    s.centre = s.last_current = loss
+    s.steps, s.floor, s.gain, s.trust = 1.0, minimum(0.0, loss), 0.5, 1.0
+    s.variance = s.most_change = np.inf
+    zero = lanes(0.0)
+    store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(k.prior, 0))
+    open_block(s.noise, 2.0)
+    start_block(s, 1.0)
+    report(s, out, signed(0))
 
 
 @inline
-def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: int, out: np.ndarray) -> int:
+def report(s: BlendState, out: np.ndarray, i: int) -> None:
+    """Give the mixture's belief as the result of step i, which has ended a block."""
+    out[ESTIMATE, i] = maximum(s.centre, s.floor + s.recovery.support)
+    out[VARIANCE, i], out[MORE_ABOVE, i] = s.variance, s.more_above
+
+
+@inline
+def start_block(s: BlendState, length: float) -> None:
+    s.offset = s.loss_sum = s.d_sum = s.followed_sum = s.d_sum_sum = s.x_sum = s.d2_sum = 0.0
+    s.block_start, s.block_end = s.steps, s.steps + length
+
+
+@inline
+def run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: int, out: np.ndarray) -> int:
     """Run from `start` to the end of the block or of the losses, and return the index reached."""
     # The loop works on copies of the state's fields, which can stay in registers.
     noise, centre, variance, offset, last, floor = s.noise, s.centre, s.variance, s.offset, s.last_current, s.floor
@@ -66,8 +84,9 @@ def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: 
     trust, trend = keep * s.trust, keep * s.trend
     loss_sum, d_sum, d_sum_sum, x_sum, d2_sum = s.loss_sum, s.d_sum, s.d_sum_sum, s.x_sum, s.d2_sum
     x_capped, d2_capped, jumps = noise.x_sum, noise.d2_sum, noise.block_jumps
+    followed_sum, most_change = s.followed_sum, s.most_change
     i, stop = unsigned(start), unsigned(min(len(current), start + int(s.block_end - s.steps)))
-    limit, support = s.limit, s.recovery.support
+    limit, support, more_above = s.limit, s.recovery.support, s.more_above
     is_exacting = limit == 0 or s.steps < _FIRST_STEPS  # until the noise is known, rounding could pass for it
     while i < stop and not abs(loss_sum) > limit:
         a, p = current[i], previous[i]
@@ -76,16 +95,21 @@ def _run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: 
             centred, d = difference(a, centre), difference(a, p)
         x = 0.5 * gap * gap
         last, floor, loss_sum, d_sum = a, minimum(floor, a), loss_sum + centred, d_sum + d
-        d_sum_sum, x_sum, d2_sum = d_sum_sum + d_sum, x_sum + x, d2_sum + d * d
+        followed = clip(d, most_change)
+        followed_sum += followed
+        d_sum_sum, x_sum, d2_sum = d_sum_sum + followed_sum, x_sum + x, d2_sum + d * d
         x_capped, d2_capped, jumps = x_capped + minimum(x, x_cap), d2_capped + minimum(d * d, d2_cap), jumps + (x > 0)
 
-        offset = fma(keep, offset, fma(gain, centred, fma(trust, d, trend)))
-        out[ESTIMATE, i], out[VARIANCE, i] = maximum(centre + offset, floor + support), variance
+        offset = fma(keep, offset, fma(gain, centred, fma(trust, followed, trend)))
+        out[ESTIMATE, i] = maximum(centre + offset, floor + support)
+        out[VARIANCE, i], out[MORE_ABOVE, i] = variance, more_above
         i += unsigned(1)
-    s.offset, s.last_current, s.floor = offset, last, floor
+    s.offset, s.last_current, s.floor, s.followed_sum = offset, last, floor, followed_sum
     s.loss_sum, s.d_sum, s.d_sum_sum, s.x_sum, s.d2_sum = loss_sum, d_sum, d_sum_sum, x_sum, d2_sum
     noise.x_sum, noise.d2_sum, noise.block_jumps = x_capped, d2_capped, jumps
     s.steps += signed(i) - start
     if abs(loss_sum) > limit:
         s.block_end = s.steps
+    if rarely(s.recovery.until > 0):
+        add_losses(s.recovery, part(current, start, signed(i) - start))
     return signed(i)

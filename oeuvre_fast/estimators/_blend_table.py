@@ -12,8 +12,9 @@ from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part
 from oeuvre_fast.estimators import _blend_loop as blend
-from oeuvre_fast.estimators._blend_rule import BlendState
+from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.estimators._intervals import more_above
 from oeuvre_fast.kernels._feed import ESTIMATE, LEDGER_SIZE, STEPS, TILE, Outlet, Sink, make_sinks, outlet_to
 from oeuvre_fast.kernels._weighing import Skips
 
@@ -70,12 +71,16 @@ class Blends:
     ) -> None:
         """Entry `slots[k]` takes the pairs from `starts[k]` to `starts[k + 1]`, less those that are NaN."""
         if not self._sink["kernel"]:
-            engine = EstimatorEngine(blend.update, BlendState.new(), columns=2)
-            self._sink["kernel"], self._sink["columns"], self._sink["takes"] = engine.address, 2, engine.takes
+            engine = EstimatorEngine(blend.update, BlendState.new(), columns=blend.COLUMNS)
+            self._sink["kernel"], self._sink["columns"], self._sink["takes"] = (
+                engine.address,
+                blend.COLUMNS,
+                engine.takes,
+            )
         _feeder()(self._sink, outlet_to(self._sinks), entries.ctypes.data, slots, starts, pairs, weight, self._tile)
 
     @staticmethod
-    def read(entries: Records[Entry]) -> tuple[np.ndarray, np.ndarray]:
-        """Each estimate and its variance, which are NaN before the first step."""
-        ledgers = np.where(entries["ledger"][:, STEPS, None] > 0, entries["ledger"], np.nan)
-        return ledgers[:, ESTIMATE + blend.ESTIMATE], ledgers[:, ESTIMATE + blend.VARIANCE]
+    def read(entries: Records[Entry]) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
+        """Each estimate, its variance, and what its upper bound adds to that. They are NaN before the first step."""
+        columns = np.where(entries["ledger"][:, STEPS] > 0, entries["ledger"].T[ESTIMATE:], np.nan)
+        return columns[blend.ESTIMATE], columns[blend.VARIANCE], more_above(columns, blend.MORE_ABOVE)

@@ -1,23 +1,30 @@
 """`BlendedOeuvre`: the estimator to leave on."""
 
+from typing import ClassVar
+
 import numpy as np
 
+from oeuvre_fast._core.arguments import flag
 from oeuvre_fast.estimators import _blend_loop as blend
-from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _intervals as intervals
-from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.estimators._blend_rule import BlendState
+from oeuvre_fast.estimators._anchored_loop import update_blend
+from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.estimators._watched import WatchedEstimator
 from oeuvre_fast.kernels._feed import ESTIMATE
 
 
-class BlendedOeuvre(Estimator):
+class BlendedOeuvre(WatchedEstimator):
     """The current model's loss, with less error than `Oeuvre` and nothing to tune.
 
     Eight filters run side by side. One follows current - previous as `Oeuvre` does, some take only a trend from
     it, some expect the data to drift, and one expects nothing to change. Each is weighted by how well it has
     predicted recent losses. This estimator is this project's own. It accepts some bias for lower error,
     stays near the loss on ordered data, and has an approximate interval at one step but none for all steps at once.
+
+    Args:
+        anchored: Whether to score each sample on two frozen snapshots of the model too, which lowers the error. It
+            needs the model itself, as `evaluate`, `OnlineModel`, a study or an adapter has it.
 
     Example:
         >>> estimator = BlendedOeuvre()
@@ -26,25 +33,27 @@ class BlendedOeuvre(Estimator):
         0.3
     """
 
-    def __init__(self) -> None:
-        self._start(EstimatorEngine(blend.update, BlendState.new(), columns=2))
-        self._finding = dependence.finding_in(self._engine.state["order"])
+    _if_ordered: ClassVar[str | None] = (
+        "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval may be "
+        "too narrow."
+    )
+
+    def __init__(self, *, anchored: bool = False) -> None:
+        self.anchored = flag("anchored", anchored)
+        if anchored:
+            self._start_anchored(update_blend)
+        else:
+            state = BlendState.new()
+            self._start_watched(EstimatorEngine(blend.update, state, columns=blend.COLUMNS), state)
 
     @property
     def _variance(self) -> float:
-        """Of the estimate, or infinity while there is none."""
+        """Of the estimate, by the wider side of its interval; or infinity while there is none."""
         self._flush()
-        return float(np.nan_to_num(self._engine.ledger[ESTIMATE + blend.VARIANCE], nan=np.inf, posinf=np.inf))
+        variance, more = self._engine.ledger[[ESTIMATE + blend.VARIANCE, ESTIMATE + blend.MORE_ABOVE]]
+        return float(np.nan_to_num(variance + np.fmax(more, 0), nan=np.inf, posinf=np.inf))
 
-    def _after(self) -> None:
-        if self._finding[0] > 0:
-            dependence.warn_once(
-                self._finding,
-                "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval "
-                "may be too narrow.",
-            )
-
-    def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
+    def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
         if anytime:
             raise NotImplementedError("BlendedOeuvre has no interval for all steps at once; Oeuvre has")
-        return intervals.normal(columns[blend.VARIANCE], alpha)
+        return intervals.skewed(columns[blend.VARIANCE], intervals.more_above(columns, blend.MORE_ABOVE), alpha)

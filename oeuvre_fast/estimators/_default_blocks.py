@@ -11,11 +11,12 @@ from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import discounted_sums, first_true, lagged, total, totals
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, minimum, where
-from oeuvre_fast._jit.pointers import part, signed, unsigned
+from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators._default_rule import (
     LEVEL,
     LOG_FLOOR,
     LONGEST_BLOCK,
+    MORE_ABOVE,
     PREDICTED,
     REALISED,
     SURPRISE,
@@ -26,7 +27,8 @@ from oeuvre_fast.estimators._default_rule import (
     run_steps,
 )
 from oeuvre_fast.estimators._dependence import Order, watch
-from oeuvre_fast.estimators._noise import difference
+from oeuvre_fast.estimators._huge import HugeLosses, allowance
+from oeuvre_fast.estimators._noise import difference, loss_variance
 from oeuvre_fast.kernels._feed import TILE
 
 
@@ -35,6 +37,8 @@ class WatchedRule(Record):
 
     rule: DefaultRule
     order: Order
+    huge: HugeLosses
+    allowance: float  # for those
 
 
 def update(
@@ -47,6 +51,7 @@ def update(
         s.log_floor = out[PREDICTED, 0] = out[REALISED, 0] = out[LOG_FLOOR, 0] = np.inf
         s.steps = s.block_end = 1.0
         i += 1
+    filled = signed(0)
     while i < len(current):
         if s.steps >= s.block_end:
             plan_block(s)
@@ -55,8 +60,19 @@ def update(
         else:
             i = _run_groups(s, current, previous, i, out)
         if s.steps >= s.block_end:
+            allowed = allowance(state.huge, s.last_current, s.level, loss_variance(s.noise, s.steps), s.steps)
+            if rarely(allowed != state.allowance):
+                filled = _fill(out, filled, i - 1, state.allowance)
+                state.allowance = allowed
             finish_block(s)
-    return len(current)
+    return _fill(out, filled, len(current), state.allowance)
+
+
+@inline
+def _fill(out: np.ndarray, start: int, stop: int, allowed: float) -> int:
+    for i in range(unsigned(start), unsigned(stop)):
+        out[MORE_ABOVE, i] = allowed
+    return stop
 
 
 @inline

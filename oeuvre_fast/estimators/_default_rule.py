@@ -23,7 +23,8 @@ def level_change(level: Real | float, current: Real, previous: Real, gain: float
 
 
 # The rows of `out`, here and in the other rule.
-LEVEL, PREDICTED, REALISED, LOG_FLOOR = range(4)
+COLUMNS = 5
+LEVEL, PREDICTED, REALISED, LOG_FLOOR, MORE_ABOVE = range(COLUMNS)
 
 MAX_GAIN = 0.99  # keeps the product of (1 - gain) above zero, which the all-steps interval needs
 LONGEST_BLOCK = 256.0  # planning a block costs as much as thirty steps

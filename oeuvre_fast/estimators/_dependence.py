@@ -132,13 +132,8 @@ def _prefixed(first: float, rest: np.ndarray) -> Lanes:
     return x
 
 
-def finding_in(order: np.ndarray) -> memoryview:
-    """The field `found` of an array of one `Order`, in the form that Python reads soonest."""
-    return order["found"].data
-
-
 def warn_once(finding: memoryview, consequence: str) -> None:
-    """Call this when the finding is above 0, which means that the test has failed and the user has not been told."""
+    """Call this when a view of `found` is above 0: the test has failed, and the user has not been told."""
     step = finding[0]
     finding[0] = -step
     warn(

@@ -31,6 +31,7 @@ class EstimatorEngine:
     memory: np.ndarray = field(default_factory=lambda: NOTHING)
     columns: int = 1  # rows of `out` that the kernel writes
     needs_previous: bool = True
+    needs_anchors: bool = False
     takes: int = STRETCHED  # what the kernel is given of weighted steps
     verdict: np.ndarray | None = None  # if the kernel may halt, a view of the field that is 0 until it has
     needs_preparing: bool = False  # whether even a single step needs `Estimator._before`

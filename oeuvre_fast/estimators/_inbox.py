@@ -39,12 +39,14 @@ class Inbox:
     """Room for `size` steps that wait, and for one more that does not, in `single`.
 
     Attributes:
+        anchors: For an anchored estimator, where the anchors of the step in `single` go.
         feed: Gives the kernel some steps: from which, how many, and whether they have weights.
     """
 
     def __init__(self, estimator: "Estimator", size: int) -> None:
         table, self._recorder = np.empty((3, size + 1)), Recorder([estimator])
         self.current, self.previous, self.single = map(quick_view, (table[0, :size], table[1, :size], table[:, size]))
+        self.anchors = quick_view(self._recorder.sinks.value.anchors)
         self._run = functools.partial(_feeder(), Bound(_Route(self._recorder.outlet, table)))
         self.feed: Function = self._run
         if self._recorder.runs_users_code or estimator._engine.needs_preparing:

@@ -2,11 +2,14 @@
 
 import math
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.limits import Range
+
+Margins: TypeAlias = tuple[np.ndarray, np.ndarray]  # how far an interval reaches below the estimate, and above it
 
 # From the closed form of the stitched boundary in Howard, Ramdas, McAuliffe and Sekhon (2021):
 # SCALE sqrt(v (log log 2v + ALPHA_WEIGHT log(ALPHA_SCALE / alpha))).
@@ -20,13 +23,22 @@ def error_rate(level: float) -> float:
     return 1 - float(level)
 
 
-def bounds(estimate: np.ndarray, half_width: np.ndarray, within: Range) -> tuple[np.ndarray, np.ndarray]:
+def bounds(estimate: np.ndarray, margins: Margins, within: Range) -> tuple[np.ndarray, np.ndarray]:
     """The interval, kept within a range that the true loss cannot leave, or (-inf, inf) where there is none yet."""
-    exists = half_width < np.inf
-    lower, upper = (
-        np.minimum(np.maximum(end, within[0]), within[1]) for end in (estimate - half_width, estimate + half_width)
-    )
+    below, above = margins
+    exists = below < np.inf
+    lower, upper = (np.minimum(np.maximum(end, within[0]), within[1]) for end in (estimate - below, estimate + above))
     return np.where(exists, lower, -np.inf), np.where(exists, upper, np.inf)
+
+
+def more_above(columns: np.ndarray, row: int) -> np.ndarray | float:
+    """The row that has what the upper bound adds to the variance. Steps that an earlier release took have none."""
+    return np.where(np.isnan(columns[row]), 0.0, columns[row]) if row < len(columns) else 0.0
+
+
+def skewed(variance: np.ndarray, more: np.ndarray | float, alpha: float) -> Margins:
+    """As `normal`, with more variance above than below."""
+    return normal(variance, alpha), normal(variance + more, alpha)
 
 
 def normal(variance: np.ndarray, alpha: float) -> np.ndarray:

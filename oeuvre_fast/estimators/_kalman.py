@@ -44,11 +44,11 @@ def swapped(b: Belief) -> Belief:
 
 
 @inline
-def mix(b: Belief, weight: Lanes, fresh: Lanes, unit: float) -> tuple[Belief, Lanes]:
+def mix(b: Belief, weight: Lanes, fresh: Lanes, jump: Lanes, unit: float) -> tuple[Belief, Lanes]:
     """The mixing step of an interacting multiple model filter. Return the new beliefs and weights.
 
-    Each filter gets some fresh weight, which comes with the mixture's belief. The levels must be offsets from the
-    mixture's, and `unit` turns their squares into the covariance's units.
+    Each filter gets some fresh weight, which comes with the mixture's belief and `jump` more variance in the level.
+    The levels must be offsets from the mixture's, and `unit` turns their squares into the covariance's units.
     """
     trend = b.trend - total(weight * b.trend)
     ll, lt, tt = b.level * unit * b.level, b.level * unit * trend, trend * unit * trend
@@ -58,7 +58,7 @@ def mix(b: Belief, weight: Lanes, fresh: Lanes, unit: float) -> tuple[Belief, La
     return Belief(
         kept * b.level,
         b.trend - share * trend,
-        fma(kept, fma(share, ll, b.ll), share * total(weight * (b.ll + ll))),
+        fma(kept, fma(share, ll, b.ll), share * (jump + total(weight * (b.ll + ll)))),
         fma(kept, fma(share, lt, b.lt), share * total(weight * (b.lt + lt))),
         fma(kept, fma(share, tt, b.tt), share * total(weight * (b.tt + tt))),
     ), new_weight

@@ -45,9 +45,14 @@ def _memory(count: float) -> float:
 
 
 @inline
+def loss_variance(noise: Noise, t: float) -> float:
+    return noise.b2 + noise.jump * (UNSEEN_JUMPS / t)
+
+
+@inline
 def open_block(noise: Noise, t: float) -> float:
     """Start a block at step t, and return the loss variance to use in it."""
-    b2, memory = noise.b2 + noise.jump * (UNSEEN_JUMPS / t), _memory(t - 1)
+    b2, memory = loss_variance(noise, t), _memory(t - 1)
     noise.rate = 1 / memory
     capped = t > _CAPPED_FROM and b2 > 0
     noise.x_cap = _MOST_RISE * memory * b2 if capped else np.inf

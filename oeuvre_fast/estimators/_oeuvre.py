@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, positive_or_none
+from oeuvre_fast._core.arguments import flag, number, positive_or_none
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast.estimators import _anchored_loop as anchored_loop
 from oeuvre_fast.estimators import _default_blocks as default_blocks
-from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators import _rate_rule as rate_rule
-from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._default_rule import COLUMNS, MORE_ABOVE
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._stability import Stability, as_rate
+from oeuvre_fast.estimators._watched import WatchedEstimator
 
 
-class Oeuvre(Estimator):
+class Oeuvre(WatchedEstimator):
     """The current model's loss, with confidence intervals. It is unbiased if its constants are given, else nearly.
 
         L <- current + (1 - g) (L - previous)
@@ -34,6 +35,8 @@ class Oeuvre(Estimator):
         loss_std: The standard deviation of a loss. Estimated if not given.
         loss_range: The least and the greatest possible loss; any other is an error. Together with `stability` and
             `stability_constant` it makes the intervals guaranteed at any sample size.
+        anchored: Whether to score each sample on two frozen snapshots of the model too, which removes most of the
+            noise. It needs the model itself, as `evaluate`, `OnlineModel`, a study or an adapter has it.
 
     Example:
         >>> estimator = Oeuvre()
@@ -45,6 +48,8 @@ class Oeuvre(Estimator):
     The recursion is from Pardeshi, Wilder and Singh, arXiv:2510.22744.
     """
 
+    _if_ordered = "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead."
+
     def __init__(
         self,
         *,
@@ -52,8 +57,9 @@ class Oeuvre(Estimator):
         stability_constant: float | None = None,
         loss_std: float | None = None,
         loss_range: tuple[float, float] | None = None,
+        anchored: bool = False,
     ) -> None:
-        self.stability = stability
+        self.stability, self.anchored = stability, flag("anchored", anchored)
         self.stability_constant = (
             None if stability_constant is None else number("stability_constant", stability_constant)
         )
@@ -63,21 +69,24 @@ class Oeuvre(Estimator):
         self._rate = None if stability is None else as_rate(stability)
         if self._guaranteed and loss_std is not None:
             raise ValueError("give loss_range for guaranteed intervals or loss_std for approximate ones, not both")
+        if anchored and self._rate is not None:
+            raise ValueError("anchored=True finds its own weights, so it cannot go with a stability rate")
         if self._rate is not None:
             self._start_rate_rule()
         elif stability_constant is not None or loss_std is not None:
             raise ValueError("stability_constant and loss_std need a rate: give stability too")
+        elif anchored:
+            self._start_anchored(anchored_loop.update_oeuvre)
         else:
-            self._start(EstimatorEngine(default_blocks.update, default_blocks.WatchedRule.new(), columns=4))
-        self._finding = dependence.finding_in(self._engine.state["order"])
+            state = default_blocks.WatchedRule.new()
+            self._start_watched(EstimatorEngine(default_blocks.update, state, columns=COLUMNS), state)
         if self.loss_range:
             self._engine.low, self._engine.high = self._engine.range_of_updates = self.loss_range
 
     def _start_rate_rule(self) -> None:
         s = rate_rule.RateState.new()
-        self._start(
-            EstimatorEngine(rate_rule.update, s, columns=4, needs_preparing=not isinstance(self._rate, Stability))
-        )
+        is_listed = not isinstance(self._rate, Stability)
+        self._start_watched(EstimatorEngine(rate_rule.update, s, columns=COLUMNS, needs_preparing=is_listed), s)
         if isinstance(self._rate, Stability):
             s["power"], s["lag"] = self._rate.power, self._rate.lag
         s["guaranteed"] = self._guaranteed
@@ -103,29 +112,33 @@ class Oeuvre(Estimator):
                 "intervals are no longer guaranteed; raise stability_constant",
                 RuntimeWarning,
             )
-        if self._finding[0] > 0:
-            dependence.warn_once(
-                self._finding,
-                "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead.",
-            )
+        super()._after()
 
     def _set_state(self, state: dict[str, Any]) -> None:
         super()._set_state(state)
-        if self._rate is None:
+        if self._rate is None and not self.anchored:
             default_blocks.check_saved(self._engine.state[0]["rule"])
 
     def _check_weights(self) -> None:
         if self.stability_constant is not None or self.loss_std is not None:
             raise ValueError("sample weights change the noise, so they cannot go with stability_constant or loss_std")
 
-    def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
-        _, predicted, realised, log_floor = columns
+    def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
+        if self.anchored:
+            _, variance, more, log_floor = columns
+        else:
+            (_, predicted, realised, log_floor), more = columns[:MORE_ABOVE], intervals.more_above(columns, MORE_ABOVE)
+            if self._guaranteed:
+                half = (
+                    intervals.stitched(predicted, log_floor, alpha)
+                    if anytime
+                    else intervals.sub_gaussian(predicted, alpha)
+                )
+                return half, half
+            variance = np.maximum(predicted, realised) if anytime else (2 * predicted + realised) / 3
         if anytime:
-            variance = predicted if self._guaranteed else np.maximum(predicted, realised)
-            return intervals.stitched(variance, log_floor, alpha)
-        if self._guaranteed:
-            return intervals.sub_gaussian(predicted, alpha)
-        return intervals.normal((2 * predicted + realised) / 3, alpha)
+            return intervals.stitched(variance, log_floor, alpha), intervals.stitched(variance + more, log_floor, alpha)
+        return intervals.skewed(variance, more, alpha)
 
 
 def _checked_range(loss_range: Any) -> tuple[float, float]:

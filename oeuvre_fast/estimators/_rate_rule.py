@@ -15,8 +15,17 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
 from oeuvre_fast._jit.pointers import signed
-from oeuvre_fast.estimators._default_rule import ANYTIME_FROM, LEVEL, LOG_FLOOR, MAX_GAIN, PREDICTED, REALISED
+from oeuvre_fast.estimators._default_rule import (
+    ANYTIME_FROM,
+    LEVEL,
+    LOG_FLOOR,
+    MAX_GAIN,
+    MORE_ABOVE,
+    PREDICTED,
+    REALISED,
+)
 from oeuvre_fast.estimators._dependence import Order, watch
+from oeuvre_fast.estimators._huge import HugeLosses
 from oeuvre_fast.estimators._noise import UNSEEN_JUMPS, difference
 
 BURN_IN = 30  # steps of a plain mean, while estimates of b and c are too rough to steer by
@@ -46,6 +55,7 @@ class RateState(Record):
     last_current: float
     first_breach: float  # the first step at which |current - previous| passed c r
     order: Order
+    huge: HugeLosses  # always empty: this rule sets no loss aside
 
 
 @inline
@@ -102,6 +112,7 @@ def update(
         s.steps = t
         out[LEVEL, i], out[PREDICTED, i] = s.level, variance if ready else np.inf
         out[REALISED, i], out[LOG_FLOOR, i] = s.realised, s.log_floor
+        out[MORE_ABOVE, i] = 0.0
     return len(current)
 
 

@@ -34,6 +34,7 @@ class _Connection:
         sink["kernel"], sink["state"], sink["ledger"] = engine.address, address(engine.state), address(engine.ledger)
         sink["skips"], sink["verdict"] = address(engine.skips), 0 if engine.verdict is None else address(engine.verdict)
         sink["columns"], sink["takes"], sink["every"] = engine.columns, engine.takes, every
+        sink["is_anchored"] = engine.needs_anchors
         self.words = sink.view(np.int64).data
         self.last_step = engine.ledger[CURRENT : CURRENT + 2 + engine.columns]
         self.memory = self.records = NOTHING
@@ -52,7 +53,7 @@ class Recorder:
         engines = [estimator._engine for estimator in estimators]
         self.low = max([-max_loss, *(engine.low for engine in engines)])
         self.high = min([max_loss, *(engine.high for engine in engines)])
-        self.sinks = make_sinks(len(estimators), self.low, self.high)
+        self.sinks = make_sinks(len(estimators), self.low, self.high, any(one.needs_anchors for one in engines))
         table = self.sinks.value.table
         self._connections = [_Connection(one, table[i : i + 1], every) for i, one in enumerate(estimators)]
         self.outlet = outlet_to(self.sinks)
@@ -108,6 +109,8 @@ class Recorder:
 
     def feed(self, current: Column, previous: Column, weight: Column | None) -> None:
         """Feed a user's columns, until an estimator halts. At a value that cannot be used, raise `DataError`."""
+        for estimator in self.estimators:
+            estimator._check_two_columns()
         for start in range(0, current.length, CHUNK):
             stop = min(current.length, start + CHUNK)
             weights, error = (NOTHING, None) if weight is None else weight.checked(start, stop, low=0)

@@ -91,7 +91,8 @@ class Training:
         error: Exception | None
         samples, error = self.read(start, stop)
         count, held, raised = len(samples.y), model.held, None
-        model.prepare(samples.rows, self.metric.kernel)  # it may compile, so Ctrl-C must still work
+        anchors = self._learner._build if recorder.outlet.anchors else None
+        model.prepare(samples.rows, self.metric.kernel, anchors, self._may_raise)  # it may compile: Ctrl-C must work
         with Uninterrupted():
             recorder.prepare(count // model.batch + 1, len(samples.weight) > 0)
             if self._served:

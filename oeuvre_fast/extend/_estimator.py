@@ -41,12 +41,12 @@ class Estimator(OwnSettings, base.Estimator):
         """Take one pair of losses. Return the estimate, or the estimate and its variance, which gives an interval."""
         raise NotImplementedError
 
-    def _half_width(self, columns: np.ndarray, alpha: float, anytime: bool) -> np.ndarray:
+    def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
         if self._engine.columns == 1:
-            return super()._half_width(columns, alpha, anytime)
+            return super()._margins(columns, alpha, anytime)
         if anytime:
             raise NotImplementedError(f"{type(self).__name__} has no interval for all steps at once; Oeuvre has")
-        return intervals.normal(columns[1], alpha)
+        return intervals.skewed(columns[1], 0.0, alpha)
 
 
 def _pair(result: float) -> tuple[float, float]:

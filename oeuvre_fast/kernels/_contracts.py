@@ -107,6 +107,13 @@ class LearnsAndScores(LearnerKernel, Protocol):
         """
 
 
+class PredictsInPairs(LearnerKernel, Protocol):
+    """Fast path, for anchors."""
+
+    def predict_with(self, other: Any, row: Row) -> tuple[Score, Score]:
+        """The row's score under this kernel and under another of its kind, in one pass."""
+
+
 class Prefetches(LearnerKernel, Protocol):
     """Fast path, for sparse rows."""
 
@@ -196,6 +203,8 @@ class EstimatorKernel(Protocol[StateRecord]):
 
         A kernel that takes stretched losses finds in `weight` how many of the stream's steps each covers: itself, and
         those of weight 0 just before it.
+
+        An anchored one finds the anchors' losses in `memory`, laid out as in `_feed`.
 
         Only the first estimator of a stream may take fewer steps than it is given, which halts the stream.
         """

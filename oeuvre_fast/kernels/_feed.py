@@ -15,10 +15,13 @@ from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, lanes, padded
 from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, pointer, prefetch, record_at, signed, unsigned
-from oeuvre_fast.kernels._weighing import EVERY_STEP, STRETCHED, WEIGHTED, Skips, stretched
+from oeuvre_fast.kernels._weighing import EVERY_STEP, STRETCHED, WEIGHTED, Skips, stretched, stretched_about
 
 TILE = 256  # rows at a time, so that each stage finds the last one's results in the first-level cache
 MAX_COLUMNS = 8
+
+# Where each row starts in a tile of anchors: for each step, the two anchors' losses and the number of the newer one.
+NEWER, OLDER, SNAPSHOTS, ANCHORS_SIZE = range(0, 4 * TILE, TILE)
 
 # An estimator's ledger: its steps, their total weight, and then its last step as it would be recorded.
 STEPS, WEIGHT, CURRENT, PREVIOUS, ESTIMATE = range(5)
@@ -38,6 +41,7 @@ class Sink(Record):
     memory_size: int
     columns: int
     takes: int  # STRETCHED, WEIGHTED or EVERY_STEP
+    is_anchored: int  # if so, its kernel is given the tile of anchors in place of its memory
     every: int
     capacity: int
     recorded: int
@@ -52,6 +56,7 @@ class Sinks(NamedTuple):
     out: np.ndarray
     ones: np.ndarray
     one_step: np.ndarray  # its stretched losses, and how many steps of the stream it covers
+    anchors: np.ndarray  # if an estimator takes them: a tile of anchors, and then room for one stretched step's
     skips: Records[Skips]  # only its type is used
 
 
@@ -60,12 +65,13 @@ class Outlet(NamedTuple):
 
     feed: int
     sinks: int
+    anchors: int = 0  # if it is not 0, a tile of anchors must be at this address, and `feed` takes one tile at most
 
 
-def make_sinks(count: int, low: float, high: float) -> Bound[Sinks]:
+def make_sinks(count: int, low: float, high: float, anchored: bool = False) -> Bound[Sinks]:
     out = padded(MAX_COLUMNS * TILE).reshape(MAX_COLUMNS, TILE)
-    table, ones = Sink.many(count), np.ones(TILE)
-    return Bound(Sinks(table, float(low), float(high), out, ones, np.zeros(3), Skips.new()))
+    table, ones, anchors = Sink.many(count), np.ones(TILE), np.zeros(2 * ANCHORS_SIZE if anchored else 0)
+    return Bound(Sinks(table, float(low), float(high), out, ones, np.zeros(3), anchors, Skips.new()))
 
 
 _NO_SINKS = make_sinks(0, -LARGEST, LARGEST)
@@ -78,7 +84,8 @@ def feed_kernel() -> Compiled:
 
 def outlet_to(sinks: Bound[Sinks] = _NO_SINKS) -> Outlet:
     """By default, one that drops the losses."""
-    return Outlet(feed_kernel().address, int(sinks))
+    anchors = sinks.value.anchors
+    return Outlet(feed_kernel().address, int(sinks), anchors.ctypes.data if len(anchors) else 0)
 
 
 def feed(bound: Bound[Sinks], current: np.ndarray, previous: np.ndarray, weight: np.ndarray) -> int:
@@ -130,8 +137,15 @@ def _advance(sinks: Sinks, sink: Sink, a: np.ndarray, p: np.ndarray, w: np.ndarr
                 for i in range(size):
                     sinks.out[c, i] = ledger[ESTIMATE + c]
         else:
+            if sink.is_anchored:
+                memory = part(sinks.anchors, done, ANCHORS_SIZE)
             if sink.takes == STRETCHED and (weighted or skips.steps):
-                _stretch(sinks.one_step, ledger, skips, current[0], previous[0], weight[0])
+                stretch = _stretch(sinks.one_step, ledger, skips, current[0], previous[0], weight[0])
+                if sink.is_anchored:
+                    plain, memory = memory, part(sinks.anchors, ANCHORS_SIZE, ANCHORS_SIZE)
+                    memory[NEWER] = stretched_about(ledger[ESTIMATE], stretch, plain[NEWER])
+                    memory[OLDER] = stretched_about(ledger[ESTIMATE], stretch, plain[OLDER])
+                    memory[SNAPSHOTS] = plain[SNAPSHOTS]
                 current, previous, weight = (
                     part(sinks.one_step, 0, 1),
                     part(sinks.one_step, 1, 1),
@@ -158,12 +172,15 @@ def _run_length(weights: np.ndarray) -> int:
 
 
 @inline
-def _stretch(out: np.ndarray, ledger: np.ndarray, skips: Skips, current: float, previous: float, weight: float) -> None:
+def _stretch(
+    out: np.ndarray, ledger: np.ndarray, skips: Skips, current: float, previous: float, weight: float
+) -> float:
     counted = ledger[STEPS] + 1 - skips.steps
     stretch = weight * counted / (ledger[WEIGHT] + weight) if counted > 1 else 1.0
     skips.gaps += skips.latest > 0 and counted > 1 and not skips.hide_no_update
     out[0], out[1] = stretched(current, previous, stretch, ledger[ESTIMATE], skips, counted)
     out[2], skips.latest = 1 + skips.latest, 0.0
+    return stretch
 
 
 @inline

@@ -41,7 +41,7 @@ def fused_loop(bound: Bound[Parts], samples: Samples, start: int, stop: int, out
     """Run rows `start` to `stop`, and return the row reached.
 
     If that row is short of `stop`, the learner has run on past it and must be rolled back, and the losses that
-    were not taken are first in the tile.
+    were not taken are first in the tile. An outlet whose `feed` is 0 leaves all the losses in the tile.
     """
     learner, loss, metric, tile = unbind(bound)
     while start < stop:
@@ -49,17 +49,24 @@ def fused_loop(bound: Bound[Parts], samples: Samples, start: int, stop: int, out
         score_tile(learner, samples, start, size, loss, metric, tile)
         if rarely(tile.served[0] != 0):
             _hand_over_scores(tile, size)
-        _finish_tile(metric, part(samples.y, start, size), tile)
-        steps, weight = size // tile.batch, part(samples.weight, start, size if len(samples.weight) else 0)
-        if tile.batch > 1:
-            _average_batches(weight, steps, tile)
-            weight = part(tile.weight, 0, steps if len(weight) else 0)
-        taken = call(outlet.feed, (outlet.sinks, part(tile.current, 0, steps), part(tile.previous, 0, steps), weight))
-        start += taken * tile.batch
-        if taken < steps:
-            tile.current[0], tile.previous[0] = tile.current[taken], tile.previous[taken]
+        to_losses(metric, samples, start, size, tile)
+        taken = feed_tile(samples, start, size, tile, outlet) if outlet.feed else size
+        start += taken
+        if taken < size:
             break
     return start
+
+
+@inline
+def feed_tile(samples: Samples, first: int, size: int, tile: Tile, outlet: Outlet) -> int:
+    """Give the outlet the tile's losses, which are of these rows. Return how many of the rows it took."""
+    steps = size // tile.batch
+    weights = part(tile.weight, 0, 0) if tile.batch > 1 else part(samples.weight, first, 0)
+    weight = part(weights, 0, steps if len(samples.weight) else 0)
+    taken = call(outlet.feed, (outlet.sinks, part(tile.current, 0, steps), part(tile.previous, 0, steps), weight))
+    if taken < steps:
+        tile.current[0], tile.previous[0] = tile.current[taken], tile.previous[taken]
+    return taken * tile.batch
 
 
 def score_tile(
@@ -106,11 +113,15 @@ def _hand_over_scores(tile: Tile, rows: int) -> None:
 
 
 @inline
-def _finish_tile(metric: LossKernel, y: np.ndarray, tile: Tile) -> None:
+def to_losses(metric: LossKernel, samples: Samples, first: int, size: int, tile: Tile) -> None:
+    """Turn the tile's scores of these rows into the losses of their steps."""
+    y = part(samples.y, first, size)
     for side in range(2):
         column = part(tile.previous if side else tile.current, 0, len(y))
         for k in range(0, len(y), WIDTH):
             store(column, k, finish_losses(metric, load_scores(metric, column, k), load(y, k)))
+    if tile.batch > 1:
+        _average_batches(part(samples.weight, first, size if len(samples.weight) else 0), size // tile.batch, tile)
 
 
 @inline

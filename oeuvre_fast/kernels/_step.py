@@ -14,6 +14,7 @@ from oeuvre_fast._jit.compose import choose, class_of, inline, optional_method
 from oeuvre_fast._jit.lanes import lanes
 from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed
 from oeuvre_fast._jit.rows import row_at
+from oeuvre_fast.kernels._anchors import AnchorPair, hand_over, snapshot_if_due
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, learn, predict
 from oeuvre_fast.kernels._feed import Outlet
 from oeuvre_fast.kernels._reading import put_score
@@ -77,6 +78,7 @@ def score_new(bound: Bound[Replicas], most_squared_norm: float) -> int:
     return TAKEN
 
 
+@inline
 def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight: float) -> int:
     """Score the new row on both replicas, feed its losses, and move both on."""
     r = unbind(bound)
@@ -98,3 +100,16 @@ def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight
     _copy_row(r.held, r.new)
     last.steps, last.y, last.weight = last.steps + 1, y, weight
     return TAKEN
+
+
+def learn_anchored(
+    pair: Bound[AnchorPair], bound: Bound[Replicas], most_squared_norm: float, y: float, weight: float
+) -> int:
+    """As `learn_new`, for an outlet that takes anchors."""
+    anchors, r = unbind(pair), unbind(bound)
+    row, anchors.schedule[0].steps = row_at(r.new, signed(0)), r.last[0].steps
+    snapshot_if_due(anchors)
+    anchors.tile.current[0] = _loss_of(r.metric, predict(anchors.even, row), y)
+    anchors.tile.previous[0] = _loss_of(r.metric, predict(anchors.odd, row), y)
+    hand_over(anchors, signed(1), r.outlet)
+    return learn_new(bound, most_squared_norm, y, weight)

@@ -22,12 +22,16 @@ class Skips(Record):
 
 
 @inline
+def stretched_about(estimate: float, stretch: float, loss: float) -> float:
+    return estimate + stretch * (loss - estimate) if stretch != 1 else loss
+
+
+@inline
 def stretched(
     current: float, previous: float, stretch: float, estimate: float, skips: Skips, counted: float
 ) -> tuple[float, float]:
     """The losses of the `counted`-th step whose weight is above 0."""
-    centre = estimate if stretch != 1 else 0.0
-    current, previous = centre + stretch * (current - centre), centre + stretch * (previous - centre)
+    current, previous = stretched_about(estimate, stretch, current), stretched_about(estimate, stretch, previous)
     if skips.gaps:
         # A step of weight 0 leaves the update before it unmeasured, so the measured ones must stand for those too.
         # The first ratio is right for a model that such steps leave alone, and the second for one that they train.

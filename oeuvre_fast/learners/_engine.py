@@ -106,4 +106,4 @@ class LearnerEngine:
         self.set_labels(state["labels"])
         self.names = state["names"]
         self.model = self._new_model(build, whole_number("width", state["width"]), "starts" in state["held"])
-        self.model.set_state(state)
+        self.model.set_state(build, state)

@@ -1,6 +1,7 @@
 """`LaggedModel`: a learner's kernel, kept one step behind its stream."""
 
 import contextlib
+import copy
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._feed import Outlet, outlet_to
 from oeuvre_fast.kernels._loop import Parts, fused_loop, make_tile
 from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
+from oeuvre_fast.learners._anchors import Anchors
 from oeuvre_fast.learners._rollback import Rollback, arrays_of
 from oeuvre_fast.learners._stepper import Stepper
 
@@ -70,6 +72,8 @@ class LaggedModel:
         self._was_read = False  # whether that has been used since the last `advance`
         self._metric: LossKernel | None = None  # the one in `_parts`
         self._readers: dict[object, Function] = {}
+        self._anchors: Anchors | None = None  # made when an estimator first asks for them
+        self._may_raise = False
 
     @property
     def steps(self) -> int:
@@ -83,8 +87,16 @@ class LaggedModel:
     def start_stepping(self, build: Build, metric: LossKernel, outlet: Outlet) -> Stepper:
         """For built-in parts, and steps of one row."""
         lead, objectives = self.caught_up(build), (self._loss, metric)
-        self.stepper = Stepper(lead, self.kernel, objectives, outlet, self.held, self.steps, self.shape.classes)
+        anchors = self._anchors_by(build).pair(metric) if outlet.anchors else None
+        self.stepper = Stepper(
+            lead, self.kernel, objectives, outlet, self.held, self.steps, self.shape.classes, anchors
+        )
         return self.stepper
+
+    def _anchors_by(self, build: Build) -> Anchors:
+        if self._anchors is None:
+            self._anchors = Anchors(self.kernel, lambda: build(self.shape), self.steps, self.batch)
+        return self._anchors
 
     def serve_into(self, scores: np.ndarray | None) -> None:
         """Keep the current and the previous scores from now on, each as steps by rows by scores; or stop."""
@@ -95,12 +107,20 @@ class LaggedModel:
         """How many rows wait for their step to fill."""
         return len(self.held.y) % self.batch
 
-    def prepare(self, rows: Rows | Columns, metric: LossKernel) -> None:
-        """Get ready to `advance` over such rows. The first time, this compiles."""
-        if metric is not self._metric:
+    def prepare(
+        self, rows: Rows | Columns, metric: LossKernel, build_anchors: Build | None = None, may_raise: bool = False
+    ) -> None:
+        """Get ready to `advance` over such rows. The first time, this compiles.
+
+        An outlet that takes anchors needs the last two: how to build one, and whether a user's code will run.
+        """
+        if metric is not self._metric or may_raise > self._may_raise:
             self._parts, self._metric = Bound(Parts(self.kernel, self._loss, metric, self._tile)), metric
-            self._loops: dict[np.dtype, Compiled] = {}
-        self._loop(rows)
+            self._loops: dict[tuple[np.dtype, bool], tuple[Compiled, int]] = {}
+            self._may_raise = may_raise
+        if build_anchors:
+            self._anchors_by(build_anchors)
+        self._loop(rows, build_anchors is not None)
         if isinstance(rows, Columns) and _dtype_and_size(rows)[1] > _SMALL:
             prepare_columns()
 
@@ -123,7 +143,13 @@ class LaggedModel:
             )
         else:
             snapshot = self._rollback.save()
+        anchors, old_anchors = self._anchors if outlet.anchors else None, None
+        if anchors:
+            anchors.schedule["steps"] = self._steps
+            if self._may_raise and anchors.changes_before(self._steps + due // batch):
+                old_anchors = copy.deepcopy(anchors.get_state())
         try:
+            # A snapshot is taken only once all the steps before it are accepted, so a refusal leaves the anchors right.
             done = self._run(joined, new, due, outlet)
             if done < due:
                 self.refused = self._tile.current[0], self._tile.previous[0]
@@ -131,6 +157,8 @@ class LaggedModel:
                 self._run(joined, new, done, outlet_to())
         except BaseException:  # a user's part has raised
             self._rollback.restore(snapshot)
+            if anchors and old_anchors:
+                anchors.set_state(old_anchors)
             raise
 
         taken = count if done == due else max(0, done - waiting)
@@ -163,20 +191,27 @@ class LaggedModel:
             scores, first = self._served
             self._tile.served[:] = *(side[self._steps - first :].ctypes.data for side in scores), scores.shape[3]
         stop = min(start + due, len(joined.y))
-        reached = self._loop(joined.rows).run(self._parts, joined, start, stop, outlet)
+        loop, parts = self._loop(joined.rows, outlet.anchors != 0)
+        reached = loop.run(parts, joined, start, stop, outlet)
         if stop <= reached < start + due:
-            loop, rest = self._loop(new.rows), (new, reached - held, start + due - held, outlet)
+            loop, parts = self._loop(new.rows, outlet.anchors != 0)
+            rest = new, reached - held, start + due - held, outlet
             if isinstance(new.rows, Columns):
-                return loop_by_columns(loop.address, int(self._parts), *rest) + held - start
-            return loop.run(self._parts, *rest) + held - start
+                return loop_by_columns(loop.address, int(parts), *rest) + held - start
+            return loop.run(parts, *rest) + held - start
         return reached - start
 
-    def _loop(self, rows: Rows | Columns) -> Compiled:
-        dtype = _dtype_and_size(rows)[0]
-        if dtype not in self._loops:
-            example = no_samples(1, self.shape.sparse, dtype)
-            self._loops[dtype] = compiled(fused_loop, self._parts, example, 0, 0, Outlet(0, 0))
-        return self._loops[dtype]
+    def _loop(self, rows: Rows | Columns, anchored: bool) -> tuple[Compiled, int]:
+        """The loop for such rows, and its first argument."""
+        key = _dtype_and_size(rows)[0], anchored
+        if key not in self._loops:
+            example = no_samples(1, self.shape.sparse, key[0])
+            if anchored and self._anchors:
+                plain = self._loop(rows, False)[0]
+                self._loops[key] = self._anchors.around(plain, self._parts, example, self._may_raise)
+            else:
+                self._loops[key] = compiled(fused_loop, self._parts, example, 0, 0, Outlet(0, 0)), self._parts
+        return self._loops[key]
 
     def _call(self, function: Function, kernel: LearnerKernel, samples: Samples, *rest: object) -> None:
         dtype = _dtype_and_size(samples.rows)[0]
@@ -188,11 +223,11 @@ class LaggedModel:
     def caught_up(self, build: Build) -> LearnerKernel:
         """A copy of the kernel that has learnt from every whole step."""
         if self._caught_up is None:
-            copy = build(self.shape)
-            restore_arrays(arrays_of(copy), arrays_of(self.kernel))
+            lead = build(self.shape)
+            restore_arrays(arrays_of(lead), arrays_of(self.kernel))
             if self.steps:
-                self._call(catch_up, copy, self.held, self.batch, self._loss)
-            self._caught_up = copy
+                self._call(catch_up, lead, self.held, self.batch, self._loss)
+            self._caught_up = lead
         self._was_read = True
         return self._caught_up
 
@@ -217,9 +252,10 @@ class LaggedModel:
         self._held = held
 
     def get_state(self) -> State:
-        return {"steps": self.steps, "held": to_state(self.held), "arrays": arrays_of(self.kernel)}
+        anchors = {"anchors": self._anchors.get_state()} if self._anchors else {}
+        return {"steps": self.steps, "held": to_state(self.held), "arrays": arrays_of(self.kernel)} | anchors
 
-    def set_state(self, state: State) -> None:
+    def set_state(self, build: Build, state: State) -> None:
         self.move_to(whole_number("steps", state["steps"], least=0), from_state(state["held"], self.shape.width))
         if (
             len(self.held.y) // self.batch != min(1, self.steps)
@@ -227,3 +263,5 @@ class LaggedModel:
         ):
             raise misfit("its last rows are not one step")
         restore_arrays(arrays_of(self.kernel), state["arrays"])
+        if "anchors" in state:
+            self._anchors_by(build).set_state(state["anchors"])

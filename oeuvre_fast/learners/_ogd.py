@@ -6,10 +6,11 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.records import Records
+from oeuvre_fast._jit.across import totals
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import Lanes, fma, padded
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
 from oeuvre_fast._jit.pointers import rarely
-from oeuvre_fast._jit.rows import Row, gather
+from oeuvre_fast._jit.rows import Row, entries, gather, length
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._rows import add_row, dot, fetch_features, squared_norm
 from oeuvre_fast.kernels._sweep import sweep
@@ -85,6 +86,15 @@ class GradientDescent(NamedTuple):
         s.held_score = score = fma(scale, after, bias)
         fold(self.weights)
         return fma(old_scale, before, old_bias), score, norm
+
+    def predict_with(self, other: "GradientDescent", row: Row) -> tuple[float, float]:
+        own = others = lanes(0.0)
+        for k in range(0, length(row), WIDTH):
+            x = entries(row, k)
+            own = fma(gather(self.weights.values, row, k), x, own)
+            others = fma(gather(other.weights.values, row, k), x, others)
+        product, other_product = totals(own, others)
+        return score_from(self, product), score_from(other, other_product)
 
     # For `Averaged`, and `coef_`
 

@@ -10,9 +10,10 @@ from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._inputs.rows import DenseRows, Rows, Samples, SparseRows, as_rows, copy_of
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast.kernels._anchors import AnchorPair
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._feed import Outlet
-from oeuvre_fast.kernels._step import Last, Replicas, learn_new, score_new
+from oeuvre_fast.kernels._step import Last, Replicas, learn_anchored, learn_new, score_new
 
 _FIRST_ROOM = 64  # entries of a sparse row
 
@@ -37,7 +38,9 @@ class Stepper:
         held: Samples,
         steps: int,
         classes: int | None,
+        anchors: AnchorPair | None,
     ) -> None:
+        self._anchors = None if anchors is None else Bound(anchors)
         self._kernels, self._is_sparse = (lead, lagged, *objectives, outlet), isinstance(held.rows, SparseRows)
         self._last = Last.new(steps=steps, y=held.y.sum(), weight=held.weight[0] if len(held.weight) else 1.0)
         self.both_scores, self.losses = np.zeros((2, classes) if classes else 2), np.zeros(3)
@@ -60,7 +63,8 @@ class Stepper:
         self.cells = quick_view(self.row)
         bound = Bound(Replicas(*self._kernels, self._new, self._held, self._last, self.both_scores, self.losses))
         self.score = functools.partial(specialise(score_new, bound, 0.0), bound)
-        self.learn = functools.partial(specialise(learn_new, bound, 0.0, 0.0, 0.0), bound)
+        learn, *parts = (learn_new, bound) if self._anchors is None else (learn_anchored, self._anchors, bound)
+        self.learn = functools.partial(specialise(learn, *parts, 0.0, 0.0, 0.0), *parts)
 
     def stage(self, indices: Sequence[int], values: Sequence[float]) -> None:
         """The indices must increase, and be within the learner's width."""

@@ -60,6 +60,7 @@ class Scorecard(Component):
         self._waiting_keys: list[Hashable] = []
         self._numbers: dict[Label, float] = {}  # of two classes, for `update`
         self._warned: set[str] = set()
+        self._has_tallied = False  # since the last `_notify`
 
     # Feeding
 
@@ -162,6 +163,10 @@ class Scorecard(Component):
         """Whoever feeds it calls this afterwards, since a callback or a warning may raise."""
         for monitor in self._monitors:
             monitor._deliver()
+        if self._has_tallied:
+            self._has_tallied = False
+            for tally in self._tallies.values():
+                tally.warn_of_huge_losses()
         if self._segments.is_full and OTHERS not in self._warned:
             self._warned.add(OTHERS)
             warn(f"there are over {self.max_segments:,} segments, so later keys are counted together as {OTHERS!r}")
@@ -173,6 +178,7 @@ class Scorecard(Component):
             runs, order = whole_and_segments(slots)
             rows = rows.at(order)
         y, weight = (np.require(column, np.float64, ["C", "W"]) for column in (rows.y, rows.weight))
+        self._has_tallied = True
         for metric in self._metrics.values():
             pairs = np.empty((2, len(y)))
             pairs[0] = metric.term(y, rows.current, self.threshold)

@@ -12,6 +12,7 @@ from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record, Records, restore_array
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._blend_table import Blends
 from oeuvre_fast.metrics import _proportion as proportion
 from oeuvre_fast.metrics import _ranking as ranking
@@ -27,12 +28,14 @@ class Belief(NamedTuple):
     Attributes:
         scarcity: For a loss from 0 to 1, one over the number of telling rows that the estimate rests on.
         unseen: For any other, what one more large loss would add to the estimate, if that is known.
+        more_above: What the upper bound adds to the variance.
     """
 
     estimate: np.ndarray
     variance: np.ndarray
     scarcity: np.ndarray | None = None
     unseen: np.ndarray | float = 0.0
+    more_above: np.ndarray | float = 0.0
 
 
 class Tally(ABC):
@@ -59,6 +62,9 @@ class Tally(ABC):
 
     @abstractmethod
     def read(self, slots: slice) -> Belief: ...
+
+    def warn_of_huge_losses(self) -> None:  # noqa: B027
+        """Once, if any has been set aside."""
 
     def get_state(self, slots: int) -> State:
         return {name: table[:slots] for name, table in self.tables.items()}
@@ -94,7 +100,12 @@ class Means(Tally):
         self._blends.feed(self.tables["blends"], *runs, pairs, weight)
 
     def read(self, slots: slice) -> Belief:
-        return Belief(*Blends.read(self.tables["blends"][slots]))
+        estimate, variance, more_above = Blends.read(self.tables["blends"][slots])
+        return Belief(estimate, variance, more_above=more_above)
+
+    def warn_of_huge_losses(self) -> None:
+        if (of_all_rows := self.tables["blends"][0]["state"]["huge"])["found"] > 0:
+            huge.warn_once(of_all_rows)
 
 
 class ClassLosses(Means):
@@ -113,6 +124,9 @@ class Linearised(Means):
         summaries = self.tables["summaries"]
         _kernel(type(self).to_losses, summaries.dtype, 2)(summaries, runs, pairs, y, weight)
         super().take(runs, pairs, y, weight)
+
+    def warn_of_huge_losses(self) -> None:
+        """These losses are made up, so their sizes would mean nothing to the user."""
 
 
 class Rankings(Linearised):

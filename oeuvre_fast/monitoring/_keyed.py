@@ -60,6 +60,11 @@ def _to_version_3(state: State) -> State:
     return state | {"states": [states[start : start + _PAGE] for start in range(0, len(states), _PAGE)]}
 
 
+def _to_version_4(state: State) -> State:
+    """Intervals may be skewed, which takes one more column."""
+    return state | {"latest": np.pad(state["latest"], [(0, 0), (0, 1)])}
+
+
 class KeyedMonitor(Component):
     """One `Monitor` for each key, made when the key first appears. Keys are strings or whole numbers.
 
@@ -77,7 +82,7 @@ class KeyedMonitor(Component):
     """
 
     callback = Setting(checked_callback)
-    _migrations = (to_version_2, _to_version_3)
+    _migrations = (to_version_2, _to_version_3, _to_version_4)
 
     def __init__(
         self,

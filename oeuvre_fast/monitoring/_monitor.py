@@ -12,7 +12,7 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators import _blend_loop as blend
-from oeuvre_fast.estimators._blend_rule import BlendState
+from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
@@ -60,6 +60,7 @@ class Monitor(BlendedOeuvre):
     callback = Setting(checked_callback)
     _given_callback: Callable[[Alert], object] | None
     _buffer_size = 0
+    _if_ordered = None  # a change in the loss is what it is there to find
     _migrations = (to_version_2, to_version_3)
 
     def __init__(
@@ -85,7 +86,9 @@ class Monitor(BlendedOeuvre):
             critical_wealth=1 / self.alpha,
             warmup=self.warmup,
         )
-        self._start(EstimatorEngine(_update, MonitorState.new(test=test), columns=2, needs_previous=False))
+        state = MonitorState.new(test=test)
+        engine = EstimatorEngine(_update, state, columns=blend.COLUMNS, needs_previous=False)
+        self._start_watched(engine, state["blend"])
         self._make_room(1)
 
     @property
@@ -111,6 +114,8 @@ class Monitor(BlendedOeuvre):
         if self._logged[0] or self._book.has_news:
             self._book.collect(self._log, highest=self._engine.known_range[1])
             self._book.deliver(self._given_callback)
+        if self._has_huge[0] > 0:
+            super()._after()
 
     def _get_state(self) -> State:
         return super()._get_state() | {"memory": NOTHING, "alerts": self._book.get_state()}

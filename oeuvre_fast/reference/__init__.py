@@ -1,15 +1,15 @@
 """The same equations in plain NumPy: slow, short, and sharing no code with the kernels that are tested against them.
 
-The constants are written out again here, on purpose. Unless a file says otherwise, they are this project's own
-choices, and no theorem gives their values.
+The constants are written out again here, on purpose, but for the tables of fitted ones. Unless a file says otherwise,
+they are this project's own choices, and no theorem gives their values.
 """
 
 from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, polynomial_mean, prequential, sliding_window
-from oeuvre_fast.reference._blended import blended
+from oeuvre_fast.reference._blended import anchored_oeuvre, blended
 from oeuvre_fast.reference._dependence import dependence
 from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
 from oeuvre_fast.reference._metrics import proportion, ranking_losses, ratio_losses
-from oeuvre_fast.reference._model import Averaged, Model, Standardised, loss_pairs
+from oeuvre_fast.reference._model import Averaged, Model, Standardised, anchor_losses, loss_pairs
 from oeuvre_fast.reference._monitoring import monitor
 from oeuvre_fast.reference._network import MLP
 from oeuvre_fast.reference._oeuvre import oeuvre, oeuvre_with_rate
@@ -29,6 +29,8 @@ __all__ = [
     "Model",
     "Standardised",
     "adwin",
+    "anchor_losses",
+    "anchored_oeuvre",
     "blended",
     "dependence",
     "early_stop",

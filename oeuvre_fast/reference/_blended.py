@@ -1,157 +1,172 @@
-"""The blend of eight Kalman filters. Each has a mean (level, trend), and a covariance in units of b2."""
+"""The blend of eight Kalman filters, with or without anchors. `estimators._tuning` explains the constants `k`."""
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast import _fitted as fitted
+from oeuvre_fast.reference._anchored import Gaps, Measurement
 from oeuvre_fast.reference._dependence import LEAST_VARIANCE, dependence
+from oeuvre_fast.reference._huge import HugeLosses, Recovery
+from oeuvre_fast.reference._mixture import FILTERS, LEVEL, NEWER, TREND, Filters
 from oeuvre_fast.reference._oeuvre import BURN_IN, WARM_UP, Noise, difference
-
-# The filters' settings, fitted to simulated streams.
-#   TRUST    1 if the level follows d = current - previous, 0 if it follows the trend
-#   WANDER   how fast the level moves, and BEND the trend, for a given noise in d: the model's own changes
-#   DRIFT    how fast the level moves, and SWING the trend, whatever d does: changes in the data
-#   FADE     the trend dies away as t**-FADE
-#   PRIOR    the share of fresh weight
-#   CAUTION  the filter's variance counts in the interval by this times its weight
-TRUST = np.array([1, 0, 0, 0, 0, 0, 0, 0])
-WANDER = np.array([10, 0.35, 2e-3, 2e-3, 2e-5, 0, 0, 0])
-BEND = np.array([0, 3.5, 40, 3.5, 2e-4, 0, 0, 0])
-DRIFT = np.array([0, 0, 0, 0, 0, 0.28, 0, 0])
-SWING = np.array([0, 0, 0, 0, 0, 80, 90, 0])
-FADE = np.array([8, 1.5, 6, 1.5, 1.5, 1.5, 6, 50])
-PRIOR = np.array([0.04, 0.3, 0.025, 0.02, 0.05, 0.075, 0.008, 0.482])
-CAUTION = np.array([0.25, 0.25, 0.25, 0.25, 0.25, 1, 160, 0.25])
-LEVEL, TREND = 0, 1
 
 # The recent noise, which cuts back a b2 that is out of date.
 MOST_PACE = 0.25  # of its forgetting
 EARLY_STEPS, FORGETTING = 32, 8  # that pace is at least (EARLY_STEPS / t)**2, and FORGETTING / t
 STALE = 30  # b2 is at most this multiple of it
 
-WILD = 10  # a block with more than this multiple of the usual noise is scored as being that noisy
-TEMPERING = 4  # divides a filter's squared miss; 2 would give the normal likelihood
-MOST_CAUTION = 2.5  # times a filter's variance, however great its weight
-S2_PER_VARIANCE = 12  # the variance has s2 over this added, for the model's last change
-# After a wild block, the latest losses hold the estimate up.
-UPSET, FIRST_UPSET = 1000, 1e6  # times the noise of all the steps before it; the second is for the warm-up
-START, FALL = 32, 1e-12  # in this many steps, a block with this share of the noise shows that one was wild
-LEAST_RECOVERY, SPAN = 5000, 16  # steps
-SUPPORT = 0.7  # of the least of the last three spans' means
-
 LONGEST_BLOCK = 32
 STEPS_PER_LENGTH = 32  # a block is no longer than t over this
 SURPRISE = 5  # standard deviations of the longest block's sum, which end a block
+MOST_SKEW, MOST_RESCALE = 0.5, 2
 LEAST_B2, LEAST_RATIO = 1e-30, 1e-9  # guards against dividing by nothing
 
 
 class Blend(NamedTuple):
     estimate: np.ndarray
-    variance: np.ndarray  # infinite until the data can support an interval
+    variance: np.ndarray  # for the lower bound; infinite until the data can support an interval
+    variance_above: np.ndarray
 
 
-class Filters:
-    def __init__(self, first: float) -> None:
-        self.mean, self.cov = np.tile([first, 0.0], (len(PRIOR), 1)), np.tile(np.diag([1.0, 0.0]), (len(PRIOR), 1, 1))
-        self.weight = PRIOR
-
-    def move(self, reach: np.ndarray | float, kept: np.ndarray | float, which: int, inflow: np.ndarray) -> None:
-        """Add `reach` times the trend to the level, keep a share of the trend, and add variance to one of them."""
-        step = np.tile(np.eye(2), (len(PRIOR), 1, 1))
-        step[:, LEVEL, TREND], step[:, TREND, TREND] = reach, kept
-        self.mean, self.cov = np.einsum("jab,jb->ja", step, self.mean), step @ self.cov @ step.swapaxes(1, 2)
-        self.cov[:, which, which] += inflow
-
-    def advance(self, steps: float, d_sum: float, inflow: np.ndarray) -> None:
-        self.move(steps * (1 - TRUST), 1, LEVEL, steps * inflow)
-        self.mean[:, LEVEL] += TRUST * d_sum
-
-    def observe(self, which: int, value: float, noise: np.ndarray | float) -> None:
-        gain = self.cov[:, which] / (self.cov[:, which, which] + noise)[:, None]
-        self.mean = self.mean + gain * (value - self.mean[:, which, None])
-        self.cov = self.cov - gain[:, :, None] * self.cov[:, None, which]
-
-    def mix(self, fresh: float, unit: float) -> None:
-        """Move a share of the weight back to the prior. It takes the mixture's mean and covariance along."""
-        gap = self.mean - self.weight @ self.mean
-        outer = gap[:, :, None] * gap[:, None, :] * unit
-        pooled = np.tensordot(self.weight, self.cov + outer, 1)
-        self.weight = (1 - fresh) * self.weight + fresh * PRIOR
-        share = (fresh * PRIOR / self.weight)[:, None, None]
-        self.mean = self.mean - share[:, 0] * gap
-        self.cov = (1 - share) * (self.cov + share * outer) + share * pooled
+def blended(a: np.ndarray, p: np.ndarray, anchors: tuple[np.ndarray, np.ndarray] | None = None) -> Blend:
+    """`BlendedOeuvre`, for current losses `a`, previous losses `p`, and any losses of the newer and older anchors."""
+    return _Mixture(fitted.BLEND if anchors is None else fitted.ANCHORED_BLEND, a, p, anchors).run()
 
 
-class Recovery:
-    """How far above the floor the estimate must be."""
-
-    def __init__(self) -> None:
-        self.until, self.support = 0, 0.0
-        self.span: list[float] = []
-        self.means = [0.0] * 3
-
-    def follow(self, t: int, squares: float, b2: float, losses: np.ndarray, floor: float) -> None:
-        if 0 < (UPSET if t > WARM_UP else FIRST_UPSET) * t * b2 < squares or (t <= START and 0 < squares < FALL * b2):
-            self.until, self.span, self.means = t + max(t, LEAST_RECOVERY), [], [0.0] * 3
-        elif t < self.until:
-            self.span += losses.tolist()
-            if len(self.span) >= SPAN:
-                self.span, self.means = [], [*self.means[1:], float(np.mean(self.span)) - floor]
-        self.support = SUPPORT * min(self.means) if t < self.until else 0.0
+def anchored_oeuvre(a: np.ndarray, p: np.ndarray, anchors: tuple[np.ndarray, np.ndarray]) -> Blend:
+    """`Oeuvre(anchored=True)`: the same, with filters that all follow current - previous in full."""
+    return _Mixture(fitted.ANCHORED_OEUVRE, a, p, anchors).run()
 
 
-def blended(a: np.ndarray, p: np.ndarray) -> Blend:
-    """`BlendedOeuvre`, for current losses `a` and previous losses `p`."""
-    f, noise, recent = Filters(a[0]), Noise(), 0.0
-    level, variance, trust, trend, gain, limit, length = a[0], np.inf, 1.0, 0.0, 0.5, 0.0, 1
-    floors, recovery = np.minimum.accumulate(a).clip(max=0), Recovery()
-    rows, ordered_from = [(level, variance)], dependence(a, p) or np.inf
-    while (start := len(rows)) < len(a):
-        # Within a block, one filter with the mixture's settings.
-        estimate, surprised, minus = level, False, np.subtract if limit and start >= 32 else difference
-        while len(rows) < min(len(a), start + length) and not surprised:
-            i = len(rows)
-            estimate = gain * a[i] + (1 - gain) * (estimate + trust * (a[i] - p[i]) + trend)
-            rows.append((max(estimate, floors[i] + recovery.support), variance))
-            centred = minus(a[start : i + 1], level)
-            surprised = abs(centred.sum()) > limit
-        t = len(rows)
-        n, losses, d = t - start, a[start:t], minus(a[start:t], p[start:t])
-        if n < length and not surprised:
-            break
+class _Mixture:
+    def __init__(
+        self, constants: fitted.Constants, a: np.ndarray, p: np.ndarray, anchors: tuple[np.ndarray, np.ndarray] | None
+    ) -> None:
+        self.k = k = SimpleNamespace(**{name: np.array(value, float) for name, value in constants.items()})
+        self.a, self.p, self.floors = a, p, np.minimum.accumulate(a).clip(max=0)
+        self.f = Filters(a[0], k.prior / k.prior.sum(), 2 if anchors is None else 4)
+        self.gaps = None if anchors is None else Gaps(self.f, k, a, *anchors)
+        self.noise, self.recovery, self.huge, self.recent, self.b2 = Noise(), Recovery(), HugeLosses(), 0.0, 0.0
+        self.ordered_from = dependence(a, p) or np.inf
+        # Within a block, one filter runs with the mixture's settings.
+        self.level, self.variances, self.trust, self.trend, self.gain = a[0], (np.inf, np.inf), 1.0, 0.0, 0.5
+        self.most_change, self.limit, self.length = np.inf, 0.0, 1
 
-        x, d2 = (difference(p[start:t], a[start - 1 : t - 1]) ** 2).sum() / 2, (d**2).sum()
-        recovery.follow(t, x + d2, noise.b2, losses, floors[t - 1])
-        noise.fold(a, p, start, t)
+    def run(self) -> Blend:
+        a, p, gaps = self.a, self.p, self.gaps
+        rows = [(self.level, *self.variances)]
+        while (start := len(rows)) < len(a):
+            estimate, minus = self.level, np.subtract if self.limit and start >= 32 else difference
+            for i in range(start, len(a)):
+                t, least = i + 1, self.floors[i] + self.recovery.support
+                d = np.clip(minus(a[i], p[i]), -self.most_change, self.most_change)
+                estimate = self.gain * a[i] + (1 - self.gain) * (estimate + self.trust * d + self.trend)
+                rows.append((max(max(estimate, least) + (gaps.step(i, d) if gaps else 0), least), *self.variances))
+                centred = minus(a[start:t], self.level)
+                is_over = t == start + self.length or abs(centred.sum()) > self.limit
+                if is_over or (gaps and t in gaps.snapshots):
+                    self._take_block(start, t, centred, minus(a[start:t], p[start:t]))
+                    if is_over:
+                        rows[-1] = max(self.level, self.floors[i] + self.recovery.support), *self.variances
+                    if gaps and t in gaps.snapshots:
+                        gaps.snapshot(t, self.b2)
+                    break
+        return Blend(*np.array(rows).T)
+
+    def _follow_noise(self, start: int, t: int, centred: np.ndarray, d2: float) -> float:
+        """Bring b2 up to date, and return the block's own squares."""
+        noise, n = self.noise, t - start
+        x = (difference(self.p[start:t], self.a[start - 1 : t - 1]) ** 2).sum() / 2
+        self.recovery.follow(t, x + d2, noise.b2, self.a[start:t], self.floors[t - 1])
+        noise.fold(self.a, self.p, start, t)
         if x > 0:
             pace = min(MOST_PACE, max(2 * np.sqrt(d2 / x), (EARLY_STEPS / (t + 1)) ** 2, FORGETTING / (t + 1)))
-            recent = x / n + np.exp(-n * pace) * (recent - x / n)
-            if t >= BURN_IN and STALE * recent < noise.b2:
-                noise.rescale(STALE * recent / noise.b2)
-        b2 = max(noise.guarded_b2(t + 1), noise.s2 / 2, LEAST_B2 * (x + d2 + centred.sum() ** 2))
-        unit = 1 / b2 if b2 > LEAST_VARIANCE else 0.0
-        ratio, own = noise.s2 * unit, (x + d2) * unit
+            self.recent = x / n + np.exp(-n * pace) * (self.recent - x / n)
+            if t >= BURN_IN and STALE * self.recent < noise.b2:
+                noise.rescale(STALE * self.recent / noise.b2)
+        self.b2 = max(noise.guarded_b2(t + 1), noise.s2 / 2, LEAST_B2 * (x + d2 + centred.sum() ** 2))
+        return x + d2
+
+    def _take_block(self, start: int, t: int, centred: np.ndarray, d: np.ndarray) -> None:
+        k, f, gaps, n, last_b2, d2 = self.k, self.f, self.gaps, t - start, self.b2, (d**2).sum()
+        allowance = self.huge.allowance(t, self.a[t - 1] - self.level, last_b2)
+        squares = self._follow_noise(start, t, centred, d2)
+        unit = 1 / self.b2 if self.b2 > LEAST_VARIANCE else 0.0
+        s2, own = self.noise.s2 * unit, squares * unit
         wild = max(1, own / t)
-        d, inflow = (t < ordered_from) * d / wild, WANDER * ratio + DRIFT / np.sqrt(t)
+        followed = (t < self.ordered_from) / wild * d.clip(-self.most_change, self.most_change).cumsum()
 
-        f.move(0, 1 / (1 + FADE * n / t), TREND, (BEND * ratio + SWING / t) * n / t**2)
-        f.observe(TREND, d.mean(), np.where(SWING, np.inf, (max(ratio, d2 * unit / t) + LEAST_RATIO) / n))
-        f.advance((n + 1) / 2, d.cumsum().mean(), inflow)
-        spread = f.cov[:, LEVEL, LEVEL] + max(1, own / (WILD * n)) / n
-        miss = (losses.mean() - f.mean[:, LEVEL]) ** 2 * unit / spread
-        f.observe(LEVEL, losses.mean(), wild / n)
-        f.advance((n - 1) / 2, d.sum() - d.cumsum().mean(), inflow)
-        w = f.weight * np.exp((miss.min() - miss) / TEMPERING) / np.sqrt(spread)
-        w = f.weight = w / w.sum()
+        measurements, change, kept = [Measurement(f.axes[LEVEL], self.level + centred.mean(), 1.0)], s2, 1.0
+        if gaps:
+            last_unit = 1 / last_b2 if last_b2 > LEAST_VARIANCE else unit
+            measurements = gaps.measurements(start, t, self.level, last_unit, wild, s2, self.noise.jump)
+            change, kept = s2 + k.s2_from_gap * gaps.seen, 1 - k.cancelled
 
-        level, own_variance = w @ f.mean[:, LEVEL], f.cov[:, LEVEL, LEVEL]
-        variance = b2 * (CAUTION * w).clip(max=MOST_CAUTION) @ own_variance + w @ (f.mean[:, LEVEL] - level) ** 2
-        variance = variance + noise.s2 / S2_PER_VARIANCE if unit and noise.jumps and t > WARM_UP else np.inf
-        rows[-1] = max(level, floors[t - 1] + recovery.support), variance
-        length, prior = max(1, min(LONGEST_BLOCK, (t + 1) // STEPS_PER_LENGTH)), w @ (own_variance + inflow)
-        trust, trend = (t < ordered_from) * w @ TRUST, w @ ((1 - TRUST) * f.mean[:, TREND])
-        gain = prior / (1 + prior * (length + 1) / 2)
-        limit = SURPRISE * np.sqrt(LONGEST_BLOCK * b2 * (1 + LONGEST_BLOCK * prior))
-        f.mix(n / (2 * t), unit)
+        is_of_data = k.data_trend_noise > 0
+        reach, model_noise = np.where(is_of_data, 1, kept * (1 - k.trust)), (k.trust**2 + k.model_level_noise) * change
+        data_noise = k.fast_level_noise / np.sqrt(t) + k.slow_level_noise / t**2
+        trend_noise = (k.model_trend_noise * change + k.data_trend_noise / t) / t
+        f.transform({(TREND, TREND): 1 / (1 + k.trend_decay * n / t)})
+        f.disturb(f.axes[TREND], trend_noise * n / t, -k.improvement * np.sqrt(trend_noise * self.b2) * n / t)
+        d_noise = np.where(is_of_data, np.inf, (max(s2, d2 * unit / t) + LEAST_RATIO) / n)
+        f.observe(f.axes[TREND], (t < self.ordered_from) / wild * d.mean(), d_noise)
 
-    return Blend(*np.array(rows).T)
+        def advance(steps: float, moved: float) -> None:
+            f.transform(
+                {(LEVEL, TREND): steps * reach}
+                | ({(NEWER, TREND): -steps * (1 - k.trust) * ~is_of_data} if gaps else {})
+            )
+            f.disturb(f.axes[LEVEL], steps * data_noise)
+            if gaps:
+                gaps.advance(steps, t, k.trust * moved, model_noise)
+            else:
+                f.disturb(f.axes[LEVEL], steps * model_noise, k.trust * moved)
+
+        advance((n + 1) / 2, followed.mean())
+        self._measure(measurements, unit, wild / n, max(1, k.block_noise_share * own / n) / n)
+        advance((n - 1) / 2, followed[-1] - followed.mean())
+        f.cov = f.cov * (1 + k.rescaling * (np.clip(last_b2 * unit or 1, 1 / MOST_RESCALE, MOST_RESCALE) - 1))
+
+        self.level, longest = f.weight @ f.mean[:, LEVEL], max(1, (t + 1) // STEPS_PER_LENGTH)
+        self._set_interval(t, allowance, has_interval=bool(unit and self.noise.jumps and t > WARM_UP))
+        self.length = (
+            gaps.plan(longest, self.b2, model_noise, t >= self.ordered_from) if gaps else min(longest, LONGEST_BLOCK)
+        )
+        prior = f.weight @ (f.expect(f.axes[LEVEL])[1] + kept**2 * model_noise + data_noise)
+        self.trust, self.trend = (
+            (t < self.ordered_from) * f.weight @ (kept * k.trust),
+            f.weight @ (reach * f.mean[:, TREND]),
+        )
+        self.gain = prior / (1 + prior * (self.length + 1) / 2)
+        self.limit = SURPRISE * np.sqrt(LONGEST_BLOCK * self.b2 * (1 + LONGEST_BLOCK * prior))
+        f.mix(k.renewal * n / t, k.jump, unit)
+
+    def _measure(self, measurements: list[Measurement], unit: float, noise: float, seen_noise: float) -> None:
+        """Take in the measurements, of which the last is of the level, and weight each filter by its misses."""
+        k, f, log_likelihood = self.k, self.f, np.zeros(FILTERS)
+        for number, (direction, value, share) in enumerate(measurements, 1):
+            mean, variance = f.expect(direction)
+            is_level = number == len(measurements)
+            spread = variance + share * (seen_noise if is_level else noise)
+            miss = (value - mean) ** 2 * unit / spread
+            log_likelihood -= (
+                k.tempering * miss + np.log(spread) if is_level else k.gap_tempering * (miss + np.log(spread))
+            ) / 2
+            f.observe(direction, value, share * noise)
+        weight = f.weight * np.exp(log_likelihood - log_likelihood.max())
+        f.weight = weight / weight.sum()
+
+    def _set_interval(self, t: int, allowance: float, *, has_interval: bool) -> None:
+        if not has_interval:
+            self.variances, self.most_change = (np.inf, np.inf), np.inf
+            return
+        k, f = self.k, self.f
+        (levels, variances), height = f.expect(f.axes[LEVEL]), self.level - self.floors[t - 1]
+        own = self.b2 * (k.inflation * f.weight).clip(max=k.most_inflation) @ variances + k.last_update * self.noise.s2
+        apart = (k.spread * f.weight).clip(max=k.most_spread) * (levels - self.level) ** 2
+        skew = min(MOST_SKEW, np.sqrt(own) / height) if height > 0 else MOST_SKEW
+        below = (own + apart[levels < self.level].sum()) / (1 + 2 * k.skew_below * skew)
+        above = (k.inflation_above * own + apart[levels > self.level].sum()) * (1 + 2 * k.skew_above * skew)
+        self.variances, self.most_change = (below, above + allowance), k.most_change * np.sqrt(own)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from oeuvre_fast.reference._anchored import snapshot_steps
 from oeuvre_fast.reference._losses import LOSSES, Loss, Numbers
 from oeuvre_fast.reference._scales import DenseColumn, SparseColumn
 
@@ -42,19 +43,48 @@ def loss_pairs(
     batch: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Train the model, and return the current and the previous model's loss at each step. Two classes are ±1."""
+    current, previous = _losses(model, X, y, metric, weights, batch, anchors=0)
+    return current, previous
+
+
+def anchor_losses(
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None = None,
+    *,
+    metric: str | Callable[..., Numbers] | None = None,
+    weights: np.ndarray | None = None,
+    batch: int = 1,
+) -> np.ndarray:
+    """The same, with the losses of the newer and of the older anchor as two more rows."""
+    return _losses(model, X, y, metric, weights, batch, anchors=2)
+
+
+def _losses(
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray | None,
+    metric: str | Callable[..., Numbers] | None,
+    weights: np.ndarray | None,
+    batch: int,
+    anchors: int,
+) -> np.ndarray:
     score = LOSSES[metric].value if isinstance(metric, str) else metric or model.value
     y = np.zeros(len(X)) if y is None else y
     weights = np.ones(len(X)) if weights is None else weights
-    previous, pairs = model.snapshot(), []
-    for start in range(0, len(X) - batch + 1, batch):
+    previous, losses, due = model.snapshot(), [], snapshot_steps(len(X))
+    frozen = [previous] * anchors
+    for step, start in enumerate(range(0, len(X) - batch + 1, batch), 1):
         rows = range(start, start + batch)
         mass = sum(weights[i] for i in rows)
         shares = {i: weights[i] / mass if mass else 1 / batch for i in rows}
-        pairs.append([sum(shares[i] * score(f.predict(X[i]), y[i]) for i in rows) for f in (model, previous)])
+        losses.append([sum(shares[i] * score(f.predict(X[i]), y[i]) for i in rows) for f in (model, previous, *frozen)])
         previous = model.snapshot()
+        if step in due:
+            frozen = [previous, *frozen][:anchors]
         for i in rows:
             model.learn(X[i], y[i], weights[i])
-    return np.array(pairs)[:, 0], np.array(pairs)[:, 1]
+    return np.array(losses).T
 
 
 class Standardised(Model):

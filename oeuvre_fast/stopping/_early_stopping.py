@@ -13,8 +13,7 @@ from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.estimators import _blend_loop as blend
-from oeuvre_fast.estimators import _dependence as dependence
-from oeuvre_fast.estimators._blend_rule import BlendState
+from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
@@ -58,6 +57,7 @@ class EarlyStopping(BlendedOeuvre):
     """
 
     _migrations = (to_version_2,)
+    _if_ordered = "EarlyStopping may then stop on a stretch of easy rows."
 
     def __init__(
         self,
@@ -85,8 +85,8 @@ class EarlyStopping(BlendedOeuvre):
             min_steps=self.min_steps,
         )
         state = StoppingState.new(test=test)
-        self._start(EstimatorEngine(_update, state, columns=2, verdict=state["test"]["verdict"]))
-        self._finding = dependence.finding_in(state["blend"]["order"])
+        engine = EstimatorEngine(_update, state, columns=blend.COLUMNS, verdict=state["test"]["verdict"])
+        self._start_watched(engine, state["blend"])
         self._test = self._engine.state[0]["test"]
 
     @property
@@ -128,10 +128,6 @@ class EarlyStopping(BlendedOeuvre):
                 self._flush()
             finally:
                 self._test["min_steps"] = self.min_steps
-
-    def _after(self) -> None:
-        if self._finding[0] > 0:
-            dependence.warn_once(self._finding, "EarlyStopping may then stop on a stretch of easy rows.")
 
     def _has_halted(self) -> bool:
         return self.stopped

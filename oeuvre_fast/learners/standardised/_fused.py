@@ -22,8 +22,10 @@ from oeuvre_fast.learners._weights import fold
 from oeuvre_fast.learners.standardised._plain import (
     DenseScaler,
     Scaling,
+    in_target_units,
     inverse_spread,
     needs_look,
+    scaled_lanes,
     take_in,
     take_in_target,
 )
@@ -184,6 +186,15 @@ class FusedDescent(FusedScaling):
     """For `OGD`, whose sums join the same pass. The scaled row waits in the scratch, and the next pass adds it."""
 
     inner: GradientDescent
+
+    def predict_with(self, other: "FusedDescent", row: np.ndarray) -> tuple[float, float]:
+        own = others = lanes(0.0)
+        for j in range(0, len(row), WIDTH):
+            own = fma(load_whole(self.inner.weights.values, j), scaled_lanes(self.scaler, row, j), own)
+            others = fma(load_whole(other.inner.weights.values, j), scaled_lanes(other.scaler, row, j), others)
+        product, other_product = totals(own, others)
+        score, other_score = score_from(self.inner, product), score_from(other.inner, other_product)
+        return in_target_units(score, self.state[0]), in_target_units(other_score, other.state[0])
 
     def run_passes(
         self, samples: Samples, first: int, size: int, loss: LossKernel, metric: LossKernel, tile: Tile

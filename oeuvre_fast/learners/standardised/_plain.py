@@ -62,7 +62,7 @@ class DenseScaler(NamedTuple):
             if first_true(squares) < WIDTH:  # slots that no category has yet taken need no division
                 store_whole(self.factors, j, inverse_spread(squares, count))
 
-    def scaled(self, row: Row, j: int) -> Lanes:
+    def scaled_lanes(self, row: Row, j: int) -> Lanes:
         return clip((entries(row, j) - load_whole(self.means, j)) * load_whole(self.factors, j), self.clip)
 
 
@@ -95,7 +95,7 @@ class SparseScaler(NamedTuple):
             scatter(self.squares, row, j, squares)
             scatter(self.factors, row, j, inverse_spread(squares, counts))
 
-    def scaled(self, row: Row, j: int) -> Lanes:
+    def scaled_lanes(self, row: Row, j: int) -> Lanes:
         return clip(entries(row, j) * gather(self.factors, row, j), self.clip)
 
     def per_feature(self) -> tuple[str, ...]:
@@ -108,7 +108,7 @@ def _observe(scaler: DenseScaler | SparseScaler, row: Row, count: float) -> None
 
 
 @method
-def _scaled(scaler: DenseScaler | SparseScaler, row: Row, j: int) -> Lanes:
+def scaled_lanes(scaler: DenseScaler | SparseScaler, row: Row, j: int) -> Lanes:
     raise NotImplementedError
 
 
@@ -149,18 +149,18 @@ def _observe_target(k: "Scaling", y: float, weight: float) -> float:
     return deviation / s.y_spread if s.y_spread > 0 else 0.0
 
 
-def _in_target_units(score: Score, s: TargetScale) -> Score:
+def in_target_units(score: Score, s: TargetScale) -> Score:
     return fma(score, s.y_spread, s.y_mean)
 
 
 # The scores of several classes have no units.
-choose(_in_target_units)(lambda score, s: _in_target_units if is_number(score) else lambda score, s: score)
+choose(in_target_units)(lambda score, s: in_target_units if is_number(score) else lambda score, s: score)
 
 
 @inline
 def _scale_into_scratch(k: "Scaling", row: Row) -> None:
     for j in range(0, length(row), WIDTH):
-        store_whole(k.scratch, j, _scaled(k.scaler, row, j))
+        store_whole(k.scratch, j, scaled_lanes(k.scaler, row, j))
 
 
 class Scaling(NamedTuple):
@@ -174,7 +174,7 @@ class Scaling(NamedTuple):
     def predict(self, row: Row) -> Score:
         _scale_into_scratch(self, row)
         score = predict(self.inner, with_entries(row, part(self.scratch, 0, length(row))))
-        return _in_target_units(score, self.state[0])
+        return in_target_units(score, self.state[0])
 
     def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
         y = _observe_target(self, y, weight)

@@ -1,0 +1,1 @@
+"""Fitting the blend's constants."""

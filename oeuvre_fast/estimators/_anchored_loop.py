@@ -1,0 +1,117 @@
+"""The kernels of `anchored=True`. They cut blocks as `_blend_loop` does and at each snapshot, and gather the gaps.
+
+Within a block, the filter of `_blend_loop` is corrected by a second, which follows the gap u = newer - current:
+
+    miss = u - gap,    gap <- gap + gap_gain miss,    L <- L - level_gain miss
+"""
+
+import math
+
+import numpy as np
+
+from oeuvre_fast import _fitted as fitted
+from oeuvre_fast._jit.access import load, store
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lanes, maximum, minimum
+from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
+from oeuvre_fast.estimators import _blend_loop as blend
+from oeuvre_fast.estimators._anchored_rule import AnchoredState, take_block, take_snapshot
+from oeuvre_fast.estimators._default_rule import ANYTIME_FROM
+from oeuvre_fast.estimators._dependence import watch
+from oeuvre_fast.estimators._noise import difference
+from oeuvre_fast.estimators._tuning import Tuning, tuning_of
+from oeuvre_fast.kernels._feed import NEWER, OLDER, SNAPSHOTS, TILE
+
+LOG_FLOOR, COLUMNS = blend.COLUMNS, blend.COLUMNS + 1  # one more row of `out`, for the all-steps interval
+_MOVED = COLUMNS
+_BLEND, _OEUVRE = tuning_of(fitted.ANCHORED_BLEND), tuning_of(fitted.ANCHORED_OEUVRE)
+
+
+def update_blend(
+    s: AnchoredState, anchors: np.ndarray, current: np.ndarray, previous: np.ndarray, _: np.ndarray, out: np.ndarray
+) -> int:
+    return update(s, _BLEND[0], anchors, current, previous, out)
+
+
+def update_oeuvre(
+    s: AnchoredState, anchors: np.ndarray, current: np.ndarray, previous: np.ndarray, _: np.ndarray, out: np.ndarray
+) -> int:
+    return update(s, _OEUVRE[0], anchors, current, previous, out)
+
+
+@inline
+def update(
+    s: AnchoredState, k: Tuning, anchors: np.ndarray, current: np.ndarray, previous: np.ndarray, out: np.ndarray
+) -> int:
+    """All these steps have the same two anchors. All zeros is the starting state."""
+    b, i = s.blend, signed(0)
+    watch(b.order, current, previous)
+    is_new = anchors[SNAPSHOTS] != s.snapshots
+    if b.steps == 0:
+        blend.begin(b, k, current[0], out)
+        s.snapshots, s.log_floor, out[LOG_FLOOR, 0] = np.nan, np.inf, np.inf
+        is_new, i = True, i + 1
+    while is_new or i < len(current):
+        if not is_new:
+            start, i = i, blend.run_block(b, current, previous, i, out)
+            size, results = i - start, part(out, start, 0)
+            _keep_gaps(s, part(anchors, start, 0), part(current, start, size), part(previous, start, size), results)
+            _follow_gap(s, size, results)
+        is_due = b.steps == b.block_end or (is_new and b.steps > b.block_start)
+        if is_due:
+            _start_block(s, take_block(s, k))
+            if not is_new:
+                blend.report(b, out, i - 1)
+        if rarely(is_new):
+            take_snapshot(s, k, anchors[SNAPSHOTS])
+            is_new = False
+    return len(current)
+
+
+@inline
+def _start_block(s: AnchoredState, length: float) -> None:
+    b = s.blend
+    s.log_floor += (b.steps - b.block_start) * s.log_decay
+    if rarely(s.log_floor == np.inf) and b.steps >= ANYTIME_FROM:
+        s.log_floor = math.log(b.variance)
+    # The error is forgotten at two paces, and to count its epochs by the quicker is the cautious choice.
+    s.log_decay = -2 * maximum(b.gain, s.level_gain)
+    s.gap_offset = s.correction = 0.0
+    blend.start_block(b, length)
+
+
+@inline
+def _within(gap: Lanes, most: float) -> Lanes:
+    """An anchor's loss is not checked, so even NaN must become a number."""
+    return minimum(most, maximum(-most, gap))
+
+
+@inline
+def _keep_gaps(
+    s: AnchoredState, anchors: np.ndarray, current: np.ndarray, previous: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the latest steps to the block's, and leave how far the model moved at each in a spare row of `out`."""
+    b, size = s.blend, len(current)
+    first = signed(b.steps - b.block_start) - size
+    for i in range(0, size, WIDTH):
+        a, newer, older = load(current, i), load(part(anchors, NEWER, size), i), load(part(anchors, OLDER, size), i)
+        store(part(s.steps.a, first, size), i, a - b.centre)
+        store(part(s.steps.u, first, size), i, -_within(difference(a, newer), s.most_gap) - s.newer)
+        store(part(s.steps.v, first, size), i, _within(older - newer, s.most_gap) - s.older)
+        moved = fma(s.gap_trust, clip(a - load(previous, i), b.most_change), s.gap_trend)
+        store(part(out, _MOVED * TILE, size), i, moved)
+        store(part(out, LOG_FLOOR * TILE, size), i, lanes(s.log_floor))
+
+
+@inline
+def _follow_gap(s: AnchoredState, size: int, out: np.ndarray) -> None:
+    """Correct the estimates of the latest steps."""
+    b, moves = s.blend, part(out, _MOVED * TILE, size)
+    gaps, least = part(s.steps.u, signed(b.steps - b.block_start) - size, size), b.floor + b.recovery.support
+    gap, correction, gap_gain, level_gain, most = s.gap_offset, s.correction, s.gap_gain, s.level_gain, s.most_miss
+    for i in range(unsigned(size)):
+        before_move = gaps[i] + moves[i]
+        correction = fma(-level_gain, clip(before_move - gap, most), correction)
+        gap = fma(1 - gap_gain, gap, fma(gap_gain, before_move, -moves[i]))
+        out[i] = maximum(out[i] + correction, least)
+    s.gap_offset, s.correction = gap, correction

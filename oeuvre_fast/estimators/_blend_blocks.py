@@ -1,0 +1,149 @@
+"""The blend's state, and what a finished block of steps has to tell its filters.
+
+Here t is the step, n the length of a block, d = current - previous, and b2 and s2 are as in `_noise`.
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from oeuvre_fast._core.limits import SMALLEST_SQUARE
+from oeuvre_fast._core.records import Record
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, fma, maximum, minimum
+from oeuvre_fast._jit.pointers import rarely
+from oeuvre_fast.estimators._dependence import Order
+from oeuvre_fast.estimators._huge import HugeLosses, allowance
+from oeuvre_fast.estimators._noise import Noise, close_block, open_block, rescale
+from oeuvre_fast.estimators._recovery import Recovery, end_block, is_wild
+from oeuvre_fast.estimators._tuning import Tuning
+
+# These were chosen on simulated streams. `reference._blended` has the same.
+LONGEST_BLOCK = 32.0
+_STEPS_PER_BLOCK_STEP = 32.0  # a block is no longer than t over this
+_LEAST_B2_PER_S2 = 0.5
+_STALE_RATIO = 30.0  # b2 is cut back when it is more than this times the recent b2
+_STALE_FROM_STEP = 30.0
+# The recent b2 forgets at the greatest of three rates a step, up to a limit.
+_FORGETTING_BY_CHANGE = 2.0  # times the block's s / b: noise goes stale as fast as the model changes
+_FORGETTING_START_STEPS = 32.0  # over t, squared: it also goes stale at the very start
+_FORGETTING_BY_AGE = 8.0  # over t: otherwise a calm stretch may only be the gap between two rare losses
+_MOST_FORGETTING = 0.25
+
+# Guards for the arithmetic.
+_LEAST_D_VARIANCE = 1e-9  # a frozen model has no noise in d, and its trend has no variance either
+_LEAST_B2_SHARE = 1e-30  # of the block's squares, which keeps every ratio to b2 finite
+_MOST_RESCALE = 2.0  # in one block, either way
+
+
+class BlendState(Record):
+    steps: float
+    block_start: float
+    block_end: float
+    last_current: float
+    floor: float  # 0, or the lowest loss if that is less
+    recent: float  # b2 with a shorter memory
+    last_b2: float  # the unit of the filters' variances
+    centre: float  # the mixture's level at the start of the block
+    variance: float  # for the lower bound
+    more_above: float  # what the upper bound adds to that
+    # The one filter that runs within the block, with the mixture's settings.
+    offset: float  # its level, less `centre`
+    trust: float
+    most_change: float  # the level follows d only this far
+    trend: float
+    gain: float
+    limit: float  # the block ends early, so that the filters can react, if `loss_sum` passes this
+    # The block's sums, with no caps.
+    loss_sum: float  # of current - centre
+    d_sum: float
+    followed_sum: float  # of d, as far as the level follows it
+    d_sum_sum: float  # of `followed_sum` at each step
+    x_sum: float
+    d2_sum: float
+    filters: Annotated[np.ndarray, float, 6 * WIDTH]  # a `Belief`, then the weights
+    noise: Noise
+    order: Order
+    recovery: Recovery
+    huge: HugeLosses
+
+
+class Block(NamedTuple):
+    """Variances are in units of b2, but for `b2` itself and `allowance`."""
+
+    steps: float
+    end: float
+    b2: float
+    unit: float  # 1 / b2; or 0 if every loss has been the same, when no filter is better than another
+    last_unit: float
+    rescale: float  # takes the filters' variances to the new unit, once they have the block
+    s2: float
+    mean: float  # of the losses, less `centre`
+    discount: float  # above 1 for a block so wild that it would move even the mean of the whole run
+    noise: float  # of the mean, as a measurement
+    seen_noise: float  # the same, as the weights take it
+    d_weight: float  # 0 on ordered data, where the last update flatters the model: d says how far, but not which way
+    d_mean: float
+    to_middle: float  # how far d moves the level by the middle of the block
+    from_middle: float
+    d_noise: float
+    allowance: float  # for huge losses
+
+
+@inline
+def close(s: BlendState, k: Tuning) -> Block:
+    """Bring the noise levels and the guards up to date with the block that has just ended."""
+    n, t = s.steps - s.block_start, s.steps
+    wild = is_wild(s.x_sum + s.d2_sum, s.noise.b2, t)
+    if rarely(wild or s.recovery.until > 0):
+        end_block(s.recovery, wild, t, s.floor)
+    above = allowance(s.huge, s.last_current, s.centre, s.last_b2, t)
+    b2 = _update_noise(s, n)
+    unit = 1 / b2 if b2 > SMALLEST_SQUARE else 0.0
+    change = minimum(maximum(s.last_b2 * unit, 1 / _MOST_RESCALE), _MOST_RESCALE) if s.last_b2 * unit > 0 else 1.0
+    last_unit, s.last_b2 = 1 / s.last_b2 if s.last_b2 > SMALLEST_SQUARE else unit, b2
+
+    per_t, per_n, s2, squares = 1 / t, 1 / n, s.noise.s2 * unit, (s.x_sum + s.d2_sum) * unit
+    discount, d_weight = maximum(1.0, squares * per_t), 0.0 if 0 < abs(s.order.found) <= t else 1.0
+    d_share = d_weight / discount
+    return Block(
+        n,
+        t,
+        b2,
+        unit,
+        last_unit,
+        fma(k.rescaling, change - 1, 1.0),
+        s2,
+        s.loss_sum * per_n,
+        discount,
+        discount * per_n,
+        maximum(1.0, k.block_noise_share * squares * per_n) * per_n,
+        d_weight,
+        d_share * s.d_sum * per_n,
+        d_share * s.d_sum_sum * per_n,
+        d_share * (s.followed_sum - s.d_sum_sum * per_n),
+        (maximum(s2, s.d2_sum * unit * per_t) + _LEAST_D_VARIANCE) * per_n,
+        above,
+    )
+
+
+@inline
+def _update_noise(s: BlendState, n: float) -> float:
+    """Fold the block into the noise levels, open the next, and return the b2 to use."""
+    noise, t = s.noise, s.steps + 1
+    close_block(noise, n)
+    if s.x_sum > 0:
+        by_change = _FORGETTING_BY_CHANGE * math.sqrt(s.d2_sum / s.x_sum)
+        start = _FORGETTING_START_STEPS / t
+        rate = minimum(_MOST_FORGETTING, maximum(maximum(by_change, start * start), _FORGETTING_BY_AGE / t))
+        s.recent = fma(math.exp(-n * rate), s.recent - s.x_sum / n, s.x_sum / n)
+        if t > _STALE_FROM_STEP and _STALE_RATIO * s.recent < noise.b2:
+            rescale(noise, _STALE_RATIO * s.recent / noise.b2)
+    least = _LEAST_B2_SHARE * (s.x_sum + s.d2_sum + s.loss_sum * s.loss_sum)
+    return maximum(maximum(open_block(noise, t), _LEAST_B2_PER_S2 * noise.s2), least)
+
+
+@inline
+def block_length(steps: float, longest: float) -> float:
+    return maximum(1.0, minimum(longest, np.floor((steps + 1) / _STEPS_PER_BLOCK_STEP)))

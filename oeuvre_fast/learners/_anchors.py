@@ -1,0 +1,59 @@
+"""`Anchors`: the two snapshots that a learner keeps for an anchored estimator."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.records import restore_arrays
+from oeuvre_fast._inputs.rows import Samples
+from oeuvre_fast._jit.binding import Bound
+from oeuvre_fast._jit.cache import Compiled, compiled
+from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, Schedule, anchored_loop, next_snapshot
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
+from oeuvre_fast.kernels._feed import Outlet
+from oeuvre_fast.kernels._loop import Parts, make_tile
+from oeuvre_fast.learners._rollback import arrays_of
+
+
+class Anchors:
+    """Both start as copies of `kernel`, which has taken `steps` steps. `new` builds another like it."""
+
+    def __init__(self, kernel: LearnerKernel, new: Callable[[], LearnerKernel], steps: int, batch: int) -> None:
+        self._kernels, self._tile = (new(), new()), make_tile(batch)
+        self.schedule = Schedule.new(steps=steps, due=next_snapshot(steps))
+        self._arrays, own = [arrays_of(one) for one in self._kernels], arrays_of(kernel)
+        if not all(array.flags.forc for array in own.values()):
+            raise ValueError("anchors are made by copying a learner's arrays, so each must be contiguous")
+        for arrays in self._arrays:
+            restore_arrays(arrays, own)
+        rows = [[*(arrays[name].ctypes.data for arrays in (*self._arrays, own)), own[name].nbytes] for name in own]
+        self._copies = np.array(rows, np.int64).reshape(-1, 4)
+
+    def pair(self, metric: LossKernel, checks_rows: bool = False) -> AnchorPair:
+        return AnchorPair(*self._kernels, metric, self._tile, self.schedule, self._copies, checks_rows)
+
+    def around(
+        self, loop: Compiled, parts: Bound[Parts], example: Samples, checks_rows: bool
+    ) -> tuple[Compiled, Bound[AnchoredLoop]]:
+        """A loop to run in place of this one, which takes rows like the example's, and its first argument."""
+        bound = Bound(
+            AnchoredLoop(self.pair(parts.value.metric, checks_rows), loop.address, int(parts), parts.value.tile)
+        )
+        return compiled(anchored_loop, bound, example, 0, 0, Outlet(0, 0)), bound
+
+    def changes_before(self, steps: int) -> bool:
+        """Whether a snapshot falls due before the learner has taken this many steps."""
+        return bool(self.schedule["due"][0] < steps)
+
+    def get_state(self) -> State:
+        """Arrays are not copied."""
+        schedule = {name: int(self.schedule[name][0]) for name in ("due", "snapshots")}
+        return schedule | dict(zip(("even", "odd"), self._arrays, strict=True))
+
+    def set_state(self, state: State) -> None:
+        for name in "due", "snapshots":
+            self.schedule[name] = whole_number(name, state[name], least=0)
+        for name, arrays in zip(("even", "odd"), self._arrays, strict=True):
+            restore_arrays(arrays, state[name])
