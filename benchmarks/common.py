@@ -1,7 +1,9 @@
 """Sizes and data that the benchmarks share."""
 
 import importlib
+import inspect
 import os
+import pkgutil
 
 import numpy as np
 
@@ -11,6 +13,16 @@ TINY = bool(os.environ.get("OEUVRE_BENCH_TINY"))
 def sized(full, tiny):
     """`full`, unless OEUVRE_BENCH_TINY is set, as it is where the tests run every benchmark once."""
     return tiny if TINY else full
+
+
+def needs(name, argument=None):
+    """In a `setup`, skip the benchmark on a commit that lacks this public name, or this argument of it."""
+    try:
+        found = pkgutil.resolve_name(f"oeuvre_fast.{name}")
+    except AttributeError:
+        raise NotImplementedError(f"this commit has no {name}") from None
+    if argument and argument not in inspect.signature(found).parameters:
+        raise NotImplementedError(f"this commit's {name} takes no {argument}")
 
 
 def linear_data(rows, width, loss="squared", seed=0):
@@ -37,6 +49,13 @@ def noisy_pairs(steps, share=0.15, seed=0):
     rng = np.random.default_rng(seed)
     current = rng.standard_normal(steps) ** 2
     return current, current + share * current.std() * rng.standard_normal(steps)
+
+
+def click_log(rows, segments=1, seed=0):
+    """Labels, the probabilities that they were drawn with, and a segment's number for each row."""
+    rng = np.random.default_rng(seed)
+    chances = rng.beta(1, 2, rows)
+    return 1 * (rng.random(rows) < chances), chances, rng.integers(segments, size=rows)
 
 
 CONTAINERS = "pandas", "Polars", "Arrow", "Fortran"

@@ -1,7 +1,8 @@
-"""Every estimator alone: time and peak memory. `accuracy` tracks their errors."""
+"""Every estimator alone: time and memory. `accuracy` tracks their errors."""
 
 import oeuvre_fast as of
-from benchmarks.common import loss_pairs, noisy_pairs, sized
+from benchmarks.common import loss_pairs, needs, noisy_pairs, sized
+from benchmarks.memory import kept_memory, peak_memory
 
 ESTIMATORS = {
     "Oeuvre": lambda: of.Oeuvre(),
@@ -21,20 +22,16 @@ class Estimators:
     params = (tuple(ESTIMATORS),)
     param_names = ("estimator",)
 
-    def setup_cache(self):
-        # Compile in another process, so that the compiler's memory is not counted.
-        for name in ESTIMATORS:
-            self.setup(name)
-
     def setup(self, name):
+        needs(name.partition(",")[0])
         self.make, self.pairs = ESTIMATORS[name], loss_pairs(sized(500_000, 300))
         self.make().update_many([1.0], [1.0])
 
     def time_update_many(self, name):
         self.make().update_many(*self.pairs, every=1000)
 
-    def peakmem_update_many(self, name):
-        self.time_update_many(name)
+    track_peak_memory = peak_memory(time_update_many)
+    track_kept_memory = kept_memory(time_update_many)
 
 
 class NoisyPairs:

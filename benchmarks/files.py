@@ -1,15 +1,15 @@
-"""Each reader's time and peak memory, at one size and at ten times the rows."""
+"""Each reader's time and memory."""
 
 import gzip
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import census_table, in_container, linear_data, sized, sparse_data
+from benchmarks.memory import kept_memory, peak_memory
 
-ROWS = sized(200_000, 200)
+ROWS, COPIES = sized(100_000, 200), sized(8, 2)
 KINDS = ["csv", "csv.gz", "text.csv", "jsonl", "parquet", "npy", "svm"]
 
 
@@ -28,8 +28,8 @@ def write_sparse(path, X, y, pair="{}:{}", after_label=" "):
             file.write(f"{label:g}{after_label}{' '.join(map(pair.format, X.indices[start:end].tolist(), values))}\n")
 
 
-def write_table(path, kind, copies):
-    """`copies` times the same `ROWS` rows, written a copy at a time."""
+def write_table(path, kind):
+    """`COPIES` times the same `ROWS` rows, written a copy at a time."""
     import pyarrow as pa
     import pyarrow.parquet as pq
     from pyarrow import csv
@@ -41,9 +41,9 @@ def write_table(path, kind, copies):
         columns["when"] = (np.datetime64("2024-01-01T00:00:00") + np.arange(ROWS)).astype(str)
     table = pa.table(columns | {"y": y})
     if kind == "npy":
-        return np.save(path, np.tile(np.column_stack([X, y]), (copies, 1)))
+        return np.save(path, np.tile(np.column_stack([X, y]), (COPIES, 1)))
     if kind == "parquet":
-        return pq.write_table(pa.concat_tables([table] * copies), path, row_group_size=ROWS)
+        return pq.write_table(pa.concat_tables([table] * COPIES), path, row_group_size=ROWS)
     once = path.with_name("once")
     if kind == "svm":
         write_sparse(once, *sparse_data(ROWS, 1 << 18, 8))
@@ -53,7 +53,7 @@ def write_table(path, kind, copies):
         csv.write_csv(table, once, csv.WriteOptions(quoting_style="none"))
     header, _, rows = once.read_bytes().partition(b"\n") if "csv" in kind else (b"", b"", once.read_bytes())
     pack = (lambda data: gzip.compress(data, 1)) if kind == "csv.gz" else bytes
-    path.write_bytes(pack(header + b"\n" if header else b"") + pack(rows) * copies)
+    path.write_bytes(pack(header + b"\n" if header else b"") + pack(rows) * COPIES)
 
 
 def _read(path, **options):
@@ -64,25 +64,23 @@ def _read(path, **options):
 
 
 class Read:
-    params = (KINDS, [1, 10])
-    param_names = ("format", "copies")
-    timeout = 600
+    params = (KINDS,)
+    param_names = ("format",)
 
     def setup_cache(self):
-        folder = Path("tables").resolve()
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        folder = Path().resolve()
         for kind in KINDS:
-            for copies in self.params[1]:
-                write_table(folder / f"{copies}.{kind}", kind, copies)
-        _read(folder / "1.svm")  # fills Numba's cache
+            write_table(folder / f"table.{kind}", kind)
         return folder
 
-    def time_read(self, folder, kind, copies):
-        _read(folder / f"{copies}.{kind}")
+    def setup(self, folder, kind):
+        self.time_read(folder, kind)
 
-    def peakmem_read(self, folder, kind, copies):
-        _read(folder / f"{copies}.{kind}")
+    def time_read(self, folder, kind):
+        _read(folder / f"table.{kind}")
+
+    track_peak_memory = peak_memory(time_read)
+    track_kept_memory = kept_memory(time_read)
 
 
 def _train(path):
@@ -99,7 +97,6 @@ class ReadAndTrain:
 
     params = (("text.csv", "text.parquet", "numbers.parquet"),)
     param_names = ("file",)
-    timeout = 300
 
     def setup_cache(self):
         import pyarrow.parquet as pq
@@ -110,8 +107,6 @@ class ReadAndTrain:
         csv.write_csv(text, folder / "text.csv", csv.WriteOptions(quoting_style="none"))
         pq.write_table(text, folder / "text.parquet")
         pq.write_table(in_container("Arrow", numbers), folder / "numbers.parquet")
-        for name in self.params[0]:
-            _train(folder / name)  # fills Numba's cache
         return folder
 
     def setup(self, folder, name):
@@ -120,22 +115,20 @@ class ReadAndTrain:
     def time_read_and_train(self, folder, name):
         _train(folder / name)
 
-    def peakmem_read_and_train(self, folder, name):
-        _train(folder / name)
+    track_peak_memory = peak_memory(time_read_and_train)
+    track_kept_memory = kept_memory(time_read_and_train)
 
 
 class Shuffle:
-    params = ([1, 10],)
-    param_names = ("copies",)
-
     def setup_cache(self):
-        folder = Path().resolve()
-        for copies in self.params[0]:
-            write_table(folder / f"{copies}.csv", "csv", copies)
-        return folder
+        write_table(path := Path("table.csv").resolve(), "csv")
+        return path
 
-    def time_shuffle(self, folder, copies):
-        _read(folder / f"{copies}.csv", shuffle=True)
+    def setup(self, path):
+        self.time_shuffle(path)
 
-    def peakmem_shuffle(self, folder, copies):
-        _read(folder / f"{copies}.csv", shuffle=True)
+    def time_shuffle(self, path):
+        _read(path, shuffle=True)
+
+    track_peak_memory = peak_memory(time_shuffle)
+    track_kept_memory = kept_memory(time_shuffle)

@@ -1,4 +1,4 @@
-"""Every row format that `evaluate` takes: time and peak memory."""
+"""Every row format that `evaluate` takes: time and memory."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 
 import oeuvre_fast as of
 from benchmarks.common import CONTAINERS, in_container, linear_data, sized, sparse_data
+from benchmarks.memory import kept_memory, peak_memory
 
 FORMATS = "float64", "float32", "memory map", "pandas", "Polars", "CSR, 2**14 wide", "CSR, 2**22 wide"
 
@@ -32,11 +33,6 @@ class Formats:
     params = (FORMATS,)
     param_names = ("format",)
 
-    def setup_cache(self):
-        # Compile in another process, so that the compiler's memory is not counted.
-        for name in FORMATS:
-            of.evaluate(of.OGD(), *_data(name, 50))
-
     def setup(self, name):
         of.evaluate(of.OGD(), *_data(name, 50))
         self.X, self.y = _data(name, sized(200_000, 300))
@@ -44,8 +40,8 @@ class Formats:
     def time_evaluate(self, name):
         of.evaluate(of.OGD(), self.X, self.y, every=1000)
 
-    def peakmem_evaluate(self, name):
-        self.time_evaluate(name)
+    track_peak_memory = peak_memory(time_evaluate)
+    track_kept_memory = kept_memory(time_evaluate)
 
 
 class ByColumns:
@@ -62,34 +58,7 @@ class ByColumns:
     def time_evaluate(self, kind, width):
         of.evaluate(of.OGD(), self.X, self.y, every=1000)
 
-
-def _large_frame(kind, rows):
-    """64 columns that are made in place, so that making them takes no more memory than keeping them."""
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((64, rows)).T
-    if kind == "pandas":
-        import pandas as pd
-
-        return pd.DataFrame({f"x{j}": column for j, column in enumerate(X.T)}, copy=False), rng.standard_normal(rows)
-    return in_container(kind, X), rng.standard_normal(rows)
-
-
-class LargeFrame:
-    """The frame takes 512 MB, so a copy of it would show."""
-
-    params = (CONTAINERS,)
-    param_names = ("container",)
-
-    def setup_cache(self):
-        # Compile in another process, so that the compiler's memory is not counted.
-        for kind in CONTAINERS:
-            of.evaluate(of.OGD(), *_large_frame(kind, sized(10_000, 300)))
-
-    def setup(self, kind):
-        self.X, self.y = _large_frame(kind, sized(1_000_000, 300))
-
-    def peakmem_evaluate(self, kind):
-        of.evaluate(of.OGD(), self.X, self.y, every=1000)
+    track_peak_memory = peak_memory(time_evaluate)  # a table takes 64 MB, so a copy of it would show
 
 
 class SmallBatches:
@@ -107,10 +76,13 @@ class SmallBatches:
         for X, y in self.batches:
             of.evaluate(learner, X, y, estimator=estimator, every=1000)
 
+    track_kept_memory = kept_memory(time_batches_of_16_rows)  # what each call leaks adds up
+
 
 class SmallCalls:
     def setup(self):
         self.X, self.y = linear_data(32, 8)
+        self.time_a_hundred_calls()
 
     def time_a_hundred_calls(self):
         learner, estimator = of.OGD(), of.Oeuvre()

@@ -1,14 +1,16 @@
-"""Every learner in the fused loop: time, peak memory, and the loss that its defaults reach."""
+"""Every learner in the fused loop: time, memory, and the loss that its defaults reach."""
 
 import numpy as np
 
 import oeuvre_fast as of
 from benchmarks.common import linear_data, sized
+from benchmarks.memory import kept_memory, peak_memory
 
 LEARNERS = {
     "OGD": (lambda: of.OGD(), "squared"),
     "OGD logistic": (lambda: of.OGD(loss="logistic"), "logistic"),
     "OGD on a ball": (lambda: of.OGD(l2=1e-4, radius=2), "squared"),
+    "OGD Huber": (lambda: of.OGD(loss=of.Huber()), "squared"),
     "OGD softmax": (lambda: of.OGD(loss="softmax", classes=5), "softmax"),
     "OMD entropic": (lambda: of.OMD(mirror="entropic"), "squared"),
     "FTRL": (lambda: of.FTRL(), "squared"),
@@ -30,11 +32,6 @@ class Learners:
     params = (tuple(LEARNERS),)
     param_names = ("learner",)
 
-    def setup_cache(self):
-        # Compile in another process, so that the compiler's memory is not counted.
-        for name in LEARNERS:
-            self.setup(name)
-
     def setup(self, name):
         self.make, loss = LEARNERS[name]
         self.X, self.y = _data(sized(20_000 if name in ("FTL", "MLP") else 200_000, 300), 32, loss)
@@ -43,8 +40,8 @@ class Learners:
     def time_evaluate(self, name):
         of.evaluate(self.make(), self.X, self.y, every=1000)
 
-    def peakmem_evaluate(self, name):
-        self.time_evaluate(name)
+    track_peak_memory = peak_memory(time_evaluate)
+    track_kept_memory = kept_memory(time_evaluate)
 
     def track_mean_loss(self, name):
         return float(of.evaluate(self.make(), self.X[:20_000], self.y[:20_000]).current.mean())

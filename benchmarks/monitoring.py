@@ -6,6 +6,7 @@ import numpy as np
 
 import oeuvre_fast as of
 from benchmarks.common import loss_pairs, sized
+from benchmarks.memory import kept_memory, peak_memory
 
 STEPS = sized(1_000_000, 500)
 logging.getLogger("oeuvre_fast.monitor").setLevel(logging.ERROR)
@@ -42,8 +43,8 @@ class KeyedMonitor:
     def time_update_many(self, keys):
         of.KeyedMonitor().update_many(self.keys, self.losses)
 
-    def peakmem_update_many(self, keys):
-        self.time_update_many(keys)
+    track_peak_memory = peak_memory(time_update_many)
+    track_kept_memory = kept_memory(time_update_many)
 
 
 class Delay:

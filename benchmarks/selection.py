@@ -4,6 +4,7 @@ import numpy as np
 
 import oeuvre_fast as of
 from benchmarks.common import linear_data, sized
+from benchmarks.memory import kept_memory, peak_memory
 from benchmarks.reports.selection import CASES, measure
 
 FIELDS = {
@@ -23,8 +24,8 @@ class Select:
     def time_select(self, candidates, drop):
         of.select(FIELDS[candidates](), self.X, self.y, drop=drop, every=1000)
 
-    def peakmem_select(self, candidates, drop):
-        self.time_select(candidates, drop)
+    track_peak_memory = peak_memory(time_select)
+    track_kept_memory = kept_memory(time_select)
 
 
 class Choice:

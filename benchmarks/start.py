@@ -1,4 +1,4 @@
-"""From launching a process to its first result, with Numba's cache full and with it empty."""
+"""From launching a process to its first result, with Numba's cache full and with it empty, and the memory it takes."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ import tempfile
 import numpy as np
 
 from benchmarks.common import linear_data
+from benchmarks.memory import needs_linux, status
 
 FIRST_RESULT = "import oeuvre_fast as of; of.evaluate(of.OGD(), [[1.0], [2.0]], [1.0, 2.0]).interval()"
 JOBS = {
@@ -42,3 +43,14 @@ class Start:
         # The cache outlives a reinstall, so point Numba at an empty folder.
         with tempfile.TemporaryDirectory() as empty:
             launch(job, NUMBA_CACHE_DIR=empty)
+
+
+def track_process_memory():
+    """The peak of a whole process. It shows what is spent only once, which the other memory figures leave out."""
+    needs_linux()
+    launch("evaluate")  # fills Numba's cache
+    program = f"{FIRST_RESULT}; print(open('/proc/self/status').read())"
+    return status("VmHWM", subprocess.check_output([sys.executable, "-c", program], text=True))
+
+
+track_process_memory.unit = "bytes"

@@ -1,4 +1,4 @@
-"""A process that holds one commit of the package, and takes a sample of a benchmark for each name that it is sent."""
+"""A process that holds one commit of the package, and takes a sample of a benchmark for each key that it is sent."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.compare.catalogue import ROOT, catalogue, sample, set_up
+from benchmarks.compare.catalogue import ROOT, sample, set_up
 
 
 class Failed(Exception):
@@ -20,10 +20,10 @@ class Worker:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen([sys.executable, "-m", __spec__.name], cwd=scratch, env=env, **pipes)
 
-    def sample(self, name):
+    def sample(self, key):
         """One measurement, or None if the benchmark skips itself."""
         try:
-            print(name, file=self.process.stdin, flush=True)
+            print(key, file=self.process.stdin, flush=True)
             reply = json.loads(self.process.stdout.readline())
         except (OSError, ValueError):
             reply = "the process died"
@@ -41,16 +41,15 @@ class Worker:
 def serve():
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a benchmark prints must not pass for a reply
-    scratch, benchmarks, ready, runs = Path.cwd(), catalogue(), None, False
-    for line in sys.stdin:
-        benchmark, index = benchmarks[name := line.rstrip("\n")]
+    scratch, ready, benchmark = Path.cwd(), None, None
+    for key in map(str.strip, sys.stdin):
         try:
-            if name != ready:
-                if runs:
-                    benchmarks[ready][0].do_teardown()
-                ready, runs = None, False
-                ready, runs = name, set_up(benchmark, index, scratch)
-            reply = sample(benchmark) if runs else None
+            if key != ready:
+                if benchmark:
+                    benchmark.do_teardown()
+                ready = benchmark = None
+                ready, benchmark = key, set_up(key, scratch)
+            reply = sample(benchmark) if benchmark else None
         except Exception as error:
             reply = f"{type(error).__name__}: {error}"
         print(json.dumps(reply), file=replies, flush=True)
