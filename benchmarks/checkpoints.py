@@ -44,7 +44,7 @@ def _keyed_monitor():
 
 OBJECTS = {
     "32 features": partial(_default_model, 32),
-    "2**20 features": partial(_default_model, sized(1 << 20, 64)),
+    "2**17 features": partial(_default_model, sized(1 << 17, 64)),
     "OnlineModel with waiting events": _waiting_model,
     "Scorecard with segments": _scorecard,
     "KeyedMonitor": _keyed_monitor,

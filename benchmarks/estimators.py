@@ -2,7 +2,7 @@
 
 import oeuvre_fast as of
 from benchmarks.common import loss_pairs, needs, noisy_pairs, sized
-from benchmarks.memory import kept_memory, peak_memory
+from benchmarks.memory import peak_memory
 
 ESTIMATORS = {
     "Oeuvre": lambda: of.Oeuvre(),
@@ -31,7 +31,6 @@ class Estimators:
         self.make().update_many(*self.pairs, every=1000)
 
     track_peak_memory = peak_memory(time_update_many)
-    track_kept_memory = kept_memory(time_update_many)
 
 
 class NoisyPairs:

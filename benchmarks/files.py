@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.common import census_table, in_container, linear_data, sized, sparse_data
 from benchmarks.memory import kept_memory, peak_memory
 
-ROWS, COPIES = sized(100_000, 200), sized(8, 2)
+ROWS, COPIES = sized(100_000, 200), sized(5, 2)
 KINDS = ["csv", "csv.gz", "text.csv", "jsonl", "parquet", "npy", "svm"]
 
 

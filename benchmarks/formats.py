@@ -34,8 +34,8 @@ class Formats:
     param_names = ("format",)
 
     def setup(self, name):
-        of.evaluate(of.OGD(), *_data(name, 50))
         self.X, self.y = _data(name, sized(200_000, 300))
+        self.time_evaluate(name)
 
     def time_evaluate(self, name):
         of.evaluate(of.OGD(), self.X, self.y, every=1000)

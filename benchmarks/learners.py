@@ -4,7 +4,7 @@ import numpy as np
 
 import oeuvre_fast as of
 from benchmarks.common import linear_data, sized
-from benchmarks.memory import kept_memory, peak_memory
+from benchmarks.memory import peak_memory
 
 LEARNERS = {
     "OGD": (lambda: of.OGD(), "squared"),
@@ -41,7 +41,6 @@ class Learners:
         of.evaluate(self.make(), self.X, self.y, every=1000)
 
     track_peak_memory = peak_memory(time_evaluate)
-    track_kept_memory = kept_memory(time_evaluate)
 
     def track_mean_loss(self, name):
         return float(of.evaluate(self.make(), self.X[:20_000], self.y[:20_000]).current.mean())

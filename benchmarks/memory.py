@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
+CAN_MEASURE = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "malloc_trim")
 FLOOR = 1_000_000  # anything less is the allocators' noise, and would give wild ratios
 RESET_PEAK = "5"  # see clear_refs in proc(5)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, PR_SET_THP_DISABLE = -1, -3, 41  # from malloc.h and prctl.h
 
 
 class Added(NamedTuple):
@@ -28,15 +30,27 @@ def status(field, text=None):
 
 
 def needs_linux():
-    if sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "malloc_trim"):
+    if not CAN_MEASURE:
         raise SkipNotImplemented("memory is measured only on Linux with glibc")
 
 
+def stop_pooling():
+    """Make the allocators give back what is freed. Their pools would hide a leak, or pass for one.
+
+    This slows the process for good, so nothing may be timed in it afterwards.
+    """
+    import pyarrow as pa
+
+    pa.set_memory_pool(pa.system_memory_pool())
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, 1 << 17)  # the defaults, which glibc raises as it goes unless they are set
+    libc.mallopt(M_TRIM_THRESHOLD, 1 << 17)
+    libc.prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))  # or memory would come 2 MB at a time
+
+
 def in_use():
-    """Resident bytes, once the allocators have given back their free pages, in which a job could grow unseen."""
+    """Resident bytes, once the heap's free pages are given back, so that a job cannot grow unseen in them."""
     gc.collect()
-    if "pyarrow" in sys.modules:
-        sys.modules["pyarrow"].default_memory_pool().release_unused()
     ctypes.CDLL(None).malloc_trim(0)
     return status("VmRSS")
 
@@ -44,6 +58,7 @@ def in_use():
 def added_by(job):
     """What a second run of `job()` adds. The first pays for imports and for the compiler."""
     needs_linux()
+    stop_pooling()
     job()
     before = in_use()
     Path("/proc/self/clear_refs").write_text(RESET_PEAK)
@@ -66,5 +81,5 @@ def peak_memory(method):
 
 
 def kept_memory(method):
-    """Like `peak_memory`, for what the method leaks."""
+    """Like `peak_memory`, for what the method leaks. Add it where the peak is large enough to hide a leak."""
     return _tracker("kept", method)

@@ -80,7 +80,6 @@ class Compare:
         of.compare(*self.losses).interval()
 
     track_peak_memory = peak_memory(time_compare)
-    track_kept_memory = kept_memory(time_compare)
 
     def time_update(self):
         comparison = of.Comparison()

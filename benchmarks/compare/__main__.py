@@ -12,7 +12,7 @@ from benchmarks.compare.catalogue import ROOT, catalogue
 from benchmarks.compare.judging import judge_all
 from benchmarks.compare.subsets import SUBSETS
 
-ROW = "{:7} {:>13} {:>13} {:>6}  {}"
+ROW = "{:7} {:>13} {:>13} {:>6}  {}  {}"
 
 
 def export(revision):
@@ -47,11 +47,10 @@ def main():
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
     trees, worse, skipped = (export(arguments.old), export(arguments.new)), [], 0
-    print(ROW.format("", "old", "new", "ratio", "benchmark"))
+    print(ROW.format("", "old", "new", "ratio", "benchmark", "").rstrip())
     for entry, outcome in judge_all(chosen, trees):
-        print(
-            ROW.format(outcome.verdict, *outcome.cells(entry.unit), f"{entry.name} {outcome.note}".strip()), flush=True
-        )
+        row = ROW.format(outcome.verdict, *outcome.cells(entry.unit), entry.name, outcome.note)
+        print(row.rstrip(), flush=True)
         worse += [entry.name] * (outcome.verdict == "WORSE")
         skipped += outcome.verdict == "skipped"
     print(f"{len(worse)} of {len(chosen)} benchmarks regressed, and {skipped} were skipped", *worse, sep="\n  ")

@@ -63,9 +63,9 @@ def judge_all(entries, trees):
             with Worker(trees[0], Path(one)) as old, Worker(trees[1], Path(other)) as new:
                 yield old, new
 
-        with workers() as pair:
+        with workers() as for_memory, workers() as for_the_rest:  # to measure memory slows a process for good
             for entry in entries:
-                outcome = judge(entry, *pair)
+                outcome = judge(entry, *(for_memory if entry.unit == "bytes" else for_the_rest))
                 for _ in range(CONFIRMATIONS if entry.unit in ("seconds", "bytes") else 0):
                     if outcome.verdict == "WORSE":
                         with workers() as fresh:

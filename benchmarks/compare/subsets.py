@@ -17,7 +17,6 @@ MAIN = (
     "formats.SmallBatches.time_batches_of_16_rows('the default model')",
     "learners.DefaultModel.time_evaluate(32, 'logistic')",
     "learners.Learners.time_evaluate('OGD')",
-    "learners.Learners.track_kept_memory('OGD')",
     "learners.Learners.track_mean_loss('OGD')",
     "learners.Learners.track_peak_memory('OGD')",
     "metrics.Compare.time_compare",
