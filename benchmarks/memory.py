@@ -59,11 +59,15 @@ def added_by(job):
     """What a second run of `job()` adds. The first pays for imports and for the compiler."""
     needs_linux()
     stop_pooling()
-    job()
-    before = in_use()
-    Path("/proc/self/clear_refs").write_text(RESET_PEAK)
-    job()
-    return Added(max(status("VmHWM") - before, FLOOR), max(in_use() - before, FLOOR))
+    gc.freeze()  # what exists already is not the job's garbage, and is slow to walk
+    try:
+        job()
+        before = in_use()
+        Path("/proc/self/clear_refs").write_text(RESET_PEAK)
+        job()
+        return Added(max(status("VmHWM") - before, FLOOR), max(in_use() - before, FLOOR))
+    finally:
+        gc.unfreeze()
 
 
 def _tracker(figure, method):

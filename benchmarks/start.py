@@ -46,11 +46,11 @@ class Start:
 
 
 def track_process_memory():
-    """The peak of a whole process. It shows what is spent only once, which the other memory figures leave out."""
+    """A new process's own pages at its first result. The other memory figures leave out what is spent only once."""
     needs_linux()
     launch("evaluate")  # fills Numba's cache
     program = f"{FIRST_RESULT}; print(open('/proc/self/status').read())"
-    return status("VmHWM", subprocess.check_output([sys.executable, "-c", program], text=True))
+    return status("RssAnon", subprocess.check_output([sys.executable, "-c", program], text=True))
 
 
 track_process_memory.unit = "bytes"

@@ -20,13 +20,12 @@ from benchmarks.memory import CAN_MEASURE
 ROOT = Path(__file__).parent.parent
 
 EVERY_ASV_BENCHMARK = """
-import gc, math, pathlib
+import math, pathlib
 from benchmarks.compare.catalogue import catalogue, sample, set_up
 from benchmarks.memory import CAN_MEASURE
 
 scratch = pathlib.Path.cwd()
 for entry in catalogue():
-    gc.freeze()  # or each memory benchmark would walk all that has been imported
     benchmark = set_up(entry.key, scratch)
     assert benchmark, f"{entry.name} skips itself"
     if CAN_MEASURE or entry.unit != "bytes":
@@ -172,9 +171,8 @@ def test_an_outcome_shows_both_values_with_their_units(unit, old, new, cells):
 def test_the_quick_table_gives_each_side_its_time_for_one_row(tmp_path):
     (tmp_path / "test_uneven.py").write_text(UNEVEN_RACE)
     run_tiny(tmp_path, "-m", "pytest", "--benchmark-json=times.json", "test_uneven.py")
-    times = {
-        row["name"]: row["stats"]["min"] for row in json.loads((tmp_path / "times.json").read_text())["benchmarks"]
-    }
+    rows = json.loads((tmp_path / "times.json").read_text())["benchmarks"]
+    times = {row["name"]: row["stats"]["min"] for row in rows}
     assert times["peer, per row"] >= 0.001 > 1000 * times["ours, per row"]
 
 
