@@ -9,7 +9,7 @@ from benchmarks.races.events import array_events, census_events, serve, sparse_e
 def _text_table(kind):
     import polars as pl
 
-    table = census_table(sized(10_000 if kind == "dicts" else 200_000, 300))
+    table = census_table(sized(10_000 if kind == "dicts" else 100_000, 300))
     if kind == "Polars":
         return pl.from_arrow(table)
     return {"pandas": table.to_pandas, "Arrow": lambda: table, "dicts": table.to_pylist}[kind]()
