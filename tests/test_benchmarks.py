@@ -148,6 +148,14 @@ def test_the_comparison_catches_a_leak_and_passes_an_unchanged_job(commits, key)
 
 
 @needs_linux
+def test_a_worker_that_dies_fails_one_benchmark_and_goes_on(commits):
+    (plain, same, _), entry = commits, Entry("", "learners.Learners.track_mean_loss-0", "loss")
+    same.process.kill()
+    assert judge(entry, plain, same).note == "fails: the process died"
+    assert judge(entry, plain, same).verdict == "ok"
+
+
+@needs_linux
 def test_a_feature_may_be_new_but_may_not_be_lost(commits):
     (plain, _, changed), entry = commits, Entry("", "metrics.RowByRow.time_update-0", "seconds")
     new, lost = judge(entry, changed, plain), judge(entry, plain, changed)

@@ -1,5 +1,6 @@
 """The asv benchmarks, one entry for each set of parameters, and a way to run one by hand."""
 
+import contextlib
 import itertools
 import os
 import pickle
@@ -41,7 +42,8 @@ def set_up(key, scratch):
     if not (kept := folder / "setup_cache.pickle").exists():
         kept.write_bytes(pickle.dumps(benchmark.do_setup_cache()))
     benchmark.set_cache(pickle.loads(kept.read_bytes()))
-    return None if benchmark.do_setup() else benchmark
+    with contextlib.redirect_stdout(None):  # asv would announce each skip
+        return None if benchmark.do_setup() else benchmark
 
 
 def sample(benchmark):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from benchmarks.compare.catalogue import ROOT, sample, set_up
@@ -18,7 +19,8 @@ class Worker:
         env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tree), str(ROOT.parent)])}
         env |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.process = subprocess.Popen([sys.executable, "-m", __spec__.name], cwd=scratch, env=env, **pipes)
+        self.launch = partial(subprocess.Popen, [sys.executable, "-m", __spec__.name], cwd=scratch, env=env, **pipes)
+        self.process = self.launch()
 
     def sample(self, key):
         """One measurement, or None if the benchmark skips itself."""
@@ -26,7 +28,8 @@ class Worker:
             print(key, file=self.process.stdin, flush=True)
             reply = json.loads(self.process.stdout.readline())
         except (OSError, ValueError):
-            reply = "the process died"
+            self.process.communicate()
+            self.process, reply = self.launch(), "the process died"  # the other benchmarks must still be compared
         if isinstance(reply, str):
             raise Failed(reply)
         return reply
