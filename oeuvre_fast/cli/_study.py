@@ -15,10 +15,11 @@ from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import CommandError, UsageError, require
 from oeuvre_fast.cli._flags import with_groups
 from oeuvre_fast.cli._progress import progress
+from oeuvre_fast.cli._publishing import PublishFlags, check, describe_pairs, publish
 from oeuvre_fast.cli._specs import choose
 
 if TYPE_CHECKING:
-    from oeuvre_fast.studies import Study
+    from oeuvre_fast.studies import Results, Study
 
 
 @dataclass
@@ -38,8 +39,12 @@ def study(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="For the results. By default STUDY-results, beside the file.")
     ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="In place of the file's. More seeds extend a finished study.")
+    ] = None,
     *,
     flags: RunFlags,
+    wanted: PublishFlags,
 ) -> int:
     """Compare estimators with the true loss, over many seeds. Run it again to resume it.
 
@@ -48,8 +53,9 @@ def study(
     from oeuvre_fast.studies import Study
 
     with _ready(flags):
-        plan = Study.read(file)
-        report = _run(plan, out or file.with_name(f"{file.stem}-results"), flags)
+        plan = Study.read(file) if seeds is None else Study.read(file, seeds=seeds)
+        check(wanted, plan)
+        report = _run(plan, out or file.with_name(f"{file.stem}-results"), flags, wanted)
     if flags.json:
         terminal.write(json.dumps(report))
     return 0
@@ -96,7 +102,7 @@ def experiments(
         for name in dict.fromkeys(typed[choose("--only", one, typed)] for one in only or plans):
             if not flags.json:
                 terminal.write("\n" * bool(reports) + f"== {name} ==\n")
-            reports[name] = _run(plans[name], out / name, flags)
+            reports[name] = _run(plans[name], out / name, flags, PublishFlags())
     if flags.json:
         terminal.write(json.dumps(reports))
     return 0
@@ -121,8 +127,25 @@ def _ready(flags: RunFlags) -> Iterator[None]:
         yield
 
 
-def _run(plan: "Study", folder: Path, flags: RunFlags) -> dict[str, object]:
+def _run(plan: "Study", folder: Path, flags: RunFlags, wanted: PublishFlags) -> dict[str, object]:
     """Run a study into a folder, print its summary unless JSON is wanted, and return what the JSON holds."""
+    results, has_run = _with_progress(plan, folder, flags)
+    if flags.figures:
+        results.plot_summary(folder / "summary.png")
+        results.plot(folder / "over_time.png")
+    shown, paired = publish(results, wanted)
+    if not flags.json:
+        text = str(shown) if paired is None else f"{shown}\n\n{describe_pairs(paired, wanted.measure)}"
+        terminal.write("\n".join(map(terminal.printable, text.splitlines())))
+    what = "Tables and figures" if flags.figures else "Tables"
+    terminal.say(f"{what} are in {folder}" + ("" if has_run else ", where this study had already finished"))
+    tables = {"summary": shown.summary, "second_half": shown.second_half, "paired": paired}
+    rows = {name: list(map(_finite, table.to_pylist())) for name, table in tables.items() if table is not None}
+    return {"folder": str(folder), **rows, "diverged": shown.diverged.num_rows}
+
+
+def _with_progress(plan: "Study", folder: Path, flags: RunFlags) -> tuple["Results", bool]:
+    """The results, and whether anything was left to do."""
     counts: list[int] = []
     try:
         with progress(f"Running {folder.name}") as update:
@@ -140,15 +163,7 @@ def _run(plan: "Study", folder: Path, flags: RunFlags) -> dict[str, object]:
         if counts:
             terminal.say(f"Interrupted after {counts[0]:,} of {counts[1]:,} runs. The same command resumes.")
         raise
-    if not flags.json:
-        terminal.write("\n".join(map(terminal.printable, str(results).splitlines())))
-    if flags.figures:
-        results.plot_summary(folder / "summary.png")
-        results.plot(folder / "over_time.png")
-    what = "Tables and figures" if flags.figures else "Tables"
-    terminal.say(f"{what} are in {folder}" + ("" if counts else ", where this study had already finished"))
-    tables = {name: list(map(_finite, getattr(results, name).to_pylist())) for name in ("summary", "second_half")}
-    return {"folder": str(folder), **tables, "diverged": results.diverged.num_rows}
+    return results, bool(counts)
 
 
 def _finite(row: dict[str, object]) -> dict[str, object]:

@@ -4,6 +4,7 @@ from oeuvre_fast.studies._experiments import experiments
 from oeuvre_fast.studies._own_stream import Stream
 from oeuvre_fast.studies._results import Results
 from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._sweep import Sweep
 from oeuvre_fast.studies._tuned import Tuned
 from oeuvre_fast.studies.streams._classification import Classification
 from oeuvre_fast.studies.streams._experts import Experts
@@ -17,6 +18,7 @@ __all__ = [
     "Results",
     "Stream",
     "Study",
+    "Sweep",
     "Table",
     "Tuned",
     "experiments",

@@ -2,7 +2,8 @@
 
 import oeuvre_fast as of
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.studies._study import EstimatorChoice, OneOrMore, Study
+from oeuvre_fast.studies._cells import EstimatorChoice, OneOrMore
+from oeuvre_fast.studies._study import Study
 from oeuvre_fast.studies._tuned import Tuned
 from oeuvre_fast.studies.streams._base import Stream
 from oeuvre_fast.studies.streams._classification import Classification

@@ -1,78 +1,148 @@
-"""Figures of a study's results, with a panel for each stream and learner. They need the `plot` extra."""
+"""Figures of a study's results: lines over steps or a swept setting, and the summary. They need the `plot` extra."""
 
-import math
-import os
 import textwrap
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.estimators._plotting import as_text
+from oeuvre_fast.studies._axis import LineAxis
+from oeuvre_fast.studies._names import TUNED, SweptColumn
+from oeuvre_fast.studies._report import EDGE_NOTE, HEADINGS, choice
+from oeuvre_fast.studies._sheet import Path, Sheet, Width, style
 from oeuvre_fast.studies._tables import TableRow
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
-_LABELS = {"rmse": "RMSE", "mae": "MAE", "bias": "bias", "coverage": "coverage", "width": "interval width"}
+_LABELS = HEADINGS | {"true_loss": "true loss", "width": "interval width", "delay": "delay, in steps"}
+_ON_LOG_SCALE = "rmse", "mae", "width", "anytime_width"
 _Z = 1.96  # standard errors on each side of a normal 95% interval
+_LOG_FLOOR = 0.1  # a band that would reach 0 on a log scale stops at this share of its mean
+_NAME_LETTERS = 20  # in a line of an estimator's name, beside a narrow panel
 
 Rows = list[TableRow]
-Path = str | os.PathLike[str] | None
 
 
-def draw_over_time(table: pa.Table, measure: str, path: Path) -> "Figure":
-    if measure not in _LABELS:
-        raise ValueError(f"measure must be one of {', '.join(_LABELS)}; got {measure!r}")
-    rows = table.to_pylist()
-    colours = {name: f"C{i}" for i, name in enumerate(_grouped(rows, "estimator"))}
-    figure, handles = _figure(rows, 2.7, 0.5 + 0.2 * len(colours) / 2, path), {}
-    for ax, cell in _panels(figure, rows):
-        for key, series in _grouped(cell, "estimator").items():
-            steps, (mean, margin) = [row["step"] for row in series], _with_margin(series, measure)
-            if np.isfinite(mean).any():
-                tuned = series[0]["hindsight"]
-                style = {"linestyle": "--", "linewidth": 0.8} if tuned else {"linewidth": 1.3, "zorder": 3}
-                marker = "o" if len(steps) == 1 else None
-                (handles[key[0]],) = ax.plot(steps, mean, color=colours[key], marker=marker, **style)
-                if measure in ("rmse", "mae", "width") and np.nanmin(mean) > 0:
-                    ax.set_yscale("log")
-                    margin = np.minimum(margin, 0.9 * mean)
-                ax.fill_between(steps, mean - margin, mean + margin, color=colours[key], alpha=0.2, linewidth=0)
-        _plain_ticks(ax.yaxis)
-    figure.supylabel(f"{_LABELS[measure]}, with 95% bands", fontsize="medium")
-    for ax in figure.axes[-figure.axes[0].get_gridspec().ncols :]:
-        ax.set_xlabel("step")
-    if handles:
-        columns = max(1, min(3, int(figure.get_figwidth() // 3.4)))
-        labels = list(map(as_text, handles))
-        figure.legend(handles.values(), labels, loc="outside lower center", ncols=columns, frameon=False)
-    return _saved(figure, path)
+def draw_lines(
+    table: pa.Table,
+    sweeps: dict[str, SweptColumn],
+    path: Path,
+    measure: str,
+    x: str,
+    width: Width,
+    log_x: bool | None,
+    log_y: bool | None,
+    bands: bool,
+) -> "Figure":
+    if x != "step" and x not in sweeps:
+        raise ValueError(f"x must be step or a swept setting: {', '.join(['step', *sweeps])}; got {x!r}")
+    _check_measure(measure, table)
+    rows = table.to_pylist() if x == "step" else _along(sweeps[x], x, table.to_pylist())
+    panels, axis, measured = _grouped(rows, "stream", "learner"), LineAxis(rows, x, log_x), _having(measure, rows)
+    styles = {name: style(i) for i, name in enumerate(_grouped(measured, "estimator"))}
+    sheet, handles = Sheet(list(panels), path, width), {}
+    for ax, cell in zip(sheet.panels, panels.values(), strict=True):
+        is_log, chosen = _is_log(log_y, measure, cell), {}
+        for name, unsorted in _grouped(_having(measure, cell), "estimator").items():
+            series, places = axis.placed(unsorted)
+            has_markers = (x != "step" and x in series[0]) or len(series) == 1
+            look = styles[name] if has_markers else styles[name] | {"marker": ""}
+            line = handles[_legend_name(series[0])] = _line(
+                ax, places, *_with_band(series, measure, is_log), look, bands
+            )
+            if series[0]["hindsight"]:
+                chosen[line] = _choices(series)
+        sheet.key(ax, chosen)
+        _explain_if_empty(sheet, ax, cell)
+        ax.set_yscale("log" if is_log else "linear")
+        axis.apply(ax)
+    sheet.label_axes(x, _LABELS[measure])
+    return sheet.finish(handles, ["Bands are 95% intervals."] * bands + _notes(measured))
 
 
-def draw_summary(summary: pa.Table, second_half: pa.Table, path: Path) -> "Figure":
-    rows, late = summary.to_pylist(), _grouped(second_half.to_pylist(), "stream", "learner")
-    names = [name for (name,) in _grouped(rows, "estimator")]
-    figure = _figure(rows, 0.9 + 0.22 * len(names), 0.7, path, margin=0.075 * max(map(len, names)))
-    for ax, cell in _panels(figure, rows):
-        periods = {"whole run": cell, "second half": late[cell[0]["stream"], cell[0]["learner"]]}
-        for shift, (label, period) in zip((-0.15, 0.15), periods.items(), strict=True):
-            mean, margin = _with_margin(period, "rmse")
-            places = [names.index(row["estimator"]) + shift for row in period]
-            ax.errorbar(mean, places, xerr=[np.minimum(margin, 0.9 * mean), margin], fmt="o", markersize=4, label=label)
-        if all(row["rmse"] for period in periods.values() for row in period):
-            ax.set_xscale("log")
-        _plain_ticks(ax.xaxis)
-        ax.set_yticks(range(len(names)), map(as_text, names))
+def _line(
+    ax: "Axes", x: list[float], mean: np.ndarray, low: np.ndarray, high: np.ndarray, look: dict[str, str], band: bool
+) -> "Artist":
+    if band and len(x) == 1:
+        ax.vlines(x, low, high, color=look["color"], linewidth=0.8)
+    elif band:
+        ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
+    return ax.plot(x, mean, linewidth=1.2, markersize=3.5, **look)[0]
+
+
+def draw_summary(
+    summary: pa.Table, second_half: pa.Table, path: Path, measure: str, width: Width, log_x: bool | None
+) -> "Figure":
+    _check_measure(measure, summary)
+    periods = {"whole run": summary.to_pylist()}
+    if measure in second_half.column_names:
+        periods["second half"] = second_half.to_pylist()
+    rows = [row | {"period": name} for name, own in periods.items() for row in own]
+    panels, measured = _grouped(rows, "stream", "learner"), _having(measure, rows)
+    names = list(dict.fromkeys(map(_legend_name, measured or rows)))
+    labels = [textwrap.fill(name, _NAME_LETTERS) if width else name for name in names]
+    tuned = [choice(row) for row in measured if row["hindsight"]]
+    beside = [max("\n".join(labels).splitlines(), key=len), max(tuned, key=len, default="")]
+    tall = max(1 + bool(tuned), *(1 + label.count("\n") for label in labels))
+    sheet, handles = Sheet(list(panels), path, width, beside, lines=tall * len(names) + 1), {}
+    for ax, cell in zip(sheet.panels, panels.values(), strict=True):
+        is_log = _is_log(log_x, measure, cell)
+        for i, (key, period) in enumerate(_grouped(_having(measure, cell), "period").items()):
+            mean, low, high = _with_band(period, measure, is_log)
+            places = [names.index(_legend_name(row)) + 0.4 * i - 0.2 * (len(periods) - 1) for row in period]
+            look = style(i) | {"linestyle": ""}
+            handles[key[0]] = ax.errorbar(mean, places, xerr=[mean - low, high - mean], markersize=3.5, **look)
+            for place, row in zip(places, period, strict=True):
+                if row["hindsight"]:
+                    sheet.write_beside(ax, place, choice(row), look["color"])
+        _explain_if_empty(sheet, ax, cell)
+        ax.set_xscale("log" if is_log else "linear")
+        ax.set_yticks(range(len(names)), map(as_text, labels))
         ax.set_ylim(len(names) - 0.5, -0.5)
         ax.tick_params(labelleft=ax.get_subplotspec().is_first_col())
-    title = "RMSE against the true loss, with 95% error bars"
-    legend = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*legend, title=title, loc="outside lower center", ncols=2, frameon=False)
-    return _saved(figure, path)
+    sheet.label_axes(_LABELS[measure])
+    return sheet.finish(handles, ["Bars are 95% intervals.", *_notes(measured)])
+
+
+def _along(column: SweptColumn, x: str, rows: Rows) -> Rows:
+    """The rows, renamed so that those which differ only in this column make one line.
+
+    Other estimators stay, with no x, to compare with. Other streams and learners are left out.
+    """
+    role, members, along = column["role"], column["members"], []
+    for row in rows:
+        if member := members.get(row[role]):
+            along.append(row | {role: member["series"], x: member["value"]})
+        elif role == "estimator":
+            along.append({name: value for name, value in row.items() if name != x})
+    if not any(x in row for row in along):
+        raise ValueError(f"nothing in these results is swept over {x}")
+    return along
+
+
+def _check_measure(measure: str, table: pa.Table) -> None:
+    if measure not in (known := [name for name in _LABELS if name in table.column_names]):
+        raise ValueError(f"measure must be one of {', '.join(known)}; got {measure!r}")
+
+
+def _is_log(asked: bool | None, measure: str, rows: Rows) -> bool:
+    values = [row[measure] for row in _having(measure, rows)]
+    if asked and values and min(values) <= 0:
+        raise ValueError(f"a log axis needs numbers above 0, and {measure} is as low as {min(values):.3g}")
+    return bool(values) and min(values) > 0 and (measure in _ON_LOG_SCALE if asked is None else asked)
+
+
+def _explain_if_empty(sheet: Sheet, ax: "Axes", cell: Rows) -> None:
+    if not ax.lines:
+        sheet.write_within(ax, "not measured" if _having("rmse", cell) else "every run diverged")
+
+
+def _having(measure: str, rows: Rows) -> Rows:
+    return [row for row in rows if row[measure] is not None]
 
 
 def _grouped(rows: Rows, *columns: str) -> dict[tuple[str, ...], Rows]:
@@ -82,51 +152,26 @@ def _grouped(rows: Rows, *columns: str) -> dict[tuple[str, ...], Rows]:
     return groups
 
 
-def _with_margin(rows: Rows, measure: str) -> tuple[np.ndarray, np.ndarray]:
-    mean, error = (np.array([row[name] for row in rows], dtype=float) for name in (measure, f"{measure}_se"))
-    return mean, _Z * np.nan_to_num(error)
+def _with_band(rows: Rows, measure: str, is_log: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    mean, error = (np.array([row.get(name) for row in rows], dtype=float) for name in (measure, f"{measure}_se"))
+    margin = _Z * np.nan_to_num(error)
+    return mean, np.maximum(mean - margin, _LOG_FLOOR * mean) if is_log else mean - margin, mean + margin
 
 
-def _figure(rows: Rows, panel_height: float, legend_height: float, path: Path, margin: float = 0.5) -> "Figure":
-    """A figure with a row of panels for each stream where that fits. One for a file is kept from pyplot's windows."""
-    from matplotlib import figure, pyplot
-
-    cells, learners = len(_grouped(rows, "stream", "learner")), len(_grouped(rows, "learner"))
-    across = learners if 1 < learners <= 4 else 2 if cells == 4 else min(cells, 3)
-    down = math.ceil(cells / across)
-    size = max(7, margin + 3.3 * across), down * panel_height + legend_height + (down == 1)
-    result = (pyplot.figure if path is None else figure.Figure)(figsize=size, layout="constrained")
-    for i in range(cells):
-        result.add_subplot(down, across, i + 1)
-    return result
+def _legend_name(row: TableRow) -> str:
+    return f"{row['estimator'].replace(TUNED, '')}*" if row["hindsight"] else row["estimator"]
 
 
-def _panels(figure: "Figure", rows: Rows) -> Iterator[tuple["Axes", Rows]]:
-    for ax, (names, cell) in zip(figure.axes, _grouped(rows, "stream", "learner").items(), strict=True):
-        ax.set_title("\n".join(as_text(textwrap.fill(name, 44)) for name in names), fontsize="small")
-        ax.tick_params(which="both", labelsize="small")
-        ax.grid(alpha=0.25)
-        ax.spines[["top", "right"]].set_visible(False)
-        if all(row["rmse"] is None for row in cell):
-            ax.text(0.5, 0.5, "every run diverged", ha="center", transform=ax.transAxes)
-        yield ax, cell
+def _choices(series: Rows) -> str:
+    """What a tuned estimator chose at each point from left to right, as "size=50, 100", or once if it never changed."""
+    chosen = [choice(row) for row in series]
+    if len(set(chosen)) == 1:
+        return chosen[0]
+    if chosen[0].count("=") > 1:
+        return ";\n".join(chosen)
+    return textwrap.fill(", ".join([chosen[0], *(one.partition("=")[2] for one in chosen[1:])]), 2 * _NAME_LETTERS)
 
 
-def _plain_ticks(axis: "Axis") -> None:
-    """A log axis that spans few decades would have one label, or crowded ones."""
-    from matplotlib import ticker
-
-    if axis.get_scale() == "log":
-        low, high = axis.get_data_interval()
-        if high < 4 * low:
-            axis.set_major_locator(ticker.MaxNLocator(4))
-        elif high < 300 * low:
-            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 25 * low else (1, 3)))
-        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        axis.set_minor_locator(ticker.NullLocator())
-
-
-def _saved(figure: "Figure", path: Path) -> "Figure":
-    if path is not None:
-        figure.savefig(path, dpi=110)
-    return figure
+def _notes(rows: Rows) -> list[str]:
+    tuned = [row for row in rows if row["hindsight"]]
+    return ["* Tuned with hindsight."] * bool(tuned) + [EDGE_NOTE] * any(row.get("at_edge") for row in tuned)

@@ -17,24 +17,24 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import Loss
+from oeuvre_fast.monitoring._monitor import Monitor
+from oeuvre_fast.studies._cells import usual_name
+from oeuvre_fast.studies._settings import STREAMS
+from oeuvre_fast.studies._sweep import Sweep
 from oeuvre_fast.studies._tuned import Tuned
-from oeuvre_fast.studies.streams._classification import Classification
-from oeuvre_fast.studies.streams._experts import Experts
-from oeuvre_fast.studies.streams._regression import LinearRegression
 from oeuvre_fast.studies.streams._table import Table
 
 T = TypeVar("T")
 
 TomlTable: TypeAlias = dict[str, Any]  # its values go to constructors, which check them
 
-_STREAMS: dict[str, type[object]] = {cls.__name__: cls for cls in (LinearRegression, Experts, Classification, Table)}
-# Those that `--estimator` takes, so no monitor or stopping rule. The library's default is listed first.
+# Those that `--estimator` takes, and the monitor. The library's default is listed first.
 _ESTIMATORS: dict[str, type[Estimator]] = {"Oeuvre": Oeuvre}
-_ESTIMATORS |= {cls.__name__: cls for cls in catalogue.by_command_name(Estimator).values()}
+_ESTIMATORS |= {cls.__name__: cls for cls in (*catalogue.by_command_name(Estimator).values(), Monitor)}
 _NOT_FOR_FILES = {"paths", "weight", "shuffle", "seed", "resume", "append", "stop", "progress"}  # of `io.read`
 
 
-def read_study(study: Callable[..., T], path: str | os.PathLike[str]) -> T:
+def read_study(study: Callable[..., T], path: str | os.PathLike[str], changes: Mapping[str, object]) -> T:
     readers: dict[str, Callable[[TomlTable], object]] = {
         "streams": functools.partial(_stream, folder=Path(path).parent),
         "learners": _learner,
@@ -48,7 +48,7 @@ def read_study(study: Callable[..., T], path: str | os.PathLike[str]) -> T:
         _check_keys(settings, _parameters(study))
         for section, read in readers.items():
             settings[section] = _section(section, settings.get(section), read)
-        return study(**settings)
+        return study(**settings | dict(changes))
 
 
 @contextlib.contextmanager
@@ -67,7 +67,7 @@ def _section(section: str, tables: object, read: Callable[[TomlTable], object]) 
     for position, table in enumerate(tables, 1):
         with _at(f"[[{section}]] number {position}"):
             one = read(table)
-            name = table.get("name", one.kind.__name__ if isinstance(one, Tuned) else repr(one))
+            name = table.get("name", usual_name(one))
             if not isinstance(name, str):
                 raise ValueError(f"name must be text; got {name!r}")
             if name in named:
@@ -77,39 +77,56 @@ def _section(section: str, tables: object, read: Callable[[TomlTable], object]) 
 
 
 def _stream(table: TomlTable, folder: Path) -> object:
-    cls = _class_of(table, _STREAMS)
+    cls = _class_of(table, STREAMS)
     if cls is not Table:
-        return cls(**_arguments(table, _parameters(cls), "name"))
+        return _made(cls, cls, *_arguments(table, _parameters(cls), "name"))
+
+    def read(path: object = None, **arguments: Any) -> Table:
+        if not isinstance(path, str):
+            raise ValueError('a Table needs its file, as path = "..."')
+        return Table.read((folder / path).absolute(), **arguments)
+
     options = [name for name in _parameters(io.read) if name not in _NOT_FOR_FILES]
-    arguments = _arguments(table, _parameters(Table.read) + options, "name")
-    if not isinstance(arguments.get("path"), str):
-        raise ValueError('a Table needs its file, as path = "..."')
-    return Table.read((folder / arguments.pop("path")).absolute(), **arguments)
+    return _made(cls, read, *_arguments(table, _parameters(Table.read) + options, "name"))
 
 
-def _learner(table: TomlTable, base: type[Component] = Learner, own_keys: tuple[str, ...] = ("name",)) -> Component:
+def _learner(table: TomlTable, base: type[Component] = Learner, own_keys: tuple[str, ...] = ("name",)) -> object:
     """A learner, or a loss. An argument that is a table is the learner within a wrapper, or a loss."""
+
+    def part(key: str, value: object) -> object:
+        with _at(key):
+            return _learner(value, Learner if key == "learner" else Loss, ()) if isinstance(value, dict) else value
+
     cls = _class_of(table, catalogue.by_name(base))
-    arguments = _arguments(table, _parameters(cls), *own_keys)
-    for key, value in arguments.items():
-        if isinstance(value, dict):
-            with _at(key):
-                arguments[key] = _learner(value, Learner if key == "learner" else Loss, ())
-    return cls(**arguments)
+    fixed, swept = _arguments(table, _parameters(cls), *own_keys)
+    fixed = {key: part(key, value) for key, value in fixed.items()}
+    return _made(cls, cls, fixed, {key: [part(key, value) for value in values] for key, values in swept.items()})
 
 
-def _estimator(table: TomlTable) -> "Estimator | Tuned | _AtLearnersRate":
-    cls = _class_of(table, _ESTIMATORS)
-    arguments, tune = _arguments(table, _parameters(cls), "name", "tune"), table.get("tune", False)
-    if tune is False:
-        return _AtLearnersRate(cls, arguments) if arguments.get("stability") == "learner" else cls(**arguments)
-    if tune is True and not arguments:
-        return Tuned(cls)
-    if not isinstance(tune, dict):
-        raise ValueError("tune must list the values to try, as tune = { size = [10, 100] }, or be true on its own")
-    with _at("tune"):
-        _check_keys(tune, [name for name in _parameters(cls) if name not in arguments])
-        return Tuned(cls, **{name: [value] for name, value in arguments.items()}, **tune)
+def _estimator(table: TomlTable) -> object:
+    cls, tune = _class_of(table, _ESTIMATORS), table.get("tune", False)
+
+    def make(**arguments: object) -> object:
+        if tune is False:
+            return _AtLearnersRate(cls, arguments) if arguments.get("stability") == "learner" else cls(**arguments)
+        if tune is True and not arguments:
+            return Tuned(cls)
+        if not isinstance(tune, dict):
+            raise ValueError("tune must list the values to try, as tune = { size = [10, 100] }, or be true on its own")
+        with _at("tune"):
+            _check_keys(tune, [name for name in _parameters(cls) if name not in arguments])
+            return Tuned(cls, **{name: [value] for name, value in arguments.items()}, **tune)
+
+    return _made(cls, make, *_arguments(table, _parameters(cls), "name", "tune"))
+
+
+def _made(cls: type, make: Callable[..., object], fixed: TomlTable, swept: TomlTable) -> object:
+    """What `make` gives for these arguments; or a `Sweep` of such, if any is swept here or in a table within."""
+    if not swept and not any(isinstance(value, Sweep) for value in fixed.values()):
+        return make(**fixed)
+    named = functools.wraps(cls, ["__name__"], [])(functools.partial(make))
+    kept = {key: tuple(value) if isinstance(value, list) else value for key, value in fixed.items()}
+    return Sweep(named, **kept, **swept)
 
 
 class _AtLearnersRate:
@@ -140,9 +157,17 @@ def _class_of(table: TomlTable, classes: Mapping[str, type[T]]) -> type[T]:
     return classes[name]
 
 
-def _arguments(table: TomlTable, parameters: list[str], *own_keys: str) -> TomlTable:
-    _check_keys(table, list(dict.fromkeys([*parameters, "type", *own_keys])))
-    return {key: value for key, value in table.items() if key in parameters}
+def _arguments(table: TomlTable, parameters: list[str], *own_keys: str) -> tuple[TomlTable, TomlTable]:
+    """Those that are fixed, and those that are swept."""
+    _check_keys(table, list(dict.fromkeys([*parameters, "type", "sweep", *own_keys])))
+    fixed, swept = {key: value for key, value in table.items() if key in parameters}, table.get("sweep", {})
+    if not isinstance(swept, dict) or not all(isinstance(values, list) for values in swept.values()):
+        raise ValueError("sweep must list the values of each setting, as sweep = { features = [5, 20] }")
+    with _at("sweep"):
+        _check_keys(swept, parameters)
+        if both := fixed.keys() & swept.keys():
+            raise ValueError(f"{min(both)} is also given outside sweep; remove one")
+    return fixed, swept
 
 
 def _check_keys(table: TomlTable, valid: list[str]) -> None:

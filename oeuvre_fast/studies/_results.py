@@ -1,23 +1,28 @@
 """`Results`: a study's tables, with the settings and versions that made them."""
 
-import itertools
-import math
+import dataclasses
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from oeuvre_fast.studies._storage import Folder, Settings, checked_format
-from oeuvre_fast.studies._tables import SCHEMAS, TableRow
+from oeuvre_fast.studies._markup import as_latex, as_markdown, as_plain_text
+from oeuvre_fast.studies._queries import Names, paired, selected
+from oeuvre_fast.studies._report import Report, report_of
+from oeuvre_fast.studies._schemas import TABLES
+from oeuvre_fast.studies._settings import Settings
+from oeuvre_fast.studies._storage import Folder, checked_format
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from oeuvre_fast.studies._names import SweptColumn
+
 Path = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Results:
     """What `Study.run` gives. Printing it shows the summary. The tables are Arrow's, and have `.to_pandas()`.
 
@@ -30,6 +35,7 @@ class Results:
         diverged: The seed and step of each run that diverged. No other table takes in those runs.
         settings: Everything that decides the numbers, as plain data.
         versions: Those of Python, this package and its libraries.
+        runs: With `keep_runs=True`, a row for each run and estimator.
     """
 
     summary: pa.Table
@@ -39,6 +45,8 @@ class Results:
     diverged: pa.Table
     settings: Settings
     versions: dict[str, str]
+    runs: pa.Table | None = None
+    _totals: bytes | None = dataclasses.field(default=None, compare=False)  # so that a saved study can be extended
 
     @classmethod
     def load(cls, folder: Path) -> "Results":
@@ -47,8 +55,8 @@ class Results:
         record = place.record()
         if not record["tables"]:
             raise ValueError(f"the study in {place.path} is unfinished; run it again with that folder to resume it")
-        tables = {name: place.read_table(name, record["tables"]) for name in SCHEMAS}
-        return cls(**tables, settings=record["settings"], versions=record["versions"])
+        tables = place.read_tables(record)
+        return cls(**tables, settings=record["settings"], versions=record["versions"], _totals=place.read_totals())
 
     def save(self, folder: Path, *, format: str = "parquet") -> None:
         """Write the tables, as "parquet" or "csv", and study.json. It refuses a folder that holds another study."""
@@ -56,56 +64,89 @@ class Results:
         with place.claimed(self.settings):
             self._write(place, format)
 
-    def _write(self, place: Folder, format: str) -> None:
-        place.write_results(self.settings, self.versions, {name: getattr(self, name) for name in SCHEMAS}, format)
+    def select(
+        self, /, *, stream: Names = None, learner: Names = None, estimator: Names = None, **swept: object
+    ) -> "Results":
+        """The part of the results with these names, and these values of swept settings. Each is one, or a list."""
+        names = {"stream": stream, "learner": learner, "estimator": estimator}
+        wanted = {role: given for role, given in names.items() if given is not None} | swept
+        # The mark keeps a saved part from passing for the whole study.
+        settings = self.settings | {"selected": [*self.settings.get("selected", []), repr(wanted)]}
+        return Results(**selected(self._tables, self._sweeps, wanted), settings=settings, versions=self.versions)
 
-    def plot(self, path: Path | None = None, *, measure: str = "rmse") -> "Figure":
-        """Draw "rmse", "mae", "bias", "coverage" or "width" over time. Return the figure, saved if a path is given."""
-        from oeuvre_fast.studies._figures import draw_over_time
+    def paired(self, a: str, b: str, *, measure: str = "rmse") -> pa.Table:
+        """Compare two estimators seed by seed, with a row for each stream and learner. It needs `keep_runs=True`.
 
-        return draw_over_time(self.over_time, measure, path)
+        `difference` is the mean of a's measure less b's, and `difference_se` its standard error. `won` is the share of
+        runs in which a's was lower, and `tied` the share in which they were equal.
+        """
+        if self.runs is None:
+            raise ValueError("a paired comparison needs the measures of each run; run the study with keep_runs=True")
+        return paired(self.summary, self.runs, self._sweeps, a, b, measure)
 
-    def plot_summary(self, path: Path | None = None) -> "Figure":
-        """Draw each RMSE, over the whole run and its second half. Return the figure, saved if a path is given."""
+    def to_markdown(self, columns: Sequence[str] | None = None) -> str:
+        """The summary as a Markdown table. `columns` are measures, "second_half" or "rmse_ratio"."""
+        return as_markdown(self._report(columns))
+
+    def to_latex(self, columns: Sequence[str] | None = None) -> str:
+        """The summary as a LaTeX tabular, which needs the package booktabs. `columns` is as in `to_markdown`."""
+        return as_latex(self._report(columns))
+
+    def plot(
+        self,
+        path: Path | None = None,
+        *,
+        measure: str = "rmse",
+        x: str = "step",
+        width: str | float | None = None,
+        log_x: bool | None = None,
+        log_y: bool | None = None,
+        bands: bool = True,
+    ) -> "Figure":
+        """Draw a line for each estimator, and return the Matplotlib figure.
+
+        Args:
+            path: Where to save it. The ending gives the format, such as .pdf, .svg or .png.
+            measure: A column such as "rmse", "mae", "bias", "coverage" or "width".
+            x: "step", or a swept setting.
+            width: "column" or "page", for a paper in two columns, or a number of inches.
+            log_x: By default, whether the steps or the swept values are spaced so.
+            log_y: By default, for errors and widths.
+            bands: Whether to shade a 95% confidence band around each line.
+        """
+        from oeuvre_fast.studies._figures import draw_lines
+
+        if x == "step" and log_x is None:
+            log_x = bool(self.settings.get("log_points"))
+        table = self.over_time if x == "step" else self.summary
+        return draw_lines(table, self._sweeps, path, measure, x, width, log_x, log_y, bands)
+
+    def plot_summary(
+        self,
+        path: Path | None = None,
+        *,
+        measure: str = "rmse",
+        width: str | float | None = None,
+        log_x: bool | None = None,
+    ) -> "Figure":
+        """Draw each estimator's measure over the whole run and its second half. The arguments are as in `plot`."""
         from oeuvre_fast.studies._figures import draw_summary
 
-        return draw_summary(self.summary, self.second_half, path)
+        return draw_summary(self.summary, self.second_half, path, measure, width, log_x)
 
     def __repr__(self) -> str:
-        pairs = zip(self.summary.to_pylist(), self.second_half.to_pylist(), strict=True)
-        cells = [
-            _describe_cell(*names, list(rows))
-            for names, rows in itertools.groupby(pairs, lambda pair: (pair[0]["stream"], pair[0]["learner"]))
-        ]
-        notes = f"± is one standard error. Coverage and width are of {100 * self.settings['level']:g}% intervals."
-        if any(self.summary["hindsight"].to_pylist()):
-            notes += "\n* Tuned with hindsight, on the true loss of these runs, and afresh for the second half."
-        return "\n\n".join([*cells, notes])
+        return as_plain_text(self._report(None))
 
+    @property
+    def _tables(self) -> dict[str, pa.Table]:
+        return {name: table for name in TABLES if (table := getattr(self, name)) is not None}
 
-def _describe_cell(stream: str, learner: str, pairs: list[tuple[TableRow, TableRow]]) -> str:
-    runs, diverged = pairs[0][0]["runs"], pairs[0][0]["diverged"]
-    title = f"{learner} on {stream}: {runs:,} run{'s' * (runs != 1)}"
-    if diverged:
-        title += f", and {diverged:,} that diverged, which are left out"
-    if not runs:
-        return title
-    lines = [["estimator", "RMSE", "second half", "bias", "coverage", "width"]]
-    for row, late in pairs:
-        name = f"{row['setting']}*" if row["hindsight"] else row["estimator"]
-        interval = ["", ""] if row["coverage"] is None else [f"{row['coverage']:.1%}", f"{row['width']:.3g}"]
-        lines.append([name, plus_minus(row, "rmse"), plus_minus(late, "rmse"), plus_minus(row, "bias"), *interval])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join([title, *("  " + "  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)])
+    @property
+    def _sweeps(self) -> "dict[str, SweptColumn]":
+        return self.settings.get("sweeps", {})
 
+    def _report(self, columns: Sequence[str] | None) -> Report:
+        return report_of(self.summary, self.second_half, self.settings["level"], columns)
 
-def plus_minus(row: TableRow, measure: str) -> str:
-    """A measure and its standard error, to three figures or as far as the error's first."""
-    value, error = row[measure], row[f"{measure}_se"]
-    if value is None:
-        return "NaN"
-    if not error or not 1e-5 < max(abs(value), error) < 1e6:
-        return f"{value:.3g}" if error is None else f"{value:.3g} ± {error:.1g}"
-    exponent = math.floor(math.log10(max(abs(value), error)))
-    decimals = max(0, min(3 - exponent, max(1 - exponent, -math.floor(math.log10(error)))))
-    return f"{value:.{decimals}f} ± {max(error, 10.0**-decimals):.{decimals}f}"
+    def _write(self, place: Folder, format: str) -> None:
+        place.write_results(self.settings, self.versions, self._tables, self._totals, format)

@@ -28,13 +28,20 @@ class Runs(NamedTuple):
     """A run for each seed, and room for what they give."""
 
     seeds: np.ndarray
-    every: int
     resets: np.ndarray  # rows of: the address of some state, that of its first value, and its size in bytes
+    keeps: np.ndarray  # the same, but with the address of room for its last value in each run
     cancelled: np.ndarray  # another thread may set its one entry
     probe_values: np.ndarray  # the model's score or loss on each probe
-    truth: np.ndarray  # runs by recorded steps
     failed_at: np.ndarray  # the step at which each run was given up, or 0
     failed_losses: np.ndarray  # the losses at that step
+
+
+class Stage(NamedTuple):
+    """The steps that one call takes. Only a lone run can go on from an earlier stage."""
+
+    taken: int  # steps before it
+    stops: np.ndarray  # the steps at which to record
+    truth: np.ndarray  # runs by stops
 
 
 def _number(score: Score) -> Score:
@@ -67,27 +74,29 @@ def run_seeds(
     parts: Bound[Parts],
     stream: StreamKernel,
     runs: Runs,
+    stage: Stage,
     rows: DenseRows,
     targets: np.ndarray,
     outlet: Outlet,
     sinks: Sinks,
 ) -> None:
-    """`rows` and `targets` have room for a step and a tile. Each sink records every `runs.every` steps."""
+    """`rows` and `targets` have room for a step and a tile, and begin with the last step of any earlier stage."""
     learner, _, metric, tile = unbind(parts)
-    X, y, batch, points = rows.values, targets, tile.batch, runs.truth.shape[1]
+    X, y, batch, stops = rows.values, targets, tile.batch, stage.stops
     width, samples = X.shape[1], Samples(rows, y, part(y, 0, 0))
     for run in range(len(runs.seeds)):
-        for k in range(len(runs.resets)):
-            copy_bytes(runs.resets[k, 0], runs.resets[k, 1], runs.resets[k, 2])
-        for k in range(len(sinks.table)):
-            sinks.table[k].recorded = run * points
-        begin(stream, runs.seeds[run])
+        if not stage.taken:
+            for k in range(len(runs.resets)):
+                copy_bytes(runs.resets[k, 0], runs.resets[k, 1], runs.resets[k, 2])
+            begin(stream, runs.seeds[run])
 
-        step, held = signed(0), signed(0)
-        while step < points * runs.every:
+        step, point = stage.taken, signed(0)
+        while point < len(stops):
             if runs.cancelled[0]:
                 return
-            fresh = min(len(tile.current), (runs.every - step % runs.every) * batch)
+            for k in range(len(sinks.table)):  # a sink records multiples of `every`, and the first is the next stop
+                sinks.table[k].every, sinks.table[k].recorded = stops[point], run * len(stops) + point
+            held, fresh = min(step, 1) * batch, min(len(tile.current), (stops[point] - step) * batch)
             fill(stream, step * batch, batch, part(X, held * width, fresh * width), part(y, held, fresh))
             reached = fused_loop(parts, samples, held, held + fresh, outlet)
             step += (reached - held) // batch
@@ -98,12 +107,14 @@ def run_seeds(
                 break
             _copy(part(X, 0, batch * width), part(X, (reached - batch) * width, batch * width))
             _copy(part(y, 0, batch), part(y, reached - batch, batch))
-            held = batch
 
-            if step % runs.every == 0:
+            if step == stops[point]:
                 # The learner is one step behind, so it is just the model whose loss the estimators have estimated.
-                true_loss = _true_loss(learner, metric, stream, step, runs.probe_values)
-                runs.truth[run, step // runs.every - 1] = true_loss
+                true_loss = stage.truth[run, point] = _true_loss(learner, metric, stream, step, runs.probe_values)
+                point += 1
                 if not -LARGEST <= true_loss <= sinks.high + _ROUNDING * abs(sinks.high):
                     runs.failed_at[run], runs.failed_losses[run, TRUE_LOSS] = step, true_loss
                     break
+
+        for k in range(len(runs.keeps)):
+            copy_bytes(runs.keeps[k, 1] + run * runs.keeps[k, 2], runs.keeps[k, 0], runs.keeps[k, 2])

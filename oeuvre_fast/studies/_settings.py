@@ -1,27 +1,48 @@
 """A study's settings as plain data: kept beside its results, and compared before it resumes."""
 
 import hashlib
+import inspect
 import json
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core import component
+from oeuvre_fast._core import catalogue, component
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._jit.compose import PACKAGE, is_built_in
 from oeuvre_fast.checkpoint._encoding import Json
+from oeuvre_fast.studies._names import swept_columns
 from oeuvre_fast.studies._plan import Plan
+from oeuvre_fast.studies._schemas import FIXED_COLUMNS
+from oeuvre_fast.studies.streams._classification import Classification
+from oeuvre_fast.studies.streams._experts import Experts
+from oeuvre_fast.studies.streams._regression import LinearRegression
+from oeuvre_fast.studies.streams._table import Table
 
 _LIBRARIES = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+STREAMS: dict[str, type[Component]] = {cls.__name__: cls for cls in (LinearRegression, Experts, Classification, Table)}
+_NEW_IN_FORMAT_2: dict[str, Json] = {
+    "burn_in": 0,
+    "log_points": None,
+    "anytime": False,
+    "keep_runs": False,
+    "sweeps": {},
+}
+
+Settings: TypeAlias = dict[str, Any]  # a study's, as JSON holds them
 
 
-def settings_of(plan: Plan) -> dict[str, Json]:
+def settings_of(plan: Plan) -> Settings:
     cells = plan.cells
+    places = [("stream", cell.stream_name, cell.stream_place) for cell in cells]
+    places += [("learner", cell.learner_name, cell.learner_place) for cell in cells]
+    places += [("estimator", entry.name, entry.place) for cell in cells for entry in cell.entries]
     return {
         "steps": plan.steps,
         "every": plan.every,
@@ -31,18 +52,49 @@ def settings_of(plan: Plan) -> dict[str, Json]:
         "streams": _plain({cell.stream_name: cell.stream for cell in cells}),
         "learners": _plain({cell.learner_name: cell.learner for cell in cells}),
         "estimators": _plain({c.learner_name: {entry.name: entry.candidates for entry in c.entries} for c in cells}),
+        "burn_in": plan.burn_in,
+        "log_points": plan.log_points,
+        "anytime": plan.anytime,
+        "keep_runs": plan.keep_runs,
+        "sweeps": _plain(swept_columns(places, FIXED_COLUMNS)),
     }
 
 
-def difference(stored: object, new: object, name: str = "") -> str | None:
-    """In words, the first way in which two sets of settings differ. Order counts, since it orders the results."""
-    if not (found := first_difference(stored, new, (name,))):
+def difference(stored: Settings, new: Settings, *, more_seeds: bool = False) -> str | None:
+    """In words, the first way in which two sets of settings differ. Order counts, since it orders the results.
+
+    With `more_seeds`, the new seeds may go on past the stored ones.
+    """
+    if more_seeds and seeds_of(new)[: len(seeds_of(stored))] == seeds_of(stored):
+        stored = stored | {"seeds": new["seeds"]}
+    if not (found := first_difference(_brought_up_to_date(stored), _brought_up_to_date(new))):
         return None
-    path, stored, new = found
-    if isinstance(stored, dict) and isinstance(new, dict):
-        stored, new = (side.get("type", list(side)) for side in (stored, new))
-    place = "/".join(map(str, path)).lstrip("/")
-    return f"{place} is {json.dumps(stored)[:200]} there, and {json.dumps(new)[:200]} here"
+    path, there, here = found
+    if isinstance(there, dict) and isinstance(here, dict):
+        there, here = (side.get("type", list(side)) for side in (there, here))
+    place = "/".join(map(str, path)) or "the list of settings"
+    return f"{place} is {json.dumps(there)[:200]} there, and {json.dumps(here)[:200]} here"
+
+
+def seeds_of(settings: Settings) -> range:
+    return range(*(settings["seeds"][key] for key in ("start", "stop", "step")))
+
+
+def _brought_up_to_date(settings: Settings) -> Json:
+    """With the default of each argument that the study, or a built-in class, has gained since they were stored."""
+    missing = {key: value for key, value in _NEW_IN_FORMAT_2.items() if key not in settings}
+    return _with_defaults(settings | missing, catalogue.by_checkpoint_name(Component) | STREAMS)
+
+
+def _with_defaults(value: Json, classes: dict[str, type[Component]]) -> Json:
+    if isinstance(value, list):
+        return [_with_defaults(item, classes) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if cls := classes.get(str(value.get("type"))):
+        parameters = (one for one in inspect.signature(cls).parameters.values() if one.default is not one.empty)
+        value = {"type": value["type"]} | {one.name: _plain(one.default) for one in parameters} | value
+    return {key: _with_defaults(item, classes) for key, item in value.items()}
 
 
 def _plain(value: object, within: tuple[int, ...] = ()) -> Json:

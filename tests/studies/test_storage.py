@@ -77,7 +77,9 @@ TABLE = LinearRegression().sample(10)
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [
-        ({}, {"seeds": 65}, "seeds/stop is 64 there, and 65 here"),
+        ({}, {"seeds": 63}, "seeds/stop is 64 there, and 63 here"),
+        ({}, {"seeds": range(1, 99)}, "seeds/start is 0 there, and 1 here"),
+        ({}, {"seeds": 99, "keep_runs": True}, "keep_runs is false there, and true here"),
         ({}, {"level": 0.9}, "level"),
         ({"learners": {"a": of.OGD()}}, {"learners": {"a": of.OGD(l2=0.1)}}, "learners/a/l2"),
         ({}, {"estimators": [of.Oeuvre(), Tuned(of.SlidingWindow, size=[10, 101])]}, "size is 100 there"),
@@ -118,7 +120,7 @@ def test_foreign_and_damaged_folders_are_refused(tmp_path):
     (folder / "summary.parquet").write_text("junk")
     with pytest.raises(ValueError, match=r"summary\.parquet is damaged"):
         Results.load(folder)
-    edit_record(folder, format=2)
+    edit_record(folder, format=3)
     with pytest.raises(ValueError, match="later oeuvre-fast"):
         Results.load(folder)
     (folder / "study.json").write_text("[]")
