@@ -21,10 +21,10 @@ class LineAxis:
         self.column = column
         values: list[Value] = list(dict.fromkeys(row[column] for row in rows if column in row))
         numbers = {value: value for value in values if isinstance(value, int | float) and type(value) is not bool}
-        self._are_numbers = len(numbers) == len(values)
-        self._places = numbers if self._are_numbers else {value: i for i, value in enumerate(values)}
+        self.is_continuous = len(numbers) == len(values)
+        self._places = numbers if self.is_continuous else {value: i for i, value in enumerate(values)}
         ordered = sorted(self._places.values())
-        can_be_log = self._are_numbers and ordered[0] > 0
+        can_be_log = self.is_continuous and ordered[0] > 0
         if is_log and not can_be_log:
             raise ValueError(f"a log axis needs numbers above 0, and this one has {values}")
         if is_log is None and can_be_log and len(ordered) > 2:  # on whichever scale the gaps are more alike
@@ -41,7 +41,7 @@ class LineAxis:
 
     def apply(self, ax: "Axes") -> None:
         ax.set_xscale("log" if self._is_log else "linear")
-        if not self._are_numbers:
+        if not self.is_continuous:
             ax.set_xticks(list(self._places.values()), [as_text(str(value)) for value in self._places])
         elif self.column != "step" and len(self._places) <= _MOST_TICKS:
             ax.set_xticks(list(self._places.values()))

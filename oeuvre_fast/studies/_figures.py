@@ -9,12 +9,11 @@ import pyarrow as pa
 from oeuvre_fast.estimators._plotting import as_text
 from oeuvre_fast.studies._axis import LineAxis
 from oeuvre_fast.studies._names import TUNED, SweptColumn
-from oeuvre_fast.studies._report import EDGE_NOTE, HEADINGS, choice
+from oeuvre_fast.studies._report import EDGE_NOTE, HEADINGS, SHARES, choice
 from oeuvre_fast.studies._sheet import Path, Sheet, Width, style
 from oeuvre_fast.studies._tables import TableRow
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -51,9 +50,12 @@ def draw_lines(
             series, places = axis.placed(unsorted)
             has_markers = (x != "step" and x in series[0]) or len(series) == 1
             look = styles[name] if has_markers else styles[name] | {"marker": ""}
-            line = handles[_legend_name(series[0])] = _line(
-                ax, places, *_with_band(series, measure, is_log), look, bands
-            )
+            mean, low, high = _with_band(series, measure, is_log)
+            if bands and axis.is_continuous and len(series) > 1:
+                ax.fill_between(places, low, high, color=look["color"], alpha=0.2, linewidth=0)
+            elif bands:
+                ax.vlines(places, low, high, color=look["color"], linewidth=0.8)
+            line = handles[_legend_name(series[0])] = ax.plot(places, mean, linewidth=1.2, markersize=3.5, **look)[0]
             if series[0]["hindsight"]:
                 chosen[line] = _choices(series)
         sheet.key(ax, chosen)
@@ -62,16 +64,6 @@ def draw_lines(
         axis.apply(ax)
     sheet.label_axes(x, _LABELS[measure])
     return sheet.finish(handles, ["Bands are 95% intervals."] * bands + _notes(measured))
-
-
-def _line(
-    ax: "Axes", x: list[float], mean: np.ndarray, low: np.ndarray, high: np.ndarray, look: dict[str, str], band: bool
-) -> "Artist":
-    if band and len(x) == 1:
-        ax.vlines(x, low, high, color=look["color"], linewidth=0.8)
-    elif band:
-        ax.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
-    return ax.plot(x, mean, linewidth=1.2, markersize=3.5, **look)[0]
 
 
 def draw_summary(
@@ -155,7 +147,8 @@ def _grouped(rows: Rows, *columns: str) -> dict[tuple[str, ...], Rows]:
 def _with_band(rows: Rows, measure: str, is_log: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     mean, error = (np.array([row.get(name) for row in rows], dtype=float) for name in (measure, f"{measure}_se"))
     margin = _Z * np.nan_to_num(error)
-    return mean, np.maximum(mean - margin, _LOG_FLOOR * mean) if is_log else mean - margin, mean + margin
+    least = _LOG_FLOOR * mean if is_log else -np.inf if measure in ("bias", "true_loss") else 0
+    return mean, np.maximum(mean - margin, least), np.minimum(mean + margin, 1 if measure in SHARES else np.inf)
 
 
 def _legend_name(row: TableRow) -> str:

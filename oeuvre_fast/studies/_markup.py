@@ -44,7 +44,7 @@ def as_markdown(report: Report) -> str:
 
 def as_latex(report: Report) -> str:
     count = len(report.headings)
-    lines = [rf"\begin{{tabular}}{{l{'r' * (count - 1)}}}", r"\toprule", " & ".join(report.headings) + r" \\"]
+    lines = [rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule", " & ".join(report.headings) + r" \\"]
     for section in report.sections:
         lines += [r"\midrule", rf"\multicolumn{{{count}}}{{l}}{{\textit{{{_latex(section.title)}}}}} \\"]
         for name, *measures in section.lines:

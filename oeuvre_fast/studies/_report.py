@@ -26,12 +26,20 @@ HEADINGS = {
     "detected": "detected",
     "delay": "delay",
 }
+SHARES = "coverage", "anytime_miss", "false_alarm", "detected"
 EDGE = "†"
 EDGE_NOTE = f"{EDGE} At the edge of its grid."
 
 _USUAL = "rmse", "second_half", "bias", "coverage", "width", *FINDINGS
 _FORMATS = {"width": ".3g", "anytime_width": ".3g", "rmse_ratio": ".2f", "breached": ","}
-_FORMATS |= dict.fromkeys(["coverage", "anytime_miss", "false_alarm", "detected"], ".1%")
+_FORMATS |= dict.fromkeys(SHARES, ".1%")
+_NOTES = {
+    "anytime_miss": "Ever wrong: the share of runs in which the {level} all-steps interval missed at any step.",
+    "anytime_width": "All-steps width is at the last step.",
+    "breached": "Breached: how many runs broke the stated stability bound.",
+    "false_alarm": "A false alarm is an alert before the stream first changes.",
+    "delay": "Delay is in steps, over the runs that detected the change and had no false alarm.",
+}
 
 
 class Section(NamedTuple):
@@ -65,15 +73,10 @@ def report_of(summary: pa.Table, second_half: pa.Table, level: float, columns: S
     cells = itertools.groupby(pairs, lambda pair: (pair[0]["stream"], pair[0]["learner"]))
     sections = [_section(*names, list(rows), columns) for names, rows in cells]
 
-    notes = ["± is one standard error."]
+    notes, percent = ["± is one standard error."], f"{100 * level:g}%"
     if {"coverage", "width"} & set(columns):
-        notes[0] += f" Coverage and width are of {100 * level:g}% intervals."
-    if "anytime_miss" in columns:
-        notes.append(
-            f"Ever wrong: the share of runs in which the {100 * level:g}% all-steps interval missed at any step."
-        )
-    if "breached" in columns:
-        notes.append("Breached: how many runs broke the stated stability bound.")
+        notes[0] += f" Coverage and width are of {percent} intervals."
+    notes += [_NOTES[name].format(level=percent) for name in columns if name in _NOTES]
     if any(summary["hindsight"].to_pylist()):
         afresh = ", and afresh for the second half" * ("second_half" in columns)
         notes.append(f"* Tuned with hindsight, on the true loss of these runs{afresh}.")

@@ -20,6 +20,7 @@ Width = str | float | None
 
 _WIDTHS = {"column": 3.25, "page": 6.75}  # inches, as in most papers of two columns
 _PANEL_WIDTH, _LEAST_PANEL_WIDTH = 3.3, 2.0
+_HANDLE = 0.6  # inches that a legend's entry takes besides its text
 _LETTER, _LINE = 0.58 / 72, 1.5 / 72  # the inches that a letter and a line take, for each point of type
 
 # Okabe and Ito's colours for colour-blind readers, less the yellow, which is faint on white.
@@ -91,15 +92,15 @@ class Sheet:
 
         inches, height = self.figure.get_size_inches()
         if handles:
-            labels = [self._wrapped([name], inches - 0.6) for name in handles]
+            labels = [self._wrapped([name], inches - _HANDLE) for name in handles]
             longest = max(len(line) for label in labels for line in label.splitlines())
-            columns = max(1, min(len(labels), int(inches // (0.6 + longest * _LETTER * self.type_size))))
-            title = self._wrapped([" ".join(notes)], inches)
+            rows = math.ceil(len(labels) / max(1, inches // (_HANDLE + longest * _LETTER * self.type_size)))
+            title = self._wrapped([" ".join(note.replace(" ", "\N{NO-BREAK SPACE}") for note in notes)], inches)
             legend = self.figure.legend(
                 handles.values(),
                 labels,
                 loc="outside lower center",
-                ncols=columns,
+                ncols=math.ceil(len(labels) / rows),
                 title=title or None,
                 frameon=False,
                 fontsize=self.type_size,
@@ -134,8 +135,8 @@ def _plain_ticks(axis: "Axis") -> None:
     if axis.get_scale() == "log":
         low, high = axis.get_data_interval()
         if not isinstance(axis.get_major_locator(), ticker.FixedLocator):
-            if high < 4 * low:
-                axis.set_major_locator(ticker.MaxNLocator(4))
+            if high < 6 * low:
+                axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
             elif high < 300 * low:
                 axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 25 * low else (1, 3)))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))

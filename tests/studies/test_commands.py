@@ -12,7 +12,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import main
-from oeuvre_fast.studies import LinearRegression, Results, Study, Table, Tuned
+from oeuvre_fast.studies import LinearRegression, Results, Study, Sweep, Table, Tuned
 from oeuvre_fast.studies._settings import settings_of
 
 ROOT = Path(__file__).parents[2]
@@ -79,6 +79,95 @@ def test_a_file_can_nest_learners_and_losses_and_read_a_table_beside_it(tmp_path
     assert len(Study.read(ROOT / "examples/study.toml")._plan.cells) == 4
 
 
+SWEEPS = """
+seeds = 4
+steps = 300
+log_points = 5
+burn_in = 10
+anytime = true
+keep_runs = true
+
+[[streams]]
+type = "LinearRegression"
+drift = "sudden"
+sweep = { features = [2, 3] }
+
+[[learners]]
+type = "OGD"
+
+[[estimators]]
+name = "ours"
+type = "Oeuvre"
+
+[[estimators]]
+type = "Monitor"
+sweep = { alpha = [0.1, 0.01] }
+"""
+
+
+def test_the_command_sweeps_extends_compares_and_publishes_as_python_does(tmp_path, capsys, monkeypatch):
+    expected = Study(
+        streams=Sweep(LinearRegression, drift="sudden", features=[2, 3]),
+        learners=of.OGD(),
+        estimators={"ours": of.Oeuvre(), "Monitor": Sweep(of.Monitor, alpha=[0.1, 0.01])},
+        **{"seeds": 7, "steps": 300, "log_points": 5, "burn_in": 10, "anytime": True, "keep_runs": True},
+    ).run()
+    monkeypatch.chdir(tmp_path)
+    command = ["study", write(tmp_path, SWEEPS), "--no-figures"]
+    assert main(command) == 0
+    capsys.readouterr()
+    command += ["--seeds", "7", "--select", "alpha=0.1", "--paired", "ours", "Monitor"]
+    publish = "--table t.tex --columns rmse,delay --plot f.svg --x features --width column --log-x --no-bands"
+    assert main([*command, *publish.split(), "--json"]) == 0
+    out, err = capsys.readouterr()
+    part = expected.select(alpha=0.1)
+    assert "Resuming after 8 of 14 runs" in err and Results.load("s-results") == expected
+    assert json.loads(out)["paired"] == part.paired("ours", "Monitor").to_pylist()
+    assert Path("t.tex").read_text() == part.to_latex(["rmse", "delay"])
+    assert 'width="234pt"' in Path("f.svg").read_text()
+    assert main(command) == 0
+    assert capsys.readouterr().out.count(" of 7 runs") == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--paired a b", "keep_runs = true"),
+        ("--table t.txt", ".md or .tex"),
+        ("--x features", "needs --plot"),
+        ("--select features", "KEY=VALUE"),
+    ],
+)
+def test_flags_that_cannot_be_met_are_refused_before_any_work(tmp_path, capsys, flags, message):
+    assert main(["study", write(tmp_path), *flags.split()]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "s-results").exists()
+
+
+def test_a_file_can_sweep_within_a_wrapper_and_beside_tuning(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{i}.5,{i}.25\n" for i in range(30)))
+    text = """
+        streams = [{ type = "Table", path = "t.csv", target = "y", sweep = { standardise = [true, false] } }]
+        learners = [{ type = "Averaged", learner = { type = "OGD", sweep = { power = [0.3, 0.6] } } }]
+        [[estimators]]
+        type = "Oeuvre"
+        stability = "learner"
+        loss_range = [0, 9]
+        sweep = { stability_constant = [1, 2] }
+        [[estimators]]
+        name = "tuned"
+        type = "Oeuvre"
+        tune = { loss_std = [1, 2] }
+        sweep = { stability = ["1/t"] }
+    """
+    cells = Study.read(write(tmp_path, text))._plan.cells
+    grid = [(cell.stream.standardise, cell.learner.learner.power) for cell in cells]
+    assert grid == [(True, 0.3), (True, 0.6), (False, 0.3), (False, 0.6)]
+    rate = cells[1].learner.stability
+    expected = [of.Oeuvre(stability=rate, stability_constant=c, loss_range=(0, 9)) for c in (1, 2)]
+    expected += [of.Oeuvre(stability="1/t", loss_std=std) for std in (1, 2)]
+    assert repr(cells[1].estimators) == repr(expected)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -98,6 +187,11 @@ def test_a_file_can_nest_learners_and_losses_and_read_a_table_beside_it(tmp_path
         ("[10, 100]", "[10, -1]", "size must be a whole number"),
         ("[[learners]]", "[learners]", "tables headed [[learners]]"),
         ("steps = 300", "steps = ", "not TOML"),
+        ("steps = 300", 'anytime = "yes"', "anytime must be true or false"),
+        ("features = 3", "sweep = { features = 3 }", "sweep must list the values"),
+        ("features = 3", "sweep = { feature = [3] }", "sweep: unknown key 'feature'; did you mean 'features'?"),
+        ("features = 3", "features = 3\nsweep = { features = [4] }", "features is also given outside sweep"),
+        ("features = 3", "sweep = { features = [3, 0] }", "number 1: features must be a whole number"),
         ('"LinearRegression"\nfeatures = 3', '"Table"', "needs its file"),
     ],
 )
@@ -125,6 +219,13 @@ sys.exit(main())
 """
 
 
+def runs_saved(progress):
+    if not progress.exists():
+        return 0
+    with np.load(progress) as saved:
+        return saved["sums_0"][0, 0, 0, 0]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_study_resumes_after_a_kill_and_after_ctrl_c(tmp_path):
     path, progress = write(tmp_path), tmp_path / "s-results/progress.npz"
@@ -137,7 +238,7 @@ def test_a_study_resumes_after_a_kill_and_after_ctrl_c(tmp_path):
             text=True,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
         )
-        while process.poll() is None and not (progress.exists() and np.load(progress)["blocks"] == stuck_at):
+        while process.poll() is None and runs_saved(progress) != stuck_at:
             time.sleep(0.05)
         process.send_signal(number)
         error = process.communicate()[1]

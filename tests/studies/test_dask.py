@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.studies import LinearRegression, Study
+from oeuvre_fast.studies import LinearRegression, Study, Sweep
 
 distributed = pytest.importorskip("distributed")
 
@@ -45,7 +45,7 @@ def cluster(tmp_path):
             process.wait()
 
 
-def test_killing_a_worker_loses_nothing_and_changes_no_number(cluster):
+def test_killing_a_worker_loses_nothing_and_changes_no_number(cluster, tmp_path):
     address, client, processes = cluster
     learners = [of.OGD(), of.OGD(learning_rate=0.1, power=0)]  # the second sometimes diverges
     study = Study(streams=LinearRegression(), learners=learners, estimators=of.Oeuvre(), seeds=320, steps=10_000)
@@ -64,6 +64,14 @@ def test_killing_a_worker_loses_nothing_and_changes_no_number(cluster):
 
     assert study.run(scheduler=address, progress=kill_a_worker) == expected
     assert processes[killed[0]].wait() != 0 and len(client.nthreads()) == 1
+
+    def swept(seeds):
+        streams, estimators = Sweep(LinearRegression, drift=[None, "sudden"]), [of.Oeuvre(), of.Monitor()]
+        settings = {"steps": 500, "log_points": 9, "anytime": True, "keep_runs": True}
+        return Study(streams=streams, learners=of.OGD(), estimators=estimators, seeds=seeds, **settings)
+
+    swept(3).run(tmp_path / "swept")
+    assert swept(8).run(tmp_path / "swept", scheduler=client) == swept(8).run()
 
     small = Study(streams=LinearRegression(), learners=of.OGD(), estimators=of.Oeuvre(loss_range=(0, 1)), seeds=2)
     with pytest.raises(ValueError, match="outside loss_range"):

@@ -163,6 +163,43 @@ def test_tuning_reports_the_best_candidate_for_each_period_and_says_so():
     assert "* Tuned with hindsight" in str(tuned) and "hindsight" not in str(plain)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "at_edge"), [([2, 10, 5], True), ([1000, 100, 500], True), ([2, 50, 1000], False), ([50], False)]
+)
+def test_a_choice_at_the_edge_of_its_grid_is_flagged(sizes, at_edge):
+    results = study(estimators=Tuned(of.SlidingWindow, size=sizes), seeds=50, steps=400).run()
+    assert results.summary["at_edge"].to_pylist() == [at_edge]
+    assert f"{results.summary['setting'][0]}*{'†' * at_edge} " in str(results)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "steps"),
+    [
+        ({"burn_in": 120, "every": 30}, [150, 180]),
+        ({"burn_in": 100}, list(range(101, 201))),
+        ({"log_points": 4}, [1, 6, 34, 200]),
+        ({"log_points": 5, "burn_in": 24}, [25, 42, 71, 119, 200]),
+    ],
+)
+def test_a_burn_in_and_log_spacing_choose_among_the_same_numbers(scoring, steps):
+    every_step, results = study(every=1).run().over_time, study(**scoring).run()
+    assert results.over_time == every_step.take(np.array(steps) - 1)
+    mae, late = column(results.over_time, "mae"), 2 * np.array(steps) > steps[-1]
+    assert results.summary["mae"][0].as_py() == pytest.approx(mae.mean(), rel=1e-12)
+    assert results.second_half["mae"][0].as_py() == pytest.approx(mae[late].mean(), rel=1e-12)
+
+
+def test_an_interval_need_not_be_symmetric(monkeypatch):
+    def bounds(self, columns, level, anytime):
+        return columns[0] - 1e6, columns[0]
+
+    monkeypatch.setattr(of.Oeuvre, "_bounds", bounds)
+    runs = study(seeds=20, every=200, keep_runs=True).run().runs
+    assert 0 < column(runs, "coverage").mean() < 1
+    assert column(runs, "coverage").tolist() == (column(runs, "bias") >= 0).tolist()
+    np.testing.assert_allclose(column(runs, "width"), 1e6)
+
+
 def test_runs_that_diverge_are_listed_and_leave_the_others_untouched():
     risky = of.OGD(learning_rate=0.2, power=0)
     results = study(learners=[risky, of.OGD(learning_rate=50, power=0)], seeds=48, max_loss=1e4).run()
@@ -197,19 +234,20 @@ def test_a_model_that_is_not_linear_is_never_given_the_closed_form():
     assert study(learners=of.Standardised(of.OGD(), clip=None)).run().summary["runs"][0].as_py() == 4
 
 
-def test_memory_does_not_grow_with_seeds_or_steps(monkeypatch):
+@pytest.mark.parametrize(("anytime", "seeds", "steps"), [(False, 320, 500), (True, 4, 2000)])
+def test_memory_does_not_grow_with_seeds_or_steps(monkeypatch, anytime, seeds, steps):
     monkeypatch.setattr("oeuvre_fast.studies._plan._BLOCK_RECORDS", 2000)
 
     def peak(seeds, steps):
         tracemalloc.start()
-        study(seeds=seeds, steps=steps).run(threads=1)
+        study(seeds=seeds, steps=steps, anytime=anytime).run(threads=1)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
     peak(2, 500)
-    usual = peak(320, 500)
-    assert peak(3200, 500) < 1.3 * usual and peak(320, 5000) < 1.3 * usual
+    usual = peak(seeds, steps)
+    assert peak(10 * seeds, steps) < 1.3 * usual and peak(seeds, 10 * steps) < 1.3 * usual
 
 
 def used_estimator():
@@ -235,6 +273,10 @@ def used_estimator():
         ({"seeds": 0}, "seeds must be"),
         ({"seeds": range(-1, 3)}, "seed must be"),
         ({"every": 201}, "at most steps"),
+        ({"burn_in": 200}, "less than steps"),
+        ({"burn_in": 150, "every": 120}, "no step would be scored"),
+        ({"every": 2, "log_points": 9}, "not both"),
+        ({"log_points": 1}, "log_points must be"),
         ({"level": 95}, "level must be"),
     ],
 )
