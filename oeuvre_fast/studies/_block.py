@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.studies._findings import FINDINGS, OF_INTERVALS, has_anytime_interval
 from oeuvre_fast.studies._plan import Plan
 from oeuvre_fast.studies._simulation import Simulation
-from oeuvre_fast.studies._tally import Errors, without_interval
+from oeuvre_fast.studies._tally import MEASURES, Errors, kernels, without_interval
 
 
 class Outcome(NamedTuple):
@@ -16,7 +17,8 @@ class Outcome(NamedTuple):
 
     diverged: np.ndarray  # rows of seed and step; the rest is of the other runs
     errors: list[Errors]  # of each estimator, and last the true loss itself; or none, if every run diverged
-    findings: np.ndarray  # by estimator, run and finding; NaN for none
+    means: np.ndarray  # what `average_runs` makes of each of those
+    findings: np.ndarray  # by run, estimator and finding; NaN for none
 
 
 def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None = None) -> Outcome:
@@ -29,18 +31,21 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
         stage = np.array(stops[first : first + size], np.int64)
         truth, columns = simulation.advance(stage)
         if not len(truth):
-            return Outcome(simulation.diverged(), [], np.empty(0))
+            return Outcome(simulation.diverged(), [], NOTHING, NOTHING)
         is_scored = np.isin(stage, scored)
         true_losses.append(without_interval(_only(is_scored, truth)))
         for scorer, own_columns in zip(scorers, columns, strict=True):
             scorer.add(truth, own_columns, is_scored)
 
-    findings = np.full((len(scorers), len(truth), len(FINDINGS)), np.nan)
+    findings = np.full((len(truth), len(scorers), len(FINDINGS)), np.nan)
     for i, scorer in enumerate(scorers):
         for name, values in (scorer.findings() | simulation.findings(i)).items():
-            findings[i, :, FINDINGS.index(name)] = values
+            findings[:, i, FINDINGS.index(name)] = values
     errors = [_joined(stages) for stages in (*(scorer.stages for scorer in scorers), true_losses)]
-    return Outcome(simulation.diverged(), errors, findings)
+    means, second_half = np.full((len(errors), len(truth), 2, MEASURES), np.nan), plan.second_half()
+    for own_errors, own_means in zip(errors, means, strict=True):
+        kernels().average_runs(own_errors, second_half, own_means)
+    return Outcome(simulation.diverged(), errors, means, findings)
 
 
 class _Scorer:

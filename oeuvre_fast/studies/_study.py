@@ -19,7 +19,8 @@ from oeuvre_fast.studies._results import Results
 from oeuvre_fast.studies._settings import Settings, settings_of
 from oeuvre_fast.studies._storage import Folder, checked_format, current_versions, is_finished, packed
 from oeuvre_fast.studies._tables import make_tables
-from oeuvre_fast.studies._totals import Totals, compiled_tally
+from oeuvre_fast.studies._tally import kernels
+from oeuvre_fast.studies._totals import Totals
 from oeuvre_fast.studies._workers import on_dask, on_threads
 from oeuvre_fast.studies.streams._base import Stream, checked_seed
 
@@ -185,7 +186,7 @@ class _Work:
         self._due = time.monotonic() + _SAVE_SECONDS
 
     def add(self, index: int, seeds: range, outcome: Outcome) -> None:
-        compiled_tally()  # while Ctrl-C is still heard
+        kernels()  # any compiling is done while Ctrl-C is still heard
         with Uninterrupted():
             self.totals[index].add(outcome)
             self.done += len(seeds)

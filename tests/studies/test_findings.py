@@ -67,10 +67,10 @@ def test_runs_that_break_a_stated_bound_are_counted():
 
 @pytest.mark.parametrize(
     ("drift", "change"),
-    [({"drift": "sudden", "drift_size": 0.35}, 301), ({"drift": "gradual", "drift_at": 0.6}, 361), ({}, np.inf)],
+    [({"drift": "sudden", "drift_size": 0.2}, 301), ({"drift": "gradual", "drift_at": 0.6}, 361), ({}, np.inf)],
 )
 def test_a_monitors_false_alarms_and_delay_are_those_of_its_alerts(drift, change):
-    stream, settings, seeds = LinearRegression(features=2, **drift), {"limit": 0.24, "alpha": 0.5, "warmup": 3}, 40
+    stream, settings, seeds = LinearRegression(features=2, **drift), {"limit": 0.22, "alpha": 0.5, "warmup": 3}, 40
     monitor = of.Monitor(**settings, callback=pytest.fail)
     study = Study(streams=stream, learners=of.OGD(), estimators=monitor, seeds=seeds, steps=600, keep_runs=True)
     results, firsts = study.run(), []
