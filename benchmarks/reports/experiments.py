@@ -1,6 +1,7 @@
 """The tables of docs/experiments.md: python -m benchmarks.reports.experiments [FOLDER]
 
 FOLDER is where `oeuvre experiments` left its results. Without it, the three experiments are run first.
+A † marks a baseline whose setting is at the edge of its grid.
 """
 
 import itertools
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.common import TINY
 from oeuvre_fast.studies import Results, experiments
-from oeuvre_fast.studies._results import plus_minus
+from oeuvre_fast.studies._report import EDGE, plus_minus
 
 OURS = "OEUVRE", "OEUVRE, rate known", "Blended OEUVRE"
 
@@ -39,7 +40,8 @@ def markdown(results):
         )
         ratios = [ratio(whole[name], best) for name in OURS] + [ratio(late[name], best_late) for name in OURS[::2]]
         coverage = ", ".join(f"{whole[name]['coverage']:.0%}" for name in OURS)
-        lines.append([*names, f"`{best['setting']}`", plus_minus(best, "rmse"), *ratios, coverage])
+        setting = f"`{best['setting']}`" + EDGE * best.get("at_edge", False)
+        lines.append([*names, setting, plus_minus(best, "rmse"), *ratios, coverage])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

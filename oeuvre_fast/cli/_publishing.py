@@ -29,7 +29,7 @@ class PublishFlags:
         _option("Show only this stream, learner, estimator or swept value. Repeat it for more.", metavar="KEY=VALUE"),
     ] = None
     paired: Annotated[tuple[str, str] | None, _option("Compare two estimators seed by seed.", metavar="A B")] = None
-    measure: Annotated[str, _option("For --paired and --plot. By default rmse.", metavar="M")] = "rmse"
+    measure: Annotated[str, _option("For --paired and the figures. By default rmse.", metavar="M")] = "rmse"
     table: Annotated[Path | None, _option("Write the summary to a .md or .tex file.", metavar="FILE")] = None
     columns: Annotated[str | None, _option("Those of --table, such as rmse,coverage.", metavar="NAMES")] = None
     plot: Annotated[Path | None, _option("Draw lines to a .pdf, .svg or .png file.", metavar="FILE")] = None

@@ -43,7 +43,7 @@ def draw_lines(
     rows = table.to_pylist() if x == "step" else _along(sweeps[x], x, table.to_pylist())
     panels, axis, measured = _grouped(rows, "stream", "learner"), LineAxis(rows, x, log_x), _having(measure, rows)
     styles = {name: style(i) for i, name in enumerate(_grouped(measured, "estimator"))}
-    sheet, handles = Sheet(list(panels), path, width), {}
+    sheet, handles, is_alone = Sheet(list(panels), path, width), {}, len(panels) == 1
     for ax, cell in zip(sheet.panels, panels.values(), strict=True):
         is_log, chosen = _is_log(log_y, measure, cell), {}
         for name, unsorted in _grouped(_having(measure, cell), "estimator").items():
@@ -55,9 +55,12 @@ def draw_lines(
                 ax.fill_between(places, low, high, color=look["color"], alpha=0.2, linewidth=0)
             elif bands:
                 ax.vlines(places, low, high, color=look["color"], linewidth=0.8)
-            line = handles[_legend_name(series[0])] = ax.plot(places, mean, linewidth=1.2, markersize=3.5, **look)[0]
-            if series[0]["hindsight"]:
-                chosen[line] = _choices(series)
+            (line,), label = ax.plot(places, mean, linewidth=1.2, markersize=3.5, **look), _legend_name(series[0])
+            if series[0]["hindsight"] and is_alone:
+                label += f": {_choices(series)}"
+            elif series[0]["hindsight"]:
+                chosen[line] = textwrap.fill(_choices(series), 2 * _NAME_LETTERS)
+            handles[label] = line
         sheet.key(ax, chosen)
         _explain_if_empty(sheet, ax, cell)
         ax.set_yscale("log" if is_log else "linear")
@@ -161,8 +164,8 @@ def _choices(series: Rows) -> str:
     if len(set(chosen)) == 1:
         return chosen[0]
     if chosen[0].count("=") > 1:
-        return ";\n".join(chosen)
-    return textwrap.fill(", ".join([chosen[0], *(one.partition("=")[2] for one in chosen[1:])]), 2 * _NAME_LETTERS)
+        return "; ".join(chosen)
+    return ", ".join([chosen[0], *(one.partition("=")[2] for one in chosen[1:])])
 
 
 def _notes(rows: Rows) -> list[str]:

@@ -83,7 +83,7 @@ class Sheet:
     def key(self, ax: "Axes", labels: dict["Artist", str]) -> None:
         """A small legend for what differs from panel to panel."""
         if labels:
-            look = {"fontsize": self.type_size - 1, "edgecolor": "none", "borderpad": 0.2, "labelspacing": 0.2}
+            look = {"fontsize": self.type_size - 1, "borderpad": 0.3, "labelspacing": 0.2}
             ax.legend(labels, map(as_text, labels.values()), loc="best", **look)
 
     def finish(self, handles: dict[str, "Artist"], notes: Sequence[str]) -> "Figure":

@@ -113,7 +113,10 @@ class Folder:
             self._write_record(settings, current_versions())
             return self.record()
         if found:
-            raise ValueError(f"{self.path} holds a study with other settings ({found}); choose another folder")
+            remedy = "choose another folder" + ", or ask for at least as many seeds" * (
+                more_seeds and "seeds/stop" in found
+            )
+            raise ValueError(f"{self.path} holds a study with other settings ({found}); {remedy}")
         for name in _RECORD, *ours:
             remove_partials(self.path / name)
         return record

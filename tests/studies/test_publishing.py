@@ -38,7 +38,7 @@ def test_a_swept_setting_is_an_axis_in_a_pdf_of_a_columns_width(results, tmp_pat
         np.unique(ax.collections[0].get_paths()[0].vertices[:, 1]), np.sort([*rmse - margin, *rmse + margin])
     )
     assert (ax.get_xscale(), ax.get_yscale(), ax.get_xlabel()) == ("log", "log", "features")
-    assert texts(figure.legends[0]) == ["ours", "window*"] and texts(ax.get_legend()) == ["size=10†"]
+    assert texts(figure.legends[0]) == ["ours", "window*: size=10†"]
     pdf = (tmp_path / "a.pdf").read_bytes()
     assert b"/MediaBox [ 0 0 234 " in pdf and b"/Type3" not in pdf
 
@@ -54,7 +54,8 @@ def test_estimators_outside_a_sweep_are_level_lines(results, tmp_path):
 
 def test_log_spaced_steps_get_a_log_axis_and_the_summary_names_each_choice(results, tmp_path):
     part = results.select(features=5)
-    assert part.plot(tmp_path / "a.svg").axes[0].get_xscale() == "log"
+    axes = results.plot(tmp_path / "a.svg").axes
+    assert [(ax.get_xscale(), texts(ax.get_legend())) for ax in axes] == [("log", ["size=10†"])] * 3
     (ax,) = part.plot_summary(tmp_path / "b.svg", width=4).axes
     assert texts(ax) == ["size=10†"] * 2 and ax.figure.get_figwidth() == 4
 
