@@ -6,7 +6,7 @@ import json
 import os
 import platform
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -26,7 +26,6 @@ TABLE_FORMATS = "parquet", "csv"
 
 _RECORD = "study.json"
 _PROGRESS, _TOTALS = "progress.npz", "totals.npz"  # totals, while a study is under way and once it has finished
-_TABLE_FILES = [f"{name}.{format}" for name in TABLES for format in TABLE_FORMATS]
 
 
 class StudyRecord(TypedDict):
@@ -69,7 +68,7 @@ class Folder:
             record = json.loads(path.read_bytes())
             later = record["format"] > FORMAT_VERSION
             sound = later or record["tables"] in (None, *TABLE_FORMATS)
-            sound = later or (sound and all(isinstance(record[key], dict) for key in ("settings", "versions")))
+            sound = later or (sound and isinstance(record["versions"], dict))
             sound = later or (sound and bool(seeds_of(record["settings"]) and _schemas_in(record)))
         except (ValueError, TypeError, KeyError, AttributeError):
             sound = False
@@ -98,7 +97,7 @@ class Folder:
             yield self._claim(settings, more_seeds)
 
     def _claim(self, settings: Settings, more_seeds: bool) -> StudyRecord:
-        ours = [_PROGRESS, _TOTALS, *_TABLE_FILES]
+        ours = [_PROGRESS, _TOTALS, *_files_of(TABLES)]
         if not (self.path / _RECORD).exists():
             for name in ours:
                 if (self.path / name).exists():
@@ -113,10 +112,8 @@ class Folder:
             self._write_record(settings, current_versions())
             return self.record()
         if found:
-            remedy = "choose another folder" + ", or ask for at least as many seeds" * (
-                more_seeds and "seeds/stop" in found
-            )
-            raise ValueError(f"{self.path} holds a study with other settings ({found}); {remedy}")
+            remedy = "ask for at least as many seeds, or " if more_seeds and found.startswith("seeds/stop") else ""
+            raise ValueError(f"{self.path} holds a study with other settings ({found}); {remedy}choose another folder")
         for name in _RECORD, *ours:
             remove_partials(self.path / name)
         return record
@@ -155,10 +152,11 @@ class Folder:
         totals: bytes | None,
         format: str,
     ) -> None:
-        is_new = not is_finished(self.record(), settings)
-        if is_new:  # any tables here are of fewer seeds, and must never be read together with the new ones
+        record = self.record()
+        is_new = not is_finished(record, settings)
+        if is_new and record["tables"]:  # they are of fewer seeds, and must never be read together with the new ones
             self._write_record(settings, versions)
-            for name in _TOTALS, *_TABLE_FILES:
+            for name in _files_of(tables):
                 (self.path / name).unlink(missing_ok=True)
         for name, table in tables.items():
             with replacing(self.path / f"{name}.{format}") as file:
@@ -212,6 +210,10 @@ class Folder:
 def is_finished(record: StudyRecord, settings: Settings) -> bool:
     """Whether the record is of this very study, with all its tables."""
     return bool(record["tables"]) and not difference(record["settings"], settings)
+
+
+def _files_of(tables: Iterable[str]) -> list[str]:
+    return [f"{name}.{format}" for name in tables for format in TABLE_FORMATS]
 
 
 def _schemas_in(record: StudyRecord) -> dict[str, pa.Schema]:

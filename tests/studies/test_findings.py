@@ -7,7 +7,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast import reference
-from oeuvre_fast.studies import LinearRegression, Study, Sweep
+from oeuvre_fast.studies import Classification, LinearRegression, Study, Sweep
 
 
 def losses(stream, steps, seed):
@@ -50,6 +50,18 @@ def test_an_all_steps_interval_is_checked_at_every_step(monkeypatch, records, bu
     assert f"{ever.mean():.1%}" in str(results)
     plain = Study(**settings).run()
     assert plain.over_time == results.over_time and "anytime_miss" not in plain.summary.column_names
+
+
+def test_stages_change_no_number_for_mini_batches_and_alerts(monkeypatch):
+    study = Study(
+        streams=Classification(classes=3, population=20, drift="sudden", separation=9),
+        learners=of.MLP(loss="softmax", batch_size=7),
+        estimators=[of.Oeuvre(), of.Monitor()],
+        **{"seeds": 3, "steps": 300, "every": 7, "anytime": True},
+    )
+    whole = study.run()
+    monkeypatch.setattr("oeuvre_fast.studies._plan._BLOCK_RECORDS", 10)
+    assert study.run() == whole and whole.summary["detected"][1].as_py() == 1
 
 
 def test_runs_that_break_a_stated_bound_are_counted():
