@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.compose import Function, choose, field_of, inline, is_none, method, optional_method
@@ -24,6 +25,7 @@ from oeuvre_fast.kernels._contracts import (
 )
 from oeuvre_fast.kernels._rows import add_row, dot, entry
 from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._mlp import Network, Parameters, forward
@@ -237,6 +239,12 @@ class Averaged(Wrapper):
     def stability(self) -> Stability:
         """1/t, counted from `start`, so long as the learner's weights stay bounded."""
         return Stability(1.0, lag=self.start + 1)
+
+    def _score_range(self, premises: Premises) -> Range:
+        return self.learner._score_range(premises)
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        return scores[1] - scores[0], self.stability
 
     def _build(self, shape: Shape) -> LearnerKernel:
         inner = self._build_inner(shape)

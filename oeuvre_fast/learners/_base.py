@@ -6,15 +6,20 @@ from typing import TypeAlias
 import numpy as np
 
 from oeuvre_fast._core.component import Component, State, clone
+from oeuvre_fast._core.limits import Range
+from oeuvre_fast._inputs.bounds import RowBounds
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import features_of
 from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._inputs.labels import Labels, checked_classes
+from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, Linear
 from oeuvre_fast.learners._engine import LearnerEngine, Traits
+from oeuvre_fast.learners._guarantees import Guarantee, Premises
 from oeuvre_fast.learners._lagged import LaggedModel, Shape
 from oeuvre_fast.learners._migrations import MIGRATIONS
 from oeuvre_fast.losses import BINARY, MULTICLASS, LossLike, as_loss, as_metric
+from oeuvre_fast.losses._bounds import NoBoundError
 
 Classes: TypeAlias = UserData  # the labels, or how many there are
 
@@ -92,6 +97,20 @@ class Learner(Component):
                 model.score(self._build, rows, out[start:stop])
             start = stop
         return out * self._sign
+
+    def _guarantee(self, rows: RowBounds) -> Guarantee:
+        """What holds on any rows within these bounds. `NoBoundError` says what is missing."""
+        premises = Premises(self._engine, rows, len(self.classes or ()))
+        scores = self._score_range(premises)
+        return premises.guarantee(scores, lambda: self._score_change(premises, scores))
+
+    def _score_range(self, premises: Premises) -> Range:
+        """The scores that it can ever give a row. With a score for each class, this bounds their norm."""
+        raise NoBoundError("no bound on its scores is known; use OGD or OMD with a radius, RDA with l2, or Hedge")
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        """A constant and a rate, whose product bounds the change that one update makes to any row's score."""
+        raise NotImplementedError
 
     def _begin(self, features: Features, y: Column | None) -> LaggedModel:
         return self._engine.begin(self._build, features, y)

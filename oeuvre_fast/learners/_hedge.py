@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import smallest, total
@@ -19,9 +20,11 @@ from oeuvre_fast.kernels._rows import dot
 from oeuvre_fast.kernels._scoring import load_scores, value
 from oeuvre_fast.learners._base import Classes, Learner
 from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import decay
 from oeuvre_fast.losses import LossLike
+from oeuvre_fast.losses._bounds import NoBoundError
 
 _LEAST_EXPONENT = -300.0  # a weight this small is nothing, and smaller ones would make slow subnormal products
 
@@ -109,3 +112,13 @@ class Hedge(Learner):
         rate = math.sqrt(math.log(width)) if self.learning_rate is None else self.learning_rate
         state = HedgeState.new(mass=width)
         return ExponentialWeights(rate, self.power, state, padded(width), padded(width, 1.0))
+
+    def _score_range(self, premises: Premises) -> Range:
+        return premises.entries
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        if self.learning_rate is None:
+            raise NoBoundError("its default rate depends on the number of experts, so give it a learning_rate")
+        loss = premises.loss(scores)
+        tilt = (1 + self.power) * self.learning_rate * (loss.high - loss.low)  # between two experts' log weights
+        return tilt * (scores[1] - scores[0]) / 4, self.stability

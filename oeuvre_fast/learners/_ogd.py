@@ -5,21 +5,25 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.arguments import number, positive_or_none
+from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import Lanes, fma, padded
 from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast._jit.rows import Row, gather
+from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._rows import add_row, dot, fetch_features, squared_norm
 from oeuvre_fast.kernels._sweep import sweep
 from oeuvre_fast.learners._base import Classes
 from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.learners._softmax import plateau_for, softmax_descent
 from oeuvre_fast.learners._weights import ScaledWeights, constrain, fold, is_constrained, scaled_weights
 from oeuvre_fast.losses import LossLike
+from oeuvre_fast.losses._bounds import NoBoundError
 
 
 class DescentState(Progress):
@@ -165,3 +169,18 @@ class OGD(GradientLearner):
     def _build(self, shape: Shape) -> LearnerKernel:
         by_classes = self.learning_rate == "by_classes"
         return gradient_descent(shape, self._schedule, self.l2, self.radius, self.fit_intercept, by_classes)
+
+    def _score_range(self, premises: Premises) -> Range:
+        norm = premises.norm(self.fit_intercept)
+        if self.radius:
+            return within(self.radius * norm)
+        if not self.l2:
+            raise NoBoundError("nothing bounds its weights, so give it a radius")
+        require_no_intercept(self.fit_intercept, remedy="a radius, or ")
+        return premises.penalised_scores(norm * norm * max(1 / self.l2, self._longest_step()))
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        step, norm = self._longest_step(), premises.norm(self.fit_intercept)
+        if self.learning_rate == "by_classes":
+            step *= plateau_for(premises.classes) ** self.power
+        return step * (premises.loss(scores).slope * norm * norm + self.l2 * scores[1]), self.stability

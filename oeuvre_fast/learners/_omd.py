@@ -5,21 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.arguments import positive_or_none
+from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.access import load, load_whole, store_whole
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, fma, lane_numbers, lanes, maximum, padded, where
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter
+from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._maths import MOST_EXPONENT, exp
 from oeuvre_fast.kernels._rows import read_ahead, squared_norm
 from oeuvre_fast.learners._base import Classes
 from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import gradient_descent
 from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.losses import LossLike
+from oeuvre_fast.losses._bounds import NoBoundError
 
 _LEAST_RADIUS = 10  # by default, so that a model of few features can still have large weights
 _MASS_DRIFT = 16  # the factor by which the mass may change before rounding or overflow could matter
@@ -212,3 +216,19 @@ class OMD(GradientLearner):
         if shape.sparse:
             return ExponentiatedGradient(*settings, state, padded(width), padded(0))
         return DenseExponentiatedGradient(*settings, state, padded(width), padded(width))
+
+    def _score_range(self, premises: Premises) -> Range:
+        if self.radius is None and self.signed:
+            raise NoBoundError("its radius is what bounds its weights, so give it one")
+        return within((self.radius or 1.0) * self._dual_norm(premises))
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        norm, radius = self._dual_norm(premises), 1.0 if self.mirror == "euclidean" else self.radius or 1.0
+        return self._longest_step() * premises.loss(scores).slope * norm * norm * radius, self.stability
+
+    def _dual_norm(self, premises: Premises) -> float:
+        """The greatest that a row can have: its score is at most this times the radius."""
+        if self.mirror == "euclidean":
+            return premises.norm(self.fit_intercept)
+        require_no_intercept(self.fit_intercept)
+        return max(map(abs, premises.entries))

@@ -5,18 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
 from oeuvre_fast._jit.rows import Row, entries, gather, length
+from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._maths import soft_threshold
 from oeuvre_fast.kernels._rows import add_row, squared_norm
 from oeuvre_fast.learners._base import Classes
 from oeuvre_fast.learners._engine import Traits
+from oeuvre_fast.learners._guarantees import Premises, require_no_intercept
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.losses import LossLike
+from oeuvre_fast.losses._bounds import NoBoundError
 
 
 class DualState(Progress):
@@ -97,3 +101,13 @@ class RDA(GradientLearner):
     def _build(self, shape: Shape) -> LearnerKernel:
         intercept, sums = float(self.fit_intercept), padded(shape.width)
         return DualAveraging(self._schedule, self.l1, self.l2, True, intercept, DualState.new(), sums)
+
+    def _score_range(self, premises: Premises) -> Range:
+        if not self.l2:
+            raise NoBoundError("nothing bounds its weights, so give it an l2 above 0")
+        require_no_intercept(self.fit_intercept)
+        return premises.penalised_scores(premises.norm() * premises.norm() / self.l2)
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        self._longest_step()  # its size does not matter, but it must fall as 1 / sqrt(t)
+        return 2 * premises.loss(scores).slope * premises.norm() ** 2 / self.l2, Stability(1.0, lag=1)

@@ -12,6 +12,7 @@ from oeuvre_fast.kernels._contracts import Differentiable
 from oeuvre_fast.learners._base import Classes, Learner
 from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.losses import LossLike
+from oeuvre_fast.losses._bounds import NoBoundError
 
 _LEAST_NORMS = 1e-150  # rows so short count as none at all, since the square of this sum would underflow
 
@@ -98,3 +99,9 @@ class GradientLearner(Learner):
     def stability(self) -> Stability:
         """The rate at which |current - previous| falls: that of the step size."""
         return Stability(self.power, lag=1)
+
+    def _longest_step(self) -> float:
+        """No step is longer than this over t**power. The adaptive form keeps to that if N is at least 1."""
+        if self._schedule.adaptive and not self.fit_intercept:
+            raise NoBoundError("with no intercept, short rows make the default steps long, so give it a learning_rate")
+        return self._schedule.rate

@@ -8,7 +8,6 @@ import numpy as np
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.pointers import signed
 from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.studies.streams._contracts import StreamKernel, begin, fill
 
@@ -36,8 +35,8 @@ class Stream(Component):
         """X and y as a study's run with this seed, number of steps and batch size sees them. Experts have no y."""
         steps, batch = whole_number("steps", steps), whole_number("batch_size", batch_size)
         X, y = np.empty((steps * batch, self._width)), np.empty(steps * batch)
-        args = self._build(steps, None), checked_seed(seed), batch, X.reshape(-1), y
-        specialise(_sample, *args)(*args)
+        args = self._build(steps, None), checked_seed(seed), 0, batch, X.reshape(-1), y
+        specialise(draw_rows, *args)(*args)
         return X, self._decode(y)
 
     @property
@@ -58,9 +57,11 @@ class Stream(Component):
         return y
 
 
-def _sample(kernel: StreamKernel, seed: int, batch: int, X: np.ndarray, y: np.ndarray) -> None:
-    begin(kernel, seed)
-    fill(kernel, signed(0), batch, X, y)
+def draw_rows(kernel: StreamKernel, seed: int, first: int, batch: int, X: np.ndarray, y: np.ndarray) -> None:
+    """A run's rows from row `first` on, which must be 0 or else where the last call ended."""
+    if not first:
+        begin(kernel, seed)
+    fill(kernel, first, batch, X, y)
 
 
 def checked_seed(seed: int) -> int:
