@@ -59,6 +59,7 @@ PUBLIC = (
 # These can be the settings or the parts of a public class, so checkpoints name them too.
 _ONLY_IN_CHECKPOINTS = (
     Entry("Stability", "estimators._stability"),
+    Entry("GuaranteedOeuvre", "estimators._guaranteed"),
     Entry("MetricMonitor", "metrics._watching"),
     Entry("FunctionLoss", "losses"),
 )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from oeuvre_fast.estimators import _rate_rule as rate_rule
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._stability import Stability, as_rate
+
+if TYPE_CHECKING:
+    from oeuvre_fast.learners._base import Learner
 
 
 class Oeuvre(Estimator):
@@ -58,7 +61,7 @@ class Oeuvre(Estimator):
             None if stability_constant is None else number("stability_constant", stability_constant)
         )
         self.loss_std = positive_or_none("loss_std", loss_std)
-        self.loss_range = None if loss_range is None else _checked_range(loss_range)
+        self.loss_range = None if loss_range is None else checked_range("loss_range", loss_range)
         self._guaranteed = stability_constant is not None and loss_range is not None
         self._rate = None if stability is None else as_rate(stability)
         if self._guaranteed and loss_std is not None:
@@ -72,6 +75,32 @@ class Oeuvre(Estimator):
         self._finding = dependence.finding_in(self._engine.state["order"])
         if self.loss_range:
             self._engine.low, self._engine.high = self._engine.range_of_updates = self.loss_range
+
+    @staticmethod
+    def guaranteed(
+        learner: "Learner",
+        *,
+        row_norm: float | None = None,
+        target_bound: float | None = None,
+        feature_range: tuple[float, float] | None = None,
+    ) -> "Oeuvre":
+        """One whose intervals are guaranteed for this learner. It works out the rate, its constant and the range.
+
+        A row beyond these bounds is then an error, and so is another learner.
+
+        Args:
+            learner: A built-in learner whose settings bound its scores, such as `OGD(radius=2)`.
+            row_norm: The greatest Euclidean norm of a row.
+            target_bound: For regression, the greatest size of a target.
+            feature_range: The least and the greatest value of any feature. For `Hedge` and entropic `OMD`, it can
+                take the place of `row_norm`.
+
+        Raises:
+            ValueError: If there is no bound. It says what is missing.
+        """
+        from oeuvre_fast.estimators._guaranteed import GuaranteedOeuvre  # a subclass
+
+        return GuaranteedOeuvre(learner, row_norm=row_norm, target_bound=target_bound, feature_range=feature_range)
 
     def _start_rate_rule(self) -> None:
         s = rate_rule.RateState.new()
@@ -128,8 +157,8 @@ class Oeuvre(Estimator):
         return intervals.normal((2 * predicted + realised) / 3, alpha)
 
 
-def _checked_range(loss_range: Any) -> tuple[float, float]:
-    if np.shape(loss_range) != (2,):
-        raise ValueError(f"loss_range must be (lowest, highest); got {loss_range!r}")
-    low = number("the low end of loss_range", loss_range[0], least=-LARGEST)
-    return low, number("the high end of loss_range", loss_range[1], above=low, most=LARGEST)
+def checked_range(name: str, ends: Any) -> tuple[float, float]:
+    if np.shape(ends) != (2,):
+        raise ValueError(f"{name} must be (lowest, highest); got {ends!r}")
+    low = number(f"the low end of {name}", ends[0], least=-LARGEST)
+    return low, number(f"the high end of {name}", ends[1], above=low, most=LARGEST)

@@ -11,6 +11,7 @@ from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.labels import BinaryLabels
 from oeuvre_fast._inputs.rows import Samples, as_rows
 from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.evaluation._row_bounds import bounds_for
 from oeuvre_fast.evaluation._served import Served
 from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
@@ -45,6 +46,7 @@ class Training:
                 if data.y is None
                 else 'y was given, so the rows are predictions and need a loss: Hedge(loss="squared"), say'
             )
+        self._bounds = bounds_for(recorder.estimators, learner, metric)
         self._may_raise = engine.runs_users_code or metric.function is not None or recorder.runs_users_code
         if metric.function and isinstance(engine.labels, BinaryLabels):
             engine.labels.require_order()
@@ -72,6 +74,9 @@ class Training:
         if self.model.batch > 1:  # the rows of an unfinished batch do not reach the loop in this call
             rows = as_rows(rows)
             error = features.error_in(rows, start) or error
+        if self._bounds:
+            end, y = error.row if error else stop, self._data.y
+            error = self._bounds.error_in(rows, y.floats(start, end) if y else np.zeros(end - start), start) or error
         if error:
             rows, stop = rows.cut(0, error.row - start), error.row
         samples, found = self._data.samples(rows, start, stop, self.engine.labels)

@@ -78,6 +78,11 @@ class Stepper:
         starts[1] = count
 
     @property
+    def staged(self) -> Rows:
+        """The row that `score` or `learn` would take."""
+        return self._new
+
+    @property
     def steps(self) -> int:
         return int(self._last["steps"][0])
 

@@ -17,6 +17,7 @@ from oeuvre_fast.encoding._gaps import GapFiller
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._evaluate import in_order
+from oeuvre_fast.evaluation._row_bounds import bounds_for
 from oeuvre_fast.evaluation._training import refusal
 from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
@@ -112,6 +113,7 @@ class QuickStepping(Stepping):
 
     def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
         super().__init__(run, width, sparse, recorder)
+        self._bounds = bounds_for(recorder.estimators, run.model, self._engine.metric)
         self._scores = run.scorecard._fed_by(run.model) if run.scorecard else None
         if self._scores:
             self._scores.check(None)
@@ -190,6 +192,8 @@ class QuickStepping(Stepping):
         return True
 
     def _learn_staged(self, most_squared_norm: float, y: float, weight: float, by: UserData) -> int:
+        if self._bounds and (error := self._bounds.error_in(self._stepper.staged, np.array([y]), self._stepper.steps)):
+            raise error
         self._acquire()
         try:
             if self._prepares or weight != 1.0:

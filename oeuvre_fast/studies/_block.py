@@ -16,10 +16,12 @@ from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.evaluation._row_bounds import bounds_for
 from oeuvre_fast.kernels._loop import Parts, make_tile
 from oeuvre_fast.studies._plan import Cell, Plan
 from oeuvre_fast.studies._runs import TRUE_LOSS, Runs, run_seeds
 from oeuvre_fast.studies._tally import no_sums, tally
+from oeuvre_fast.studies.streams._bounded import require_within
 from oeuvre_fast.studies.streams._contracts import NO_TRUTH
 
 _preparing = threading.Lock()  # or each thread would compile the same kernels
@@ -65,6 +67,8 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
         parts = Bound(Parts(model, engine.loss.kernel, engine.metric.kernel, tile))
         args = parts, stream_kernel, runs, rows, targets, recorder.outlet, recorder.sinks.value
         run, add_up = specialise(run_seeds, *args), _tally()
+    if bounds := bounds_for(estimators, learner, engine.metric):
+        require_within(bounds, stream_kernel, seeds, plan.steps, cell.name)
     run(*args)
 
     _check_failures(plan, cell, runs, recorder, stream.why_no_truth)
