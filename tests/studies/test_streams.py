@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from oeuvre_fast.studies import Classification, Experts, LinearRegression, Table
+import oeuvre_fast as of
+from oeuvre_fast._core.component import clone
+from oeuvre_fast.studies import Classification, Experts, LinearRegression, Study, Table
 
 TABLE = np.arange(20.0).reshape(10, 2), np.array(list("aabbcabcca"))
 STREAMS = [
@@ -17,6 +19,7 @@ STREAMS = [
     Classification(classes=3, clusters=2, tails=5),
     Table(*TABLE),
 ]
+CORRELATED = [clone(stream, correlation=0.7) for stream in [*STREAMS, LinearRegression(tails=8), Classification()]]
 
 
 def fits(values, distribution):
@@ -41,7 +44,7 @@ def test_features_are_box_muller_on_splitmix():
     np.testing.assert_allclose(X, expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("stream", STREAMS, ids=repr)
+@pytest.mark.parametrize("stream", STREAMS + CORRELATED, ids=repr)
 def test_a_row_depends_only_on_its_seed_and_place(stream):
     X, y = stream.sample(600, seed=3)
     again, y_again = pickle.loads(pickle.dumps(stream)).sample(70, seed=3, batch_size=5)
@@ -71,6 +74,44 @@ def test_drift_moves_the_concept_when_and_as_far_as_asked():
     np.testing.assert_allclose(signal(drift="gradual"), old + steps / 100 * (new - old))
     share = 0.5 * np.clip((steps - 20) / 80, 0, 1)
     np.testing.assert_allclose(signal(drift="gradual", drift_at=0.2, drift_size=0.5), old + share * (new - old))
+    np.testing.assert_allclose(signal(drift="recurring"), np.where((steps - 1) // 25 % 2, new, old))
+    share = 0.5 * np.isin(steps, [*range(41, 51), *range(61, 71), *range(81, 91)])
+    recurring = signal(drift="recurring", drift_at=0.4, drift_every=0.1, drift_size=0.5)
+    np.testing.assert_allclose(recurring, old + share * (new - old))
+
+
+@pytest.mark.parametrize("stream", CORRELATED, ids=repr)
+def test_correlated_rows_keep_their_distribution(stream):
+    def columns(stream):
+        X, y = stream.sample(60_000, seed=2)
+        return np.column_stack([X, y]) if isinstance(stream, LinearRegression) else X
+
+    tied, free = columns(stream), columns(clone(stream, correlation=0))
+    for lag in 1, 3:
+        found = [np.corrcoef(column[lag:], column[:-lag])[0, 1] for column in tied.T]
+        np.testing.assert_allclose(found, 0.7**lag, atol=0.035)
+    assert all(stats.ks_2samp(a[::20], b).pvalue > 1e-4 for a, b in zip(tied.T, free.T, strict=True))
+    members = len(np.unique(free, axis=0))
+    if isinstance(stream, Table) or getattr(stream, "population", None):
+        assert len(np.unique(np.vstack([tied, free]), axis=0)) == members
+    elif isinstance(stream, LinearRegression):
+        assert len(np.unique(tied, axis=0)) == len(tied)
+
+
+@pytest.mark.parametrize("population", [None, 300])
+def test_the_true_loss_is_that_of_a_fresh_row_under_the_concept_of_the_step(population):
+    settings = {"features": 3, "population": population}
+    stream = LinearRegression(drift="recurring", correlation=0.9, **settings)
+    study = Study(streams=stream, learners=of.OGD(), estimators=of.SlidingWindow(1), seeds=1, steps=400, every=50)
+    found, (X, y) = study.run().over_time.to_pylist(), stream.sample(400)
+    fresh = [LinearRegression(drift="sudden", drift_at=at, **settings).sample(100_000) for at in (1, 0)]
+    for row in found:
+        learner, step = of.OGD(), row["step"]
+        of.evaluate(learner, X[: step - 1], y[: step - 1], estimator=of.Prequential())
+        rows, targets = fresh[(step - 1) // 100 % 2]
+        assert row["true_loss"] == pytest.approx(np.mean((learner.predict(rows) - targets) ** 2), rel=0.02)
+        own_loss = (learner.predict(X[step - 1 : step])[0] - y[step - 1]) ** 2
+        assert row["bias"] + row["true_loss"] == pytest.approx(own_loss)
 
 
 @pytest.mark.parametrize("concentration", [0.8, 4, 50])
@@ -109,7 +150,7 @@ def test_a_table_is_sampled_evenly_and_drifts_from_its_first_half_to_its_second(
 def test_a_table_is_read_and_standardised(tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("a,b,label\n" + "".join(f"{i}.5,{i * i * 1000}.5,{'xyz'[i % 3]}\n" for i in range(30)))
-    X, y = Table.read(path, target="label", standardise=True).sample(2000)
+    X, y = Table.read(path, target="label", standardise=True, correlation=0.1).sample(2000)
     X = np.unique(X, axis=0)
     np.testing.assert_allclose([X.mean(axis=0), X.std(axis=0)], [[0, 0], [1, 1]], atol=1e-12)
     assert set(y) == {0, 1, 2}
@@ -123,6 +164,10 @@ def test_a_table_is_read_and_standardised(tmp_path):
         (lambda: LinearRegression(drift="slow"), "sudden"),
         (lambda: LinearRegression(drift_at=0.3), "need drift="),
         (lambda: LinearRegression().sample(5, seed=2**32), "below 2"),
+        (lambda: Experts(drift="sudden", drift_every=0.1), "needs drift="),
+        (lambda: Experts(drift="recurring", drift_every=500), "at most 1"),
+        (lambda: Classification(correlation=1), "below 1"),
+        (lambda: Classification(correlation=-0.5), "at least 0"),
         (lambda: Experts(losses="normal"), "beta"),
         (lambda: Classification(classes=1), "at least 2"),
         (lambda: Table([[1.0], [np.nan]], [1, 2]), "row 1: feature 0 is NaN"),

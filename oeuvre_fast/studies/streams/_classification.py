@@ -45,7 +45,7 @@ class Classification(Drifting):
         tails: For heavy-tailed features, the degrees of freedom of Student's t, above 2.
         population: How many samples a run draws at its start.
 
-    Under `drift`, the centres move towards a second set. See `LinearRegression` for its arguments.
+    Under `drift`, the centres move towards a second set. See `LinearRegression` for that, and `correlation`.
     """
 
     def __init__(
@@ -60,8 +60,10 @@ class Classification(Drifting):
         drift: str | None = None,
         drift_at: float | None = None,
         drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
     ) -> None:
-        super().__init__(drift, drift_at, drift_size)
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
         self.features = self._width = whole_number("features", features)
         self.classes, self.clusters = whole_number("classes", classes, least=2), whole_number("clusters", clusters)
         self.separation, self.tails = number("separation", separation, most=1e12), checked_tails(tails)

@@ -28,7 +28,7 @@ class StreamKernel(Protocol):
         """Start a run. Nothing of an earlier run may remain."""
 
     def fill(self, first: int, batch: int, X: np.ndarray, y: np.ndarray) -> None:
-        """Draw rows from row `first` on, for steps of `batch` rows. X is flat."""
+        """Draw rows from row `first` on, for steps of `batch` rows. X is flat. A run's rows are asked for in order."""
 
     def set_probes(self, step: int) -> None:
         """Bring `probes` and `targets` up to this step."""

@@ -57,7 +57,7 @@ class Experts(Drifting):
         losses: "beta" or "bernoulli".
         concentration: a + b of the Beta distribution. The lower it is, the more the losses spread.
 
-    Under `drift`, the means move towards a second set. See `LinearRegression` for its arguments.
+    Under `drift`, the means move towards a second set. See `LinearRegression` for that, and `correlation`.
     """
 
     _probe_count = 1
@@ -71,8 +71,10 @@ class Experts(Drifting):
         drift: str | None = None,
         drift_at: float | None = None,
         drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
     ) -> None:
-        super().__init__(drift, drift_at, drift_size)
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
         if losses not in ("beta", "bernoulli"):
             raise ValueError(f'losses must be "beta" or "bernoulli"; got {losses!r}')
         self.count = self._width = whole_number("count", count)

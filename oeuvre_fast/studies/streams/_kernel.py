@@ -14,6 +14,8 @@ from oeuvre_fast._jit.pointers import call
 class RunState(Record):
     row_key: int  # the parent of each row's key
     population_key: int  # the parent of each member's key
+    repeat_key: int  # the parent of the keys that decide whether each row repeats the last
+    last_key: int  # of the last row, if rows are correlated
     probed_drift: float  # how far the concept had drifted when the probes were last set
     true_loss: float  # a call by address returns only an integer, so the result is left here
 
@@ -27,6 +29,8 @@ class Distribution(NamedTuple):
     drift_from: float
     drift_steps: float
     drift_size: float
+    drift_every: int  # if not 0, the concept switches back and forth, after this many steps each time
+    correlation: float  # of each row with the last
     population: int  # if not 0, rows come from this many members, which are the probes
     scale: float  # of whatever is random: the noise, say
     shape_parameter: float  # Student's degrees of freedom or Beta's concentration; 0 for normal or Bernoulli
@@ -36,6 +40,7 @@ class Distribution(NamedTuple):
     keys: np.ndarray  # of the rows being drawn
     drifts: np.ndarray  # how far the concept has drifted at each of those rows
     normals: np.ndarray  # their normal numbers
+    last_normals: np.ndarray  # those of the last row, if rows are correlated
     probes: np.ndarray
     targets: np.ndarray
 
@@ -46,7 +51,8 @@ class Distribution(NamedTuple):
 def blank_distribution(**fields: float | np.ndarray) -> Distribution:
     """One with these fields. The rest are empty, and say that nothing drifts."""
     vector, table, keys = np.empty(0), np.empty((2, 0)), np.empty(0, np.int64)
-    blank = Distribution(0.0, 1.0, 0.0, 0, 0.0, 0.0, RunState.new(), table, vector, keys, vector, vector, table, vector)
+    settings = 0.0, 1.0, 0.0, 0, 0.0, 0, 0.0, 0.0
+    blank = Distribution(*settings, RunState.new(), table, vector, keys, vector, vector, vector, table, vector)
     return blank._replace(**fields)  # type: ignore[arg-type]
 
 

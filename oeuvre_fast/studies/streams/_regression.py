@@ -65,10 +65,14 @@ class LinearRegression(Drifting):
         noise: The noise's standard deviation.
         tails: For heavy tails, the degrees of freedom of Student's t, above 2. The noise is normal by default.
         population: Draw this many samples at the start of a run, and then sample those with replacement.
-        drift: "sudden" or "gradual": w moves towards a second one, drawn in the same way.
-        drift_at: When the drift comes or starts, as a share of the run: by default 0.5 if sudden and 0 if gradual.
-            A gradual drift goes on to the end.
+        drift: "sudden" or "gradual": w moves towards a second one, drawn in the same way. "recurring": it switches
+            to the second and back, again and again.
+        drift_at: When the drift comes or starts, as a share of the run: by default 0.5 if sudden, 0 if gradual, and
+            `drift_every` if recurring. A gradual drift goes on to the end.
         drift_size: How much of the way it moves, up to 1.
+        drift_every: The share of the run between two switches of a recurring drift: by default 0.25.
+        correlation: That of each row with the one before, from 0 to below 1. Each row alone keeps its distribution, and
+            the true loss is still that on a fresh, independent row.
     """
 
     _why_no_truth = f"the model is not linear, so its true loss has no closed form; {_REMEDY}"
@@ -83,8 +87,10 @@ class LinearRegression(Drifting):
         drift: str | None = None,
         drift_at: float | None = None,
         drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
     ) -> None:
-        super().__init__(drift, drift_at, drift_size)
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
         self.features = self._width = whole_number("features", features)
         self.noise, self.tails = number("noise", noise, most=1e12), checked_tails(tails)
         self.population = None if population is None else whole_number("population", population)

@@ -54,8 +54,8 @@ class Table(Drifting):
         y: The target or label of each row. Without it, the rows are experts' losses.
         standardise: Scale each feature beforehand to mean 0 and variance 1, and keep it within ±8.
 
-    Under `drift`, rows come from the table's first half, and then from its second. See `LinearRegression` for the
-    arguments.
+    Under `drift`, rows come from the table's first half, and then from its second. See `LinearRegression` for that,
+    and `correlation`.
     """
 
     def __init__(
@@ -67,8 +67,10 @@ class Table(Drifting):
         drift: str | None = None,
         drift_at: float | None = None,
         drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
     ) -> None:
-        super().__init__(drift, drift_at, drift_size)
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
         features = features_of(X)
         self._probe_count, self._width = features.length, features.width
         if features.length < 2:
@@ -93,6 +95,8 @@ class Table(Drifting):
         drift: str | None = None,
         drift_at: float | None = None,
         drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
         **options: Any,
     ) -> "Table":
         """Read a file as `oeuvre_fast.io.read` does, with its options. Classes become numbers from 0."""
@@ -112,12 +116,21 @@ class Table(Drifting):
             raise ValueError(f"{path} has no rows")
         labels = np.concatenate(y).astype(np.float64 if reader.task == "regression" else np.int64)
         return cls(
-            np.concatenate(X), labels, standardise=standardise, drift=drift, drift_at=drift_at, drift_size=drift_size
+            np.concatenate(X),
+            labels,
+            standardise=standardise,
+            drift=drift,
+            drift_at=drift_at,
+            drift_size=drift_size,
+            drift_every=drift_every,
+            correlation=correlation,
         )
 
     def __repr__(self) -> str:
         drift = f", drift={self.drift!r}" if self.drift else ""
-        return f"Table({self._probe_count} x {self._width}{drift})"
+        every = f", drift_every={self.drift_every}" if self.drift_every else ""
+        correlation = f", correlation={self.correlation}" if self.correlation else ""
+        return f"Table({self._probe_count} x {self._width}{drift}{every}{correlation})"
 
     def _check(self, learner: LearnerEngine) -> None:
         if self.y is None:
