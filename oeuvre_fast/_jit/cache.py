@@ -18,6 +18,7 @@ from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache_files import QuickCache
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, Function, classes_in, is_built_in
 from oeuvre_fast._jit.llvm import Kind
+from oeuvre_fast._jit.mistakes import CompileError
 from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler, UnrolledCompiler
 from oeuvre_fast._jit.sources import Sources, digest
 
@@ -109,8 +110,11 @@ def _compile(
     if keep:
         with contextlib.suppress(RuntimeError):  # there is no writable cache folder
             dispatcher._cache = QuickCache(clone)
-    with collector_paused():
-        dispatcher.compile(signature)
+    try:
+        with collector_paused():
+            dispatcher.compile(signature)
+    except CompileError as error:
+        raise error.with_traceback(None) from None  # the frames down to the user's function are Numba's own
     if dispatcher.stats.cache_path and dispatcher.stats.cache_misses:
         _prune(Path(dispatcher.stats.cache_path), stem, clone.__qualname__)
     return dispatcher.overloads[signature]

@@ -4,6 +4,8 @@ A part (a learner, a loss, a row format) is a NamedTuple of arrays and settings 
 closures, function arguments and jitclasses, such parts can be inlined and still hit Numba's disk cache.
 """
 
+import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -13,6 +15,7 @@ from numba.extending import overload, register_jitable
 from oeuvre_fast._jit.binding import BoundType
 from oeuvre_fast._jit.lanes import LANES
 from oeuvre_fast._jit.llvm import Kind as Kind
+from oeuvre_fast._jit.mistakes import compile_users
 from oeuvre_fast._jit.pipeline import InlinedCompiler
 
 PACKAGE = __name__.partition(".")[0]
@@ -22,6 +25,7 @@ OPTIONS = {"fastmath": False, "error_model": "numpy"}
 # Without Numba's runtime there is no reference counting, and allocating is a compile error.
 NO_RUNTIME = {"_nrt": False}
 INLINED = OPTIONS | {"forceinline": True}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # for what only kernels call
 
 Function: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -54,24 +58,38 @@ def optional_method(default: F) -> F:
 
 
 def _dispatcher(stub: Function, default: Function | None) -> Function:
-    name = stub.__name__.lstrip("_")
+    name, names = stub.__name__.lstrip("_"), ("self", *list(inspect.signature(stub).parameters)[1:])
 
     def call(part: object, *args: object) -> object:
         return getattr(part, name)(*args)
 
     def own(part: Kind) -> Function | None:
-        return getattr(class_of(part), name, None)
+        return getattr(class_of(part), name, None) if isinstance(part, types.BaseNamedTuple) else None
 
     def is_users(part: Kind) -> bool:
         return own(part) is not None and not is_built_in(class_of(part))
 
+    def users_method(part: Kind, *args: Kind) -> Function | None:
+        if not is_users(part) or len(args) != len(names) - 1:
+            return None
+        function = getattr(class_of(part), name)
+        if is_built_in(function):  # it wraps a function of the user's, which has been compiled already
+            return function
+        compiled, _ = compile_method(function, names, part, *map(types.unliteral, args))
+        return lambda part, *args: compiled(part, *args)
+
     choose(call)(lambda part, *args: None if is_users(part) else own(part) or default)
     # Users' code may allocate, so it keeps the runtime.
-    overload(call, jit_options=INLINED | {"_nrt": True}, strict=False)(
-        lambda part, *args: own(part) if is_users(part) else None
-    )
+    overload(call, jit_options=INLINED | {"_nrt": True}, strict=False)(users_method)
+    call.__name__ = call.__qualname__ = name
     call.__doc__ = stub.__doc__
     return call
+
+
+@functools.cache
+def compile_method(function: Function, names: tuple[str, ...], *kinds: Kind) -> tuple[Function, Kind]:
+    """Compile a user's method on its own, so that a mistake in it is not reported as one in the loop that calls it."""
+    return compile_users(function, dict(zip(names, kinds, strict=True)), INLINED | _NO_WRAPPERS)
 
 
 def is_built_in(thing: object) -> bool:

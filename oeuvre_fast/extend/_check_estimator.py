@@ -28,7 +28,7 @@ def check_estimator(given: Estimator) -> None:
         if isinstance(probe, own.Estimator):
             engine = probe._engine
             state, memory = engine.state, engine.memory
-            step = with_bounds_checked(type(probe).step, state[0], memory, 0.0, 0.0)
+            step = with_bounds_checked(type(probe).step, state=state[0], memory=memory, current=0.0, previous=0.0)
             for pair in zip(current.tolist(), previous.tolist(), strict=True):
                 step(state[0], memory, *pair)
         expected = whole.update_many(current, previous).estimate

@@ -89,8 +89,8 @@ def _check_kernel(kernel: LearnerKernel, engine: LearnerEngine, X: np.ndarray, y
         formats.append([SparseRow(np.arange(len(x), dtype=np.int32)[1:], x[1:]) for x in dense])
     for rows in formats:
         with rule("A kernel's methods must compile, and must not change the row"):
-            predict = with_bounds_checked(type(kernel).predict, kernel, rows[0])
-            learn = with_bounds_checked(type(kernel).learn, kernel, rows[0], 0.0, 1.0, loss)
+            predict = with_bounds_checked(type(kernel).predict, self=kernel, row=rows[0])
+            learn = with_bounds_checked(type(kernel).learn, self=kernel, row=rows[0], y=0.0, weight=1.0, loss=loss)
         for row, target in zip(rows, targets, strict=False):
             before = [array.tobytes() for array in arrays_of(kernel).values()]
             with rule("predict must give a score, and change nothing"):

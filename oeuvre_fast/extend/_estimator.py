@@ -10,11 +10,12 @@ import numpy as np
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import Function, choose, is_number
-from oeuvre_fast._jit.own_code import FLOAT, VECTOR, compile_own, is_pair_of_numbers, name_of, record_kind
+from oeuvre_fast._jit.mistakes import wrong_result
+from oeuvre_fast._jit.own_code import FLOAT, VECTOR, compile_own, is_pair_of_numbers, record_kind
 from oeuvre_fast.estimators import _base as base
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast.extend._settings import OwnSettings, set_by_init
 from oeuvre_fast.extend._state import first_state
 from oeuvre_fast.kernels._contracts import EstimatorKernel
 
@@ -30,6 +31,7 @@ class Estimator(OwnSettings, base.Estimator):
     """
 
     _buffer_size = 0  # so that an exception comes from the `update` that caused it
+    _engine, _fed = set_by_init(), set_by_init()
 
     def __init__(self, *, state: Mapping[str, float], memory: int = 0) -> None:
         first = first_state(state)
@@ -62,10 +64,10 @@ def _kernel(step: Function, record: np.dtype) -> tuple[EstimatorKernel, int]:
     """The kernel that takes these steps, and how many columns it writes."""
     if step is Estimator.step:
         raise TypeError("an estimator must define step(state, memory, current, previous), as a staticmethod")
-    compiled, result = compile_own(step, record_kind(record), VECTOR, FLOAT, FLOAT)
+    compiled, result = compile_own(step, state=record_kind(record), memory=VECTOR, current=FLOAT, previous=FLOAT)
     has_variance = is_pair_of_numbers(result)
     if not has_variance and not is_number(result):
-        raise TypeError(f"{name_of(step)} must return the estimate, or it and its variance, but it returns {result}")
+        raise wrong_result(step, "the estimate, or it and its variance", result)
 
     def update(
         state: Record,

@@ -3,11 +3,14 @@
 import numpy as np
 
 from oeuvre_fast._core.settings import with_settings_open
+from oeuvre_fast._inputs.columns import read_only
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.rows import Row, length
-from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast._jit.mistakes import wrong_result
+from oeuvre_fast._jit.own_code import can_be, result_of
+from oeuvre_fast._jit.rows import Row, SparseRow, length
+from oeuvre_fast.extend._settings import OwnSettings, set_by_init
 from oeuvre_fast.kernels import _rows as rows
-from oeuvre_fast.kernels._contracts import LearnerKernel
+from oeuvre_fast.kernels._contracts import LearnerKernel, Scores
 from oeuvre_fast.learners import _base as base
 from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
@@ -48,11 +51,14 @@ class Learner(OwnSettings, base.Learner):
 
     takes_sparse = False
     takes_classes = False
+    _engine = set_by_init()
 
     def __init__(
         self, *, loss: LossLike = "squared", metric: LossLike | None = None, classes: base.Classes = None
     ) -> None:
-        traits = Traits(bool(self.takes_sparse), bool(self.takes_classes), symmetric=False, is_users=True)
+        traits = Traits(
+            bool(self.takes_sparse), bool(self.takes_classes), averageable=True, symmetric=False, is_users=True
+        )
         super().__init__(traits, loss=loss, metric=metric, classes=classes)
         self._is_vetted, self._class_count = False, self._engine.shape_for(0).classes
 
@@ -75,6 +81,7 @@ class Learner(OwnSettings, base.Learner):
         kernel = self.build(width)
         if not self._is_vetted:
             _vet(f"{type(self).__name__}.build", kernel, self.build(width))
+            _vet_scores(kernel, shape)
             self._is_vetted = True
         return kernel
 
@@ -90,6 +97,15 @@ def _vet(source: str, kernel: LearnerKernel, twin: LearnerKernel) -> None:
     for path, array in arrays_of(kernel).items():
         if np.may_share_memory(array, others[path]):
             raise TypeError(f"{source} must make a new array for {path} at each call; copy it, or make it read-only")
+
+
+def _vet_scores(kernel: LearnerKernel, shape: Shape) -> None:
+    """The loop would take a score of the wrong kind for a mistake of its own, or for a loss."""
+    predict, values = type(kernel).predict, read_only(np.empty(0))
+    row = SparseRow(read_only(np.empty(0, np.int32)), values) if shape.sparse else values
+    if not can_be(result := result_of(predict, self=kernel, row=row), Scores if shape.classes else None):
+        wanted = "extend.Scores(array) under a loss for several classes" if shape.classes else "a number"
+        raise wrong_result(predict, wanted, result)
 
 
 def _vet_field(source: str, field: object) -> None:

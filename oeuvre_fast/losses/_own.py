@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._jit.compose import Function
-from oeuvre_fast._jit.own_code import FLOAT, INTEGER, VECTOR, compile_own, is_vector, name_of, number_function
+from oeuvre_fast._jit.mistakes import wrong_result
+from oeuvre_fast._jit.own_code import FLOAT, INTEGER, VECTOR, compile_own, is_vector, number_function
 from oeuvre_fast.kernels._contracts import LossKernel, Scores
 
 # Half the gap of a central difference: near the cube root of the rounding error, and never lost beside a large score.
@@ -16,14 +17,14 @@ _LEAST_REACH, _RELATIVE_REACH = 1e-5, 1e-8
 @functools.cache
 def loss_kernel(value: Function, slope: Function | None) -> LossKernel:
     """A loss's kernel from functions of a score and a target. Each pair of functions has a class of its own."""
-    loss = number_function(value, FLOAT, FLOAT)
+    loss = number_function(value, score=FLOAT, y=FLOAT)
 
     def central_difference(score: float, y: float) -> float:
         reach = max(_LEAST_REACH, _RELATIVE_REACH * max(abs(score), abs(y)))
         above, below = score + reach, score - reach
         return (np.float64(loss(above, y)) - np.float64(loss(below, y))) / (above - below)
 
-    gradient = number_function(slope or central_difference, FLOAT, FLOAT)
+    gradient = number_function(slope or central_difference, score=FLOAT, y=FLOAT)
 
     class OwnLoss(NamedTuple):
         def from_user(self) -> None: ...
@@ -40,8 +41,7 @@ def loss_kernel(value: Function, slope: Function | None) -> LossKernel:
 @functools.cache
 def class_loss_kernel(value: Function, slope: Function | None) -> LossKernel:
     """The same for functions of every class's score, and of the true class's position."""
-    kinds = VECTOR, INTEGER
-    loss = number_function(value, *kinds)
+    loss = number_function(value, scores=VECTOR, y=INTEGER)
 
     def central_differences(scores: np.ndarray, y: int) -> np.ndarray:
         result = np.empty(len(scores))
@@ -54,9 +54,9 @@ def class_loss_kernel(value: Function, slope: Function | None) -> LossKernel:
             result[c], scores[c] = (above - np.float64(loss(scores, y))) / (2 * reach), score
         return result
 
-    gradient, result = compile_own(slope or central_differences, *kinds)
+    gradient, result = compile_own(slope or central_differences, scores=VECTOR, y=INTEGER)
     if not is_vector(result):
-        raise TypeError(f"{name_of(slope)} must return an array with a slope for each class, but it returns {result}")
+        raise wrong_result(slope, "an array with a slope for each class", result)
 
     class OwnClassLoss(NamedTuple):
         def from_user(self) -> None: ...

@@ -6,7 +6,10 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast._jit.compose import Function
+from oeuvre_fast._jit.mistakes import describe, mistake
+from oeuvre_fast._jit.own_code import assigns_to_argument
+from oeuvre_fast.extend._settings import OwnSettings, set_by_init
 from oeuvre_fast.extend._state import first_state
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._engine import LearnerEngine
@@ -19,6 +22,8 @@ from oeuvre_fast.studies.streams._contracts import StreamKernel
 from oeuvre_fast.studies.streams._kernel import StreamByAddress, blank_distribution
 from oeuvre_fast.studies.streams._own_kernels import compile_own_stream
 from oeuvre_fast.studies.streams._tasks import class_codes, require_classes, require_task
+
+_TRIAL_STEPS = 10
 
 
 class Stream(OwnSettings, base.Stream):
@@ -33,6 +38,8 @@ class Stream(OwnSettings, base.Stream):
         memory: The length of an array that they may use too, which is zeros at the start of each run.
         classes: For classification, how many there are. Labels are whole numbers from 0.
     """
+
+    _width = set_by_init()
 
     def __init__(
         self,
@@ -58,7 +65,10 @@ class Stream(OwnSettings, base.Stream):
         for name in "draw", "true_loss":
             if getattr(kind, name) is getattr(Stream, name):
                 raise TypeError(f"{kind.__name__} must define {name}, as a staticmethod")
-        self._addresses, self._has_target = compile_own_stream(kind.start, kind.draw, kind.true_loss, record.dtype)
+        self._addresses, self._has_target, self._functions = compile_own_stream(
+            kind.start, kind.draw, kind.true_loss, record.dtype
+        )
+        self._first_state = record
 
     @staticmethod
     def start(state: np.record, memory: np.ndarray) -> None:
@@ -95,7 +105,31 @@ class Stream(OwnSettings, base.Stream):
     def _decode(self, y: np.ndarray) -> np.ndarray | None:
         return y.astype(np.int64) if len(self._labels) else y if self._has_target else None
 
+    def _try_first_steps(self, steps: int) -> None:
+        """Call the functions from Python, since within a run no error can say which of them it came from."""
+        start, draw, true_loss = self._functions
+        state, rows = self._first_state.copy(), np.zeros((steps, self._width))
+        memory = np.zeros(len(self._state_and_memory) - state.view(np.float64).size)
+
+        def call(function: Function, sizes: str, *rest: object) -> None:
+            try:
+                function(state[0], memory, *rest)
+            except Exception as error:  # one that the user raises is left for the run, where its cause is real
+                if isinstance(error, IndexError) and "out of bounds" in str(error):
+                    fault = f"indexes past the end of an array; the length of memory is {len(memory)}{sizes}"
+                    raise IndexError(describe(function, fault)) from None
+
+        call(start, "")
+        for step, x in enumerate(rows, 1):
+            call(draw, f", and of x {self._width}, as of a probe", step, x)
+            call(
+                true_loss, f", and of scores {self._probe_count}, one for each probe", step, np.zeros(self._probe_count)
+            )
+        if not rows.any() and assigns_to_argument(draw, position=3):
+            raise mistake(draw, "gives the name x a new value, which leaves the row all zeros; write x[:] = ...")
+
     def _build(self, steps: int, learner: LearnerEngine | None) -> StreamKernel:
+        self._try_first_steps(min(steps, _TRIAL_STEPS))
         codes = class_codes(learner, self._labels) if len(self._labels) else np.empty(0)
         targets = codes[self._targets.astype(np.intp)] if len(codes) else self._targets
         source = blank_distribution(concept=np.tile(self._state_and_memory, (2, 1)), codes=codes, probes=self._probes)

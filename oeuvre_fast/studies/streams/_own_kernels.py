@@ -3,32 +3,33 @@
 import functools
 import math
 import random
+from typing import NamedTuple
 
 import numpy as np
 
 from oeuvre_fast._jit.compose import Function, is_none, is_number
-from oeuvre_fast._jit.own_code import INTEGER, VECTOR, compile_own, name_of, record_kind
+from oeuvre_fast._jit.mistakes import wrong_result
+from oeuvre_fast._jit.own_code import INTEGER, VECTOR, compile_own, number_function, record_kind
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast.studies.streams._kernel import Addresses, Distribution, compile_stream
 
 
-@functools.cache
-def compile_own_stream(
-    start: Function, draw: Function, true_loss: Function, record: np.dtype
-) -> tuple[Addresses, bool]:
-    """The four addresses that a stream needs, and whether `draw` gives a target.
+class OwnStream(NamedTuple):
+    addresses: Addresses
+    has_target: bool
+    functions: tuple[Function, Function, Function]  # start, draw and true_loss, for Python to call
 
-    `concept` holds the state and then the memory: in its first row as they are, in its second as they began.
-    """
-    state_and_memory, fields = (record_kind(record), VECTOR), len(record.names or ())
-    own_start, _ = compile_own(start, *state_and_memory, boundscheck=True)
-    own_draw, target = compile_own(draw, *state_and_memory, INTEGER, VECTOR, boundscheck=True)
-    own_truth, result = compile_own(true_loss, *state_and_memory, INTEGER, VECTOR, boundscheck=True)
+
+@functools.cache
+def compile_own_stream(start: Function, draw: Function, true_loss: Function, record: np.dtype) -> OwnStream:
+    """`concept` holds the state and then the memory: in its first row as they are, in its second as they began."""
+    kinds, fields = {"state": record_kind(record), "memory": VECTOR}, len(record.names or ())
+    own_start, _ = compile_own(start, boundscheck=True, **kinds)
+    own_draw, target = compile_own(draw, boundscheck=True, **kinds, step=INTEGER, x=VECTOR)
+    own_truth = number_function(true_loss, boundscheck=True, **kinds, step=INTEGER, scores=VECTOR)
     has_target = not is_none(target)
     if has_target and not is_number(target):
-        raise TypeError(f"{name_of(draw)} must fill x, and return a number or nothing, but it returns {target}")
-    if not is_number(result):
-        raise TypeError(f"{name_of(true_loss)} must return a number on every path, but it returns {result}")
+        raise wrong_result(draw, "a number or nothing, having filled x", target)
 
     def begin(source: Distribution, seed: int) -> int:
         values = source.concept[0]
@@ -68,4 +69,5 @@ def compile_own_stream(
 
     for kernel in begin, fill, set_probes, truth:
         kernel.from_user = True  # type: ignore[union-attr]
-    return compile_stream(Distribution, begin, fill, set_probes, truth), has_target
+    addresses = compile_stream(Distribution, begin, fill, set_probes, truth)
+    return OwnStream(addresses, has_target, (own_start, own_draw, own_truth))
