@@ -29,6 +29,7 @@ from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._mlp import Network, Parameters, forward
+from oeuvre_fast.learners._own_average import array_average, require_plain_weights
 from oeuvre_fast.learners._weights import FOLD, is_constrained
 
 _MOST_LAG = 1e6  # of the clock over a falling scale; that difference loses this factor of its precision
@@ -213,7 +214,7 @@ class Averaged(Wrapper):
     The mean moves by 1/t at each step, however large the learner's own steps, which suits OEUVRE best.
 
     Args:
-        learner: An untrained learner. It is left so: read the model from this object.
+        learner: An untrained learner, built in or your own. It is left so: read the model from this object.
         start: How many steps to leave out of the mean. Until then the model is the learner's own.
 
     Example:
@@ -230,7 +231,7 @@ class Averaged(Wrapper):
         super().__init__(learner)
         if not learner._engine.traits.averageable:
             raise ValueError(
-                f"Averaged cannot read the weights of {type(learner).__name__}. It takes a plain built-in learner; "
+                f"Averaged cannot read the weights of {type(learner).__name__}. It takes a plain learner; "
                 "to scale the data too, use Standardised(Averaged(learner))"
             )
         self.start = whole_number("start", start, least=0)
@@ -248,6 +249,9 @@ class Averaged(Wrapper):
 
     def _build(self, shape: Shape) -> LearnerKernel:
         inner = self._build_inner(shape)
+        if self._engine.traits.is_users:
+            require_plain_weights(inner)
+            return array_average(lambda: self._build_inner(shape), self.start)
         if isinstance(inner, Network):
             first, rest, _ = inner.parameters
             return NetworkAverage(inner, self.start, Parameters(first.copy(), rest.copy(), all_change=True))

@@ -80,6 +80,66 @@ def test_a_learner_equals_the_built_in_one_dense_or_sparse():
         np.testing.assert_allclose(np.append(first.previous, rest.previous), expected[1], rtol=1e-9)
 
 
+@pytest.mark.parametrize("start", [0, 5])
+def test_its_average_equals_the_reference_through_a_bad_row_and_a_copy(start):
+    model = ref.Averaged(ref.OGD(4, learning_rate=0.05, fit_intercept=False), start=start)
+    expected, learner = ref.loss_pairs(model, X, Y), of.Averaged(Mine(), start=start)
+    with pytest.raises(ValueError, match="row 300") as caught:
+        of.evaluate(learner, sparse.csr_array(np.insert(X, 300, np.nan, axis=0)), np.insert(Y, 300, 0))
+    learner = pickle.loads(pickle.dumps(learner))
+    rest = of.evaluate(learner, sparse.csr_array(X[300:]), Y[300:])
+    np.testing.assert_allclose(np.append(caught.value.trace.previous, rest.previous), expected[1], rtol=1e-9)
+    np.testing.assert_allclose(learner.coef_, model.mean.w[:4], rtol=1e-9)
+
+
+class Frequencies(NamedTuple):
+    """Scores each class by the log of its count so far, less the number of steps, which softmax ignores."""
+
+    steps: np.ndarray
+    logs: np.ndarray
+    scratch: np.ndarray
+
+    def predict(self, row):
+        self.scratch[:] = self.logs[0] - self.steps[0]
+        return extend.Scores(self.scratch)
+
+    def learn(self, row, y, weight, loss):
+        self.steps[0] += 1
+        self.logs[0, int(y)] = math.log(math.exp(self.logs[0, int(y)]) + 1)
+
+
+def test_a_kernel_of_several_classes_has_its_floats_averaged_and_its_integers_kept():
+    class Counter(extend.Learner):
+        takes_classes = True
+
+        def build(self, width):
+            return Frequencies(np.zeros(1, np.int32), np.zeros((2, self.class_count), order="F"), np.zeros(3))
+
+    y, learner = np.digitize(Y, [2, 4]), of.Averaged(Counter(loss="softmax"))
+    of.evaluate(learner, X, y)
+    logs = np.log(1 + np.cumsum(np.eye(3)[y], axis=0))
+    np.testing.assert_allclose(learner.decision_function(X[:1])[0] + len(y), logs.mean(axis=0))
+    assert not hasattr(learner, "coef_")
+
+
+class Summing(Descent):
+    def coefficients(self):
+        return self.weights / self.steps[0], 0.0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        (lambda width: Summing(0.1, 0.5, np.ones(1), np.zeros(width)), "keep the weights themselves"),
+        (lambda width: Summing(0.1, 0.5, np.ones(1, int), np.zeros(width)), "keep the weights themselves"),
+        (lambda width: Descent(0.1, 0.5, np.zeros(1, np.float32), np.zeros(width)), "Descent.steps to be"),
+    ],
+)
+def test_arrays_whose_mean_is_not_the_mean_model_are_refused(kernel, message):
+    with pytest.raises(TypeError, match=message):
+        of.evaluate(of.Averaged(built_by(kernel)), X, Y)
+
+
 def test_a_function_trains_by_its_numerical_slope():
     learner = of.OGD(loss=lambda score, y: (score - y) ** 2)
     np.testing.assert_allclose(of.evaluate(learner, X, Y).current, ref.loss_pairs(ref.OGD(4), X, Y)[0], atol=1e-6)
