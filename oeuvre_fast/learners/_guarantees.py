@@ -32,10 +32,6 @@ class Premises:
 
     def __init__(self, learner: LearnerEngine, rows: RowBounds, classes: int) -> None:
         self._learner, self._rows, self.classes = learner, rows, classes
-        if learner.loss.task == MULTICLASS and not classes:
-            raise NoBoundError("the loss's range depends on the number of classes, so give the learner classes=")
-        if learner.loss.task == REGRESSION and rows.target_bound == math.inf:
-            raise NoBoundError("a regression loss grows with the target, so give target_bound=")
         if learner.loss.task != REGRESSION and rows.target_bound < math.inf:
             raise NoBoundError(f"target_bound is for regression, and the loss {learner.loss.name} is not")
 
@@ -57,6 +53,10 @@ class Premises:
         return self._bounds(self._learner.loss, scores)
 
     def _bounds(self, loss: Objective, scores: Range) -> LossBounds:
+        if loss.task == MULTICLASS and not self.classes:
+            raise NoBoundError("the loss's range depends on the number of classes, so give the learner classes=")
+        if loss.task == REGRESSION and self._rows.target_bound == math.inf:
+            raise NoBoundError("a regression loss grows with the target, so give target_bound=")
         return loss_bounds(loss, scores, self._rows.target_bound, self.classes)
 
     def penalised_scores(self, pull: float) -> Range:

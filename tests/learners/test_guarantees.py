@@ -119,7 +119,8 @@ def test_hedge_reaches_its_bound_when_a_falling_rate_and_a_new_loss_pull_togethe
 @pytest.mark.parametrize(
     ("learner", "bounds", "missing"),
     [
-        (of.OGD(loss="logistic"), {"row_norm": 1}, "give it a radius"),
+        (of.OGD(), {"row_norm": 1}, "give it a radius"),
+        (of.OGD(loss=lambda score, y: score - y, radius=1), {"row_norm": 1, "target_bound": 1}, "your own loss"),
         (of.OGD(loss="logistic", l2=1), {"row_norm": 1}, "a radius, or fit_intercept=False"),
         (of.OGD(loss="logistic", radius=1), {"feature_range": (0, 1)}, "give row_norm="),
         (of.OGD(loss="logistic", radius=1, fit_intercept=False), {"row_norm": 1}, "give it a learning_rate"),
@@ -143,7 +144,6 @@ def test_hedge_reaches_its_bound_when_a_falling_rate_and_a_new_loss_pull_togethe
             for learner in (of.FTRL(l2=1), of.FTL(), of.MLP(), of.Standardised(of.OGD(radius=1)))
         ),
     ],
-    ids=str,
 )
 def test_it_says_what_is_missing(learner, bounds, missing):
     with pytest.raises(ValueError, match=missing):
