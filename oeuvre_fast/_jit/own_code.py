@@ -1,6 +1,7 @@
 """Compiling functions that users write. None of this reaches the disk cache."""
 
 import dis
+from itertools import pairwise
 
 import numpy as np
 from numba import from_dtype, typeof, types
@@ -35,9 +36,13 @@ def name_of(function: object) -> str:
 
 
 def assigns_to_argument(function: Function, position: int) -> bool:
+    """Whether it gives this argument's name a new value, other than in place, as by `+=`."""
     code = getattr(function, "py_func", function).__code__
     names = code.co_varnames[position : position + 1]
-    return any(step.opname == "STORE_FAST" and step.argval in names for step in dis.get_instructions(code))
+    return any(
+        step.opname == "STORE_FAST" and step.argval in names and not last.argrepr.endswith("=")
+        for last, step in pairwise(dis.get_instructions(code))
+    )
 
 
 def compile_own(function: object, *, boundscheck: bool | None = None, **arguments: Kind) -> tuple[Function, Kind]:

@@ -108,7 +108,7 @@ class Stream(OwnSettings, base.Stream):
     def _try_first_steps(self, steps: int) -> None:
         """Call the functions from Python, since within a run no error can say which of them it came from."""
         start, draw, true_loss = self._functions
-        state, rows = self._first_state.copy(), np.zeros((steps, self._width))
+        state, rows, scores = self._first_state.copy(), np.zeros((steps, self._width)), np.zeros(self._probe_count)
         memory = np.zeros(len(self._state_and_memory) - state.view(np.float64).size)
 
         def call(function: Function, sizes: str, *rest: object) -> None:
@@ -121,10 +121,8 @@ class Stream(OwnSettings, base.Stream):
 
         call(start, "")
         for step, x in enumerate(rows, 1):
-            call(draw, f", and of x {self._width}, as of a probe", step, x)
-            call(
-                true_loss, f", and of scores {self._probe_count}, one for each probe", step, np.zeros(self._probe_count)
-            )
+            call(draw, f", and of x {self._width}, the width of the probes", step, x)
+            call(true_loss, f", and of scores {len(scores)}, one for each probe", step, scores)
         if not rows.any() and assigns_to_argument(draw, position=3):
             raise mistake(draw, "gives the name x a new value, which leaves the row all zeros; write x[:] = ...")
 

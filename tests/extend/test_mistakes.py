@@ -169,7 +169,7 @@ class Flat(studies.Stream):
 
     @staticmethod
     def draw(state, memory, step, x):
-        x += np.random.randn(2)
+        x += step > 20
         return 0.0
 
     @staticmethod
@@ -191,8 +191,8 @@ def test_in_a_stream(name, last, body, kind, cause, tmp_path):
     assert message.startswith(name) and cause in message
 
 
-def test_a_stream_may_add_to_its_row_in_place():
-    assert Flat().sample(3)[0].all()
+def test_a_stream_may_add_to_its_row_in_place_and_begin_with_zeros():
+    assert Flat().sample(21)[0].sum() == 2
 
 
 @pytest.mark.parametrize(
