@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.compose import Function, choose, field_of, inline, is_none, method, optional_method
@@ -24,9 +25,11 @@ from oeuvre_fast.kernels._contracts import (
 )
 from oeuvre_fast.kernels._rows import add_row, dot, entry
 from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._mlp import Network, Parameters, forward
+from oeuvre_fast.learners._own_average import array_average, require_plain_weights
 from oeuvre_fast.learners._weights import FOLD, is_constrained
 
 _MOST_LAG = 1e6  # of the clock over a falling scale; that difference loses this factor of its precision
@@ -211,7 +214,7 @@ class Averaged(Wrapper):
     The mean moves by 1/t at each step, however large the learner's own steps, which suits OEUVRE best.
 
     Args:
-        learner: An untrained learner. It is left so: read the model from this object.
+        learner: An untrained learner, built in or your own. It is left so: read the model from this object.
         start: How many steps to leave out of the mean. Until then the model is the learner's own.
 
     Example:
@@ -228,7 +231,7 @@ class Averaged(Wrapper):
         super().__init__(learner)
         if not learner._engine.traits.averageable:
             raise ValueError(
-                f"Averaged cannot read the weights of {type(learner).__name__}. It takes a plain built-in learner; "
+                f"Averaged cannot read the weights of {type(learner).__name__}. It takes a plain learner; "
                 "to scale the data too, use Standardised(Averaged(learner))"
             )
         self.start = whole_number("start", start, least=0)
@@ -238,8 +241,17 @@ class Averaged(Wrapper):
         """1/t, counted from `start`, so long as the learner's weights stay bounded."""
         return Stability(1.0, lag=self.start + 1)
 
+    def _score_range(self, premises: Premises) -> Range:
+        return self.learner._score_range(premises)
+
+    def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
+        return scores[1] - scores[0], self.stability
+
     def _build(self, shape: Shape) -> LearnerKernel:
         inner = self._build_inner(shape)
+        if self._engine.traits.is_users:
+            require_plain_weights(inner)
+            return array_average(lambda: self._build_inner(shape), self.start)
         if isinstance(inner, Network):
             first, rest, _ = inner.parameters
             return NetworkAverage(inner, self.start, Parameters(first.copy(), rest.copy(), all_change=True))

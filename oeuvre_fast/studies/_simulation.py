@@ -12,10 +12,12 @@ from oeuvre_fast._inputs.rows import DenseRows
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._recorder import Recorder
+from oeuvre_fast.evaluation._row_bounds import bounds_for
 from oeuvre_fast.kernels._loop import Parts, make_tile
 from oeuvre_fast.studies._findings import evidence_in, first_change, read_evidence
 from oeuvre_fast.studies._plan import Cell, Plan
 from oeuvre_fast.studies._runs import TRUE_LOSS, Runs, Stage, run_seeds
+from oeuvre_fast.studies.streams._bounded import require_within
 from oeuvre_fast.studies.streams._contracts import NO_TRUTH
 
 _preparing = threading.Lock()  # or each thread would compile the same kernels
@@ -36,6 +38,8 @@ class Simulation:
             self._recorder.prepare(plan.steps, weighted=False)
             tile = make_tile(batch)
             self._parts = Bound(Parts(model, engine.loss.kernel, engine.metric.kernel, tile))
+        if bounds := bounds_for(self.estimators, learner, engine.metric):
+            require_within(bounds, self._stream, seeds, plan.steps, cell.name)
 
         state = [*_arrays_in(model), *(array for one in self.estimators for array in one._engine.arrays().values())]
         self._resets = [(array, array.copy(order="K")) for array in state]  # the kernel has only their addresses
