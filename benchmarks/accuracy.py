@@ -1,5 +1,6 @@
 """Accuracy on streams with a known true loss, tracked so that losing it shows as losing speed does."""
 
+import contextlib
 import warnings
 from functools import partial
 from itertools import pairwise
@@ -9,11 +10,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 import oeuvre_fast as of
-from benchmarks.common import sized
+from benchmarks.common import needs, sized
 from benchmarks.known_truth import DRIFTING, STEADY, snapshots_before
-from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast.estimators._recorder import Recorder
-from oeuvre_fast.kernels._feed import NEWER, OLDER, SNAPSHOTS, TILE
 
 WARM_UP = 50  # steps left out of every score
 
@@ -34,12 +32,15 @@ def simulate(name, runs=20):
 
 def update_anchored(estimator, current, previous, newer, older):
     """As `update_many`, with the losses of anchors that were taken as a learner's are."""
+    from oeuvre_fast.estimators._recorder import Recorder  # older commits, which asv also measures, have neither
+    from oeuvre_fast.kernels._feed import NEWER, OLDER, SNAPSHOTS, TILE
+
     recorder, snapshots = Recorder([estimator], 1).start(len(current)), snapshots_before(len(current))
     cuts = np.union1d(np.flatnonzero(np.diff(snapshots)) + 1, [*range(0, len(current), TILE), len(current)])
     for start, stop in pairwise(cuts):
         for place, column in (NEWER, newer), (OLDER, older), (SNAPSHOTS, snapshots):
             recorder.sinks.value.anchors[place : place + stop - start] = column[start:stop]
-        recorder.feed_quietly(current[start:stop], previous[start:stop], NOTHING)
+        recorder.feed_quietly(current[start:stop], previous[start:stop], np.empty(0))
     recorder.notify()
     return recorder.traces()[0]
 
@@ -110,15 +111,26 @@ def steady_mean(ratios):
 
 
 class Accuracy:
-    params = ("Oeuvre", "BlendedOeuvre")
+    params = ("Oeuvre", "BlendedOeuvre", "Oeuvre, anchored", "BlendedOeuvre, anchored")
     param_names = ("estimator",)
     unit = "ratio"
     timeout = 900
 
     def setup_cache(self):
-        return {name: tuple(s) for name, s in score_all({name: getattr(of, name) for name in self.params}).items()}
+        makers = {}
+        for name in self.params:
+            with contextlib.suppress(NotImplementedError):
+                makers[name] = self._maker(name)
+        return {name: tuple(s) for name, s in score_all(makers).items()} if makers else {}
+
+    def _maker(self, name):
+        kind, _, anchored = name.partition(", ")
+        needs("PolynomialMean")
+        needs(kind, anchored)
+        return partial(getattr(of, kind), anchored=True) if anchored else getattr(of, kind)
 
     def setup(self, scores, estimator):
+        self._maker(estimator)
         self.score = Score(*scores[estimator])
 
     def track_rmse_whole_run(self, *_):

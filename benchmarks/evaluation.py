@@ -3,7 +3,7 @@
 import numpy as np
 
 import oeuvre_fast as of
-from benchmarks.common import linear_data, needs, sized
+from benchmarks.common import linear_data, needs, sized, sparse_data
 from benchmarks.memory import kept_memory, peak_memory
 from benchmarks.races.learners import OwnLearner, built_in, squared
 from oeuvre_fast import extend
@@ -31,6 +31,32 @@ class Options:
 
     def time_evaluate(self, option):
         of.evaluate(of.OGD(loss="logistic"), self.X, self.y, **{"every": 1000, option: OPTIONS[option]()})
+
+
+class Anchors:
+    params = (("Oeuvre", "BlendedOeuvre"), ("dense", "sparse"))
+    param_names = ("estimator", "rows")
+
+    def setup(self, estimator, rows):
+        needs(estimator, "anchored")
+        self.data = linear_data(ROWS, 32, "logistic") if rows == "dense" else sparse_data(ROWS // 5, sized(2**18, 64))
+        self.time_evaluate(estimator, rows)
+
+    def time_evaluate(self, estimator, rows):
+        of.evaluate(of.OGD(loss="logistic"), *self.data, estimator=getattr(of, estimator)(anchored=True), every=1000)
+
+    track_peak_memory = peak_memory(time_evaluate)
+
+
+class Guaranteed:
+    def setup(self):
+        needs("Oeuvre.guaranteed")
+        self.data = linear_data(ROWS, 8, "logistic")
+        self.time_evaluate()
+
+    def time_evaluate(self):
+        learner = of.OGD(loss="logistic", radius=3)
+        of.evaluate(learner, *self.data, estimator=of.Oeuvre.guaranteed(learner, row_norm=10), every=1000)
 
 
 class Results:

@@ -32,6 +32,33 @@ class Streams:
         self.study.run(threads=1)
 
 
+class Features:
+    params = ("sweep, runs kept", "all-steps intervals", "monitor, recurring drift", "anchors, correlated rows")
+    param_names = ("feature",)
+
+    def setup(self, feature):
+        from oeuvre_fast import studies
+
+        if not hasattr(studies, "Sweep"):
+            raise NotImplementedError("this commit has no Sweep")
+        stream, estimator, options = studies.LinearRegression, of.Oeuvre(), {}
+        match feature:
+            case "sweep, runs kept":
+                streams, options = studies.Sweep(stream, features=[5, 20]), {"keep_runs": True}
+            case "all-steps intervals":
+                streams, options = stream(), {"anytime": True}
+            case "monitor, recurring drift":
+                streams, estimator = stream(drift="recurring"), of.Monitor()
+            case _:
+                streams, estimator = stream(correlation=0.5), of.BlendedOeuvre(anchored=True)
+        size = {"seeds": sized(100, 2), "steps": sized(10_000, 100)}
+        self.study = studies.Study(streams=streams, learners=of.OGD(), estimators=estimator, **size, **options)
+        self.time_study(feature)
+
+    def time_study(self, feature):
+        self.study.run(threads=1).to_markdown()
+
+
 class Memory:
     params = ("usual", "ten times the seeds", "ten times the steps")
     param_names = ("size",)

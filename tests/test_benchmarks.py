@@ -1,5 +1,6 @@
 """Every benchmark runs once at a tiny size, so that none rots. No time is asserted."""
 
+import ast
 import json
 import os
 import subprocess
@@ -16,6 +17,7 @@ from benchmarks.compare.subsets import SUBSETS
 from benchmarks.compare.verdict import is_worse, typical_times
 from benchmarks.compare.worker import Worker
 from benchmarks.memory import CAN_MEASURE
+from oeuvre_fast._fitted import ANCHORED_BLEND
 
 ROOT = Path(__file__).parent.parent
 
@@ -197,6 +199,15 @@ def test_every_race_runs_and_is_published(tmp_path):
 @pytest.mark.parametrize("report", [path.stem for path in sorted(ROOT.glob("benchmarks/reports/[a-z]*.py"))])
 def test_every_report_runs(tmp_path, report):
     assert "|" in run_tiny(tmp_path, "-m", f"benchmarks.reports.{report}")
+
+
+def test_the_fit_runs_and_prints_a_table_of_the_same_shape(tmp_path):
+    printed = run_tiny(tmp_path, "-m", "benchmarks.fitting", "ANCHORED_BLEND")
+    found = ast.literal_eval(printed.partition("ANCHORED_BLEND: Constants = ")[2])
+    assert "kept out, after" in printed and found != ANCHORED_BLEND
+    assert {key: np.shape(value) for key, value in found.items()} == {
+        key: np.shape(value) for key, value in ANCHORED_BLEND.items()
+    }
 
 
 @pytest.mark.parametrize(("slowdown", "least", "most"), [(1.0, 0, 0.02), (1.3, 0.95, 1)])

@@ -11,6 +11,7 @@ MAIN = (
     "command_line.Command.track_peak_memory('run')",
     "estimators.Estimators.time_update_many('BlendedOeuvre')",
     "estimators.Estimators.time_update_many('Oeuvre')",
+    "evaluation.Anchors.time_evaluate('BlendedOeuvre', 'dense')",
     "formats.Formats.time_evaluate('CSR, 2**14 wide')",
     "formats.Formats.time_evaluate('pandas')",
     "formats.Formats.track_peak_memory('pandas')",

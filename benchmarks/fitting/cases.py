@@ -56,6 +56,17 @@ def _table(rng: Random, errors: bool, rare: bool) -> Callable[..., known_truth.R
     )
 
 
+def _rare_digit(rng: Random) -> Callable[..., known_truth.Runs]:
+    """The model first learns to ignore a rare class, and only later to find it."""
+    from sklearn.datasets import load_digits
+
+    X, digit = load_digits(return_X_y=True)
+    is_positive = digit == rng.choice([0, 1, 2, 4, 5, 6, 7, 8, 9])  # the tests have the other
+    kept = ~is_positive | (rng.random(len(X)) < rng.uniform(0.2, 0.6))
+    X = (X - X.mean(0))[kept][:, rng.permutation(64)[: rng.integers(16, 48)]] / 6
+    return partial(known_truth.on_table, X=X, is_positive=is_positive[kept], rate=_between(rng, 0.08, 0.4), errors=True)
+
+
 def _frozen(rng: Random, steps: int, deviations: float = 0.0) -> Callable[..., known_truth.Runs]:
     """It steps up late in the run, by this many standard errors of the mean of the losses that follow."""
     shape, at = None if rng.random() < 0.3 else _between(rng, 0.15, 2), rng.uniform(0.75, 0.92)
@@ -103,3 +114,5 @@ def cases(seed: int) -> Iterator[Case]:
     for steps in lengths(3):
         rise = rng.choice([-0.6, 1, 4])
         yield Case("frozen jump", partial(known_truth.frozen, rise=rise, at=rng.uniform(0.3, 0.9)), steps, True)
+    for steps in lengths(5):
+        yield Case("rare digit", _rare_digit(rng), steps)

@@ -11,7 +11,7 @@ from benchmarks.fitting.measures import HALF_WIDTH, MISSES, SECOND_HALF, SOFT_MI
 from oeuvre_fast._fitted import Constants
 from oeuvre_fast.estimators._tuning import tuning_of
 
-_SHARES = {"trust", "cancelled", "rescaling", "regression", "tempering", "gap_tempering", "renewal", "block_gap_share"}
+_SHARES = {"trust", "cancelled", "rescaling", "regression", "gap_tempering", "renewal", "block_gap_share"}
 _PAIRS, _CASES_PER_PAIR = 32, 40  # in one round
 _SPREAD, _STEP = 0.12, 0.12  # of a trial and of a round, in the logarithms of the constants
 _PULL = 2e-4  # towards the first values, so that a constant which hardly matters does not wander
@@ -23,8 +23,8 @@ class Goal(NamedTuple):
     second_half: float = 0.6  # times the logarithm of that error
     half_width: float = 0.4
     drift: float = 0.6  # the weight of a case that drifts
-    worst: float = 1.08  # an error above this multiple of the best baseline's counts more
-    worst_weight: float = 3.0
+    worst: float = 1.03  # an error above this multiple of the best baseline's counts more and more
+    worst_weight: float = 40.0
     most_misses: float = 0.07  # misses beyond this share in any one case count more and more
     miss_weight: float = 1.0
 
@@ -61,12 +61,12 @@ def _coding(constants: Constants, fixed: Collection[str]) -> tuple[np.ndarray, C
 def _slopes(goal: Goal, cases: list[Case], means: np.ndarray) -> np.ndarray:
     """Of the objective, in each measure of each case."""
     slopes, weight = np.zeros_like(means), np.array([goal.drift if case.drifts else 1.0 for case in cases])
-    too_high = goal.worst_weight * expit(np.log(means[:, WHOLE] / goal.worst) / 0.03)
+    too_high = goal.worst_weight * np.log(means[:, WHOLE] / goal.worst).clip(0, 0.2)
     slopes[:, WHOLE] = (weight + too_high * bool(goal.drift)) / means[:, WHOLE]
     slopes[:, SECOND_HALF] = goal.second_half * weight / means[:, SECOND_HALF]
     slopes[:, HALF_WIDTH] = goal.half_width * weight
     excess = (means[:, MISSES] - goal.most_misses).clip(0, 0.1)
-    slopes[:, SOFT_MISSES] = goal.miss_weight * (0.5 + 150 * excess) * (weight > 0)
+    slopes[:, SOFT_MISSES] = goal.miss_weight * (0.5 + 300 * excess) * (weight > 0)
     return slopes
 
 

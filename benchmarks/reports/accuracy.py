@@ -19,7 +19,9 @@ from benchmarks.common import sized
 from benchmarks.known_truth import DRIFTING, STEADY
 
 ESTIMATORS = {
+    "BlendedOeuvre(anchored=True)": partial(of.BlendedOeuvre, anchored=True),
     "BlendedOeuvre()": of.BlendedOeuvre,
+    "Oeuvre(anchored=True)": partial(of.Oeuvre, anchored=True),
     "Oeuvre()": of.Oeuvre,
     "PolynomialMean(3)": partial(of.PolynomialMean, 3),
     "ADWIN()": of.ADWIN,
@@ -28,7 +30,7 @@ ESTIMATORS = {
     "EMA(0.01)": partial(of.EMA, 0.01),
     "Prequential()": of.Prequential,
 }
-OURS = "BlendedOeuvre()", "Oeuvre()"
+OURS = dict(zip(["Anchored blend", "Blend", "Anchored Oeuvre", "Oeuvre"], ESTIMATORS, strict=False))
 RUNS, STEPS = sized(200, 2), sized(10_000, 600)
 
 RARE = {f"{share:.1%} errors": partial(known_truth.rare_errors, share=share) for share in (0.001, 0.005, 0.05)}
@@ -38,6 +40,12 @@ HARD = {
     "Student t(5) noise, frozen model": partial(known_truth.regression, tails=5, rate=0),
     "log loss at 1% errors, frozen model": partial(known_truth.rare_errors, share=0.01, rate=0, errors=False),
     "log loss at 0.1% errors, frozen model": partial(known_truth.rare_errors, share=0.001, rate=0, errors=False),
+}
+# Frozen models, with the steps of each run. Their intervals are judged at the last step.
+AWKWARD = {
+    "The loss rises by a tenth after 50,000 steps; 5,000 steps later": ({"rise": 0.1, "at": 50 / 55}, 55_000),
+    "The same, 10,000 steps later": ({"rise": 0.1, "at": 50 / 60}, 60_000),
+    "One loss in 5,000 is 10,000 times the usual; after 20,000 steps": ({"huge": (1 / 5000, 1e4)}, 20_000),
 }
 
 
@@ -56,31 +64,43 @@ def accuracy():
         rows.append([f"`{name}`", *(f"{ratio:.2f}" for ratio in ratios)])
     table(["Estimator", "Whole run", "Second half", "Drifting", "Worst case", "Worst second half"], rows)
 
-    def cells(s, i):
-        return [f"{s.whole[i]:.2f}, {s.second_half[i]:.2f}", f"{s.coverage[i]:.1%} (±{s.half_width[i]:.1%})"]
-
-    rows = [[case, *cells(scores[OURS[0]], i), *cells(scores[OURS[1]], i)] for i, case in enumerate(STEADY | DRIFTING)]
-    means = (f"{scores[n].coverage[:steady].mean():.1%} (±{steady_mean(scores[n].half_width):.1%})" for n in OURS)
-    rows.append(["**steady cases**", "", next(means), "", next(means)])
-    table(["Case", "Blend: error", "Blend: interval", "Oeuvre: error", "Oeuvre: interval"], rows)
+    cases, ours = list(enumerate(STEADY | DRIFTING)), [scores[name] for name in OURS.values()]
+    table(["Case", *OURS], [[case, *(f"{s.whole[i]:.2f}, {s.second_half[i]:.2f}" for s in ours)] for i, case in cases])
+    rows = [[case, *(f"{s.coverage[i]:.0%} (±{s.half_width[i]:.1%})" for s in ours)] for i, case in cases]
+    means = (f"{s.coverage[:steady].mean():.1%} (±{steady_mean(s.half_width):.1%})" for s in ours)
+    table(["Case", *OURS], [*rows, ["**steady cases**", *means]])
 
 
 def intervals():
     names = "regression", "low noise", "heavy tails", "constant step", "averaged weights", "frozen model", "experts"
-    rows = []
+    one_step, all_steps = [], []
     for name, make in ({name: STEADY[name][0] for name in names} | RARE | HARD).items():
-        runs, row = make(RUNS, STEPS, seed=1), [name]
-        for estimator, anytime in (of.BlendedOeuvre, False), (of.Oeuvre, False), (of.Oeuvre, True):
-            missed, width = interval_record(follow(estimator, runs), runs.truth, anytime)
-            row.append(f"{1 - (missed.any(1) if anytime else missed).mean():.1%} (±{width:.0%})")
+        runs = make(RUNS, STEPS, seed=1)
+        traces = [follow(ESTIMATORS[one], runs) for one in OURS.values()]
+        if name not in names:
+            records = (interval_record(one, runs.truth) for one in traces)
+            one_step.append([name, *(f"{1 - missed.mean():.0%} (±{width:.0%})" for missed, width in records)])
+        records = (interval_record(one, runs.truth, anytime=True) for one in traces[2:])
+        all_steps.append([name, *(f"{1 - missed.any(1).mean():.1%} (±{width:.0%})" for missed, width in records)])
+    table(["Case", *OURS], one_step)
+    table(["Case", *list(OURS)[2:]], all_steps)
+
+
+def awkward():
+    rows = []
+    for name, (settings, steps) in AWKWARD.items():
+        runs, row = known_truth.frozen(RUNS, sized(steps, 600), seed=4, **settings), [name]
+        for one in OURS.values():
+            lower, upper = np.array([trace.estimator.interval() for trace in follow(ESTIMATORS[one], runs)]).T
+            row.append(f"{np.mean((lower <= runs.truth[:, -1]) & (runs.truth[:, -1] <= upper)):.0%}")
         rows.append(row)
-    table(["Case", "Blend, one step", "Oeuvre, one step", "Oeuvre, all steps"], rows)
+    table(["Frozen model", *OURS], rows)
 
 
 def recovery():
     runs, at = known_truth.regression(RUNS, sized(20_000, 600), seed=2), sized(2000, 100)
     wild = 1e6 * runs.truth[:, at] / runs.current[:, at]
-    for losses in runs.current, runs.previous:
+    for losses in runs.current, runs.previous, runs.newer, runs.older:
         losses[:, at] *= wild
     rows = []
     for name, make in ESTIMATORS.items():
@@ -93,7 +113,8 @@ def recovery():
 
 def false_alarms():
     def alarms(pairs):
-        with warnings.catch_warnings(record=True, action="always", category=of.DependenceWarning) as caught:
+        with warnings.catch_warnings(record=True, action="ignore") as caught:
+            warnings.simplefilter("always", of.DependenceWarning)
             count = sum(1 for pair in pairs if len(of.Oeuvre().update_many(*pair, every=10**6)))
         return f"{len(caught)} of {count:,}"
 
@@ -121,7 +142,7 @@ def ordered_files(folder):
             X, y = pd.get_dummies(ordering.iloc[:, :-1]).to_numpy(float), ordering.iloc[:, -1]
             learner = of.Standardised(of.OGD(loss="logistic", metric=metric))
             with warnings.catch_warnings(record=True, action="always", category=of.DependenceWarning) as caught:
-                blend, plain = of.evaluate(learner, X, y, estimator={n: ESTIMATORS[n]() for n in OURS}).values()
+                blend, plain = of.evaluate(learner, X, y, estimator={0: of.BlendedOeuvre(), 1: of.Oeuvre()}).values()
             means = blend.current.mean(), blend.estimate.mean(), plain.estimate.mean()
             row += [
                 " / ".join(f"{mean:.3f}" for mean in means),
@@ -135,7 +156,8 @@ def picture(path):
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 6), layout="constrained")
-    colours = {"SlidingWindow(1000)": "#999999", "Oeuvre()": "#e69f00", "BlendedOeuvre()": "#0072b2"}
+    colours = {"SlidingWindow(1000)": "#999999", "Oeuvre()": "#e69f00", "BlendedOeuvre()": "#56b4e9"}
+    colours["BlendedOeuvre(anchored=True)"] = "#003f7f"
     cases = {"regression": "A model that settles", "new concept": "The target moves"}
     for (above, below), (case, title) in zip(figure.subplots(2, 2, sharex="col").T, cases.items(), strict=True):
         runs = simulate(case, RUNS)
@@ -147,12 +169,12 @@ def picture(path):
         above.plot(steps, runs.truth[0], "k--", linewidth=1, label="true loss")
         above.set(title=title, ylabel="loss in the first run", ylim=(0.2, 1))
         below.set(xlabel="step", ylabel=f"RMSE over {RUNS} runs", yscale="log", ylim=(0.003, 0.6))
-    figure.legend(*above.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*above.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(path, dpi=110)
 
 
 if __name__ == "__main__":
-    for report in accuracy, intervals, recovery, false_alarms:
+    for report in accuracy, intervals, awkward, recovery, false_alarms:
         report()
     if folder := sized(os.environ.get("OEUVRE_DATA"), None):
         ordered_files(folder)

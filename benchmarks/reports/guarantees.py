@@ -8,6 +8,7 @@ from benchmarks.reports.monitoring import heading, row
 from oeuvre_fast.studies import Experts, Study, Table
 
 SEEDS, STEPS = sized((1000, 100_000), (4, 200))
+SHORT = sized({"seeds": 400, "steps": 2000}, {"seeds": 4, "steps": 100})  # checking every step takes longer
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(2000, 5))
@@ -36,14 +37,18 @@ CASES = [
 
 
 def main():
-    heading("Learner", "Coverage at the worst step", "True loss", "Width", "Width of `Oeuvre()`")
+    heading(
+        "Learner", "Coverage at the worst step", "All steps: never wrong", "True loss", "Width", "Width of `Oeuvre()`"
+    )
     for learner, (stream, bounds) in CASES:
         estimators = {"guaranteed": of.Oeuvre.guaranteed(learner, **bounds), "default": of.Oeuvre()}
         results = Study(streams=stream, learners=learner, estimators=estimators, seeds=SEEDS, steps=STEPS).run()
         steps = results.over_time.to_pylist()
         sure, default = ([step for step in steps if step["estimator"] == name] for name in estimators)
+        every_step = Study(streams=stream, learners=learner, estimators=estimators["guaranteed"], anytime=True, **SHORT)
+        shares = min(step["coverage"] for step in sure), 1 - every_step.run().summary["anytime_miss"][0].as_py()
         figures = sure[-1]["true_loss"], sure[-1]["width"], default[-1]["width"]
-        row(f"`{learner!r}`", f"{min(step['coverage'] for step in sure):.1%}", *(f"{x:.3f}" for x in figures))
+        row(f"`{learner!r}`", *(f"{x:.1%}" for x in shares), *(f"{x:.3f}" for x in figures))
 
 
 if __name__ == "__main__":

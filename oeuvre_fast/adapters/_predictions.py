@@ -86,6 +86,4 @@ def checked_rows(card: Scorecard, y: UserData, predictions: UserData, weights: n
 def count_unscored(card: Scorecard, rows: int) -> None:
     """Count rows of weight 0, which have no predictions."""
     zeros = np.zeros(rows)
-    with card._lock:
-        card._flush()
-        card._take(Outcomes(zeros, zeros, zeros, zeros), None)
+    card._take_after_waiting(Outcomes(zeros, zeros, zeros, zeros), None)

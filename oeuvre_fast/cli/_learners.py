@@ -1,6 +1,7 @@
 """From `--learner`, `--loss` and `--metric`, and the task that the reader found, to learners."""
 
 import re
+from collections.abc import Iterable
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import _specs as specs
@@ -9,7 +10,7 @@ from oeuvre_fast.cli._flags import DEFAULT_LEARNER, LEARNERS, ModelFlags
 from oeuvre_fast.io import Reader
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses._objective import OTHER_NAMES, as_loss
-from oeuvre_fast.model._learners import LOSSES, default_settings
+from oeuvre_fast.model._learners import LOSSES, default_settings, needs_scaling
 
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
 
@@ -77,12 +78,9 @@ class LearnerChoice:
             learner = spec.build(**task)
             if spec.name == "averaged" or _AVERAGED.match(text):
                 learner = of.Averaged(learner)
-            learners[text] = of.Standardised(learner) if self._standardises(spec) else learner
+            learners[text] = of.Standardised(learner) if needs_scaling(learner) and not self.flags.raw else learner
         return learners
 
-    def describe(self) -> str:
-        scaled = any(map(self._standardises, self.specs.values()))
+    def describe(self, learners: Iterable[Learner]) -> str:
+        scaled = any(isinstance(learner, of.Standardised) for learner in learners)
         return " against ".join(self.specs) + (", on features standardised as they come" if scaled else "")
-
-    def _standardises(self, spec: specs.Spec[Learner]) -> bool:
-        return not self.flags.raw and spec.name != "hedge"  # whose features are predictions, in the target's units

@@ -130,7 +130,9 @@ class LearnerMode(LossMode[Batch]):
         classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
         if not choice.flags.learner:
             choice.choose_default(self._loss, classes)
-        self._make_run(tracker, choice.learners(reader, self._loss), classes)
+        learners = choice.learners(reader, self._loss)
+        self._described = choice.describe(learners.values())
+        self._make_run(tracker, learners, classes)
 
     def _make_run(self, tracker: LossTracker, learners: dict[str, Learner], classes: int) -> None:
         (learner,) = learners.values()
@@ -162,10 +164,11 @@ class LearnerMode(LossMode[Batch]):
         if not self._choice.flags.learner and repr(saved["settings"]["the learner"]) != repr(self.run.model):
             self._choice.choose(DEFAULT_LEARNER)
             self.run.model = self._choice.learners(self._reader, self._loss)[DEFAULT_LEARNER]
+            self._described = self._choice.describe([self.run.model])
 
     def plan(self) -> list[tuple[str, str]]:
         scored = f"; scored by {self.metric}" if self.metric != self._loss else ""
-        model = ("Learner", self._choice.describe()), ("Loss", f"{self._loss}, {self._why}{scored}")
+        model = ("Learner", self._described), ("Loss", f"{self._loss}, {self._why}{scored}")
         lines = [*wording.columns(self._reader.columns), *model]
         by = "".join(f", in all and by {column}" for column in self._reader._keys.values())
         return [*lines, ("Metrics", ", ".join(self.scorecard.metrics) + by)] if self.scorecard else lines

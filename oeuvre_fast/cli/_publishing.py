@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from oeuvre_fast.cli._errors import UsageError, require
-from oeuvre_fast.cli._specs import _value
+from oeuvre_fast.cli._specs import value_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -77,7 +77,7 @@ def publish(results: "Results", flags: PublishFlags) -> tuple["Results", "pa.Tab
         flags.table.write_text(getattr(results, _TABLE_WRITERS[flags.table.suffix])(columns), "utf-8")
     shared: dict[str, Any] = {
         "measure": flags.measure,
-        "width": flags.width and _value(flags.width),
+        "width": flags.width and value_of(flags.width),
         "log_x": flags.log_x,
     }
     if flags.plot:
@@ -108,5 +108,5 @@ def _selection(flags: PublishFlags) -> dict[str, Any]:
         key, equals, value = text.partition("=")
         if not equals:
             raise UsageError(f"--select takes KEY=VALUE, such as estimator=blend or features=5; got {text!r}")
-        wanted.setdefault(key, []).append(value if key in _NAMES else _value(value))
+        wanted.setdefault(key, []).append(value if key in _NAMES else value_of(value))
     return wanted

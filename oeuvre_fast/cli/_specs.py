@@ -44,7 +44,7 @@ def parse(flag: str, text: str, classes: Mapping[str, type[T]], reserved: Collec
             raise UsageError(f"{flag} {text}: {name} takes {takes}")
         if key in reserved:
             raise UsageError(f"{flag} {text}: set {key} with --{key}")
-        settings[choose(f"a setting of {name}", key, known)] = _value(value)
+        settings[choose(f"a setting of {name}", key, known)] = value_of(value)
     return Spec(flag, text, name, classes[name], settings)
 
 
@@ -57,7 +57,7 @@ def choose(what: str, typed: str, choices: Collection[str]) -> str:
     raise UsageError(f"{what} must be one of {', '.join(choices)}; got {typed!r}.{near}")
 
 
-def _value(text: str) -> object:
+def value_of(text: str) -> object:
     for convert in int, float, json.loads:
         try:
             return convert(text)

@@ -16,7 +16,7 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.access import load_whole
-from oeuvre_fast._jit.across import totals
+from oeuvre_fast._jit.across import total, totals
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import Lanes, fma, lanes, maximum, minimum, where
 from oeuvre_fast.estimators import _joint as joint
@@ -46,7 +46,7 @@ from oeuvre_fast.kernels._maths import log
 
 # These were chosen on simulated streams. `reference._anchored` has the same.
 _SHORTEST_BLOCK = 8.0
-_BLOCK_GAIN = 2.0  # the most that a block's gains on u may add up to
+_BLOCK_GAIN, _BLOCK_LEVEL_GAIN = 2.0, 0.2  # the most that a block's gains may add up to: on u, and on the loss
 _MOST_MISS = 10.0  # standard deviations. Within a block, one wild gap moves the level no more than this would
 _MOST_GAP = 1e12  # times b, which keeps the arithmetic finite
 _UNKNOWN_GAP = 100.0  # the variance of a gap that has not been measured
@@ -167,7 +167,8 @@ def _plan_gap(
     trust, s.gap_trend = totals(weight * g.trust, weight * g.trend_share * j.mean.trend)
     s.gap_trust = block.d_weight * trust
     steady_gain = math.sqrt(inflow / minimum(noise.of_u, 1.0))
-    longest = maximum(_SHORTEST_BLOCK, np.floor(minimum(LONGEST_BLOCK, _BLOCK_GAIN / steady_gain)))
+    by_gains = minimum(_BLOCK_GAIN / steady_gain, _BLOCK_LEVEL_GAIN / total(weight * maximum(j.level.level, 0.0)))
+    longest = maximum(_SHORTEST_BLOCK, np.floor(minimum(LONGEST_BLOCK, by_gains)))
     length = block_length(block.end, longest)
 
     prior = variance + inflow * length / 4

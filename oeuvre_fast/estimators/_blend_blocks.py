@@ -104,7 +104,9 @@ def close(s: BlendState, k: Tuning) -> Block:
     change = minimum(maximum(s.last_b2 * unit, 1 / _MOST_RESCALE), _MOST_RESCALE) if s.last_b2 * unit > 0 else 1.0
     last_unit, s.last_b2 = 1 / s.last_b2 if s.last_b2 > SMALLEST_SQUARE else unit, b2
 
-    per_t, per_n, s2, squares = 1 / t, 1 / n, s.noise.s2 * unit, (s.x_sum + s.d2_sum) * unit
+    per_t, per_n, squares = 1 / t, 1 / n, (s.x_sum + s.d2_sum) * unit
+    ties = 1 - (s.noise.jumps + 1) * per_t  # the share of losses that equalled the one before
+    s2 = fma(k.unseen_changes * ties * per_t, s.noise.jump, s.noise.s2) * unit if s.noise.s2 > 0 else 0.0
     discount, d_weight = maximum(1.0, squares * per_t), 0.0 if 0 < abs(s.order.found) <= t else 1.0
     d_share = d_weight / discount
     return Block(

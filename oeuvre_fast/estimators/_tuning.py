@@ -20,6 +20,7 @@ class Tuning(Record):
     cancelled: PerFilter  # the share of the model's gain over its anchors that only makes up for a drift in the data
     most_change: float  # standard errors of the estimate. A rare, large d says little, so the level moves by no more
     # Process noise, for each step.
+    unseen_changes: float  # where losses often tie, a learning model's s2 allows for this many more changes
     model_level_noise: PerFilter  # times s2: the model's own changes
     model_trend_noise: PerFilter  # times s2 / t**2
     fast_level_noise: PerFilter  # over sqrt(t): changes in the data, whatever d does

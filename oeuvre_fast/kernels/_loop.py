@@ -12,6 +12,7 @@ import numpy as np
 from oeuvre_fast._inputs.rows import Samples
 from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.binding import Bound, unbind
+from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, inline, is_built_in
 from oeuvre_fast._jit.lanes import WIDTH, padded
 from oeuvre_fast._jit.pointers import call, copy_bytes, part, rarely
@@ -35,6 +36,11 @@ class Parts(NamedTuple):
 def make_tile(batch: int) -> Tile:
     size = max(1, TILE // batch) * batch
     return Tile(batch, padded(size)[:size], padded(size)[:size], padded(size)[:size], np.zeros(3, np.int64))
+
+
+def compile_loop(loop: Function, bound: int, example: Samples) -> Compiled:
+    """`fused_loop` or one like it, for this first argument and for rows like the example's."""
+    return compiled(loop, bound, example, 0, 0, Outlet(0, 0))
 
 
 def fused_loop(bound: Bound[Parts], samples: Samples, start: int, stop: int, outlet: Outlet) -> int:

@@ -9,11 +9,10 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import restore_arrays
 from oeuvre_fast._inputs.rows import Samples
 from oeuvre_fast._jit.binding import Bound
-from oeuvre_fast._jit.cache import Compiled, compiled
+from oeuvre_fast._jit.cache import Compiled
 from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, Schedule, anchored_loop, next_snapshot
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
-from oeuvre_fast.kernels._feed import Outlet
-from oeuvre_fast.kernels._loop import Parts, make_tile
+from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop, make_tile
 from oeuvre_fast.learners._rollback import arrays_of
 
 
@@ -34,14 +33,11 @@ class Anchors:
     def pair(self, metric: LossKernel, checks_rows: bool = False) -> AnchorPair:
         return AnchorPair(*self._kernels, metric, self._tile, self.schedule, self._copies, checks_rows)
 
-    def around(
-        self, loop: Compiled, parts: Bound[Parts], example: Samples, checks_rows: bool
-    ) -> tuple[Compiled, Bound[AnchoredLoop]]:
-        """A loop to run in place of this one, which takes rows like the example's, and its first argument."""
-        bound = Bound(
-            AnchoredLoop(self.pair(parts.value.metric, checks_rows), loop.address, int(parts), parts.value.tile)
-        )
-        return compiled(anchored_loop, bound, example, 0, 0, Outlet(0, 0)), bound
+    def loop(self, parts: Bound[Parts], example: Samples, checks_rows: bool) -> tuple[Compiled, Bound[AnchoredLoop]]:
+        """What to run in place of `fused_loop` on rows like the example's, and its first argument."""
+        plain, (_, _, metric, tile) = compile_loop(fused_loop, parts, example), parts.value
+        bound = Bound(AnchoredLoop(self.pair(metric, checks_rows), plain.address, int(parts), tile))
+        return compile_loop(anchored_loop, bound, example), bound
 
     def changes_before(self, steps: int) -> bool:
         """Whether a snapshot falls due before the learner has taken this many steps."""

@@ -15,12 +15,12 @@ from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, copy_of, from_state, join, no_samples, to_state
 from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast._jit.binding import Bound
-from oeuvre_fast._jit.cache import Compiled, compiled, specialise
+from oeuvre_fast._jit.cache import Compiled, specialise
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast.kernels._by_columns import loop_by_columns, prepare_columns
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._feed import Outlet, outlet_to
-from oeuvre_fast.kernels._loop import Parts, fused_loop, make_tile
+from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop, make_tile
 from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
 from oeuvre_fast.learners._anchors import Anchors
 from oeuvre_fast.learners._rollback import Rollback, arrays_of
@@ -207,10 +207,9 @@ class LaggedModel:
         if key not in self._loops:
             example = no_samples(1, self.shape.sparse, key[0])
             if anchored and self._anchors:
-                plain = self._loop(rows, False)[0]
-                self._loops[key] = self._anchors.around(plain, self._parts, example, self._may_raise)
+                self._loops[key] = self._anchors.loop(self._parts, example, self._may_raise)
             else:
-                self._loops[key] = compiled(fused_loop, self._parts, example, 0, 0, Outlet(0, 0)), self._parts
+                self._loops[key] = compile_loop(fused_loop, self._parts, example), self._parts
         return self._loops[key]
 
     def _call(self, function: Function, kernel: LearnerKernel, samples: Samples, *rest: object) -> None:

@@ -140,6 +140,11 @@ class Scorecard(Component):
             y, current, previous, weight = (np.array(column, np.float64) for column in zip(*waiting, strict=True))
             self._take(Outcomes(y, current, previous, NOTHING if (weight == 1).all() else weight), keys or None)
 
+    def _take_after_waiting(self, rows: Outcomes, keys: Keys) -> None:
+        with self._lock:
+            self._flush()
+            self._take(rows, keys)
+
     def _take(self, rows: Outcomes, keys: Keys) -> None:
         """With the lock held, and no rows waiting."""
         if not (count := len(rows.y)):

@@ -54,9 +54,7 @@ class ScoreFeed:
             y, current, previous = 1 - y, 1 - current, 1 - previous  # the learner has the labels the other way round
         rows = Outcomes(y, current, previous, weight)
         start, self._rows = self._rows, self._rows + len(y)
-        with self._card._lock:
-            self._card._flush()
-            self._card._take(rows, self._keys(start, self._rows))
+        self._card._take_after_waiting(rows, self._keys(start, self._rows))
 
     def take_one(self, scores: np.ndarray, y: float, weight: float, key: UserData) -> None:
         """The same for one row, where two classes are 0 and 1."""

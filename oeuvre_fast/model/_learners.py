@@ -3,6 +3,7 @@
 from typing import Any
 
 from oeuvre_fast._core.component import clone, settings_of
+from oeuvre_fast.learners._averaged import Averaged
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD
@@ -20,7 +21,11 @@ def default_settings(loss: str, classes: int) -> dict[str, Any]:
 
 def needs_scaling(learner: Learner) -> bool:
     """A `Hedge`'s features are predictions, in the target's own units."""
-    return not isinstance(learner, Hedge | Standardised)
+    return (
+        needs_scaling(learner.learner)
+        if isinstance(learner, Averaged)
+        else not isinstance(learner, Hedge | Standardised)
+    )
 
 
 def learner_for(given: Learner | None, task: str, classes: int, standardise: bool) -> Learner:

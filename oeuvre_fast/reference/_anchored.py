@@ -11,7 +11,7 @@ from oeuvre_fast.reference._oeuvre import difference
 FIRST_SNAPSHOT, GROWTH = 8, 4  # the next is due after a quarter more steps, and at least 8
 UNKNOWN_GAP = 100  # its variance
 FIRST_STEPS, UNKNOWN_NOISE, LEAST_NOISE = 8, 1e6, 1e-9
-LONGEST_BLOCK, SHORTEST_BLOCK, BLOCK_GAIN = 128, 8, 2
+LONGEST_BLOCK, SHORTEST_BLOCK, BLOCK_GAIN, BLOCK_LEVEL_GAIN = 128, 8, 2, 0.2
 MOST_MISS, MOST_GAP = 10, 1e12  # standard deviations
 MEASURED = [OLDER, NEWER, LEVEL]  # the states that v, u and the current loss measure
 
@@ -86,7 +86,8 @@ class Gaps:
         """Set the next block's filter for u. Return that block's length, which is at most `longest`."""
         k, f, inflow, noise = self.k, self.f, self.f.weight @ model_noise, self.noise[1]
         by_gain = BLOCK_GAIN * np.sqrt(min(noise, 1) / inflow) if inflow else np.inf
-        length = min(longest, max(SHORTEST_BLOCK, int(min(LONGEST_BLOCK, by_gain))))
+        by_level = BLOCK_LEVEL_GAIN / (f.weight @ f.expect(f.axes[LEVEL])[1])
+        length = min(longest, max(SHORTEST_BLOCK, int(min(LONGEST_BLOCK, by_gain, by_level))))
         prior = f.weight @ f.expect(f.axes[NEWER])[1] + inflow * length / 4
         shared = np.clip(
             f.weight @ ((1 - k.cancelled) * model_noise) * length / 4 - f.weight @ f.cov[:, LEVEL, NEWER], 0, prior

@@ -94,7 +94,8 @@ class _Mixture:
         allowance = self.huge.allowance(t, self.a[t - 1] - self.level, last_b2)
         squares = self._follow_noise(start, t, centred, d2)
         unit = 1 / self.b2 if self.b2 > LEAST_VARIANCE else 0.0
-        s2, own = self.noise.s2 * unit, squares * unit
+        unseen = k.unseen_changes * (t - 1 - self.noise.jumps) / t * self.noise.jump / t if self.noise.s2 else 0
+        s2, own = (self.noise.s2 + unseen) * unit, squares * unit
         wild = max(1, own / t)
         followed = (t < self.ordered_from) / wild * d.clip(-self.most_change, self.most_change).cumsum()
 

@@ -10,7 +10,7 @@ from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.compose import choose, inline, is_number
 from oeuvre_fast._jit.lanes import WIDTH
-from oeuvre_fast._jit.pointers import copy_bytes, part, signed, unsigned
+from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, predict
 from oeuvre_fast.kernels._feed import Outlet, Sinks
@@ -34,6 +34,8 @@ class Runs(NamedTuple):
     probe_values: np.ndarray  # the model's score or loss on each probe
     failed_at: np.ndarray  # the step at which each run was given up, or 0
     failed_losses: np.ndarray  # the losses at that step
+    anchored_loop: int  # if an estimator takes anchors, the address of the loop that gives them
+    anchors: int  # and of its first argument
 
 
 class Stage(NamedTuple):
@@ -98,7 +100,10 @@ def run_seeds(
                 sinks.table[k].every, sinks.table[k].recorded = stops[point], run * len(stops) + point
             held, fresh = min(step, 1) * batch, min(len(tile.current), (stops[point] - step) * batch)
             fill(stream, step * batch, batch, part(X, held * width, fresh * width), part(y, held, fresh))
-            reached = fused_loop(parts, samples, held, held + fresh, outlet)
+            if runs.anchored_loop:
+                reached = call(runs.anchored_loop, (runs.anchors, samples, held, held + fresh, outlet))
+            else:
+                reached = fused_loop(parts, samples, held, held + fresh, outlet)
             step += (reached - held) // batch
             if reached < held + fresh:
                 runs.failed_at[run] = step + 1

@@ -1,5 +1,6 @@
 """`Simulation`: one cell's stream, learner and estimators, made ready for the kernel."""
 
+import functools
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -8,12 +9,14 @@ import numpy as np
 
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._inputs.rows import DenseRows
+from oeuvre_fast._inputs.rows import DenseRows, no_samples
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._row_bounds import bounds_for
+from oeuvre_fast.kernels._anchors import AnchoredLoop
 from oeuvre_fast.kernels._loop import Parts, make_tile
+from oeuvre_fast.learners._anchors import Anchors
 from oeuvre_fast.studies._findings import evidence_in, first_change, read_evidence
 from oeuvre_fast.studies._plan import Cell, Plan
 from oeuvre_fast.studies._runs import TRUE_LOSS, Runs, Stage, run_seeds
@@ -32,16 +35,22 @@ class Simulation:
             learner, self.estimators = clone(cell.learner), [clone(estimator) for estimator in cell.estimators]
             stream, engine = cell.stream._engine, learner._engine
             self._stream = stream.build(plan.steps, engine)  # this settles the classes, which the model's shape needs
-            model, batch = learner._build(engine.shape_for(stream.width)), engine.traits.batch
+            build = functools.partial(learner._build, engine.shape_for(stream.width))
+            model, batch = build(), engine.traits.batch
             self._recorder = Recorder(self.estimators, 1, plan.max_loss)
             self._recorder.start(count * min(len(plan.stops(cell)), plan.stops_at_once(cell)))
             self._recorder.prepare(plan.steps, weighted=False)
             tile = make_tile(batch)
             self._parts = Bound(Parts(model, engine.loss.kernel, engine.metric.kernel, tile))
+            self._anchors: Bound[AnchoredLoop] | None = None
+            if self._recorder.outlet.anchors:
+                anchors = Anchors(model, build, 0, batch)
+                loop, self._anchors = anchors.loop(self._parts, no_samples(1, False, np.float64), checks_rows=False)
         if bounds := bounds_for(self.estimators, learner, engine.metric):
             require_within(bounds, self._stream, seeds, plan.steps, cell.name)
 
         state = [*_arrays_in(model), *(array for one in self.estimators for array in one._engine.arrays().values())]
+        state += _arrays_in(self._anchors.value.anchors) if self._anchors else ()
         self._resets = [(array, array.copy(order="K")) for array in state]  # the kernel has only their addresses
         sources = {i: found for i, one in enumerate(self.estimators) if (found := evidence_in(one)) is not None}
         self._evidence = {i: np.zeros((count, source.size)) for i, source in sources.items()}
@@ -53,6 +62,8 @@ class Simulation:
             probe_values=np.empty(stream.probe_count),
             failed_at=np.zeros(count, np.int64),
             failed_losses=np.full((count, 3), np.nan),
+            anchored_loop=loop.address if self._anchors else 0,
+            anchors=int(self._anchors or 0),
         )
         capacity = batch + len(tile.current)
         self._rows = DenseRows(np.zeros((capacity, stream.width))), np.zeros(capacity)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.studies._block import Outcome
 from oeuvre_fast.studies._findings import FINDINGS, findings_of
 from oeuvre_fast.studies._plan import Cell, Plan
@@ -18,7 +19,10 @@ class Totals:
     def __init__(self, plan: Plan, cell: Cell) -> None:
         count = len(cell.estimators)
         self._keep_runs = plan.keep_runs
-        self._has_findings = any(findings_of(estimator, plan.anytime) for estimator in cell.estimators)
+        # Format 1 did not look for findings, and its blend was another, so its runs of such a cell are done again.
+        self._takes_format_1 = not any(
+            findings_of(one, plan.anytime) or isinstance(one, BlendedOeuvre) for one in cell.estimators
+        )
         self.sums = no_sums(count + 1, len(plan.scored_steps()))  # of each estimator, and last of the true loss
         self.findings = np.zeros((count, len(FINDINGS), MOMENTS))
         self._diverged = [np.empty((0, 2), np.int64)]
@@ -57,8 +61,8 @@ class Totals:
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         """From `arrays`, of this format or of format 1. KeyError or ValueError if they do not fit."""
-        if "findings" not in saved and self._has_findings:
-            return  # format 1 did not look for them, so these runs are done again
+        if "findings" not in saved and not self._takes_format_1:
+            return
         saved = {"findings": self.findings, "runs": self.runs} | dict(saved)
         self.sums = saved["sums"].reshape(self.sums.shape).astype(np.float64)
         self.findings = saved["findings"].reshape(self.findings.shape)

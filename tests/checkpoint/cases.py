@@ -75,6 +75,19 @@ def serve(model, s):
     )
 
 
+def anchored_pair():
+    return {"blend": of.BlendedOeuvre(anchored=True), "oeuvre": of.Oeuvre(anchored=True)}
+
+
+def guaranteed_model():
+    estimator = of.Oeuvre.guaranteed(of.OGD(radius=2), row_norm=6, target_bound=8)
+    return of.OnlineModel(of.OGD(radius=2), task="regression", standardise=False, estimator=estimator)
+
+
+def learn_table(model, s):
+    return model.learn_many(s["X"], s["y"], every=25).to_frame().to_numpy().ravel()
+
+
 def watched_scorecard():
     card = of.Scorecard(["auc", "f1", "log_loss", "calibration", "r2"])
     card.watch("log_loss", limit=0.1)
@@ -124,6 +137,11 @@ CASES = {
     "hedge": (lambda: of.Hedge(loss="squared"), regress),
     "standardised": (lambda: of.Standardised(of.OGD()), regress),
     "online model": (lambda: of.OnlineModel(classes=["no", "yes"], metrics=["auc"]), serve),
+    "anchored model": (
+        lambda: of.OnlineModel(classes=["no", "yes"], metrics=["auc"], estimator=anchored_pair()),
+        serve,
+    ),
+    "guaranteed model": (guaranteed_model, learn_table),
     "scorecard": (watched_scorecard, score),
     "comparison": (of.Comparison, judge),
     "selection": (

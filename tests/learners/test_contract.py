@@ -130,6 +130,17 @@ def test_equals_the_reference(case, weighted):
     np.testing.assert_allclose(stream.scores(learner), [model.predict(x) for x in stream.X[:20]], 1e-9, 1e-12)
 
 
+def test_its_anchors_equal_the_reference_however_the_stream_is_cut_and_pickled(case):
+    stream, learner, estimator, pieces = Stream(case), case.make(), of.BlendedOeuvre(anchored=True), []
+    for start, stop in pairwise([0, 1, 8, 9, 40, 301, ROWS]):
+        pieces.append(of.evaluate(learner, *stream.rows(start, stop), estimator=estimator).estimate)
+        learner, estimator = pickle.loads(pickle.dumps((learner, estimator)))
+    whole = of.evaluate(case.make(), *stream.rows(), estimator=of.BlendedOeuvre(anchored=True))
+    current, previous, *anchors = ref.anchor_losses(case.reference(), stream.X, stream.y, batch=case.batch)
+    np.testing.assert_array_equal(np.concatenate(pieces), whole.estimate)
+    np.testing.assert_allclose(whole.estimate, ref.blended(current, previous, anchors).estimate, rtol=1e-6)
+
+
 def test_cutting_reading_and_pickling_change_nothing(case):
     stream, whole = Stream(case), case.make()
     expected = of.evaluate(whole, *stream.rows())

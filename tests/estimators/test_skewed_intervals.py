@@ -1,0 +1,85 @@
+"""Intervals on awkward streams: rare huge losses, a small step, and an error rate that is still falling."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+
+import oeuvre_fast as of
+from benchmarks import known_truth
+from benchmarks.accuracy import follow, interval_record
+
+ESTIMATORS = [of.Oeuvre, of.BlendedOeuvre, of.Monitor, partial(of.EarlyStopping, target=0.0)]
+ANCHORED = [partial(of.Oeuvre, anchored=True), partial(of.BlendedOeuvre, anchored=True)]
+
+
+def with_one_huge_loss(steps=3000, at=2000):
+    losses = np.random.default_rng(31).exponential(size=steps)
+    losses[at - 1] = 1e5
+    return losses
+
+
+def holds_at_the_end(make, runs):
+    lower, upper = np.array([trace.estimator.interval() for trace in follow(make, runs)]).T
+    return np.mean((lower <= runs.truth[:, -1]) & (runs.truth[:, -1] <= upper))
+
+
+@pytest.mark.parametrize("make", ESTIMATORS[:2] + ANCHORED)
+@pytest.mark.parametrize("huge", [(1 / 5000, 1e4), (1 / 1500, 1e3), (1 / 4000, 1e7)], ids=str)
+def test_the_interval_allows_for_rare_huge_losses(make, huge):
+    assert holds_at_the_end(make, known_truth.frozen(100, 20_000, seed=32, shape=1, huge=huge)) >= 0.88
+
+
+@pytest.mark.parametrize("make", ESTIMATORS)
+def test_a_huge_loss_is_set_aside_with_one_warning_and_widens_only_the_upper_bound(make):
+    losses, estimator = with_one_huge_loss(), make()
+    with pytest.warns(of.HugeLossWarning, match="loss of 100000 at step 2,000") as caught:
+        estimator.update_many(losses, losses)
+        estimator.update_many(losses, losses)
+    lower, upper = estimator.interval()
+    assert len(caught) == 1
+    assert 0.3 < lower < estimator.estimate < 1.3
+    assert upper == pytest.approx(1 + 7.29 * 1e5 / 6000, rel=0.05)  # the score bound on a count of 2
+
+
+@pytest.mark.filterwarnings("ignore::oeuvre_fast.HugeLossWarning")
+@pytest.mark.parametrize("make", ESTIMATORS[:2])
+def test_a_huge_loss_that_never_comes_back_is_forgotten(make):
+    losses = with_one_huge_loss(5000, at=200)
+    upper = make().update_many(losses, losses).interval()[1]
+    assert upper[3000] > 100 and upper[3600] < 1.3
+
+
+@pytest.mark.parametrize("make", ESTIMATORS[:2])
+@pytest.mark.parametrize("factor", [1, 1e3, 1e6])
+def test_neither_plain_losses_nor_a_lasting_rise_is_called_huge(make, factor):
+    with warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("error", of.HugeLossWarning)
+        for losses in known_truth.frozen(30, 4000, seed=33, rise=factor - 1).current:
+            estimator = make()
+            estimator.update_many(losses, losses)
+            assert estimator.interval()[1] < 0.4 * factor * 1.8
+
+
+def test_a_scorecard_allows_for_a_huge_error_and_says_so():
+    errors, card = with_one_huge_loss(), of.Scorecard(["mae"])
+    with pytest.warns(of.HugeLossWarning, match="step 2,000"):
+        card.update_many(errors, np.zeros(len(errors)))
+    assert card["mae"].estimate < 1.3 < errors.mean() < card["mae"].interval()[1]
+
+
+@pytest.mark.parametrize("make", [of.BlendedOeuvre, ANCHORED[1]])
+@pytest.mark.parametrize("after", [4000, 10_000])
+def test_the_blends_interval_allows_for_a_small_late_step(make, after):
+    steps = 40_000 + after
+    assert holds_at_the_end(make, known_truth.frozen(60, steps, seed=34, rise=0.11, at=40_000 / steps)) >= 0.78
+
+
+@pytest.mark.parametrize("make", [of.BlendedOeuvre, *ANCHORED])
+def test_the_interval_holds_for_a_small_error_rate_that_is_still_falling(make):
+    from sklearn.datasets import load_digits
+
+    X, digit = load_digits(return_X_y=True)
+    runs = known_truth.on_table(40, 5000, (X - X.mean(0)) / 8, digit == 3, seed=35, errors=True)
+    assert interval_record(follow(make, runs), runs.truth)[0].mean() <= 0.12
