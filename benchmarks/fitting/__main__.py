@@ -2,7 +2,7 @@
 
     python -m benchmarks.fitting BLEND [ROUNDS]
 
-The cases of two seeds are fitted, and those of a third are kept out to show how much of the gain is real.
+The cases of four seeds are fitted, and those of a fifth are kept out to show how much of the gain is real.
 """
 
 import sys
@@ -20,12 +20,21 @@ from oeuvre_fast import _fitted as fitted
 # For `Oeuvre` the filters are as theory gives them, and only the way that it learns the noise is fitted.
 _OF_THE_FILTERS = (
     *(name for name, value in fitted.ANCHORED_OEUVRE.items() if isinstance(value, list)),
-    *("tempering", "gap_tempering", "renewal", "most_inflation", "spread", "most_spread"),
+    *(
+        "tempering",
+        "gap_tempering",
+        "renewal",
+        "most_inflation",
+        "spread",
+        "most_spread",
+        "most_change",
+        "gap_evidence",
+    ),
 )
 TABLES = {
-    "BLEND": (Goal(), ()),
-    "ANCHORED_BLEND": (Goal(), ()),
-    "ANCHORED_OEUVRE": (Goal(drift=0), _OF_THE_FILTERS),
+    "BLEND": (Goal(second_half=0.8, half_width=0.6, worst_weight=20), ()),
+    "ANCHORED_BLEND": (Goal(half_width=0.55, drift=1.2, most_misses=0.065), ()),
+    "ANCHORED_OEUVRE": (Goal(second_half=1, half_width=0.6, drift=0, most_misses=0.075), _OF_THE_FILTERS),
 }
 
 
@@ -63,7 +72,7 @@ def as_source(name: str, constants: fitted.Constants) -> str:
 
 def main(name: str = "BLEND", rounds: str = "300") -> None:
     (goal, fixed), start = TABLES[name], getattr(fitted, name)
-    used, kept_out = (problem_of(seeds, name != "BLEND") for seeds in ([1, 2], [3]))
+    used, kept_out = (problem_of(seeds, name != "BLEND") for seeds in ([1, 2, 3, 4], [5]))
     found = fit(used, start, goal, fixed, sized(int(rounds), 1))
     for label, problem in ("fitted", used), ("kept out", kept_out):
         print(f"{label}, before: {summary(problem, start)}\n{label}, after:  {summary(problem, found)}")

@@ -48,7 +48,7 @@ def _measure_tile(stream: Stream, run: int, first: int, size: int, out: np.ndarr
     """`sums` has each measure's sum, and then its count."""
     for step in range(first + (-first - 1) % _EVERY, first + size, _EVERY):
         truth, i = stream.truth[run, step // _EVERY], step - first
-        if step < WARM_UP or np.isnan(truth):
+        if step < WARM_UP or not truth > 0:
             continue
         error, variance = out[blend.ESTIMATE, i] - truth, out[blend.VARIANCE, i]
         below, above = _Z * np.sqrt(variance), _Z * np.sqrt(variance + out[blend.MORE_ABOVE, i])

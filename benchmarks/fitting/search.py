@@ -11,7 +11,16 @@ from benchmarks.fitting.measures import HALF_WIDTH, MISSES, SECOND_HALF, SOFT_MI
 from oeuvre_fast._fitted import Constants
 from oeuvre_fast.estimators._tuning import tuning_of
 
-_SHARES = {"trust", "cancelled", "rescaling", "regression", "gap_tempering", "renewal", "block_gap_share"}
+_SHARES = {
+    "trust",
+    "cancelled",
+    "rescaling",
+    "regression",
+    "gap_tempering",
+    "gap_evidence",
+    "renewal",
+    "block_gap_share",
+}
 _PAIRS, _CASES_PER_PAIR = 32, 40  # in one round
 _SPREAD, _STEP = 0.12, 0.12  # of a trial and of a round, in the logarithms of the constants
 _PULL = 2e-4  # towards the first values, so that a constant which hardly matters does not wander

@@ -15,7 +15,7 @@ from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lanes, maximum, minimum
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators import _blend_loop as blend
-from oeuvre_fast.estimators._anchored_rule import AnchoredState, take_block, take_snapshot
+from oeuvre_fast.estimators._anchored_rule import AnchoredState, forget_gaps, take_block, take_snapshot
 from oeuvre_fast.estimators._default_rule import ANYTIME_FROM
 from oeuvre_fast.estimators._dependence import watch
 from oeuvre_fast.estimators._noise import difference
@@ -46,20 +46,20 @@ def update(
     """All these steps have the same two anchors. All zeros is the starting state."""
     b, i = s.blend, signed(0)
     watch(b.order, current, previous)
-    is_new = anchors[SNAPSHOTS] != s.snapshots
     if b.steps == 0:
         blend.begin(b, k, current[0], out)
-        s.snapshots, s.log_floor, out[LOG_FLOOR, 0] = np.nan, np.inf, np.inf
-        is_new, i = True, i + 1
-    while is_new or i < len(current):
+        forget_gaps(s)
+        s.snapshots, s.log_floor, out[LOG_FLOOR, 0] = anchors[SNAPSHOTS], np.inf, np.inf
+        i += 1
+    is_new = anchors[SNAPSHOTS] != s.snapshots
+    while i < len(current):
         if not is_new:
             start, i = i, blend.run_block(b, current, previous, i, out)
             size, results = i - start, part(out, start, 0)
             _keep_gaps(s, part(anchors, start, 0), part(current, start, size), part(previous, start, size), results)
             _follow_gap(s, size, results)
-        is_due = b.steps == b.block_end or (is_new and b.steps > b.block_start)
-        if is_due:
-            _start_block(s, take_block(s, k))
+        if b.steps == b.block_end or (is_new and b.steps > b.block_start):  # one call, as it is long to compile
+            _next_block(s, k)
             if not is_new:
                 blend.report(b, out, i - 1)
         if rarely(is_new):
@@ -69,8 +69,15 @@ def update(
 
 
 @inline
-def _start_block(s: AnchoredState, length: float) -> None:
-    b = s.blend
+def _next_block(s: AnchoredState, k: Tuning) -> None:
+    b, length = s.blend, take_block(s, k)
+    # A loss that changes by hundreds of orders of magnitude can overflow the gaps' variances.
+    if rarely(
+        math.isnan(b.variance + 0 * (b.centre + b.trend + b.gain + s.newer + s.older + s.gap_trend + s.gap_gain))
+    ):
+        blend.believe_last_loss(b, k)
+        forget_gaps(s)
+        length = 1.0
     s.log_floor += (b.steps - b.block_start) * s.log_decay
     if rarely(s.log_floor == np.inf) and b.steps >= ANYTIME_FROM:
         s.log_floor = math.log(b.variance)

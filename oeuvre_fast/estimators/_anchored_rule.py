@@ -16,12 +16,13 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.access import load_whole
-from oeuvre_fast._jit.across import total, totals
+from oeuvre_fast._jit.across import largest, total, totals
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import Lanes, fma, lanes, maximum, minimum, where
 from oeuvre_fast.estimators import _joint as joint
 from oeuvre_fast.estimators._blend_blocks import BlendState, Block, block_length, close
 from oeuvre_fast.estimators._blend_rule import (
+    WEIGHT,
     Dynamics,
     dynamics,
     fresh_weight,
@@ -42,7 +43,7 @@ from oeuvre_fast.estimators._gaps import (
 )
 from oeuvre_fast.estimators._joint import Joint, Vector, correct, innovation_variance, plus
 from oeuvre_fast.estimators._tuning import Tuning
-from oeuvre_fast.kernels._maths import log
+from oeuvre_fast.kernels._maths import exp, log
 
 # These were chosen on simulated streams. `reference._anchored` has the same.
 _SHORTEST_BLOCK = 8.0
@@ -152,6 +153,9 @@ def _measure(
 
     squares = miss_v * block.unit * miss_v / variance_v + miss_u * block.unit * miss_u / variance_u
     evidence = (squares + log(variance_v * variance_u)) * (-0.5 * k.gap_tempering)
+    best = largest(evidence)
+    of_mixture = best + log(total(load_whole(s.blend.filters, WEIGHT) * exp(evidence - best)))
+    evidence = load_whole(k.gap_evidence, 0) * (evidence - of_mixture)
     weight = reweighted(s.blend, k, block, miss, innovation_variance(own, noise.rest_of_a * block.seen_noise), evidence)
     return correct(j, covariance, miss, innovation_variance(own, noise.rest_of_a * block.noise)), weight
 
@@ -189,8 +193,19 @@ def take_snapshot(s: AnchoredState, k: Tuning, count: float) -> None:
     j = joint.snapshot(j, load_whole(k.snapshot_noise, 0) * (minimum(gap, 1.0) ** 2))
     after_snapshot(s.moments)
     s.newer, s.older, s.gap_gain, s.level_gain = 0.0, s.newer, 0.0, 0.0
-    if count != s.snapshots + 1:  # these are not the anchors that it was following
-        zero, unknown = lanes(0.0), lanes(_UNKNOWN_GAP)
-        j = joint.with_noise(j, zero, zero, unknown, unknown)
     joint.store(s.filters, j)
+    if count != s.snapshots + 1:  # these are not the anchors that it was following
+        forget_gaps(s)
     s.snapshots, s.snapshot_step = count, blend.steps
+
+
+@inline
+def forget_gaps(s: AnchoredState) -> None:
+    zero, unknown = lanes(0.0), lanes(_UNKNOWN_GAP)
+    nothing = Vector(zero, zero, zero, zero)
+    joint.store(
+        s.filters, joint.with_noise(Joint(nothing, nothing, nothing, nothing, nothing), zero, zero, unknown, unknown)
+    )
+    means, s.snapshot_step = s.moments, s.blend.steps
+    means.aa = means.au = means.av = means.uu = means.uv = means.vv = means.ties = 0.0
+    s.newer = s.older = s.gap_trust = s.gap_trend = s.gap_gain = s.level_gain = s.most_miss = 0.0

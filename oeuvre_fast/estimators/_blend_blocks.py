@@ -79,6 +79,7 @@ class Block(NamedTuple):
     last_unit: float
     rescale: float  # takes the filters' variances to the new unit, once they have the block
     s2: float
+    ties: float  # if the model learns, the share of its losses that equalled the one before
     mean: float  # of the losses, less `centre`
     discount: float  # above 1 for a block so wild that it would move even the mean of the whole run
     noise: float  # of the mean, as a measurement
@@ -105,8 +106,8 @@ def close(s: BlendState, k: Tuning) -> Block:
     last_unit, s.last_b2 = 1 / s.last_b2 if s.last_b2 > SMALLEST_SQUARE else unit, b2
 
     per_t, per_n, squares = 1 / t, 1 / n, (s.x_sum + s.d2_sum) * unit
-    ties = 1 - (s.noise.jumps + 1) * per_t  # the share of losses that equalled the one before
-    s2 = fma(k.unseen_changes * ties * per_t, s.noise.jump, s.noise.s2) * unit if s.noise.s2 > 0 else 0.0
+    ties = 1 - (s.noise.jumps + 1) * per_t if s.noise.s2 > 0 else 0.0
+    s2 = fma(k.unseen_changes * ties * per_t, s.noise.jump, s.noise.s2) * unit
     discount, d_weight = maximum(1.0, squares * per_t), 0.0 if 0 < abs(s.order.found) <= t else 1.0
     d_share = d_weight / discount
     return Block(
@@ -117,6 +118,7 @@ def close(s: BlendState, k: Tuning) -> Block:
         last_unit,
         fma(k.rescaling, change - 1, 1.0),
         s2,
+        ties,
         s.loss_sum * per_n,
         discount,
         discount * per_n,

@@ -51,15 +51,20 @@ def update_with(s: BlendState, k: Tuning, current: np.ndarray, previous: np.ndar
 
 @inline
 def begin(s: BlendState, k: Tuning, loss: float, out: np.ndarray) -> None:
-    """Every filter starts at the first loss, with the variance of one loss. The second loss then counts for half."""
-    s.centre = s.last_current = loss
-    s.steps, s.floor, s.gain, s.trust = 1.0, minimum(0.0, loss), 0.5, 1.0
-    s.variance = s.most_change = np.inf
-    zero = lanes(0.0)
-    store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(k.prior, 0))
+    s.steps, s.last_current, s.floor = 1.0, loss, minimum(0.0, loss)
+    believe_last_loss(s, k)
     open_block(s.noise, 2.0)
     start_block(s, 1.0)
     report(s, out, signed(0))
+
+
+@inline
+def believe_last_loss(s: BlendState, k: Tuning) -> None:
+    """Every filter starts there, with the variance of one loss. The next loss then counts for half."""
+    s.centre, s.gain, s.trust, s.trend, s.limit, s.more_above = s.last_current, 0.5, 1.0, 0.0, 0.0, 0.0
+    s.variance = s.most_change = np.inf
+    zero = lanes(0.0)
+    store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(k.prior, 0))
 
 
 @inline

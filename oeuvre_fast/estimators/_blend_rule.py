@@ -137,7 +137,7 @@ def _set_interval(s: BlendState, k: Tuning, block: Block, level: Lanes, variance
 
     height = s.centre - s.floor
     skew = minimum(_MOST_SKEW, math.sqrt(own) / height) if height > 0 else _MOST_SKEW
-    below = (own + below) / (1 + 2 * k.skew_below * skew)
+    below = fma(own, fma(k.lag, block.ties, 1.0), below) / (1 + 2 * k.skew_below * skew)
     above = fma(k.inflation_above, own, above) * (1 + 2 * k.skew_above * skew) + block.allowance
     has_interval = block.b2 > SMALLEST_SQUARE and s.noise.jumps != 0 and block.end > _STEPS_WITHOUT_INTERVAL
     s.variance, s.more_above = (below, above - below) if has_interval else (np.inf, 0.0)

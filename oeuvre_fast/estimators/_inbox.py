@@ -24,10 +24,11 @@ class _Route(NamedTuple):
 
 def _feed_from(bound: Bound[_Route], start: int, count: int, weighted: int) -> int:
     """It takes only numbers, which Numba unpacks in a fraction of the time that it needs for arrays."""
-    (feed, sinks), values = unbind(bound)
+    outlet, values = unbind(bound)
     width = values.shape[1]
     current, previous = part(values, start, count), part(values, width + start, count)
-    return call(feed, (sinks, current, previous, part(values, 2 * width + start, count if weighted else 0)))
+    weight = part(values, 2 * width + start, count if weighted else 0)
+    return call(outlet.feed, (outlet.sinks, current, previous, weight))
 
 
 @functools.cache

@@ -22,6 +22,9 @@ from oeuvre_fast.estimators._watched import WatchedEstimator
 if TYPE_CHECKING:
     from oeuvre_fast.learners._base import Learner
 
+# With anchors there is no realised variance to guard the all-steps interval. This factor stands in, by simulation.
+_ANCHORED_CAUTION = 1.3
+
 
 class Oeuvre(WatchedEstimator):
     """The current model's loss, with confidence intervals. It is unbiased if its constants are given, else nearly.
@@ -155,6 +158,7 @@ class Oeuvre(WatchedEstimator):
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
         if self.anchored:
             _, variance, more, log_floor = columns
+            variance, more = (_ANCHORED_CAUTION * x if anytime else x for x in (variance, more))
         else:
             (_, predicted, realised, log_floor), more = columns[:MORE_ABOVE], intervals.more_above(columns, MORE_ABOVE)
             if self._guaranteed:

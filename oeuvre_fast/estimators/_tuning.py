@@ -36,6 +36,7 @@ class Tuning(Record):
     renewal: float  # this times n / t of the weight returns to the prior after each block
     tempering: float  # losses are skewed, so an innovation counts this much of what it would if they were Gaussian
     gap_tempering: float
+    gap_evidence: PerFilter  # how far the filter is judged by its own forecast of the gaps, and not by the mixture's
     block_noise_share: float  # in that likelihood, a loss's variance is at least this share of what the block shows
     rescaling: float  # when b2 changes, 1 keeps a belief's variance as it was, and 0 lets it follow b2
     # The gaps' noise.
@@ -50,6 +51,7 @@ class Tuning(Record):
     inflation: PerFilter  # the filter's variance counts by this times its weight
     most_inflation: float
     inflation_above: float  # for the upper bound, by this much more
+    lag: float  # for the lower bound of a learning model whose losses tie, by this much more: it may be seen late
     spread: float  # a filter's distance from the estimate counts, on its own side, by this times its weight
     most_spread: float
     last_update: float  # times s2, for what the last update did

@@ -101,7 +101,7 @@ class Comparison(Component):
 
     def _interval(self, alpha: float) -> tuple[float, float]:
         gap, variance = map(np.array, self._gap())
-        lower, upper = intervals.bounds(gap, intervals.normal(variance, alpha), UNBOUNDED)
+        lower, upper = intervals.bounds(gap, intervals.skewed(variance, 0.0, alpha), UNBOUNDED)
         return float(lower), float(upper)
 
     def __repr__(self) -> str:

@@ -94,7 +94,8 @@ class _Mixture:
         allowance = self.huge.allowance(t, self.a[t - 1] - self.level, last_b2)
         squares = self._follow_noise(start, t, centred, d2)
         unit = 1 / self.b2 if self.b2 > LEAST_VARIANCE else 0.0
-        unseen = k.unseen_changes * (t - 1 - self.noise.jumps) / t * self.noise.jump / t if self.noise.s2 else 0
+        ties = (t - 1 - self.noise.jumps) / t if self.noise.s2 else 0
+        unseen = k.unseen_changes * ties * self.noise.jump / t
         s2, own = (self.noise.s2 + unseen) * unit, squares * unit
         wild = max(1, own / t)
         followed = (t < self.ordered_from) / wild * d.clip(-self.most_change, self.most_change).cumsum()
@@ -131,7 +132,7 @@ class _Mixture:
         f.cov = f.cov * (1 + k.rescaling * (np.clip(last_b2 * unit or 1, 1 / MOST_RESCALE, MOST_RESCALE) - 1))
 
         self.level, longest = f.weight @ f.mean[:, LEVEL], max(1, (t + 1) // STEPS_PER_LENGTH)
-        self._set_interval(t, allowance, has_interval=bool(unit and self.noise.jumps and t > WARM_UP))
+        self._set_interval(t, ties, allowance, has_interval=bool(unit and self.noise.jumps and t > WARM_UP))
         self.length = (
             gaps.plan(longest, self.b2, model_noise, t >= self.ordered_from) if gaps else min(longest, LONGEST_BLOCK)
         )
@@ -146,20 +147,24 @@ class _Mixture:
 
     def _measure(self, measurements: list[Measurement], unit: float, noise: float, seen_noise: float) -> None:
         """Take in the measurements, of which the last is of the level, and weight each filter by its misses."""
-        k, f, log_likelihood = self.k, self.f, np.zeros(FILTERS)
-        for number, (direction, value, share) in enumerate(measurements, 1):
+        k, f, of_gaps = self.k, self.f, np.zeros(FILTERS)
+        for direction, value, share in measurements[:-1]:
             mean, variance = f.expect(direction)
-            is_level = number == len(measurements)
-            spread = variance + share * (seen_noise if is_level else noise)
-            miss = (value - mean) ** 2 * unit / spread
-            log_likelihood -= (
-                k.tempering * miss + np.log(spread) if is_level else k.gap_tempering * (miss + np.log(spread))
-            ) / 2
+            spread = variance + share * noise
+            of_gaps -= k.gap_tempering * ((value - mean) ** 2 * unit / spread + np.log(spread)) / 2
             f.observe(direction, value, share * noise)
+        direction, value, share = measurements[-1]
+        mean, variance = f.expect(direction)
+        spread = variance + share * seen_noise
+        log_likelihood = -(k.tempering * (value - mean) ** 2 * unit / spread + np.log(spread)) / 2
+        if self.gaps:
+            of_gaps -= of_gaps.max()
+            log_likelihood += k.gap_evidence * (of_gaps - np.log(f.weight @ np.exp(of_gaps)))
+        f.observe(direction, value, share * noise)
         weight = f.weight * np.exp(log_likelihood - log_likelihood.max())
         f.weight = weight / weight.sum()
 
-    def _set_interval(self, t: int, allowance: float, *, has_interval: bool) -> None:
+    def _set_interval(self, t: int, ties: float, allowance: float, *, has_interval: bool) -> None:
         if not has_interval:
             self.variances, self.most_change = (np.inf, np.inf), np.inf
             return
@@ -168,6 +173,6 @@ class _Mixture:
         own = self.b2 * (k.inflation * f.weight).clip(max=k.most_inflation) @ variances + k.last_update * self.noise.s2
         apart = (k.spread * f.weight).clip(max=k.most_spread) * (levels - self.level) ** 2
         skew = min(MOST_SKEW, np.sqrt(own) / height) if height > 0 else MOST_SKEW
-        below = (own + apart[levels < self.level].sum()) / (1 + 2 * k.skew_below * skew)
+        below = (own * (1 + k.lag * ties) + apart[levels < self.level].sum()) / (1 + 2 * k.skew_below * skew)
         above = (k.inflation_above * own + apart[levels > self.level].sum()) * (1 + 2 * k.skew_above * skew)
         self.variances, self.most_change = (below, above + allowance), k.most_change * np.sqrt(own)

@@ -353,7 +353,7 @@ def _checked(learners: list[Learner]) -> list[Learner]:
 
 
 def _with_bounds(value: float, variance: float, alpha: float, within: Range) -> tuple[float, float, float]:
-    lower, upper = intervals.bounds(np.array(value), intervals.normal(np.array(variance), alpha), within)
+    lower, upper = intervals.bounds(np.array(value), intervals.skewed(np.array(variance), 0.0, alpha), within)
     return value, float(lower), float(upper)
 
 

@@ -164,6 +164,38 @@ def as_corrected(name, expected):
     return expected
 
 
+# Up to this format the blend had other filters, so later steps of the objects that hold one give other numbers.
+LAST_WITH_THE_FIRST_BLEND = 3
+WITH_A_BLEND = (
+    "blended",
+    "monitor",
+    "monitor of a rise",
+    "keyed monitor",
+    "stopping",
+    "selection",
+    "scorecard",
+    "online model",
+)
+
+
+def shown(one):
+    """What an object with a blend shows before it takes another step."""
+    if isinstance(one, of.Selection):
+        return [number for row in one.table() for number in row[3:]]
+    if isinstance(one, of.Scorecard):
+        return [number for row in one.table() for number in row[2:6]]
+    return np.ravel([one.estimate, *one.interval()]).tolist()
+
+
+def assert_goes_on(name, version, found, expected):
+    expected = as_corrected(name, expected)
+    if name in WITH_A_BLEND and version <= LAST_WITH_THE_FIRST_BLEND:
+        differences = abs(found - expected) / np.maximum(abs(expected), 0.05)
+        assert np.median(differences) < 0.03 and differences.max() < 0.6, name
+    else:
+        np.testing.assert_allclose(found, expected, 1e-9, 1e-12, err_msg=name)
+
+
 def table(rows):
     """CSV text with a category and gaps, made by arithmetic alone so that it is the same under any NumPy."""
     lines = (

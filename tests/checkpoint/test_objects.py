@@ -12,7 +12,19 @@ import oeuvre_fast as of
 from oeuvre_fast._core.component import Component
 from oeuvre_fast.checkpoint import FORMAT_VERSION
 from oeuvre_fast.cli import main
-from tests.checkpoint.cases import CASES, CUT, ROWS, RUN_FLAGS, as_corrected, make_stream, part, table
+from tests.checkpoint.cases import (
+    CASES,
+    CUT,
+    LAST_WITH_THE_FIRST_BLEND,
+    ROWS,
+    RUN_FLAGS,
+    WITH_A_BLEND,
+    assert_goes_on,
+    make_stream,
+    part,
+    shown,
+    table,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
 
@@ -45,8 +57,16 @@ def test_kept_objects_continue_with_the_same_numbers(folder):
     kept = of.load(folder / "objects.ckpt")
     assert len(kept["objects"]) >= 25
     for name, one in kept["objects"].items():
-        advance, expected = CASES[name][1], as_corrected(name, kept["expected"][name])
-        np.testing.assert_allclose(advance(one, kept["rest"]), expected, 1e-9, 1e-12, err_msg=name)
+        assert_goes_on(name, 1 + KEPT.index(folder), CASES[name][1](one, kept["rest"]), kept["expected"][name])
+
+
+@pytest.mark.parametrize("folder", KEPT[:LAST_WITH_THE_FIRST_BLEND], ids=lambda folder: folder.name)
+def test_a_kept_blend_shows_the_numbers_that_it_was_saved_with(folder):
+    objects = of.load(folder / "objects.ckpt")["objects"]
+    expected = json.loads((folder / "shown.json").read_text())  # by a commit that still had the first blend
+    assert set(expected) == set(WITH_A_BLEND) & set(objects)
+    for name, numbers in expected.items():
+        np.testing.assert_allclose(shown(objects[name]), numbers, 1e-12, err_msg=name)
 
 
 def test_a_kept_interval_is_shown_as_it_was_saved_until_the_next_step():
@@ -75,4 +95,5 @@ def test_a_kept_run_resumes(folder, tmp_path, monkeypatch, capsys):
     result, expected = json.loads(out), json.loads((folder / "run.json").read_text())
     assert f"after {CUT} rows" in err and result["rows"] == ROWS
     for name, estimate in expected["estimates"].items():
-        assert result["estimates"][name] == pytest.approx(estimate, rel=1e-9)
+        is_another = name == "blended" and folder in KEPT[:LAST_WITH_THE_FIRST_BLEND]
+        assert result["estimates"][name] == pytest.approx(estimate, rel=0.2 if is_another else 1e-9)

@@ -6,10 +6,9 @@ import pickle
 import pickletools
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from tests.checkpoint.cases import as_corrected
+from tests.checkpoint.cases import assert_goes_on
 from tests.checkpoint.pickle_cases import PICKLES, write_inputs
 from tests.public.surface import PACKAGES
 
@@ -36,7 +35,7 @@ def test_a_kept_pickle_goes_on_with_the_same_numbers(release, name, inputs):
     if isinstance(expected, str):
         assert found == expected
     else:
-        np.testing.assert_allclose(found, as_corrected(name, expected), rtol=1e-9, atol=1e-12)
+        assert_goes_on(name, 1, found, expected)
 
 
 def test_every_released_class_is_kept():

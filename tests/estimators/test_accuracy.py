@@ -12,6 +12,7 @@ from benchmarks.accuracy import best_baseline, follow, interval_record, score
 from oeuvre_fast import reference as ref
 
 BOTH = pytest.mark.parametrize("make", [of.Oeuvre, of.BlendedOeuvre])
+Z = 1.959963984540
 STEADY = ["regression", "low noise", "heavy tails", "constant step", "averaged weights", "frozen model", "experts"]
 
 
@@ -137,7 +138,8 @@ def test_the_blend_is_not_flattered_by_ordered_data():
     assert losses.estimate.mean() < 0.8 * a.mean()
     assert blend.estimate.mean() == pytest.approx(a.mean(), rel=0.05)
     np.testing.assert_allclose(blend.estimate, expected.estimate, rtol=1e-9)
-    np.testing.assert_allclose(blend.interval()[1], expected.estimate + 1.959963984540 * expected.variance**0.5, 1e-9)
+    np.testing.assert_allclose(blend.interval()[1], expected.estimate + Z * expected.variance_above**0.5, 1e-9)
+    np.testing.assert_allclose(blend.interval()[0], expected.estimate - Z * expected.variance**0.5, 1e-9)
 
 
 def test_the_blend_goes_below_zero_only_if_the_losses_do():

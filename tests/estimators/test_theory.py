@@ -34,7 +34,7 @@ def guaranteed(rate):
     scale, current, previous, truth = runs(rate)
     make = functools.partial(of.Oeuvre, stability=rate, stability_constant=scale, loss_range=(0, 1))
     traces = [make().update_many(a, p) for a, p in zip(current, previous, strict=True)]
-    one, every = (make()._half_width(traces[0]._columns, 0.05, anytime) for anytime in (False, True))
+    one, every = (make()._margins(traces[0]._columns, 0.05, anytime)[0] for anytime in (False, True))
     return np.array([trace.estimate for trace in traces]) - truth, one**2 / (2 * np.log(40)), one, every
 
 

@@ -87,6 +87,7 @@ def test_any_number_of_keys_is_restored_and_goes_on(count, in_one_array):
     saved = whole.__getstate__()
     if in_one_array:
         saved["state"] |= {"version": 2, "states": np.concatenate([whole._engine.state[:0], *saved["state"]["states"]])}
+        saved["state"]["latest"] = saved["state"]["latest"][:, :2]
     restored = of.KeyedMonitor.__new__(of.KeyedMonitor)
     restored.__setstate__(saved)
     for keyed in whole, restored:

@@ -35,11 +35,12 @@ def mean_loss(model, X, y):
     return np.mean([model.value(model.predict(x), target) for x, target in zip(X, y, strict=True)])
 
 
+@pytest.mark.filterwarnings("ignore::oeuvre_fast.HugeLossWarning")
 def test_every_number_equals_a_numpy_loop():
     steps, every, seeds = 600, 3, range(5, 40)  # 35 seeds make blocks of two
     settings = {"features": 9, "tails": 5}
     stream = LinearRegression(**settings, drift="gradual")
-    errors, halves, truths = {"oeuvre": [], "window": []}, [], []
+    errors, ends, truths = {"oeuvre": [], "window": []}, [], []
     for seed in seeds:
         old, new = (
             np.linalg.lstsq(*LinearRegression(features=9, noise=0, **drift).sample(30, seed=seed))[0]
@@ -53,7 +54,7 @@ def test_every_number_equals_a_numpy_loop():
         trace = of.Oeuvre().update_many(a, p, every=every)
         errors["oeuvre"].append(reference.oeuvre(a, p)[0][every - 1 :: every] - truth)
         errors["window"].append(reference.sliding_window(a, 50)[every - 1 :: every] - truth)
-        halves.append(trace.interval(0.8)[1] - trace.estimate)
+        ends.append(trace.interval(0.8) - truth)
         truths.append(truth)
 
     estimators = {"oeuvre": of.Oeuvre(), "window": of.SlidingWindow(50)}
@@ -72,9 +73,10 @@ def test_every_number_equals_a_numpy_loop():
         check(over_time, "true_loss", np.array(truths))
         measures = {"rmse": error**2, "mae": abs(error), "bias": error}
         if i == 0:
-            assert np.isinf(halves)[:, 0].all() and np.isfinite(halves)[:, 1:].all()
+            lower, upper = np.swapaxes(ends, 0, 1)
+            assert np.isinf(upper)[:, 0].all() and np.isfinite(upper)[:, 1:].all()
             assert over_time["coverage"][0].as_py() is None
-            measures |= {"coverage": (abs(error) <= halves)[:, 1:], "width": 2 * np.array(halves)[:, 1:]}
+            measures |= {"coverage": (lower * upper <= 0)[:, 1:], "width": (upper - lower)[:, 1:]}
         for name, values in measures.items():
             check(over_time.slice(200 - values.shape[1]), name, values)
             check(results.summary.slice(i, 1), name, values.mean(axis=1))
