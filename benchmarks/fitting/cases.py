@@ -116,3 +116,10 @@ def cases(seed: int) -> Iterator[Case]:
         yield Case("frozen jump", partial(known_truth.frozen, rise=rise, at=rng.uniform(0.3, 0.9)), steps, True)
     for steps in lengths(5):
         yield Case("rare digit", _rare_digit(rng), steps)
+    for steps in lengths(7):
+        width, noise = round(_between(rng, 3, 20)), _between(rng, 0.3, 1)
+        quick = partial(known_truth.regression, width=width, rate=rng.uniform(0.3, 0.7) / (width + 5), noise=noise)
+        yield Case("settled", quick, steps)
+    for steps in lengths(4):
+        quick = partial(known_truth.rare_errors, share=_between(rng, 0.004, 0.15), rate=_between(rng, 0.1, 0.6))
+        yield Case("settled error rate", quick, steps)

@@ -22,7 +22,7 @@ from oeuvre_fast.estimators._noise import difference
 from oeuvre_fast.estimators._tuning import Tuning, tuning_of
 from oeuvre_fast.kernels._feed import NEWER, OLDER, SNAPSHOTS, TILE
 
-LOG_FLOOR, COLUMNS = blend.COLUMNS, blend.COLUMNS + 1  # one more row of `out`, for the all-steps interval
+LOG_FLOOR, REALISED, COLUMNS = range(blend.COLUMNS, blend.COLUMNS + 3)  # more rows of `out`, for the all-steps interval
 _MOVED = COLUMNS
 _BLEND, _OEUVRE = tuning_of(fitted.ANCHORED_BLEND), tuning_of(fitted.ANCHORED_OEUVRE)
 
@@ -49,7 +49,7 @@ def update(
     if b.steps == 0:
         blend.begin(b, k, current[0], out)
         forget_gaps(s)
-        s.snapshots, s.log_floor, out[LOG_FLOOR, 0] = anchors[SNAPSHOTS], np.inf, np.inf
+        s.snapshots, s.log_floor, out[LOG_FLOOR, 0], out[REALISED, 0] = anchors[SNAPSHOTS], np.inf, np.inf, 0.0
         i += 1
     is_new = anchors[SNAPSHOTS] != s.snapshots
     while i < len(current):
@@ -62,6 +62,7 @@ def update(
             _next_block(s, k)
             if not is_new:
                 blend.report(b, out, i - 1)
+                out[REALISED, i - 1] = s.realised
         if rarely(is_new):
             take_snapshot(s, k, anchors[SNAPSHOTS])
             is_new = False
@@ -70,15 +71,16 @@ def update(
 
 @inline
 def _next_block(s: AnchoredState, k: Tuning) -> None:
-    b, length = s.blend, take_block(s, k)
+    b, centre = s.blend, s.blend.centre
+    length = take_block(s, k)
     # A loss that changes by hundreds of orders of magnitude can overflow the gaps' variances.
-    if rarely(
-        math.isnan(b.variance + 0 * (b.centre + b.trend + b.gain + s.newer + s.older + s.gap_trend + s.gap_gain))
-    ):
+    results = b.centre + b.trend + b.gain + s.newer + s.older + s.gap_trend + s.gap_gain
+    if rarely(b.is_lost or math.isnan(b.variance) or not math.isfinite(results)):
         blend.believe_last_loss(b, k)
         forget_gaps(s)
         length = 1.0
-    s.log_floor += (b.steps - b.block_start) * s.log_decay
+    log_decay = (b.steps - b.block_start) * s.log_decay
+    s.log_floor, s.realised = s.log_floor + log_decay, s.realised * math.exp(log_decay) + (b.centre - centre) ** 2
     if rarely(s.log_floor == np.inf) and b.steps >= ANYTIME_FROM:
         s.log_floor = math.log(b.variance)
     # The error is forgotten at two paces, and to count its epochs by the quicker is the cautious choice.
@@ -116,9 +118,11 @@ def _follow_gap(s: AnchoredState, size: int, out: np.ndarray) -> None:
     b, moves = s.blend, part(out, _MOVED * TILE, size)
     gaps, least = part(s.steps.u, signed(b.steps - b.block_start) - size, size), b.floor + b.recovery.support
     gap, correction, gap_gain, level_gain, most = s.gap_offset, s.correction, s.gap_gain, s.level_gain, s.most_miss
+    realised, centre, before = part(out, REALISED * TILE, size), b.centre, s.realised
     for i in range(unsigned(size)):
         before_move = gaps[i] + moves[i]
         correction = fma(-level_gain, clip(before_move - gap, most), correction)
         gap = fma(1 - gap_gain, gap, fma(gap_gain, before_move, -moves[i]))
-        out[i] = maximum(out[i] + correction, least)
+        out[i] = estimate = maximum(out[i] + correction, least)
+        realised[i] = fma(estimate - centre, estimate - centre, before)
     s.gap_offset, s.correction = gap, correction

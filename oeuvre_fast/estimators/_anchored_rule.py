@@ -59,6 +59,7 @@ class AnchoredState(Record):
     snapshot_step: float
     log_floor: float  # see `_intervals.stitched`
     log_decay: float
+    realised: float  # the variance of the error, by the estimate's own recent changes
     newer: float  # the mixture's gaps at the start of the block
     older: float
     # The one filter that runs within the block also follows the gap u.

@@ -23,6 +23,7 @@ from oeuvre_fast.estimators._tuning import Tuning
 LONGEST_BLOCK = 32.0
 _STEPS_PER_BLOCK_STEP = 32.0  # a block is no longer than t over this
 _LEAST_B2_PER_S2 = 0.5
+_LOST = 400.0  # times the variance of a loss, and that which the block shows: the square of its mean's miss
 _STALE_RATIO = 30.0  # b2 is cut back when it is more than this times the recent b2
 _STALE_FROM_STEP = 30.0
 # The recent b2 forgets at the greatest of three rates a step, up to a limit.
@@ -30,6 +31,7 @@ _FORGETTING_BY_CHANGE = 2.0  # times the block's s / b: noise goes stale as fast
 _FORGETTING_START_STEPS = 32.0  # over t, squared: it also goes stale at the very start
 _FORGETTING_BY_AGE = 8.0  # over t: otherwise a calm stretch may only be the gap between two rare losses
 _MOST_FORGETTING = 0.25
+_COLLAPSE = 1e-16  # of b2. At the start, when nothing caps b2, so little noise shows that b2 came from a wild loss
 
 # Guards for the arithmetic.
 _LEAST_D_VARIANCE = 1e-9  # a frozen model has no noise in d, and its trend has no variance either
@@ -48,6 +50,7 @@ class BlendState(Record):
     centre: float  # the mixture's level at the start of the block
     variance: float  # for the lower bound
     more_above: float  # what the upper bound adds to that
+    is_lost: bool  # whether the last block was so far from the estimate, and so steady, that the filters start again
     # The one filter that runs within the block, with the mixture's settings.
     offset: float  # its level, less `centre`
     trust: float
@@ -109,7 +112,8 @@ def close(s: BlendState, k: Tuning) -> Block:
     ties = 1 - (s.noise.jumps + 1) * per_t if s.noise.s2 > 0 else 0.0
     s2 = fma(k.unseen_changes * ties * per_t, s.noise.jump, s.noise.s2) * unit
     discount, d_weight = maximum(1.0, squares * per_t), 0.0 if 0 < abs(s.order.found) <= t else 1.0
-    d_share = d_weight / discount
+    d_share, mean = d_weight / discount, s.loss_sum * per_n
+    s.is_lost = mean * unit * mean > _LOST * maximum(1.0, squares * per_n)
     return Block(
         n,
         t,
@@ -119,7 +123,7 @@ def close(s: BlendState, k: Tuning) -> Block:
         fma(k.rescaling, change - 1, 1.0),
         s2,
         ties,
-        s.loss_sum * per_n,
+        mean,
         discount,
         discount * per_n,
         maximum(1.0, k.block_noise_share * squares * per_n) * per_n,
@@ -136,6 +140,9 @@ def close(s: BlendState, k: Tuning) -> Block:
 def _update_noise(s: BlendState, n: float) -> float:
     """Fold the block into the noise levels, open the next, and return the b2 to use."""
     noise, t = s.noise, s.steps + 1
+    if rarely(t <= _FORGETTING_START_STEPS + 1) and 0 < s.x_sum < _COLLAPSE * noise.b2:
+        s.recent = s.x_sum / n
+        rescale(noise, s.recent / noise.b2)
     close_block(noise, n)
     if s.x_sum > 0:
         by_change = _FORGETTING_BY_CHANGE * math.sqrt(s.d2_sum / s.x_sum)

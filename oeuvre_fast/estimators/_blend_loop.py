@@ -8,6 +8,7 @@ Within a block the estimate follows one scalar filter with the mixture's setting
 import numpy as np
 
 from oeuvre_fast import _fitted as fitted
+from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._jit.access import load_whole
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import clip, fma, lanes, maximum, minimum
@@ -44,7 +45,11 @@ def update_with(s: BlendState, k: Tuning, current: np.ndarray, previous: np.ndar
     while i < len(current):
         i = run_block(s, current, previous, i, out)
         if s.steps == s.block_end:
-            start_block(s, take_block(s, k))
+            length = take_block(s, k)
+            if rarely(s.is_lost):
+                believe_last_loss(s, k)
+                length = 1.0
+            start_block(s, length)
             report(s, out, i - 1)
     return len(current)
 
@@ -62,7 +67,7 @@ def begin(s: BlendState, k: Tuning, loss: float, out: np.ndarray) -> None:
 def believe_last_loss(s: BlendState, k: Tuning) -> None:
     """Every filter starts there, with the variance of one loss. The next loss then counts for half."""
     s.centre, s.gain, s.trust, s.trend, s.limit, s.more_above = s.last_current, 0.5, 1.0, 0.0, 0.0, 0.0
-    s.variance = s.most_change = np.inf
+    s.variance, s.most_change = s.last_b2 if s.last_b2 > SMALLEST_SQUARE else np.inf, np.inf
     zero = lanes(0.0)
     store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(k.prior, 0))
 

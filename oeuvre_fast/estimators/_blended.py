@@ -17,10 +17,10 @@ from oeuvre_fast.kernels._feed import ESTIMATE
 class BlendedOeuvre(WatchedEstimator):
     """The current model's loss, with less error than `Oeuvre` and nothing to tune.
 
-    Eight filters run side by side. One follows current - previous as `Oeuvre` does, some take only a trend from
-    it, some expect the data to drift, and one expects nothing to change. Each is weighted by how well it has
-    predicted recent losses. This estimator is this project's own. It accepts some bias for lower error,
-    stays near the loss on ordered data, and has an approximate interval at one step but none for all steps at once.
+    Eight filters run side by side. Some follow the trend in current - previous, each at its own pace. Some expect
+    the data to drift, and some expect little to change. Each is weighted by how well it has predicted recent losses.
+    This estimator is this project's own. It accepts some bias for lower error, stays near the loss on ordered data,
+    and has an approximate interval at one step but none for all steps at once.
 
     Args:
         anchored: Whether to score each sample on two frozen snapshots of the model too, which lowers the error. It

@@ -22,7 +22,7 @@ from oeuvre_fast.estimators._watched import WatchedEstimator
 if TYPE_CHECKING:
     from oeuvre_fast.learners._base import Learner
 
-# With anchors there is no realised variance to guard the all-steps interval. This factor stands in, by simulation.
+# With anchors the error is no single martingale. The all-steps interval has this much more variance, by simulation.
 _ANCHORED_CAUTION = 1.3
 
 
@@ -157,8 +157,9 @@ class Oeuvre(WatchedEstimator):
 
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
         if self.anchored:
-            _, variance, more, log_floor = columns
-            variance, more = (_ANCHORED_CAUTION * x if anytime else x for x in (variance, more))
+            _, variance, more, log_floor, realised = columns
+            if anytime:
+                variance, more = np.maximum(_ANCHORED_CAUTION * variance, realised), _ANCHORED_CAUTION * more
         else:
             (_, predicted, realised, log_floor), more = columns[:MORE_ABOVE], intervals.more_above(columns, MORE_ABOVE)
             if self._guaranteed:

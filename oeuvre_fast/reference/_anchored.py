@@ -34,10 +34,14 @@ class Gaps:
     def __init__(self, f: Filters, k: SimpleNamespace, a: np.ndarray, newer: np.ndarray, older: np.ndarray) -> None:
         self.f, self.k, self.snapshots = f, k, set(snapshot_steps(len(a)))
         self.columns = np.array([older - newer, -difference(a, newer), a])
-        self.moments, self.ties, self.last_snapshot = np.zeros((3, 3)), 0.0, 1
+        self.most_gap = 0.0
+        self.forget(1)
+
+    def forget(self, t: int) -> None:
+        f, self.moments, self.ties, self.last_snapshot = self.f, np.zeros((3, 3)), 0.0, t
         self.usual, self.noise = np.zeros(2), np.zeros(2)  # of v and u
         self.trust = self.trend = self.seen = 0.0
-        self.gap = self.correction = self.gap_gain = self.level_gain = self.most_miss = self.most_gap = 0.0
+        self.gap = self.correction = self.gap_gain = self.level_gain = self.most_miss = 0.0
         f.disturb(f.axes[NEWER], UNKNOWN_GAP)
         f.disturb(f.axes[OLDER], UNKNOWN_GAP)
 

@@ -16,10 +16,12 @@ from oeuvre_fast.reference._oeuvre import BURN_IN, WARM_UP, Noise, difference
 MOST_PACE = 0.25  # of its forgetting
 EARLY_STEPS, FORGETTING = 32, 8  # that pace is at least (EARLY_STEPS / t)**2, and FORGETTING / t
 STALE = 30  # b2 is at most this multiple of it
+COLLAPSE = 1e-16  # in the early steps, a block with this share of b2 replaces it
 
 LONGEST_BLOCK = 32
 STEPS_PER_LENGTH = 32  # a block is no longer than t over this
 SURPRISE = 5  # standard deviations of the longest block's sum, which end a block
+LOST = 400  # times the noise: a block whose mean misses by this squared starts the filters again
 MOST_SKEW, MOST_RESCALE = 0.5, 2
 LEAST_B2, LEAST_RATIO = 1e-30, 1e-9  # guards against dividing by nothing
 
@@ -50,9 +52,15 @@ class _Mixture:
         self.gaps = None if anchors is None else Gaps(self.f, k, a, *anchors)
         self.noise, self.recovery, self.huge, self.recent, self.b2 = Noise(), Recovery(), HugeLosses(), 0.0, 0.0
         self.ordered_from = dependence(a, p) or np.inf
+        self._believe_loss_at(1)
+
+    def _believe_loss_at(self, t: int) -> None:
+        self.level, self.variances = self.a[t - 1], (self.b2 or np.inf, self.b2 or np.inf)
+        self.f.believe(self.level)
+        if self.gaps:
+            self.gaps.forget(t)
         # Within a block, one filter runs with the mixture's settings.
-        self.level, self.variances, self.trust, self.trend, self.gain = a[0], (np.inf, np.inf), 1.0, 0.0, 0.5
-        self.most_change, self.limit, self.length = np.inf, 0.0, 1
+        self.trust, self.trend, self.gain, self.most_change, self.limit, self.length = 1.0, 0.0, 0.5, np.inf, 0.0, 1
 
     def run(self) -> Blend:
         a, p, gaps = self.a, self.p, self.gaps
@@ -80,6 +88,9 @@ class _Mixture:
         noise, n = self.noise, t - start
         x = (difference(self.p[start:t], self.a[start - 1 : t - 1]) ** 2).sum() / 2
         self.recovery.follow(t, x + d2, noise.b2, self.a[start:t], self.floors[t - 1])
+        if t <= EARLY_STEPS and 0 < x < COLLAPSE * noise.b2:
+            self.recent = x / n
+            noise.rescale(self.recent / noise.b2)
         noise.fold(self.a, self.p, start, t)
         if x > 0:
             pace = min(MOST_PACE, max(2 * np.sqrt(d2 / x), (EARLY_STEPS / (t + 1)) ** 2, FORGETTING / (t + 1)))
@@ -144,6 +155,8 @@ class _Mixture:
         self.gain = prior / (1 + prior * (self.length + 1) / 2)
         self.limit = SURPRISE * np.sqrt(LONGEST_BLOCK * self.b2 * (1 + LONGEST_BLOCK * prior))
         f.mix(k.renewal * n / t, k.jump, unit)
+        if centred.mean() ** 2 * unit > LOST * max(1, own / n):
+            self._believe_loss_at(t)
 
     def _measure(self, measurements: list[Measurement], unit: float, noise: float, seen_noise: float) -> None:
         """Take in the measurements, of which the last is of the level, and weight each filter by its misses."""

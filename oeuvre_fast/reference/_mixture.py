@@ -8,9 +8,12 @@ LEVEL, TREND, NEWER, OLDER = range(4)  # the states; the last two are the gaps t
 
 class Filters:
     def __init__(self, first: float, prior: np.ndarray, states: int) -> None:
-        self.axes = np.eye(states)
-        self.mean, self.cov = np.tile(first * self.axes[LEVEL], (FILTERS, 1)), np.zeros((FILTERS, states, states))
-        self.cov[:, LEVEL, LEVEL], self.prior, self.weight = 1, prior, prior
+        self.axes, self.prior = np.eye(states), prior
+        self.believe(first)
+
+    def believe(self, loss: float) -> None:
+        self.mean, self.cov = np.tile(loss * self.axes[LEVEL], (FILTERS, 1)), np.zeros((FILTERS, *self.axes.shape))
+        self.cov[:, LEVEL, LEVEL], self.weight = 1, self.prior
 
     def transform(self, entries: dict[tuple[int, int], np.ndarray | float]) -> None:
         """Multiply the state by a matrix that is the identity but for these entries."""

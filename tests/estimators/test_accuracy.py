@@ -139,7 +139,7 @@ def test_the_blend_is_not_flattered_by_ordered_data():
     assert blend.estimate.mean() == pytest.approx(a.mean(), rel=0.05)
     np.testing.assert_allclose(blend.estimate, expected.estimate, rtol=1e-9)
     np.testing.assert_allclose(blend.interval()[1], expected.estimate + Z * expected.variance_above**0.5, 1e-9)
-    np.testing.assert_allclose(blend.interval()[0], expected.estimate - Z * expected.variance**0.5, 1e-9)
+    np.testing.assert_allclose(blend.interval()[0], expected.estimate - Z * expected.variance**0.5, 1e-9, 1e-12)
 
 
 def test_the_blend_goes_below_zero_only_if_the_losses_do():

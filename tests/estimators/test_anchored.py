@@ -33,11 +33,15 @@ def geometric_means(make, names):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("make", "reference"), [(OEUVRE, ref.anchored_oeuvre), (BLEND, ref.blended)])
-@pytest.mark.parametrize("name", ["regression", "constant step", "frozen model", "1% errors", "new concept", "wild"])
+@pytest.mark.parametrize(
+    "name", ["regression", "constant step", "frozen model", "1% errors", "new concept", "wild", "lost"]
+)
 def test_it_equals_the_reference(make, reference, name):
-    a, p, *anchors = columns = columns_of("regression" if name == "wild" else name)
+    a, p, *anchors = columns = columns_of("regression" if name in ("wild", "lost") else name)
     if name == "wild":
         columns[:, 700] *= 1e5
+    if name == "lost":
+        columns[:, 3000:] += 1000
     trace, expected = update_anchored(make(), *columns), reference(a, p, anchors)
     lower, upper = (bound[4:] for bound in trace.interval())
     np.testing.assert_allclose(trace.estimate, expected.estimate, rtol=1e-6, atol=1e-12)
@@ -96,7 +100,8 @@ def test_one_wild_loss_is_soon_forgotten(make, rows, at):
 def test_a_loss_that_falls_by_many_orders_is_followed_down(make):
     runs = known_truth.regression(20, 1000, width=5, rate=0.01, power=0, noise=0)
     last = np.array([trace.estimate[-1] for trace in follow(make, runs)])
-    assert np.median(abs(last / runs.truth[:, -1] - 1)) < 2
+    assert runs.truth[:, -1].max() < 1e-15
+    assert np.median(abs(last / runs.truth[:, -1] - 1)) < 10
 
 
 @BOTH

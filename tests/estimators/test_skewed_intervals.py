@@ -62,6 +62,15 @@ def test_neither_plain_losses_nor_a_lasting_rise_is_called_huge(make, factor):
             assert estimator.interval()[1] < 0.4 * factor * 1.8
 
 
+@pytest.mark.parametrize("make", [of.BlendedOeuvre, *ANCHORED])
+@pytest.mark.parametrize("at", [0, 1, 3, 20])
+@pytest.mark.parametrize("size", [1e12, 1e30])
+def test_a_wild_loss_among_the_first_is_cleared(make, at, size):
+    runs = known_truth.frozen(10, 3000, seed=36)
+    runs.current[:, at] = size
+    assert max(abs(trace.estimate[-1] - 0.4) for trace in follow(make, runs)) < 0.12
+
+
 def test_a_scorecard_allows_for_a_huge_error_and_says_so():
     errors, card = with_one_huge_loss(), of.Scorecard(["mae"])
     with pytest.warns(of.HugeLossWarning, match="step 2,000"):
