@@ -40,7 +40,7 @@ def update_anchored(estimator, current, previous, newer, older):
     for start, stop in pairwise(cuts):
         for place, column in (NEWER, newer), (OLDER, older), (SNAPSHOTS, snapshots):
             recorder.sinks.value.anchors[place : place + stop - start] = column[start:stop]
-        recorder.feed_quietly(current[start:stop], previous[start:stop], np.empty(0))
+        recorder.feed_quietly(current[start:stop].copy(), previous[start:stop].copy(), np.empty(0))
     recorder.notify()
     return recorder.traces()[0]
 

@@ -32,7 +32,7 @@ _OF_THE_FILTERS = (
     ),
 )
 TABLES = {
-    "BLEND": (Goal(second_half=1.2, half_width=0.6, worst_weight=20), ()),
+    "BLEND": (Goal(second_half=0.8, half_width=0.6, worst_weight=20), ()),
     "ANCHORED_BLEND": (Goal(half_width=0.55, drift=1.2, most_misses=0.065), ()),
     "ANCHORED_OEUVRE": (Goal(second_half=1, half_width=0.6, drift=0, most_misses=0.075), _OF_THE_FILTERS),
 }

@@ -44,7 +44,11 @@ def allowance(s: HugeLosses, loss: float, level: float, b2: float, t: float) -> 
         s.total = s.squares = 0.0
         return 0.0
     size = s.squares / s.total
-    if not s.found and t >= s.last_step + _ALONE_STEPS and (size * size > t * b2 or b2 < _ALONE_RISE * s.b2_before):
+    if (
+        not s.found
+        and t >= s.last_step + _ALONE_STEPS
+        and (size * size > _HUGE * t * b2 or b2 < _ALONE_RISE * s.b2_before)
+    ):
         s.found = 1.0
     # The score bound on a Poisson count, of losses of this size.
     lean = _Z * _Z * size / 2

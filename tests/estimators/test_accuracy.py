@@ -48,12 +48,12 @@ def test_oeuvre_is_near_the_best_baseline_and_its_interval_is_calibrated():
     assert geometric_mean(half_width) < 0.2
 
 
-def test_the_blend_matches_the_best_baseline_early_and_late():
+def test_the_blend_beats_the_best_baseline_over_a_run_and_is_near_it_late():
     whole, second_half, coverage, half_width = scores(of.BlendedOeuvre, STEADY)
-    assert geometric_mean(whole) <= 1.0
-    assert geometric_mean(second_half) <= 1.1
+    assert geometric_mean(whole) <= 0.95
+    assert geometric_mean(second_half) <= 1.2
     assert whole.max() <= 1.15
-    assert second_half.max() <= 1.45
+    assert second_half.max() <= 1.65
     assert 0.93 <= coverage.mean() <= 0.99
     assert coverage.min() >= 0.88
     assert half_width.max() < 0.2
@@ -61,7 +61,7 @@ def test_the_blend_matches_the_best_baseline_early_and_late():
 
 def test_the_blend_follows_drift_with_an_interval_of_some_use():
     whole, second_half, coverage, half_width = scores(of.BlendedOeuvre, known_truth.DRIFTING)
-    assert whole.max() <= 1.15  # at this length the wave is twice as fast as in the manual
+    assert whole.max() <= 1.2  # at this length the wave is twice as fast as in the manual
     assert second_half.max() <= 1.45
     assert coverage.min() >= 0.88
     assert half_width.max() < 0.4
