@@ -11,7 +11,8 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
 ]
-MODULES = [path for path in sorted(ROOT.glob("oeuvre_fast/**/*.py")) if ">>> " in path.read_text("utf-8")]
+SOURCES = sorted(ROOT.glob("oeuvre_fast/**/*.py"))
+MODULES = [path for path in SOURCES if re.search(r"^ *>>> ", path.read_text("utf-8"), re.MULTILINE)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

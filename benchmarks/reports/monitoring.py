@@ -47,7 +47,7 @@ def false_alerts():
     for name, (simulate, steps) in CASES.items():
         steps = sized(steps, 200)
         # The limit is the highest true loss after the warm-up, so any alert is false.
-        runs, warmup = list(zip(*simulate(RUNS, steps, seed=7), strict=True)), steps // 2
+        runs, warmup = list(zip(*simulate(RUNS, steps, seed=7)[:3], strict=True)), steps // 2
         rise = np.mean([bool(alerts(a, p)) for a, p, _ in runs])
         over = np.mean([bool(alerts(a, p, limit=np.nanmax(truth[warmup:]), warmup=warmup)) for a, p, truth in runs])
         row(name, f"{steps:,}", f"{rise:.1%}", f"{over:.1%}")

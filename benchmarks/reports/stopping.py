@@ -27,7 +27,7 @@ def wrong_stops():
     heading("Stream", "Target 10% over", "Target 30% over", "Target out of reach", "Plateau 10%", "Plateau 25%")
     for name, (simulate, steps) in CASES.items():
         steps, results = sized(2 * steps, 400), [[] for _ in range(5)]
-        for a, p, truth in zip(*simulate(RUNS, steps, seed=17), strict=True):
+        for a, p, truth in zip(*simulate(RUNS, steps, seed=17)[:3], strict=True):
             known = np.flatnonzero(np.isfinite(truth))
             truth = np.interp(np.arange(steps), known, truth[known])
             final, seen = truth[-steps // 10 :].mean(), steps // 4

@@ -57,7 +57,8 @@ def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: floa
         gain = fading * w.mean() / mass
         averages += gain[:, None] * (mean - averages)
         variance = (1 - gain) ** 2 * variance + gain**2 * spread
-        level, fresh = share @ averages, SWITCHING * prior * n / t
+        # On some processors a matrix product rounds equal columns differently, which would break ties.
+        level, fresh = (share[:, None] * averages).sum(0), SWITCHING * prior * n / t
         share = (1 - fresh.sum()) * share + fresh
         averages += np.minimum(2 * fresh / share, 1)[:, None] * (level - averages)
 

@@ -1,42 +1,19 @@
-"""Every benchmark runs once at a tiny size, so that none rots. No time is asserted."""
+"""Comparing two commits catches what is worse, and passes what is not."""
 
-import ast
 import json
-import os
-import subprocess
-import sys
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.compare.catalogue import Entry
 from benchmarks.compare.judging import Outcome, judge
-from benchmarks.compare.subsets import SUBSETS
 from benchmarks.compare.verdict import is_worse, typical_times
 from benchmarks.compare.worker import Worker
 from benchmarks.memory import CAN_MEASURE
-from oeuvre_fast._fitted import ANCHORED_BLEND
+from tests.benchmarks.running import run_tiny
 
-ROOT = Path(__file__).parent.parent
+needs_linux = pytest.mark.skipif(not CAN_MEASURE, reason="memory is measured only on Linux with glibc")
 
-EVERY_ASV_BENCHMARK = """
-import math, pathlib
-from benchmarks.compare.catalogue import catalogue, sample, set_up
-from benchmarks.memory import CAN_MEASURE
-
-scratch = pathlib.Path.cwd()
-for entry in catalogue():
-    benchmark = set_up(entry.key, scratch)
-    assert benchmark, f"{entry.name} skips itself"
-    if CAN_MEASURE or entry.unit != "bytes":
-        assert math.isfinite(sample(benchmark)), entry.name
-    benchmark.do_teardown()
-    print(entry.name)
-"""
-
-# Each job needs 80 MB for a moment, and leaks 8 MB by one route. The heap has room for them among its free pages.
 LEAKING_JOBS = """
 import ctypes, json, mmap
 import numpy as np
@@ -83,39 +60,8 @@ of.evaluate = leaky_evaluate
 del of.Scorecard
 """
 
+
 # Both sides take as long, but ours does a billion rows in that time.
-UNEVEN_RACE = """
-import time
-import benchmarks.races
-from benchmarks.races import Job, Race
-
-jobs = [Job(lambda: time.sleep(0.001), rows) for rows in (10**9, 1)]
-benchmarks.races.all_races = lambda: [Race("ours", "a peer", "uneven", 1, lambda folder: jobs)]
-from benchmarks.quick.test_races import test_race
-"""
-
-needs_linux = pytest.mark.skipif(not CAN_MEASURE, reason="memory is measured only on Linux with glibc")
-
-
-def run_tiny(folder, *words):
-    env = os.environ | {"OEUVRE_BENCH_TINY": "1", "PYTHONPATH": str(ROOT), "MPLBACKEND": "Agg"}
-    done = subprocess.run([sys.executable, *words], cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def test_every_asv_benchmark_runs(tmp_path):
-    names = run_tiny(tmp_path, "-c", EVERY_ASV_BENCHMARK)
-    assert all(kind in names for kind in (".time_", ".track_peak_memory", ".track_kept_memory"))
-    assert all(set(subset) <= set(names.splitlines()) for subset in SUBSETS.values())
-
-
-def test_asv_installs_the_torch_that_is_tested():
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
-    (version,) = json.loads((ROOT / "asv.conf.json").read_text("utf-8"))["matrix"]["req"]["torch"]
-    assert f"torch=={version}" in extras["test"]
-
-
 @needs_linux
 def test_a_leak_shows_whichever_allocator_made_it(tmp_path):
     added = json.loads(run_tiny(tmp_path, "-c", LEAKING_JOBS))
@@ -176,38 +122,6 @@ def test_a_feature_may_be_new_but_may_not_be_lost(commits):
 )
 def test_an_outcome_shows_both_values_with_their_units(unit, old, new, cells):
     assert Outcome("ok", old, new).cells(unit) == cells
-
-
-def test_the_quick_table_gives_each_side_its_time_for_one_row(tmp_path):
-    (tmp_path / "test_uneven.py").write_text(UNEVEN_RACE)
-    run_tiny(tmp_path, "-m", "pytest", "--benchmark-json=times.json", "test_uneven.py")
-    rows = json.loads((tmp_path / "times.json").read_text())["benchmarks"]
-    times = {row["name"]: row["stats"]["min"] for row in rows}
-    assert times["peer, per row"] >= 0.001 > 1000 * times["ours, per row"]
-
-
-def test_every_race_runs_and_is_published(tmp_path):
-    lines = run_tiny(tmp_path, "-m", "benchmarks.races", "--publish", "docs").splitlines()
-    assert (
-        (tmp_path / "docs/peers.md").read_text("utf-8").count("\n| ")
-        == 1 + sum("beside" in line for line in lines)
-        > 40
-    )
-    assert (tmp_path / "docs/img/peers.png").stat().st_size > 10_000
-
-
-@pytest.mark.parametrize("report", [path.stem for path in sorted(ROOT.glob("benchmarks/reports/[a-z]*.py"))])
-def test_every_report_runs(tmp_path, report):
-    assert "|" in run_tiny(tmp_path, "-m", f"benchmarks.reports.{report}")
-
-
-def test_the_fit_runs_and_prints_a_table_of_the_same_shape(tmp_path):
-    printed = run_tiny(tmp_path, "-m", "benchmarks.fitting", "ANCHORED_BLEND")
-    found = ast.literal_eval(printed.partition("ANCHORED_BLEND: Constants = ")[2])
-    assert "kept out, after" in printed and found != ANCHORED_BLEND
-    assert {key: np.shape(value) for key, value in found.items()} == {
-        key: np.shape(value) for key, value in ANCHORED_BLEND.items()
-    }
 
 
 @pytest.mark.parametrize(("slowdown", "least", "most"), [(1.0, 0, 0.02), (1.3, 0.95, 1)])
