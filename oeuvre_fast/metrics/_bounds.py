@@ -14,7 +14,8 @@ def value_and_bounds(metric: Metric, belief: Belief, level: float) -> tuple[np.n
     # Each bound is the further of the normal one, which suits an estimate that lags, and one that suits few rows.
     low, high = np.maximum(estimate - half, 0), estimate + half
     if belief.scarcity is None:
-        high = _poisson_upper(estimate, z * np.sqrt(belief.variance + belief.more_above), z * z * belief.unseen)
+        reach = z * np.sqrt(belief.variance + np.maximum(belief.more_above, 0))
+        high = _poisson_upper(estimate, reach, z * z * belief.unseen)
     else:
         other_low, other_high = _wilson(estimate, half, z * z * belief.scarcity)
         low, high = np.minimum(low, other_low).clip(min=0), np.maximum(high, other_high).clip(max=1)
