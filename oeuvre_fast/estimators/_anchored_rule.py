@@ -210,3 +210,10 @@ def forget_gaps(s: AnchoredState) -> None:
     means, s.snapshot_step = s.moments, s.blend.steps
     means.aa = means.au = means.av = means.uu = means.uv = means.vv = means.ties = 0.0
     s.newer = s.older = s.gap_trust = s.gap_trend = s.gap_gain = s.level_gain = s.most_miss = 0.0
+
+
+def check_saved(s: AnchoredState) -> None:
+    """Refuse a saved state whose unfinished block would send the kernel out of bounds."""
+    start, steps, end = (s["blend"][name] for name in ("block_start", "steps", "block_end"))
+    if steps and not (start <= steps < end <= start + LONGEST_BLOCK and start % 1 == steps % 1 == end % 1 == 0):
+        raise ValueError("the saved state is damaged: its unfinished block is impossible")

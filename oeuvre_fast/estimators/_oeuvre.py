@@ -156,19 +156,16 @@ class Oeuvre(WatchedEstimator):
             raise ValueError("sample weights change the noise, so they cannot go with stability_constant or loss_std")
 
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
+        if self._guaranteed:
+            _, proxy, _, log_floor = columns[:MORE_ABOVE]
+            half = intervals.stitched(proxy, log_floor, alpha) if anytime else intervals.sub_gaussian(proxy, alpha)
+            return half, half
         if self.anchored:
             _, variance, more, log_floor, realised = columns
             if anytime:
                 variance, more = np.maximum(_ANCHORED_CAUTION * variance, realised), _ANCHORED_CAUTION * more
         else:
             (_, predicted, realised, log_floor), more = columns[:MORE_ABOVE], intervals.more_above(columns, MORE_ABOVE)
-            if self._guaranteed:
-                half = (
-                    intervals.stitched(predicted, log_floor, alpha)
-                    if anytime
-                    else intervals.sub_gaussian(predicted, alpha)
-                )
-                return half, half
             variance = np.maximum(predicted, realised) if anytime else (2 * predicted + realised) / 3
         if anytime:
             return intervals.stitched(variance, log_floor, alpha), intervals.stitched(variance + more, log_floor, alpha)

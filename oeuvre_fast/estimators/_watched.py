@@ -4,10 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from oeuvre_fast._core.component import State
 from oeuvre_fast.estimators import _dependence as dependence
 from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._anchored_loop import COLUMNS
-from oeuvre_fast.estimators._anchored_rule import AnchoredState
+from oeuvre_fast.estimators._anchored_rule import AnchoredState, check_saved
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.kernels._contracts import EstimatorKernel
@@ -25,6 +26,11 @@ class WatchedEstimator(Estimator):
     def _start_anchored(self, kernel: EstimatorKernel) -> None:
         state = AnchoredState.new()
         self._start_watched(EstimatorEngine(kernel, state, columns=COLUMNS, needs_anchors=True), state["blend"])
+
+    def _set_state(self, state: State) -> None:
+        super()._set_state(state)
+        if self._engine.needs_anchors:
+            check_saved(self._engine.state[0])
 
     def _after(self) -> None:
         if self._is_ordered[0] > 0 and self._if_ordered:

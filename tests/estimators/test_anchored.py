@@ -129,6 +129,15 @@ def test_two_columns_are_refused(make):
     assert estimator.steps == 0
 
 
+@BOTH
+@pytest.mark.parametrize(("field", "change"), [("block_start", -500), ("block_end", 500), ("steps", 0.5)])
+def test_a_damaged_state_is_refused_before_the_kernel_can_use_it(make, field, change):
+    saved = update_anchored(make(), *columns_of("regression")).estimator.__getstate__()
+    saved["state"]["state"]["blend"][field] += change
+    with pytest.raises(ValueError, match="damaged"):
+        make().__setstate__(saved)
+
+
 def test_settings_that_make_no_sense_are_refused():
     with pytest.raises(ValueError, match="cannot go with a stability rate"):
         of.Oeuvre(stability="1/t", anchored=True)
