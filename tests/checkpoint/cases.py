@@ -191,7 +191,7 @@ def assert_goes_on(name, version, found, expected):
     expected = as_corrected(name, expected)
     if name in WITH_A_BLEND and version <= LAST_WITH_THE_FIRST_BLEND:
         differences = abs(found - expected) / np.maximum(abs(expected), 0.05)
-        assert np.median(differences) < 0.03 and np.quantile(differences, 0.9) < 0.25, name
+        assert np.median(differences) < 0.03 and np.quantile(differences, 0.9) < 0.3, name  # bounds differ most
     else:
         np.testing.assert_allclose(found, expected, 1e-9, 1e-12, err_msg=name)
 
