@@ -38,12 +38,17 @@ def more_above(columns: np.ndarray, row: int) -> np.ndarray | float:
 
 def skewed(variance: np.ndarray, more: np.ndarray | float, alpha: float) -> Margins:
     """As `normal`, with more variance above than below."""
-    return normal(variance, alpha), normal(variance + more, alpha)
+    z = _quantile(alpha)
+    return z * np.sqrt(variance), z * np.sqrt(variance + more)
 
 
 def normal(variance: np.ndarray, alpha: float) -> np.ndarray:
     """At one step, by the normal approximation."""
-    return -NormalDist().inv_cdf(alpha / 2) * np.sqrt(variance)
+    return _quantile(alpha) * np.sqrt(variance)
+
+
+def _quantile(alpha: float) -> float:
+    return -NormalDist().inv_cdf(alpha / 2)
 
 
 def sub_gaussian(proxy: np.ndarray, alpha: float) -> np.ndarray:
