@@ -17,7 +17,7 @@ from oeuvre_fast.adapters.river import TrackedClassifier, TrackedRegressor
 from oeuvre_fast.adapters.sklearn import OnlineClassifier, OnlineRegressor, TrackedModel
 from oeuvre_fast.adapters.torch import Tracker
 from tests.checkpoint import own_parts as own
-from tests.checkpoint.cases import CASES, WIDTH, estimate, regress, table
+from tests.checkpoint.cases import CASES, WIDTH, estimate, regress, table, trained_on
 
 STUDY_FILE = """
 seeds = 3
@@ -75,9 +75,18 @@ def tracked():
     return Tracked(model.learn, model.score)
 
 
-def tracker():
+def tracker(**options):
     torch.manual_seed(0)
-    return Tracker(torch.nn.Linear(WIDTH, 1, dtype=torch.float64), torch.nn.MSELoss())
+    return Tracker(torch.nn.Linear(WIDTH, 1, dtype=torch.float64), torch.nn.MSELoss(), **options)
+
+
+def with_its_scorecard(advance):
+    def read(adapter, s):
+        numbers = advance(adapter, s)
+        card = getattr(adapter, "scorecard_", adapter.scorecard)
+        return [*numbers, *(number for row in card.table() for number in row[2:6])]
+
+    return read
 
 
 def torch_step(tracker, x, y):
@@ -106,6 +115,14 @@ def small_study():
     estimators = [of.Oeuvre(), studies.Tuned(of.EMA, alpha=[0.1, 0.01])]
     return studies.Study(
         streams=studies.LinearRegression(), learners=of.OGD(), estimators=estimators, seeds=3, steps=200
+    )
+
+
+def swept_study():
+    streams = studies.Sweep(studies.LinearRegression, features=[2, 3], correlation=0.5)
+    options = {"anytime": True, "keep_runs": True, "burn_in": 10}
+    return studies.Study(
+        streams=streams, learners=of.OGD(), estimators=of.BlendedOeuvre(anchored=True), seeds=3, steps=200, **options
     )
 
 
@@ -154,6 +171,16 @@ PICKLES |= {
     "not fitted": caught(AttributeError, lambda s: of.OGD().predict(s["X"])),
     "checkpoint error": caught(of.CheckpointError, lambda s: of.load("table.csv")),
     "dependence warning": as_made(lambda: of.DependenceWarning("ordered"), repr),
+    "huge loss warning": as_made(lambda: of.HugeLossWarning("huge"), repr),
+    "wild value warning": as_made(lambda: of.WildValueWarning(1e5, 3, 1, "age"), str),
+    "served trace": (
+        lambda s: of.evaluate(of.OGD(), s["X"], s["y"], every=50, predictions=True),
+        lambda one, _: one.prediction,
+    ),
+    "by classes": part_way(
+        lambda: of.OGD(loss="softmax", classes=5, learning_rate="by_classes"),
+        trained_on(targets=lambda y: np.digitize(y, [-1, -0.3, 0.3, 1])),
+    ),
     # Users' parts
     "own loss": part_way(lambda: of.OGD(loss=extend.Loss(own.cubic, step=0.1)), regress),
     "own learner": part_way(own.Descent, regress),
@@ -181,6 +208,17 @@ PICKLES |= {
     "online regressor": part_way(OnlineRegressor, fit_more),
     "online classifier": part_way(OnlineClassifier, partial(fit_more, targets=np.sign, classes=[-1, 1])),
     "tracker": part_way(tracker, row_by_row(torch_step)),
+    "anchored river": part_way(
+        lambda: TrackedClassifier(
+            own.RiverShare(), estimator=of.BlendedOeuvre(anchored=True), scorecard=of.Scorecard(["log_loss"])
+        ),
+        with_its_scorecard(row_by_row(lambda one, x, y: one.learn_one({"x": x[0]}, y > 0))),
+    ),
+    "scored tracked model": part_way(
+        lambda: TrackedModel(own.ScikitLevel(), scorecard=of.Scorecard(["mae"])), with_its_scorecard(fit_more)
+    ),
+    "scored regressor": part_way(lambda: OnlineRegressor(scorecard=of.Scorecard(["r2"])), with_its_scorecard(fit_more)),
+    "anchored tracker": part_way(lambda: tracker(estimator=of.Oeuvre(anchored=True)), row_by_row(torch_step)),
     # Files
     "reader": as_made(lambda: after_one_batch(io.read, "table.csv", target="y"), rest_of),
     "shuffled reader": as_made(lambda: after_one_batch(io.read, "table.csv", target="y", shuffle=True), rest_of),
@@ -198,6 +236,10 @@ PICKLES |= {
     "study": as_made(small_study, lambda study: errors_of(study.run())),
     "study from a file": as_made(lambda: studies.Study.read("study.toml"), lambda study: errors_of(study.run())),
     "results": as_made(lambda: small_study().run(), errors_of),
+    "swept study": as_made(swept_study, lambda study: errors_of(study.run())),
+    "swept results": as_made(lambda: swept_study().run(), errors_of),
+    "sweep": as_made(lambda: studies.Sweep(of.EMA, alpha=[0.1, 0.01]), repr),
+    "correlated stream": as_made(lambda: studies.LinearRegression(features=3, correlation=0.5), drawn),
     "tuned": as_made(lambda: studies.Tuned(of.SlidingWindow, size=[5, 50]), repr),
     "regression stream": as_made(lambda: studies.LinearRegression(features=3, drift="sudden"), drawn),
     "classification stream": as_made(lambda: studies.Classification(features=3, population=50), drawn),

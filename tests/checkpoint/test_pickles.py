@@ -15,6 +15,7 @@ from tests.public.surface import PACKAGES
 pytestmark = pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
 
 PICKLED = set(PACKAGES) - {"oeuvre_fast.reference"}
+FORMATS = {"13a7e95": 1, "ca9e348": 4}  # of each release's checkpoints
 KEPT = {path.stem: pickle.loads(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("pickles/*.pickle"))}
 
 
@@ -35,11 +36,11 @@ def test_a_kept_pickle_goes_on_with_the_same_numbers(release, name, inputs):
     if isinstance(expected, str):
         assert found == expected
     else:
-        assert_goes_on(name, 1, found, expected)
+        assert_goes_on(name, FORMATS[release], found, expected)
 
 
 def test_every_released_class_is_kept():
-    pickles = [pickled for pickled, _ in KEPT["13a7e95"]["objects"].values()]
+    pickles = [pickled for pickled, _ in KEPT["ca9e348"]["objects"].values()]
     named = {word for pickled in pickles for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
     released = json.loads((Path(__file__).parents[1] / "public/released.json").read_text("utf-8"))
     places = [name.rpartition(".") for name in released]
