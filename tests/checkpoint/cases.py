@@ -1,9 +1,13 @@
 """One of each public kind of object, and how to take it along a stream. A new kind needs one line in CASES."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 from scipy import sparse
 
 import oeuvre_fast as of
+from oeuvre_fast import reference
 
 ROWS, CUT, WIDTH = 900, 437, 5
 
@@ -178,6 +182,36 @@ WITH_A_BLEND = (
 )
 
 
+# Up to this format a scale moved at every row, so later steps of the objects that hold one give other numbers.
+LAST_WITH_A_MOVING_SCALE = 4
+WITH_A_SCALE = (
+    "standardised",
+    "online model",
+    "anchored model",
+    "wrapped loss",
+    "online regressor",
+    "online classifier",
+    "scored regressor",
+    "reference",
+)
+
+
+def predicted(one, rest):
+    """What an object with a scale predicts before it takes another step, for rows that reach far beyond its own."""
+    X = rest["X"][:6] * [[1], [1], [1], [5], [30], [1000]]
+    if isinstance(one, of.OnlineModel):
+        return one.predict_proba([{"x": x[0], "gappy": x[1], "kind": f"k{round(x[3])}"} for x in X])[:, 1].tolist()
+    if isinstance(one, reference.Standardised):
+        return [one.predict(x) for x in X]
+    return getattr(one, "decision_function", one.predict)(X).tolist()
+
+
+def assert_predicts_as_it_did(kept_in, name, one, rest):
+    if name in WITH_A_SCALE:
+        expected = json.loads((Path(__file__).parent / "predicted.json").read_text())  # by ca9e348
+        np.testing.assert_allclose(predicted(one, rest), expected[kept_in][name], 1e-11, err_msg=name)
+
+
 def shown(one):
     """What an object with a blend shows before it takes another step."""
     if isinstance(one, of.Selection):
@@ -189,9 +223,12 @@ def shown(one):
 
 def assert_goes_on(name, version, found, expected):
     expected = as_corrected(name, expected)
+    with np.errstate(invalid="ignore"):  # an early bound may be infinite
+        differences = abs(np.subtract(found, expected)) / np.maximum(np.abs(expected), 0.05)
     if name in WITH_A_BLEND and version <= LAST_WITH_THE_FIRST_BLEND:
-        differences = abs(found - expected) / np.maximum(abs(expected), 0.05)
         assert np.median(differences) < 0.03 and np.quantile(differences, 0.9) < 0.3, name  # bounds differ most
+    elif name in WITH_A_SCALE and version <= LAST_WITH_A_MOVING_SCALE:
+        assert np.median(differences) < 0.01 and np.quantile(differences, 0.9) < 0.08, name
     else:
         np.testing.assert_allclose(found, expected, 1e-9, 1e-12, err_msg=name)
 

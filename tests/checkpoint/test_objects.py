@@ -15,11 +15,13 @@ from oeuvre_fast.cli import main
 from tests.checkpoint.cases import (
     CASES,
     CUT,
+    LAST_WITH_A_MOVING_SCALE,
     LAST_WITH_THE_FIRST_BLEND,
     ROWS,
     RUN_FLAGS,
     WITH_A_BLEND,
     assert_goes_on,
+    assert_predicts_as_it_did,
     make_stream,
     part,
     shown,
@@ -57,6 +59,8 @@ def test_kept_objects_continue_with_the_same_numbers(folder):
     kept = of.load(folder / "objects.ckpt")
     assert len(kept["objects"]) >= 25
     for name, one in kept["objects"].items():
+        if folder in KEPT[:LAST_WITH_A_MOVING_SCALE]:
+            assert_predicts_as_it_did(folder.name, name, one, kept["rest"])
         assert_goes_on(name, 1 + KEPT.index(folder), CASES[name][1](one, kept["rest"]), kept["expected"][name])
 
 
@@ -94,6 +98,7 @@ def test_a_kept_run_resumes(folder, tmp_path, monkeypatch, capsys):
     out, err = capsys.readouterr()
     result, expected = json.loads(out), json.loads((folder / "run.json").read_text())
     assert f"after {CUT} rows" in err and result["rows"] == ROWS
+    close = 0.03 if folder in KEPT[:LAST_WITH_A_MOVING_SCALE] else 1e-9
     for name, estimate in expected["estimates"].items():
         is_another = name == "blended" and folder in KEPT[:LAST_WITH_THE_FIRST_BLEND]
-        assert result["estimates"][name] == pytest.approx(estimate, rel=0.2 if is_another else 1e-9)
+        assert result["estimates"][name] == pytest.approx(estimate, rel=0.2 if is_another else close)

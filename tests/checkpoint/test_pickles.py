@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.checkpoint.cases import assert_goes_on
+from tests.checkpoint.cases import assert_goes_on, assert_predicts_as_it_did
 from tests.checkpoint.pickle_cases import PICKLES, write_inputs
 from tests.public.surface import PACKAGES
 
@@ -32,6 +32,7 @@ def inputs(tmp_path_factory):
 )
 def test_a_kept_pickle_goes_on_with_the_same_numbers(release, name, inputs):
     pickled, expected = KEPT[release]["objects"][name]
+    assert_predicts_as_it_did(release, name, pickle.loads(pickled), KEPT[release]["rest"])
     found = PICKLES[name][1](pickle.loads(pickled), KEPT[release]["rest"])
     if isinstance(expected, str):
         assert found == expected
