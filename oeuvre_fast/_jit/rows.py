@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 
 from oeuvre_fast._jit.access import Window, widen
 from oeuvre_fast._jit.lanes import LANES
-from oeuvre_fast._jit.llvm import Builder, Context, Intrinsic, Kind, Signature, Value, Values
+from oeuvre_fast._jit.llvm import I64, Builder, Context, Intrinsic, Kind, Signature, Value, Values
 from oeuvre_fast._jit.pointers import emit_part
 
 
@@ -121,3 +121,13 @@ def with_entries(_: object, row: Kind, values: Kind) -> Intrinsic:
         return context.make_tuple(builder, kind, (builder.extract_value(given[0], 0), given[1]))
 
     return kind(row, values), build
+
+
+@intrinsic
+def leading(_: object, row: Kind, count: Kind) -> Intrinsic:
+    """The first `count` entries that the row stores, as an array."""
+
+    def build(context: Context, builder: Builder, signature: Signature, given: Values) -> Value:
+        return emit_part(context, builder, *_member(builder, row, given[0], 1), I64(0), given[1])
+
+    return (row[1] if is_sparse_kind(row) else row)(row, types.intp), build

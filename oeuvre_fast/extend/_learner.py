@@ -77,7 +77,7 @@ class Learner(OwnSettings, base.Learner):
 
     @with_settings_open
     def _build(self, shape: Shape) -> LearnerKernel:
-        width, _, self._class_count = shape
+        width, self._class_count = shape.width, shape.classes
         kernel = self.build(width)
         if not self._is_vetted:
             _vet(f"{type(self).__name__}.build", kernel, self.build(width))

@@ -181,6 +181,11 @@ def expect(learner: LearnerKernel, row: Row) -> None:
     pass
 
 
+@optional_method
+def hold(learner: LearnerKernel, score: Score) -> None:
+    pass
+
+
 # Estimators
 
 StateRecord = TypeVar("StateRecord", bound=Record, contravariant=True)

@@ -81,18 +81,28 @@ def score_tile(
     """Fill the tile with the scores of rows `first` to `first + size`. A row that is not sound gives NaN."""
     for start in range(first, first + size, tile.batch):
         expect(learner, row_at(samples.rows, min(start + 1, first + size - 1)))
-        for learnt in range(2):
-            if learnt:
-                learn_rows(learner, samples, max(0, start - tile.batch), start, loss)
-            column = tile.current if learnt else tile.previous
-            for i in range(start, start + tile.batch):
-                row = row_at(samples.rows, i)
-                if not learnt and not is_sound(row):
-                    tile.current[i - first] = np.nan
-                    return
-                score = predict(learner, row)
-                serve(tile, i - first, score, not learnt)
-                column[i - first] = keep_score(metric, score, samples.y[i])
+        if not score_step(learner, samples, start, first, loss, metric, tile):
+            return
+
+
+@inline
+def score_step(
+    learner: LearnerKernel, samples: Samples, start: int, first: int, loss: LossKernel, metric: LossKernel, tile: Tile
+) -> bool:
+    """The step from row `start`, in the tile from row `first`. Return whether its rows are sound."""
+    for learnt in range(2):
+        if learnt:
+            learn_rows(learner, samples, max(0, start - tile.batch), start, loss)
+        column = tile.current if learnt else tile.previous
+        for i in range(start, start + tile.batch):
+            row = row_at(samples.rows, i)
+            if not learnt and not is_sound(row):
+                tile.current[i - first] = np.nan
+                return False
+            score = predict(learner, row)
+            serve(tile, i - first, score, not learnt)
+            column[i - first] = keep_score(metric, score, samples.y[i])
+    return True
 
 
 @choose(score_tile)

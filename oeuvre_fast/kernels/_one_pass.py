@@ -12,12 +12,12 @@ from oeuvre_fast.kernels._scoring import keep_score, serve
 
 
 @optional_method
-def _resume(learner: LearnsAndScores, last: Row) -> Score:
+def resume(learner: LearnsAndScores, last: Row) -> Score:
     return predict(learner, last)
 
 
 @method
-def _learn_and_score(
+def learn_and_score(
     learner: LearnsAndScores, last: Row, score: Score, norm: float, y: float, weight: float, loss: LossKernel, row: Row
 ) -> tuple[Score, Score, float]:
     raise NotImplementedError
@@ -29,14 +29,14 @@ def score_tile_in_one_pass(
     """The same as the plain `score_tile`, but each row's score and norm are carried on to when it is learnt."""
     rows, y = samples.rows, samples.y
     last = row_at(rows, first - (first > 0))
-    previous = current = _resume(learner, last)
+    previous = current = resume(learner, last)
     norm = squared_norm(last)
     for i in range(first, first + size):
         row, n = row_at(rows, i), unsigned(i - first)
         expect(learner, row_at(rows, i + (i + 1 < len(y))))
         if i:  # the stream's first row has nothing to learn before it
             weight = weight_at(samples, i - 1)
-            previous, current, norm = _learn_and_score(
+            previous, current, norm = learn_and_score(
                 learner, last, current, norm, y[unsigned(i - 1)], weight, loss, row
             )
         if rarely(not norm <= LARGEST_SQUARED_NORM):

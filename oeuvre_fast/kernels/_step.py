@@ -10,12 +10,12 @@ import numpy as np
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._inputs.rows import Rows, SparseRows
 from oeuvre_fast._jit.binding import Bound, unbind
-from oeuvre_fast._jit.compose import choose, class_of, inline, optional_method
+from oeuvre_fast._jit.compose import choose, class_of, inline
 from oeuvre_fast._jit.lanes import lanes
 from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._anchors import AnchorPair, hand_over, snapshot_if_due
-from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, learn, predict
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, hold, learn, predict
 from oeuvre_fast.kernels._feed import Outlet
 from oeuvre_fast.kernels._reading import put_score
 from oeuvre_fast.kernels._rows import squared_norm
@@ -43,11 +43,6 @@ class Replicas(NamedTuple):
     last: Records[Last]
     scores: np.ndarray  # of one row, under the lead and the lagged replica: a number, or one for each class
     losses: np.ndarray  # the step's current and previous loss, and its weight
-
-
-@optional_method
-def _hold(learner: LearnerKernel, score: Score) -> None:
-    pass
 
 
 def _copy_row(target: Rows, source: Rows) -> None:
@@ -95,7 +90,7 @@ def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight
         return REFUSED
     if last.steps:
         learn(r.lagged, row_at(r.held, signed(0)), last.y, last.weight, r.loss)
-    _hold(r.lagged, score)
+    hold(r.lagged, score)
     learn(r.lead, row, y, weight, r.loss)
     _copy_row(r.held, r.new)
     last.steps, last.y, last.weight = last.steps + 1, y, weight

@@ -86,7 +86,7 @@ class Learner(Component):
         """The raw score of each row: for the logistic loss, the log-odds; for softmax, one for each class."""
         model, features = self._model(), features_of(X)
         self._engine.check_fit(features)
-        _, sparse, classes = model.shape
+        sparse, classes = model.shape.sparse, model.shape.classes
         out, start = np.empty((features.length, classes) if classes else features.length), 0
         while start < features.length:
             stop = features.chunk_end(start, sparse, copied=True)

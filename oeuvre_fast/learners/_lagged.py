@@ -36,6 +36,7 @@ class Shape(NamedTuple):
     width: int
     sparse: bool = False
     classes: int | None = None  # how many scores a row has, if it has one for each class
+    numbers: int | None = None  # if its sparse rows are indexed ones, how many numbers come before the categories
 
 
 Build = Callable[[Shape], LearnerKernel]

@@ -46,4 +46,23 @@ def _to_version_2(state: State) -> State:
     return state | {"arrays": arrays}
 
 
-MIGRATIONS = (_to_version_2,)
+def _to_version_3(state: State) -> State:
+    """The target gets a scaler like that of the features, and the guards no longer keep a peak."""
+    arrays = dict(state.get("arrays", {}))
+    for path in [name.removesuffix("scaler.factors") for name in arrays if name.endswith("scaler.factors")]:
+        old = arrays[f"{path}state"]
+        arrays[f"{path}state"] = old[["rows", "y_mean", "y_spread"]]
+        for name, field in {"means": "y_mean", "squares": "y_squares"}.items():
+            arrays[f"{path}target.{name}"] = np.pad(old[field], (0, 7))
+        if "guard" in old.dtype.names:
+            arrays[f"{path}target.guards"] = old["guard"][["first"]]
+            arrays[f"{path}wild_log"] = arrays.pop(f"{path}scaler.log")
+        if (guards := arrays.get(f"{path}scaler.guards")) is not None:
+            arrays[f"{path}scaler.guards"] = guards[["first"]]
+    if "anchors" in state:
+        anchors = {name: _to_version_3({"arrays": state["anchors"][name]})["arrays"] for name in ("even", "odd")}
+        state = state | {"anchors": state["anchors"] | anchors}
+    return state and state | {"arrays": arrays}
+
+
+MIGRATIONS = (_to_version_2, _to_version_3)

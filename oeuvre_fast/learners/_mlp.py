@@ -306,7 +306,7 @@ class MLP(GradientLearner):
         return [*((w.copy(), b.copy()) for w, b in hidden), (weights * self._sign, biases * self._sign)]
 
     def _build(self, shape: Shape) -> LearnerKernel:
-        width, _, classes = shape
+        width, classes = shape.width, shape.classes
         sizes = [*self.hidden, classes or 1]
         layers, parameters, units = _lay_out(sizes)
         waiting = width if self.batch_size > 1 else 1

@@ -144,7 +144,7 @@ def plateau_for(classes: int) -> float:
 def softmax_descent(
     shape: Shape, schedule: Schedule, l2: float, radius: float | None, intercept: bool, plateau: float
 ) -> SoftmaxDescent:
-    width, sparse, classes = shape
+    width, sparse, classes = shape.width, shape.sparse, shape.classes
     assert classes
     weights, vectors = scaled_weights(make_layer(width, classes), l2, radius), [padded(classes) for _ in range(4)]
     kind = SoftmaxDescent if sparse else DenseSoftmaxDescent

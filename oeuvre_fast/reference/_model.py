@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,8 @@ import numpy as np
 from oeuvre_fast.reference._anchored import snapshot_steps
 from oeuvre_fast.reference._losses import LOSSES, Loss, Numbers
 from oeuvre_fast.reference._scales import DenseColumn, SparseColumn
+
+LONGEST_HOLD, HELD_PART = 256, 64  # a scale is held for a 64th of the rows so far, up to 256
 
 
 class Model:
@@ -88,38 +89,43 @@ def _losses(
 
 
 class Standardised(Model):
+    """Features beyond the first `width` are categories, and are left as they are."""
+
     def __init__(self, inner: Model, width: int, *, target: bool, sparse: bool = False, clip: float = 8.0) -> None:
         super().__init__(Loss(inner.value, inner.slope, inner.step_scale))
-        self.inner, self.target, self.sparse, self.clip = inner, target, sparse, clip
-        self.columns = (SparseColumn() if sparse else DenseColumn(),) * width + (DenseColumn(),)  # the target is last
-        self.mean, self.spread = np.zeros(width + 1), np.zeros(width + 1)
+        self.inner, self.target, self.clip, self.due = inner, target, clip, 0
+        self.columns: list[Any] = [SparseColumn() if sparse else DenseColumn()] * width
+        self.y = DenseColumn()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle holds the rows, and not the columns."""
+        """An older pickle has its scales apart, and the target last. The oldest holds rows, and not columns."""
         vars(self).update(state)
-        if (rows := vars(self).pop("seen", None)) is not None:
-            starts: list[Any] = [SparseColumn() if self.sparse else DenseColumn()] * (rows.shape[1] - 1) + [
-                DenseColumn()
-            ]
-            self.columns = tuple(
-                reduce(type(start).with_value, x, start) for start, x in zip(starts, rows.T, strict=True)
-            )
+        if "due" not in state:
+            values = state["seen"].T if "seen" in state else [column[0] for column in state["columns"]]
+            *self.columns, self.y = map(DenseColumn, values, state["mean"], state["spread"])
+            for j, column in enumerate(self.columns if state["sparse"] else ()):
+                squares = column.values[column.values != 0] ** 2 if "seen" in state else column.values
+                self.columns[j] = SparseColumn(squares, 0, column.spread)
+            self.due = 0
 
-    def scale(self, values: np.ndarray) -> np.ndarray:
-        return np.divide(values - self.mean, self.spread, out=np.zeros(len(values)), where=self.spread > 0)
+    def scale(self, x: np.ndarray) -> np.ndarray:
+        scaled = [column.scaled(value) for column, value in zip(self.columns, x, strict=False)]
+        return np.append(np.clip(scaled, -self.clip, self.clip), x[len(scaled) :])
 
     def predict(self, x: np.ndarray) -> Numbers:
-        score = self.inner.predict(self.scale(np.append(x, 0))[:-1].clip(-self.clip, self.clip))
-        return self.mean[-1] + self.spread[-1] * score if self.target else score
+        score = self.inner.predict(self.scale(x))
+        return self.y.mean + self.y.spread * score if self.target else score
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
-        row = np.append(x, y)
-        if weight:
-            self.columns = tuple(column.with_value(value) for column, value in zip(self.columns, row, strict=True))
-            self.mean, self.spread = np.array([column.scale() for column in self.columns]).T
-        z = self.scale(row)
-        target = z[-1] * (weight > 0 and not self.columns[-1].has_tamed) if self.target else y
-        self.inner.learn(z[:-1].clip(-self.clip, self.clip), target, weight)
+        pairs, count, seen = list(zip(self.columns, x, strict=False)), len(self.y.values) + 1, y * self.target
+        if weight and count < self.due and all(one.is_ordinary(value) for one, value in [*pairs, (self.y, seen)]):
+            self.columns, self.y = [column.with_value(value) for column, value in pairs], self.y.with_value(seen)
+        elif weight:
+            self.columns, self.y = [column.refreshed(value) for column, value in pairs], self.y.refreshed(seen, False)
+            self.due = count + min(LONGEST_HOLD, 1 + count // HELD_PART)
+        if self.target:
+            y = self.y.scaled(y) if weight and not self.y.was_wild else 0.0
+        self.inner.learn(self.scale(x), y, weight)
 
 
 class Averaged(Model):

@@ -1,77 +1,108 @@
-"""A column's centre and spread, from all its values so far, with the wild ones tamed."""
+"""A column's centre and spread, from all its values so far, with the wild ones set aside."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 FIRST, GROUP = 16, 5  # values that are judged together, and the most of them that can be wild
-GROWTH, SCORE = 4, 40  # a wild value adds this many times the sum of squares, and is this many deviations out
-PEAK, NOTABLE = 10, 1 / 8  # it is this many times as far out as any that added this share to the sum of squares
-THIN, THIN_GROWTH = 0.6, 1e5  # if one value has this share of the sum of squares, a wild one must add this much
+REACH = 4  # deviations, which are always in the ordinary range
+WILD, FAR = 3, 10  # times as far out as that range reaches
+LEAST_CODE, WIDENING, REMEMBERED = 99, 1.5, 3
+
+GROWTH, SCORE = (
+    4,
+    40,
+)  # a sparse column's wild value adds this many times the sum of squares, and is this many times its scale
 TAMED = 1 / 16  # of the sum of squares, which its replacement adds
 DWARFED, RUN = 1e-4, 8  # so many of a sparse column's early squares in a row, under this share of the sum, reset it
 
 
-def _tamed(x: float, centre: float, squares: float, peak: float, count: int) -> float:
-    growth = THIN_GROWTH if peak > THIN * squares else max(GROWTH, SCORE**2 / count)
-    is_wild = squares > 0 and (x - centre) ** 2 > max(growth * squares, PEAK**2 * peak)
-    return centre + np.copysign(np.sqrt(TAMED * squares), x - centre) if is_wild else x
-
-
-def _squares(values: np.ndarray) -> np.ndarray:
-    shifted = values - values[0]
-    return (shifted - shifted.mean()) ** 2
-
-
-def _without_wild_group(values: np.ndarray) -> np.ndarray:
-    ranked = values[np.abs(values - np.sort(values)[FIRST // 2]).argsort()]
-    for size in range(FIRST - GROUP, FIRST):
-        if 0 < THIN_GROWTH * _squares(ranked[:size]).sum() < (ranked[size] - ranked[:size].mean()) ** 2:
-            return ranked[:size]
-    return values
+def _moments(values: np.ndarray) -> tuple[float, float]:
+    return values[0] + (values - values[0]).mean(), (values - values[0]).std()
 
 
 class DenseColumn(NamedTuple):
-    values: np.ndarray = np.zeros(0)
-    peak: float = 0.0
-    has_tamed: bool = False  # at the last value
+    values: np.ndarray = np.zeros(0)  # with the mean in place of each wild one
+    mean: float = 0.0  # as of the last refresh
+    spread: float = 0.0
+    low: float = -np.inf  # the ordinary range
+    high: float = np.inf
+    least_first: float = 0.0
+    wild: tuple[float, ...] = ()
+    repeats: int = 0
+    was_wild: bool = False  # at the last refresh
+
+    def is_ordinary(self, x: float) -> bool:
+        return self.low <= x <= self.high
+
+    def scaled(self, x: float) -> float:
+        return (x - self.mean) / self.spread if self.spread and self._distance(x) <= WILD else 0.0
 
     def with_value(self, x: float) -> "DenseColumn":
-        values, peak = np.append(self.values, x), self.peak
-        if len(values) < FIRST:
-            return DenseColumn(values)
-        at = int(np.abs(values - values.mean()).argmax()) if len(values) == FIRST else -1
-        suspect, others = values[at], np.delete(values, at)
-        peak = _squares(others).max() if len(values) == FIRST else peak
-        values[at] = _tamed(suspect, others.mean(), _squares(others).sum(), peak, len(others))
-        if values[at] != suspect:
-            return DenseColumn(values, peak, True)
-        if len(values) == FIRST and len(rest := _without_wild_group(values)) < FIRST:
-            # Values with the mean and the variance of the rest stand for all but the suspect.
-            others = rest.mean() + rest.std() * (others - others.mean()) / others.std()
-            tamed = _tamed(suspect, rest.mean(), _squares(others).sum(), 0.0, len(others))
-            return DenseColumn(np.append(others, tamed), _squares(rest).max(), True)
-        is_notable = _squares(values).sum() > (1 + NOTABLE) * _squares(others).sum()
-        return DenseColumn(values, max(peak, is_notable * (suspect - others.mean()) ** 2))
+        return self._replace(values=np.append(self.values, x), was_wild=False)
 
-    def scale(self) -> tuple[float, float]:
-        return self.values.mean(), np.sqrt(_squares(self.values).mean())
+    def refreshed(self, x: float, has_codes: bool = True) -> "DenseColumn":
+        new = self.with_value(x)._judged_together() if len(self.values) == FIRST - 1 else self._judged(x, has_codes)
+        mean, spread = _moments(new.values)
+        new, count = new._replace(mean=mean, spread=spread), len(new.values)
+        if count >= FIRST and new.high == np.inf:
+            return new._replace(low=mean - spread * count**0.5, high=mean + spread * count**0.5)
+        return new._replace(low=min(new.low, mean - REACH * spread), high=max(new.high, mean + REACH * spread))
+
+    def _reach(self, x: float) -> float:
+        return self.high - self.mean if x > self.mean else self.mean - self.low
+
+    def _distance(self, x: float) -> float:
+        return abs(x - self.mean) / self._reach(x)
+
+    def _widened(self, *values: float) -> "DenseColumn":
+        return self._replace(low=min(self.low, *values), high=max(self.high, *values))
+
+    def _judged(self, x: float, has_codes: bool) -> "DenseColumn":
+        if not self.spread:
+            return self.with_value(x)._widened(x, 2 * self.mean - x)
+        if self._distance(x) <= WILD:
+            return self.with_value(x)._widened(x)
+        is_known = x in self.wild[-REMEMBERED:]
+        new = self.with_value(self.mean)._replace(
+            wild=self.wild + (x,) * (not is_known), repeats=self.repeats + is_known, was_wild=True
+        )
+        is_tail = x > self.mean and self.least_first >= 0 and 2 * self.spread > self.mean
+        is_rare_and_far = self._distance(x) > FAR and new.repeats < 3 + len(new.values) / 10
+        if has_codes and is_known and (is_rare_and_far or (abs(x) >= LEAST_CODE and not is_tail)):
+            return new
+        return new._widened(self.mean + np.copysign(WIDENING * self._reach(x), x - self.mean))
+
+    def _judged_together(self) -> "DenseColumn":
+        values, new = self.values, self._replace(least_first=self.values.min())
+        ranked = values[np.abs(values - np.sort(values)[FIRST // 2]).argsort()]
+        for size in range(FIRST - GROUP, FIRST):
+            mean, spread = _moments(ranked[:size])
+            if 0 < WILD * REACH * spread < abs(ranked[size] - mean):
+                # Values with the mean and the variance of the rest stand for them all.
+                return new._replace(values=mean + spread * np.resize([1, -1], FIRST), was_wild=True)
+        return new
 
 
 class SparseColumn(NamedTuple):
     squares: np.ndarray = np.zeros(0)  # of the values that are not 0
     run: int = 0
-    has_tamed: bool = False
+    spread: float = 0.0
 
-    def with_value(self, x: float) -> "SparseColumn":
+    def is_ordinary(self, x: float) -> bool:
+        """Its scale is never held."""
+        return False
+
+    def scaled(self, x: float) -> float:
+        return x / self.spread if self.spread else 0.0
+
+    def refreshed(self, x: float) -> "SparseColumn":
         if not x:
             return self
         count, total = len(self.squares), self.squares.sum()
-        squares = np.append(self.squares, (_tamed(x, 0, total, 0, count) if count >= FIRST else x) ** 2)
+        is_wild = count >= FIRST and 0 < max(GROWTH, SCORE**2 / count) * total < x * x
+        squares = np.append(self.squares, TAMED * total if is_wild else x * x)
         run = self.run + 1 if count < FIRST + RUN and x * x < DWARFED * total else 0
         if run == RUN:
             squares[:-1] = squares[-RUN:].mean()
-        return SparseColumn(squares, run)
-
-    def scale(self) -> tuple[float, float]:
-        return 0.0, np.sqrt(self.squares.sum() / max(1, len(self.squares)))
+        return SparseColumn(squares, run, np.sqrt(squares.mean()))

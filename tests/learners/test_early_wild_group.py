@@ -22,5 +22,5 @@ def test_they_are_kept_out_of_the_scale_together(wild):
 
     column = DenseColumn()
     for x in X[:300, 0]:
-        column = column.with_value(x)
-    assert column.scale() == pytest.approx((0, 1), abs=0.15)
+        column = column.refreshed(x)
+    assert (column.mean, column.spread) == pytest.approx((0, 1), abs=0.15)

@@ -57,14 +57,57 @@ def test_a_real_change_of_scale_is_followed(form):
     np.testing.assert_allclose(learner.coef_, [1, 1000, 1000], rtol=0.05)
 
 
-def test_rare_and_skewed_columns_are_taken_as_they_are():
+def test_rare_and_skewed_columns_keep_their_scale():
     rng = np.random.default_rng(1)
     rare, skewed = rng.random((5000, 20)) < 0.002, rng.lognormal(size=(5000, 20))
-    X = np.hstack([rare, skewed, rare * skewed, np.arange(5000.0)[:, None]])
+    X = np.hstack([rare, np.arange(5000.0)[:, None], skewed, rare * skewed])
     learner, _, found = train(X, rng.normal(size=5000))
-    scaler = learner._model().caught_up(learner._build).scaler
+    ratios = learner._model().caught_up(learner._build).scaler.factors[:61] * X.std(axis=0)
     assert not found
-    np.testing.assert_allclose(scaler.factors[:61] * X.std(axis=0), 1, rtol=1e-9)
+    np.testing.assert_allclose(ratios[:21], 1, rtol=0.06)  # a rare value may have come since the last refresh
+    assert np.median(ratios[21:]) == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("skew", [1.2, 2, 2.5])
+def test_skewed_counts_give_no_warning(skew):
+    rng = np.random.default_rng(2)
+    X = np.floor(rng.lognormal(rng.integers(0, 4, 60), skew, (5000, 60)))
+    assert not train(X, X[:, 0] + rng.normal(size=5000))[2]
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1])
+@pytest.mark.parametrize(
+    ("codes", "mean", "spread"),
+    [([-999], 0, 1), ([-999], 500, 60), ([9999], 40, 12), ([-9999, -999], 5, 2), ([-1], 50, 0.5)],
+)
+def test_a_code_that_keeps_coming_does_not_flatten_its_column(codes, mean, spread, share):
+    (X, y), rng = table(20_000), np.random.default_rng(3)
+    X[:, 0], coded = mean + spread * X[:, 0], rng.random(20_000) < (share if codes != [-1] else share / 2)
+    X[coded, 0] = rng.choice(codes, coded.sum())
+    _, trace, found = train(X, y)
+    assert trace.current[~coded][-5000:].mean() == pytest.approx(0.09, rel=0.1)
+    assert 1 <= len(found) <= 3 and {warning.value for warning in found} <= set(codes)
+
+
+def test_a_second_mode_is_taken_in_and_learnt():
+    (X, _), rng = table(20_000), np.random.default_rng(4)
+    X[:, 0] += (rng.random(20_000) < 0.03) * rng.normal(100, 10, 20_000)
+    _, trace, _ = train(X, X.sum(axis=1) + 0.3 * rng.normal(size=20_000))
+    assert trace.current[-2000:].mean() < 0.12  # with those values as gaps it would be 300
+
+
+@pytest.mark.parametrize("make", [of.OGD, lambda: of.Averaged(of.OGD())])
+def test_a_refresh_is_no_wild_step(make):
+    """The previous model keeps its scale, so the changes in loss still add up to the change in the true loss."""
+    held = 0
+    for seed in range(30):
+        (X, y), learner = table(20_000, seed), of.Standardised(make())
+        with warnings.catch_warnings(action="error", category=of.HugeLossWarning):
+            trace = of.evaluate(learner, X, y)
+        low, high = trace.estimator.interval()
+        held += low < 0.09 + np.sum((learner.coef_ - 1) ** 2) + learner.intercept_**2 < high
+        assert np.abs(trace.current - trace.previous)[-5000:].max() < 0.09 / 2
+    assert held >= 26
 
 
 @pytest.mark.parametrize("form", FORMATS)

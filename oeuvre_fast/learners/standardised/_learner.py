@@ -5,25 +5,27 @@ from collections.abc import Callable
 import numpy as np
 
 from oeuvre_fast._core.arguments import positive_or_none
-from oeuvre_fast._jit.lanes import padded, whole_lanes
+from oeuvre_fast._jit.compose import is_built_in
+from oeuvre_fast._jit.lanes import WIDTH, padded, whole_lanes
 from oeuvre_fast.kernels._contracts import LearnerKernel
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._lagged import Shape
-from oeuvre_fast.learners._ogd import GradientDescent
-from oeuvre_fast.learners.standardised._fused import PLAN_SIZE, FusedDescent, FusedScaling
-from oeuvre_fast.learners.standardised._plain import DenseScaler, Scaling, SparseScaler, TargetScale
-from oeuvre_fast.learners.standardised._wild import DOUBTS, Doubt, Guard, WildLog
+from oeuvre_fast.learners.standardised._dense import dense_scaler
+from oeuvre_fast.learners.standardised._held import HeldScaling
+from oeuvre_fast.learners.standardised._scaling import Scaling, ScalingState
+from oeuvre_fast.learners.standardised._sparse import sparse_scaler
+from oeuvre_fast.learners.standardised._wild import TARGET, WildLog
 from oeuvre_fast.losses import NO_TARGET, REGRESSION
 
 
 class Standardised(Wrapper):
-    """A learner that sees each feature with mean 0 and variance 1, by the rows so far.
+    """A learner that sees each feature with mean 0 and variance 1, by the rows up to its last refresh.
 
     The scaler is part of the model: the previous model is scored with the previous scaler. Sparse rows are never
     centred; each feature is divided by the root mean square of its non-zeros. `coef_`, `predict` and the losses are
     in the data's own units, while the learner's settings apply to the scaled data.
 
-    A lone value far beyond a column's others is kept out of its scale, with a `WildValueWarning`.
+    A lone value far beyond a column's others, or a code such as -999, counts as the mean, with a `WildValueWarning`.
 
     Args:
         learner: An untrained learner. It is left so: read the model from this object.
@@ -43,17 +45,14 @@ class Standardised(Wrapper):
         return self.learner.stability
 
     def _build(self, shape: Shape) -> LearnerKernel:
-        inner, width = self._build_inner(shape), shape.width
+        width, clip = shape.width, self.clip or np.inf
         scales_target = self.target and self._engine.loss.task == REGRESSION
-        sums = self.clip or np.inf, padded(width), padded(width), padded(width)
-        scaler = (
-            SparseScaler(*sums, Doubt.many(DOUBTS), WildLog.new())
-            if shape.sparse
-            else DenseScaler(*sums, Guard.many(width), WildLog.new())
-        )
-        kind: type[Scaling] = Scaling
-        if not shape.sparse and self._engine.traits.batch == 1:
-            kind = FusedDescent if type(inner) is GradientDescent else FusedScaling
-        state = TargetScale.new(y_spread=not scales_target)
-        scratch = padded(whole_lanes(width) * (3 if kind is FusedScaling else 1)), padded(PLAN_SIZE)
-        return kind(inner, scaler, scales_target, state, *scratch)
+        numbers = shape.numbers if shape.sparse else width
+        scaler = sparse_scaler(width, clip) if numbers is None else dense_scaler(numbers, clip)
+        inner = self._build_inner(shape)
+        is_quick = numbers is not None and is_built_in(type(inner)) and hasattr(inner, "learn_and_score")
+        target = dense_scaler(1, np.inf, TARGET)
+        target.factors[0] = not scales_target
+        state = target, scales_target, ScalingState.new(y_spread=not scales_target), WildLog.new()
+        scratch = padded(2 * whole_lanes(width + WIDTH))
+        return (HeldScaling if is_quick else Scaling)(inner, scaler, *state, scratch)

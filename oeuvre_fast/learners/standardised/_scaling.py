@@ -1,199 +1,116 @@
-"""The equations of online scaling, and a kernel that applies them one after another."""
+"""The kernel of `Standardised`, as plain equations. `_held` has the fast path."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import first_true
-from oeuvre_fast._jit.compose import choose, inline, is_number, method
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, sqrt, where, with_lane
-from oeuvre_fast._jit.pointers import part, rarely, signed
-from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter, with_entries
-from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, expect, learn, predict
-from oeuvre_fast.kernels._rows import entry
+from oeuvre_fast._jit.compose import choose, inline, is_number, method, optional_method
+from oeuvre_fast._jit.lanes import fma, lane_numbers, sqrt, where
+from oeuvre_fast._jit.pointers import part, signed
+from oeuvre_fast._jit.rows import Row, length, with_entries
+from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, expect, hold, learn, predict
 from oeuvre_fast.learners._base import as_linear
-from oeuvre_fast.learners.standardised import _wild as wild
-from oeuvre_fast.learners.standardised._wild import Doubt, Guard, WildLog, welford
+from oeuvre_fast.learners.standardised._dense import DenseScaler, refresh_lanes
+from oeuvre_fast.learners.standardised._sparse import SparseScaler
+from oeuvre_fast.learners.standardised._wild import WildLog
+
+Scaler = DenseScaler | SparseScaler
+
+# A scale is held for a 64th of the rows so far, and at most this many. A refresh then moves the model no more than a
+# step of gradient descent does, so no estimator takes it for a wild step.
+_LONGEST_HOLD, _HELD_SHARE = 256, 1 / 64
 
 
-@inline
-def inverse_spread(squares: Lanes, count: Lanes | float) -> Lanes:
-    """What a feature is multiplied by."""
-    return where(squares > SMALLEST_SQUARE, sqrt(count / squares), 0.0)
-
-
-@inline
-def needs_look(old_squares: Lanes, squares: Lanes, count: float) -> bool:
-    return rarely(count <= wild.FIRST_ROWS or first_true(squares > old_squares * (1 + wild.NOTABLE)) < WIDTH)
-
-
-@inline
-def take_in(scaler: "DenseScaler", j: int, x: Lanes, count: float, share: float) -> tuple[Lanes, Lanes]:
-    """The means and the sums of squares from feature j on, once they have the `count`-th row. `share` is 1 / count."""
-    old_mean, old_squares = load_whole(scaler.means, j), load_whole(scaler.squares, j)
-    mean, squares = welford(old_mean, old_squares, x, share)
-    if needs_look(old_squares, squares, count):
-        for k in range(min(WIDTH, len(scaler.guards) - j)):
-            guard, log = scaler.guards[j + k], scaler.log[0]
-            value, centre, others = wild.screen(guard, log, j + k, x[k], old_mean[k], old_squares[k], count)
-            centre, others = welford(centre, others, value, share)
-            mean, squares = with_lane(mean, k, centre), with_lane(squares, k, others)
-    return mean, squares
-
-
-class DenseScaler(NamedTuple):
-    """z = (x - mean) / standard deviation"""
-
-    clip: float
-    means: np.ndarray
-    squares: np.ndarray
-    factors: np.ndarray
-    guards: Records[Guard]
-    log: Records[WildLog]
-
-    def observe(self, row: Row, count: float) -> None:
-        for j in range(0, length(row), WIDTH):
-            mean, squares = take_in(self, j, entries(row, j), count, 1 / count)
-            store_whole(self.means, j, mean)
-            store_whole(self.squares, j, squares)
-            if first_true(squares) < WIDTH:  # slots that no category has yet taken need no division
-                store_whole(self.factors, j, inverse_spread(squares, count))
-
-    def scaled_lanes(self, row: Row, j: int) -> Lanes:
-        return clip((entries(row, j) - load_whole(self.means, j)) * load_whole(self.factors, j), self.clip)
-
-
-class SparseScaler(NamedTuple):
-    """z = x / the root mean square of the feature's non-zeros, which keeps a row sparse."""
-
-    clip: float
-    counts: np.ndarray
-    squares: np.ndarray
-    factors: np.ndarray
-    doubts: Records[Doubt]
-    log: Records[WildLog]
-
-    def observe(self, row: Row, count: float) -> None:
-        for j in range(0, length(row), WIDTH):
-            x, squares = entries(row, j), gather(self.squares, row, j)
-            counts = gather(self.counts, row, j) + (1.0 - (x == 0.0))
-            huge = (counts > wild.FIRST_ROWS) * (x * x > wild.LEAST_GROWTH * squares)
-            tiny = (counts <= wild.FIRST_ROWS + wild.DWARFED_RUN) * (x * x < wild.DWARFED * squares) * (x * x > 0.0)
-            if rarely(first_true(huge + tiny) < WIDTH):
-                for k in range(WIDTH):
-                    if huge[k] or tiny[k]:
-                        feature = entry(row, j + k)[0]
-                        value, others = wild.screen_sparse(
-                            self.doubts, self.log[0], feature, x[k], squares[k], counts[k]
-                        )
-                        x, squares = with_lane(x, k, value), with_lane(squares, k, others)
-            squares = fma(x, x, squares)
-            scatter(self.counts, row, j, counts)
-            scatter(self.squares, row, j, squares)
-            scatter(self.factors, row, j, inverse_spread(squares, counts))
-
-    def scaled_lanes(self, row: Row, j: int) -> Lanes:
-        return clip(entries(row, j) * gather(self.factors, row, j), self.clip)
-
-    def per_feature(self) -> tuple[str, ...]:
-        return "counts", "squares", "factors"
+class ScalingState(Record):
+    rows: float  # those of weight 0 do not count: such a row may hold anything, and must not move the scale
+    due: float  # the count at which the scales are next refreshed
+    y_mean: float
+    y_spread: float
 
 
 @method
-def _observe(scaler: DenseScaler | SparseScaler, row: Row, count: float) -> None:
-    """Take in a row, which is the `count`-th."""
-
-
-@method
-def scaled_lanes(scaler: DenseScaler | SparseScaler, row: Row, j: int) -> Lanes:
+def scale(scaler: Scaler, row: Row, out: np.ndarray) -> bool:
+    """Write the scaled entries, in whole lanes. Return whether the row is ordinary; if not, it calls for a refresh."""
     raise NotImplementedError
 
 
-class TargetScale(Record):
-    rows: float  # those of weight 0 do not count: such a row may hold anything, and must not move the scale
-    y_mean: float
-    y_squares: float
-    y_spread: float
-    guard: Guard
+@optional_method
+def add(scaler: Scaler, row: Row) -> None:
+    """Take in an ordinary row, and leave the scales as they are."""
+
+
+@method
+def _refresh(scaler: Scaler, row: Row, count: float, log: WildLog) -> None:
+    """Take in the `count`-th row, and renew the scales."""
 
 
 @inline
-def take_in_target(
-    k: "Scaling", y: float, mean: float, squares: float, count: float, share: float
-) -> tuple[float, float, float]:
-    """As `take_in`, but first comes the target's deviation as it is to be learnt, which for a wild one is 0."""
-    new_mean, new_squares = welford(mean, squares, y, share)
-    if rarely(count <= wild.FIRST_ROWS or new_squares > squares * (1 + wild.NOTABLE)):
-        value, mean, squares = wild.screen(
-            k.state[0].guard, k.scaler.log[0], signed(wild.TARGET), y, mean, squares, count
-        )
-        new_mean, new_squares = welford(mean, squares, value, share)
-        y = y if value == y else new_mean
-    return y - new_mean, new_mean, new_squares
-
-
-@inline
-def _observe_target(k: "Scaling", y: float, weight: float) -> float:
-    """Count a row, and return its target as the inner learner is to see it."""
+def _refresh_all(k: "Scaling", row: Row, y: float) -> float:
+    """Return the target to learn, which in place of a wild one is the mean."""
     s = k.state[0]
-    s.rows += weight > 0
-    if not k.scales_target:
-        return y
-    if not weight > 0:
-        return 0.0
-    deviation, s.y_mean, s.y_squares = take_in_target(k, y, s.y_mean, s.y_squares, s.rows, 1 / s.rows)
-    s.y_spread = sqrt(s.y_squares * (1 / s.rows))
-    return deviation / s.y_spread if s.y_spread > 0 else 0.0
+    s.due = s.rows + min(_LONGEST_HOLD, 1 + int(s.rows * _HELD_SHARE))
+    _refresh(k.scaler, row, s.rows, k.wild_log[0])
+    if k.scales_target:
+        is_wild = refresh_lanes(k.target, signed(0), where(lane_numbers() == 0.0, y, 0.0), s.rows, k.wild_log[0])
+        s.y_mean, s.y_spread = k.target.means[0], sqrt(k.target.squares[0] / s.rows)
+        return s.y_mean if is_wild else y
+    return y
 
 
-def in_target_units(score: Score, s: TargetScale) -> Score:
+def in_target_units(score: Score, s: ScalingState) -> Score:
     return fma(score, s.y_spread, s.y_mean)
+
+
+def _in_scaled_units(score: Score, s: ScalingState) -> Score:
+    return (score - s.y_mean) / s.y_spread if s.y_spread else 0.0
 
 
 # The scores of several classes have no units.
 choose(in_target_units)(lambda score, s: in_target_units if is_number(score) else lambda score, s: score)
-
-
-@inline
-def _scale_into_scratch(k: "Scaling", row: Row) -> None:
-    for j in range(0, length(row), WIDTH):
-        store_whole(k.scratch, j, scaled_lanes(k.scaler, row, j))
+choose(_in_scaled_units)(lambda score, s: _in_scaled_units if is_number(score) else lambda score, s: score)
 
 
 class Scaling(NamedTuple):
     inner: LearnerKernel
-    scaler: DenseScaler | SparseScaler
+    scaler: Scaler
+    target: DenseScaler  # unless `scales_target`, it is never refreshed, and leaves a target as it is
     scales_target: bool
-    state: Records[TargetScale]
-    scratch: np.ndarray
-    scratch_plan: np.ndarray  # for the fast path
+    state: Records[ScalingState]
+    wild_log: Records[WildLog]
+    scratch: np.ndarray  # has room for two scaled rows
 
     def predict(self, row: Row) -> Score:
-        _scale_into_scratch(self, row)
+        scale(self.scaler, row, self.scratch)
         score = predict(self.inner, with_entries(row, part(self.scratch, 0, length(row))))
         return in_target_units(score, self.state[0])
 
     def learn(self, row: Row, y: float, weight: float, loss: LossKernel) -> None:
-        y = _observe_target(self, y, weight)
-        if weight > 0:
-            _observe(self.scaler, row, self.state[0].rows)
-        _scale_into_scratch(self, row)
-        learn(self.inner, with_entries(row, part(self.scratch, 0, length(row))), y, weight, loss)
+        s, target, is_ordinary = self.state[0], self.target, scale(self.scaler, row, self.scratch)
+        s.rows += weight > 0
+        if not weight > 0:
+            y = target.means[0] if self.scales_target else y
+        elif is_ordinary and s.rows < s.due and target.lows[0] <= y <= target.highs[0]:
+            add(self.scaler, row)
+            gap = y - target.means[0]
+            target.sums[0], target.squares[0] = target.sums[0] + gap, fma(gap, gap, target.squares[0])
+        else:
+            y = _refresh_all(self, row, y)
+            scale(self.scaler, row, self.scratch)
+        scaled = with_entries(row, part(self.scratch, 0, length(row)))
+        learn(self.inner, scaled, (y - target.means[0]) * target.factors[0], weight, loss)
 
     def expect(self, row: Row) -> None:
         expect(self.inner, row)
 
-    @property
-    def wild_log(self) -> Records[WildLog]:
-        return self.scaler.log
+    def hold(self, score: Score) -> None:
+        hold(self.inner, _in_scaled_units(score, self.state[0]))
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray | float]:
-        s, (coef, intercept) = self.state[0], as_linear(self.inner).coefficients()
-        width = min(coef.shape[-1], len(self.scaler.factors))  # either may be padded, with factors of 0
-        coef = coef[..., :width] * self.scaler.factors[:width]
-        if isinstance(self.scaler, DenseScaler):
-            intercept = intercept - coef @ self.scaler.means[:width]
+        s, (coef, intercept), scaler = self.state[0], as_linear(self.inner).coefficients(), self.scaler
+        coef = np.array(coef)
+        scaled = coef[..., : len(scaler.guards if isinstance(scaler, DenseScaler) else scaler.factors)]
+        scaled *= scaler.factors[: scaled.shape[-1]]
+        if isinstance(scaler, DenseScaler):
+            intercept = intercept - scaled @ scaler.means[: scaled.shape[-1]]
         return coef * s["y_spread"], intercept * s["y_spread"] + s["y_mean"]
