@@ -21,6 +21,7 @@ class Traits(NamedTuple):
     takes_classes: bool = False  # whether it can give a score for each of several classes
     averageable: bool = False  # whether it is `Averageable`, or is a network
     symmetric: bool = True  # whether swapping two labels only turns the sign of its scores
+    grows: bool = False  # whether features can be added, as zeros at the end of its arrays, with no other effect
     batch: int = 1  # rows in a step
     is_users: bool = False
 
@@ -39,7 +40,7 @@ class LearnerEngine:
             if not traits.takes_classes:
                 raise ValueError(
                     f"this {name} gives one score for a row, so it cannot use the loss {loss.name}; "
-                    "for several classes, use OGD or MLP"
+                    "for several classes, use OGD, FTRL or MLP"
                 )
             self.labels = ClassLabels(classes)
         elif classes is not None:

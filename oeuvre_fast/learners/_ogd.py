@@ -166,7 +166,7 @@ class OGD(GradientLearner):
         fit_intercept: bool = True,
         classes: Classes = None,
     ) -> None:
-        traits = Traits(takes_classes=True, averageable=True)
+        traits = Traits(takes_classes=True, averageable=True, grows=True)
         if isinstance(learning_rate, str) and learning_rate != "by_classes":
             raise ValueError(f'learning_rate must be a finite number, None or "by_classes"; got {learning_rate!r}')
         rate = None if isinstance(learning_rate, str) else learning_rate

@@ -198,7 +198,8 @@ class OMD(GradientLearner):
         fit_intercept: bool = True,
         classes: Classes = None,
     ) -> None:
-        traits = Traits(takes_classes=mirror != "entropic", averageable=True, symmetric=bool(signed))
+        is_descent = mirror != "entropic"
+        traits = Traits(takes_classes=is_descent, averageable=True, symmetric=bool(signed), grows=is_descent)
         super().__init__(traits, learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
         if mirror not in ("euclidean", "entropic"):
             raise ValueError(f'mirror must be "euclidean" or "entropic"; got {mirror!r}')

@@ -94,7 +94,13 @@ class RDA(GradientLearner):
         classes: Classes = None,
     ) -> None:
         super().__init__(
-            Traits(averageable=True), learning_rate, 0.5, fit_intercept, loss=loss, metric=metric, classes=classes
+            Traits(averageable=True, grows=True),
+            learning_rate,
+            0.5,
+            fit_intercept,
+            loss=loss,
+            metric=metric,
+            classes=classes,
         )
         self.l1, self.l2 = number("l1", l1), number("l2", l2)
 

@@ -91,11 +91,14 @@ class DualAveraging(Linear):
 
 
 class FTRL(Linear):
-    """FTRL-Proximal."""
+    """FTRL-Proximal. If `relative`, the learning rate is over the root mean squared norm, and beta is in mean weights."""
 
-    def __init__(self, width: int, *, beta: float | None = None, **settings: Any) -> None:
+    relative = False  # an older pickle has none
+
+    def __init__(self, width: int, *, beta: float | None = None, relative: bool = False, **settings: Any) -> None:
         super().__init__(width, **settings)
-        self.beta, self.z, self.n = beta, np.zeros(width + 1), np.zeros(width + 1)
+        self.beta, self.z, self.n = beta, np.zeros(self.w.shape), np.zeros(self.w.shape)
+        self.relative, self.weights = relative, np.zeros(0)
 
     def learn(self, x: np.ndarray, y: float, weight: float = 1.0) -> None:
         self.t += 1
@@ -103,7 +106,10 @@ class FTRL(Linear):
         mean_norm = self.size_sum / self.t or 1.0
         alpha = self.rate or FTRL_RATE / np.sqrt(mean_norm)
         beta = self.beta if self.beta is not None else 1.0 if self.rate else alpha * mean_norm / self.step_scale
-        g = weight * self.slope(self.predict(x), y) * np.append(x, self.one)
+        if self.relative and weight:
+            self.weights = np.append(self.weights, weight)
+            alpha, beta = alpha / np.sqrt(self.size_sum / self.weights.sum()), beta * self.weights.mean()
+        g = weight * np.multiply.outer(self.slope(self.predict(x), y), np.append(x, self.one))
         sigma = (np.sqrt(self.n + g**2) - np.sqrt(self.n)) / alpha
         self.z, self.n = self.z + g - sigma * self.w, self.n + g**2
         curvature = (beta + np.sqrt(self.n)) / alpha + self.l2

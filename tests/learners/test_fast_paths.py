@@ -10,7 +10,7 @@ import pytest
 import oeuvre_fast as of
 from oeuvre_fast import reference as ref
 
-ROWS, LATE = 1700, 1400  # the scaler's series serves only after 1,000 rows that count
+ROWS, LATE = 1700, 1400  # by then a scale is held for over 20 rows
 
 
 def plain(X, rng):
@@ -80,7 +80,7 @@ def standardised(width, features, **settings):
 
 
 def standardised_average(width, features):
-    """Any inner learner but `OGD` takes the general fused pass."""
+    """An inner learner that has no fast path takes the plain way."""
     return standardised(width, features)._replace(
         make=lambda: of.Standardised(of.Averaged(of.OGD())),
         reference=lambda: ref.Standardised(ref.Averaged(ref.OGD(width)), width, target=True),
@@ -124,6 +124,15 @@ CASES = {
     "ftrl": ftrl(32, as_drawn),
     "ftrl, penalties": ftrl(13, mostly_zero, learning_rate=0.2, l1=8.0, l2=0.5),
     "ftrl, idle columns, no beta": ftrl(16, idle_columns, learning_rate=0.1, beta=0.0, fit_intercept=False),
+    "ftrl by loss": ftrl(13, mostly_zero, loss="logistic")._replace(
+        make=lambda: of.FTRL(loss="logistic", learning_rate="by_loss"),
+        reference=lambda: ref.FTRL(13, loss="logistic", learning_rate=0.85, beta=0.25, relative=True),
+    ),
+    "ftrl, classes": ftrl(6, mostly_zero, loss="softmax", classes=11, l1=0.5, l2=0.1),
+    "scaled ftrl, outliers": standardised(13, outliers)._replace(
+        make=lambda: of.Standardised(of.FTRL()), reference=lambda: ref.Standardised(ref.FTRL(13), 13, target=True)
+    ),
+    "scaled softmax, outliers": standardised(13, outliers, loss="softmax", classes=5),
     "entropic": entropic(32, as_drawn),
     "entropic, part of a vector": entropic(3, mostly_zero),
     "entropic, simplex": entropic(9, as_drawn, signed=False, radius=1.0, learning_rate=0.5),
@@ -145,6 +154,8 @@ WEIGHTED = [
     "scaled, ball",
     "scaled average, outliers",
     "ftrl, penalties",
+    "ftrl by loss",
+    "ftrl, classes",
     "entropic, large steps",
     "softmax, ball",
 ]

@@ -100,10 +100,10 @@ def test_classes_that_cannot_be_found_must_be_given(y, message):
 
 
 @pytest.mark.parametrize(
-    "make", [of.FTRL, of.RDA, of.Hedge, lambda **settings: of.OMD(mirror="entropic", **settings)], ids=range(4)
+    "make", [of.RDA, of.Hedge, lambda **settings: of.OMD(mirror="entropic", **settings)], ids=range(3)
 )
 def test_learners_with_one_score_say_what_to_use(make):
-    with pytest.raises(ValueError, match="use OGD or MLP"):
+    with pytest.raises(ValueError, match="use OGD, FTRL or MLP"):
         make(loss="softmax")
 
 
