@@ -28,6 +28,8 @@ _CONTAINERS: list[tuple[str, str, Callable[[UserData], Features]]] = [
 def features_of(X: UserData) -> Features:
     if type(X) is np.ndarray:
         return Features(X)
+    if isinstance(X, Features):
+        return X
     for library, name, features in _CONTAINERS:
         if is_a(X, library, name):
             return features(X)

@@ -22,6 +22,7 @@ class Features:
 
     is_sparse = False
     names: list[str] | None = None
+    numbers: int | None = None  # that lead each row, if the rows are indexed
 
     def __init__(self, X: UserData, shape: tuple[int, ...] | None = None, labels: Sequence[object] = ()) -> None:
         shape = X.shape if shape is None else shape

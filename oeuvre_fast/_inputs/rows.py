@@ -24,7 +24,7 @@ class DenseRows(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """Compressed sparse rows. `starts` begins at 0, and each row's indices increase."""
+    """Compressed sparse rows. `starts` begins at 0, and a row's indices differ."""
 
     starts: np.ndarray
     indices: np.ndarray

@@ -1,4 +1,4 @@
-"""The features of a SciPy sparse matrix."""
+"""Sparse features: those of a SciPy matrix, and indexed rows."""
 
 import functools
 
@@ -66,3 +66,22 @@ def _is_increasing(starts: np.ndarray, indices: np.ndarray) -> bool:
 @functools.cache
 def _order_check() -> Function:
     return specialise(_is_increasing, read_only(np.empty(0, np.int64)), read_only(np.empty(0, np.int32)))
+
+
+class IndexedFeatures(Features):
+    """An encoder's rows. Each has the first `numbers` features in order, and then 1 for its gaps and its categories."""
+
+    is_sparse = True
+
+    def __init__(self, rows: SparseRows, width: int, numbers: int) -> None:
+        self._rows, self.length, self.width, self.numbers = rows, len(rows.starts) - 1, width, numbers
+
+    def __getitem__(self, rows: slice) -> "IndexedFeatures":
+        assert self.numbers is not None
+        return IndexedFeatures(self._rows.cut(*rows.indices(self.length)[:2]), self.width, self.numbers)
+
+    def chunk_end(self, start: int, sparse: bool, copied: bool = False) -> int:
+        return self.length
+
+    def view(self, start: int, stop: int, sparse: bool) -> tuple[Rows, DataError | None]:
+        return self._rows.cut(start, stop), None

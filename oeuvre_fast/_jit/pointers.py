@@ -9,7 +9,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from oeuvre_fast._jit.llvm import I32, Builder, Context, Intrinsic, Kind, Signature, Value, Values, array_at, call_llvm
+from oeuvre_fast._jit.llvm import (
+    I32,
+    I64,
+    Builder,
+    Context,
+    Intrinsic,
+    Kind,
+    Signature,
+    Value,
+    Values,
+    array_at,
+    call_llvm,
+)
 
 NEAR, FAR = 3, 2  # LLVM's names for the first two levels of cache
 
@@ -114,3 +126,14 @@ def _prefetcher(locality: int) -> Callable[[np.ndarray, int], None]:
 # Each asks for the memory at `array[index]`. It is a hint, safe past the end, and nothing where a processor lacks it.
 prefetch = _prefetcher(NEAR)  # into the first-level cache, for what is needed soon
 prefetch_far = _prefetcher(FAR)  # into the second, which can have many more requests under way
+
+
+@intrinsic
+def word_at(_: object, data: Kind, start: Kind) -> Intrinsic:
+    """Eight bytes of an array as one number, with the first lowest. Unchecked."""
+
+    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        place = builder.gep(context.make_array(data)(context, builder, values[0]).data, [values[1]])
+        return builder.load(builder.bitcast(place, I64.as_pointer()), align=1)
+
+    return types.uint64(data, types.intp), build

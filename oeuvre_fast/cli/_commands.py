@@ -55,6 +55,7 @@ def run(
     from oeuvre_fast.cli._metrics import MetricChoice
     from oeuvre_fast.cli._modes import LearnerMode, SelectionMode
     from oeuvre_fast.io._options import Options
+    from oeuvre_fast.io._reader import GrowingReader
 
     choice, metrics = LearnerChoice(model), MetricChoice(_split(scoring.metrics), scoring.threshold)
     if not metrics.asked and (scoring.by, scoring.threshold) != (None, None):
@@ -71,7 +72,7 @@ def run(
         SelectionMode if len(choice.specs) > 1 else LearnerMode,
     )
     return job.run(
-        lambda **how: io.Reader(files, Options.among(options), **how),
+        lambda **how: (GrowingReader if choice.grows else io.Reader)(files, Options.among(options), **how),
         lambda reader: mode(reader, tracker, asked, choice=choice, metrics=metrics, shuffled=columns.shuffle),
         partial(warm_up, tracker),
     )

@@ -35,7 +35,7 @@ def _any_of(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} or {names[-1]}"
 
 
-_LEARNER_NAMES = _any_of([f"{name} (the default)" if name == DEFAULT_LEARNER else name for name in LEARNERS])
+_LEARNER_NAMES = f"{_any_of(list(LEARNERS))}; by default {DEFAULT_LEARNER}, or ftrl where there are categories"
 _OTHER_ESTIMATORS = _any_of([name for name in ESTIMATORS if name not in USUAL_ESTIMATORS])
 
 _model, _output, _decide = _panel("Model"), _panel("Results"), _panel("Stopping and alerts")

@@ -197,6 +197,8 @@ class Job(Generic[B]):
             self._finish(save=True)
             raise self._failure(wording.for_shell(str(error))) from None
         self._finish(save=True)
+        self._warnings = [*self._warnings, *self._mode.conclusions()]  # once saved, as they may not hold later
+        self._tell_warnings()
 
     def _take(self, batch: B) -> None:
         with self._feeding, warnings.catch_warnings(record=True) as caught:

@@ -10,7 +10,7 @@ from oeuvre_fast.cli._flags import DEFAULT_LEARNER, LEARNERS, ModelFlags
 from oeuvre_fast.io import Reader
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses._objective import OTHER_NAMES, as_loss
-from oeuvre_fast.model._learners import LOSSES, default_settings, needs_scaling
+from oeuvre_fast.model._learners import LOSSES, default_learner, needs_scaling
 
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
 
@@ -39,9 +39,15 @@ class LearnerChoice:
     def choose(self, *typed: str) -> None:
         self.specs = {text: specs.parse("--learner", _AVERAGED.sub("", text), LEARNERS, _OWN_FLAGS) for text in typed}
 
-    def choose_default(self, loss: str, classes: int) -> None:
-        settings = ",".join(f"{name}={value}" for name, value in default_settings(loss, classes).items())
-        self.choose(f"{DEFAULT_LEARNER}:{settings}" if settings else DEFAULT_LEARNER)
+    def choose_default(self, loss: str, classes: int, is_indexed: bool) -> None:
+        kind, settings = default_learner(loss, classes, is_indexed)
+        name = next(name for name, cls in LEARNERS.items() if cls is kind)
+        self.choose(f"{name}:{','.join(f'{key}={value}' for key, value in settings.items())}".removesuffix(":"))
+
+    @property
+    def grows(self) -> bool:
+        """Whether every learner can take indexed rows."""
+        return all(spec.build()._engine.traits.grows for spec in self.specs.values())
 
     @property
     def task(self) -> str | None:

@@ -56,6 +56,10 @@ class Mode(ABC, Generic[B]):
     def warnings(self) -> list[str]:
         return []
 
+    def conclusions(self) -> list[str]:
+        """Warnings that only the whole run can give."""
+        return []
+
     def news(self) -> list[str]:
         """What has happened that is worth telling, and is no fault."""
         return []

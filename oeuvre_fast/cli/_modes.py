@@ -129,7 +129,7 @@ class LearnerMode(LossMode[Batch]):
         self.metric, self.shuffled = choice.metric_for(self._loss) or self._loss, shuffled
         classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
         if not choice.flags.learner:
-            choice.choose_default(self._loss, classes)
+            choice.choose_default(self._loss, classes, reader._encoder.is_indexed)
         learners = choice.learners(reader, self._loss)
         self._described = choice.describe(learners.values())
         self._make_run(tracker, learners, classes)
@@ -181,6 +181,10 @@ class LearnerMode(LossMode[Batch]):
         rows = self.last_batch if row is not None and row < 0 else batch
         place = rows.where(row) if rows and row is not None and row >= -len(rows) else "an earlier line"
         return f"{place}, column {name!r}: the value is far beyond the others, so it is kept out of the scaling"
+
+    def conclusions(self) -> list[str]:
+        advice = self.run.advice_on_ids(self._reader._encoder.like_ids)
+        return [wording.for_shell(advice)] if advice else []
 
     def serve(self) -> None:
         if not isinstance(self.run, LearnerRun) or rows_per_step(self.run.model) > 1:

@@ -4,15 +4,16 @@ import hashlib
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast.encoding._arrow import floats, integers_as_text, is_text, map_distinct, matches, select
+from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text, map_distinct, matches, select
+from oeuvre_fast.encoding._hashing import EXACT_INTEGERS, TEXT_CODES, UNREADABLE, Gaps, hash_column, hash_text
 
 _ABSENT = {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "#n/a", "#na", "(null)"}
 # These are gaps among numbers or dates, but could be the name of a class.
@@ -22,19 +23,15 @@ COMMON_GAPS = ["", "?", "NA", "N/A", "n/a", "null", "NULL", "None"]
 
 _FIRST_TRIED = 16  # cells
 
-# A cell that cannot be read, among cells that were. Infinity is free for this because no row may hold it.
-UNREADABLE = math.inf
-# Categories are carried among numbers, as hashes so large that no number in a table is taken for one.
-TEXT_CODES = 2.0**952
 LARGEST_CELL = 1e40  # of a feature, a target or a weight, so that a squared loss stays below `limits.LARGEST`
-EXACT_INTEGERS = 2**53  # from here up, a float may stand for several integers
 
 # Which cells are one category:
-#   "text"     Those with the same text. A number that is written as programs write it is that number: 1.0 is 1.
+#   "key"      Those with the same text. A number that is written as programs write it is that number: 1.0 is 1.
+#   "text"     The same, by a slower hash. Models saved by earlier releases go on in this way.
 #   "label"    As "text", and +1 is 1.
 #   "numeral"  As "label", where every label is a number. A word is then a gap, or UNREADABLE.
 #   "value"    Any that spell the same float. Runs saved by earlier releases go on in this way.
-Match = Literal["text", "label", "numeral", "value"]
+Match = Literal["key", "text", "label", "numeral", "value"]
 
 _SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019", "---.,'", "$€£¥%\ufeff\0")
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
@@ -107,7 +104,8 @@ class Cells:
     def __init__(self, missing: Sequence[str]):
         self._texts = {fold(text) for text in missing}
         self._numbers = [value for text in missing if (value := number(text)) is not None]
-        self._codes = [_text_or_number(fold(text), number(text)) for text in missing]
+        self._missing = missing
+        self._markers = cache(self._find_markers)
         self._cached_code = lru_cache(1 << 14)(self._code)
         self.has_markers = bool(missing)
 
@@ -151,14 +149,31 @@ class Cells:
     def codes(self, array: pa.Array, decimal: str | None, match: Match = "text") -> np.ndarray:
         """The `code` of each cell. A number has the code of its text."""
         array = integers_as_text(array)
-        if is_text(array):
+        if is_text(array) and match != "key":
             return map_distinct(array, lambda text: self.code(text, decimal, match))
+        if isinstance(array, pa.DictionaryArray):
+            texts, indices = distinct(array)
+            return np.append(self.codes(texts, decimal, match), math.nan).take(indices)
+        if is_text(array):
+            if hash_column(array, self.gaps, codes := np.empty(len(array))):
+                odd = codes == UNREADABLE
+                codes[odd] = map_distinct(select(array, odd), lambda text: self.code(text, decimal, match))
+            if array.null_count:
+                codes[floats(array.is_null()) == 1] = math.nan
+            return codes
         codes = floats(array)
-        if match == "text" and np.isinf(codes).any():
-            codes[codes == math.inf], codes[codes == -math.inf] = text_code("inf"), text_code("-inf")
+        if match in ("key", "text"):
+            for i in np.flatnonzero(np.abs(codes) >= (EXACT_INTEGERS if match == "key" else math.inf)):
+                codes[i] = self.code(f"{codes[i]:.0f}", decimal, match)
         for marker in self._markers(match):
             codes[codes == marker] = np.nan
         return codes
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        """Those among keys."""
+        codes = [*map(hash_text, _ABSENT | self._texts), *self._markers("key")]
+        return Gaps(np.array(codes), 1 << 62 if self.has_markers else max(map(len, _ABSENT)))
 
     def code(self, text: str, decimal: str | None, match: Match = "text") -> float:
         """One value for each category: the number that it is, or else a hash of its text."""
@@ -171,22 +186,30 @@ class Cells:
         value = number(text, decimal)
         if match == "numeral" and (value is None or _SPECIAL.fullmatch(folded)):
             return UNREADABLE
-        if value is None:
-            return text_code(folded)
-        code = value if match == "value" else _text_or_number(folded if match == "text" else folded.lstrip("+"), value)
+        if match == "value" and value is not None:
+            code = value
+        else:
+            code = _text_or_number(
+                folded if match in ("key", "text") or value is None else folded.lstrip("+"), value, match
+            )
         return math.nan if code in self._markers(match) else code
 
-    def _markers(self, match: Match) -> list[float]:
-        return self._numbers if match == "value" else self._codes
+    def _find_markers(self, match: Match) -> list[float]:
+        if match == "value":
+            return self._numbers
+        return [_text_or_number(fold(text), number(text), match) for text in self._missing]
 
 
-def _text_or_number(folded: str, value: float | None) -> float:
+def _text_or_number(folded: str, value: float | None, match: Match) -> float:
     """The code of a text that reads as `value`. That is the value itself only if it tells all that the text does."""
+    hashed: Callable[[str], float] = hash_text if match == "key" else text_code
     if value is None or not math.isfinite(value):
-        return text_code(folded)
-    if whole := _WHOLE.fullmatch(folded):
-        return value if int(whole[1]) == value else text_code(whole[1])
-    return value if folded.replace(",", ".") == repr(value) or _SCIENTIFIC.fullmatch(folded) else text_code(folded)
+        return hashed(folded)
+    if (whole := _WHOLE.fullmatch(folded)) and int(whole[1]) != value:
+        return hashed(whole[1])
+    if not (whole or folded.replace(",", ".") == repr(value) or _SCIENTIFIC.fullmatch(folded)):
+        return hashed(folded)
+    return hashed(f"{value:.0f}") if match == "key" and abs(value) >= EXACT_INTEGERS else value
 
 
 def text_code(folded: str) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast.encoding._arrow import floats, map_distinct, matches, select
-from oeuvre_fast.encoding._cells import UNREADABLE, Cells, fold
+from oeuvre_fast.encoding._cells import Cells, fold
+from oeuvre_fast.encoding._hashing import UNREADABLE
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH = {name[:size]: month for month, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}

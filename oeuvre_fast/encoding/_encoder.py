@@ -65,7 +65,17 @@ class Encoder:
         return columns + list(features.values())
 
     def column_of(self, feature: int) -> str:
-        return next(column.name for column in self.features.columns() if feature in column.features)
+        return self.features.column_of(feature)
+
+    @property
+    def is_indexed(self) -> bool:
+        return self.features.numbers is not None
+
+    @property
+    def like_ids(self) -> list[str]:
+        """The columns that are read as numbers, and may well be IDs."""
+        encodings = self.features.encodings if isinstance(self.features, TableEncoder) else []
+        return [one.name for one in encodings if one.is_like_ids]
 
     def state(self) -> State:
         """A reader's state has these keys too, so `restore` takes that as well."""

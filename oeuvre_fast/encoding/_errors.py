@@ -27,7 +27,7 @@ def option(name: str, value: object = True) -> str:
     if value is ...:
         return f"{flag} ({name}=)"
     typed = ",".join(value) if isinstance(value, list) else str(value)
-    if not typed.isprintable() or len(typed) > 60:
+    if not typed.isprintable() or len(typed) > (300 if isinstance(value, list) else 60):
         return option(name, ...)
     return f"{flag} {shlex.quote(typed)} ({name}={value!r})"
 

@@ -1,33 +1,38 @@
-"""One event at a time: from a dict or an array to its cells, and from those to a row's entries.
+"""The front end for one event at a time: from a dict or an array to its cells, and by the kernel to its row.
 
-Reading an event changes nothing, so that a bad one leaves no trace. The tests hold the result equal to a table's.
+Reading an event changes nothing, and nor does writing its row, so that a bad one leaves no trace.
 """
 
 import functools
 import math
 import operator
+import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._inputs.containers import UserData, is_a, is_sparse
-from oeuvre_fast._inputs.sparse_formats import checked_csr
+from oeuvre_fast._core.records import quick_view
+from oeuvre_fast._inputs.containers import UserData, is_a
+from oeuvre_fast._jit.binding import Bound, unbind
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.pointers import signed, unsigned
+from oeuvre_fast.encoding import _kernel as kernel
 from oeuvre_fast.encoding._blocks import align, unnamed
-from oeuvre_fast.encoding._cells import LARGEST_CELL, fold, text_code
+from oeuvre_fast.encoding._cells import LARGEST_CELL
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import listing, option, quote
-from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
+from oeuvre_fast.encoding._features import TableEncoder
 from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._gaps import GapFiller
+from oeuvre_fast.encoding._hashing import UNREADABLE, Gaps, plain_code
 from oeuvre_fast.encoding._rows import BadCellError, Problem
-from oeuvre_fast.encoding._shortcut import Shortcut, SparseShortcut, values_of
-from oeuvre_fast.encoding._slots import hashed_code
 from oeuvre_fast.encoding._values import NESTED, as_cell, flat_items
 
-Entries: TypeAlias = tuple[list[int], list[float]]  # the features that a row sets, in order, and their values
 _REMEMBERED = 1 << 12  # values of a column, and keys, whose reading is kept
-_REMEMBERED_KEYS = 1 << 16  # of sparse events
+_TEXT_BYTES = 256  # of room for each key, on average
+_NUMBER, _KEY, _OTHER = range(3)  # the kinds of cell, of which the first two can be read by a kernel
+_END, _ODD, _NAN = "\0", "\1", math.nan  # what ends each key, and one that is not plain
+_UNSEEN = object()  # is in no dict
 
 
 def as_event(x: UserData) -> UserData:
@@ -35,47 +40,160 @@ def as_event(x: UserData) -> UserData:
     return x.to_dict() if is_a(x, "pandas", "Series") else x
 
 
+class _Packed(NamedTuple):
+    """An event's numbers, and the bytes of its keys. `order` has their columns, and then the others."""
+
+    numbers: np.ndarray
+    text: np.ndarray
+    keys: int
+    gaps: Gaps
+    order: np.ndarray
+    cells: np.ndarray
+
+
+def _unpack(bound: Bound[_Packed], size: int) -> int:
+    """Fill the cells, and return how many are UNREADABLE, which leaves them to Python."""
+    k, start, ends, odd = unbind(bound), signed(0), 0, 0
+    for at in range(size):
+        ends += k.text[unsigned(at)] == 0
+    for n in range(len(k.order)):
+        cell, stop = UNREADABLE, start
+        if n < len(k.numbers):
+            cell = UNREADABLE if abs(k.numbers[n]) > LARGEST_CELL else k.numbers[n]
+        elif n < len(k.numbers) + k.keys and ends == k.keys:
+            while k.text[unsigned(stop)]:
+                stop += 1
+            cell, start = plain_code(k.text, start, stop, k.gaps), stop + 1
+        k.cells[unsigned(k.order[n])], odd = cell, odd + (cell == UNREADABLE)
+    return odd
+
+
+def _values_of(keys: Sequence[Hashable]) -> Callable[[UserData], Sequence[UserData]]:
+    """`itemgetter`, which on its own gives no tuple for fewer than two keys."""
+    return operator.itemgetter(*keys) if len(keys) > 1 else lambda x: [x[key] for key in keys]
+
+
 class TableEvents:
-    """An event's cells are a number for each column that is used, as in `Rows`."""
+    """An event's cells are a number for each column that is used, as in `Rows`. `row` has the last that was written."""
 
     def __init__(self, encoder: Encoder, warn: Callable[[str], None]) -> None:
         assert isinstance(encoder.features, TableEncoder)
-        self._features, self._converter, self._warn = encoder.features, encoder.converter, warn
-        self._fields, self._inputs = encoder.converter.features, encoder.input_names
+        self._features, self._converter, self.warn = encoder.features, encoder.converter, warn
+        columns, self._inputs = encoder.converter.features, encoder.input_names
+        kinds = list(map(self._kind_of, columns))
+        self._order = sorted(range(len(columns)), key=kinds.__getitem__)
+        self._fields = [columns[j] for j in self._order]  # an event's values are taken in this order
         self._readers = list(map(self._reader_of, self._fields))
         used = {spec.key or spec.name: place for place, spec in enumerate(self._fields)}
         self._places: dict[str, int | None] = {spec.key or spec.name: None for spec in encoder.fields} | used
         self._place_of = functools.lru_cache(_REMEMBERED)(self._find)
-        self._keys: list[Hashable] = []
-        self._size, self._values_of = -1, values_of([])  # of the last flat dict with every column
-        self.shortcut: Shortcut | None = None
-        self.entries, self.learn, self.filler = self._features.entries, self._features.learn_row, self._features.filler
+        self._keys: list[Hashable] = [_UNSEEN] * len(columns)  # as the last flat dicts spelt them
+        self._known: set[Hashable] = set()  # those, and the keys of columns that are not used
+        self._size, self._values_of = -1, _values_of([])  # of the last flat dict with every column
 
-    @property
-    def takes_rows(self) -> bool:
-        """Whether an array with no gap is its own cells, and its own row."""
-        return (
-            self._features.is_identity
-            and len(self._inputs) == len(self._fields)
-            and not self._converter.cells.has_markers
-        )
+        numbers, keys = kinds.count(_NUMBER), kinds.count(_KEY)
+        self._numbers, self._texts = slice(numbers), slice(numbers, numbers + keys)
+        self._cells, gaps = np.zeros(len(columns)), self._converter.cells.gaps if keys else Gaps(np.empty(0), 0)
+        text, order = np.zeros(_TEXT_BYTES * keys, np.uint8), np.array(self._order)
+        packed = Bound(_Packed(np.zeros(numbers), text, keys, gaps, order, self._cells))
+        self._pack = functools.partial(struct.Struct(f"{numbers}d").pack_into, packed.value.numbers, 0)
+        self._unpack, self._text = functools.partial(specialise(_unpack, packed, 0), packed), quick_view(text)
+        self._is_array = numbers == len(self._inputs)  # whether an array of numbers is its own cells
+        self._is_row = self._is_array and self._features.is_identity  # and its own row, if it has no gap
 
-    def remember(self, x: UserData, cells: Sequence[float]) -> None:
-        """Let the shortcut take the next dict that is like this one, if it can."""
-        if type(x) is dict and len(x) == self._size and all(map(x.__contains__, self._keys)):
-            if not self.shortcut and self._features.is_simple and not self._converter.cells.has_markers:
-                self.shortcut = Shortcut(self._features, self._keys, self._size)
-            if self.shortcut:
-                self.shortcut.remember(x, cells)
+        self.row = self._features.room_for(1)
+        self._values_out = quick_view(self.row.values.ravel())
+        self._has_slots = not self._features.sparse and bool(self._features.layout.plans["slots"].any())
+        self._tally = quick_view(self._features.layout.tally["has_news"])
+        self._marks = self._features.layout.firsts
+        self._bind()
+
+    def _kind_of(self, spec: Field) -> int:
+        if spec.kind in ("number", "mixed") and not self._converter.cells.has_markers:
+            return _NUMBER
+        return _KEY if spec.kind == "category" and spec.match == "key" else _OTHER
+
+    def _bind(self) -> None:
+        self._layout = self._features.layout
+        self._encode = kernel.bind(self._layout, self._cells[None], self.row)
 
     def cells(self, x: UserData) -> list[float]:
         """Raises `BadCellError`."""
+        self._read(x)
+        return self._cells.tolist()
+
+    def write(self, cells: Sequence[float], mode: int) -> None:
+        """`mode` is `PREDICT` or `TRY`. The encoder may grow."""
+        self._cells[:] = cells
+        while self._layout is not self._features.layout or not self._write(mode):
+            if self._layout is self._features.layout:
+                self._features.make_room()
+            self._bind()
+
+    def stage(self, x: UserData, mode: int) -> bool:
+        """`cells` and `write` for a usual event, or else False. A number that is not finite may be left in the row."""
+        if self._is_row and type(x) is np.ndarray:
+            try:
+                self._values_out[:] = x  # which checks its type and its shape
+            except (ValueError, NotImplementedError):
+                if x.shape != self._cells.shape or x.dtype.kind not in "biuf":
+                    return False
+                self.row.values[0] = x
+            self._tally[0] = False
+            return True
         try:
-            if type(x) is dict and len(x) == self._size:
-                return [read(value) for read, value in zip(self._readers, self._values_of(x), strict=False)]
-        except (KeyError, TypeError):  # other keys, or a nested value
-            pass
-        return [read(value) for read, value in zip(self._readers, self._values(as_event(x)), strict=True)]
+            self._read(x)
+        except (BadCellError, ValueError):
+            return False
+        return self._write(mode)
+
+    def _write(self, mode: int) -> bool:
+        if self._has_slots:
+            self.row.values.fill(0.0)
+        return self._encode(0, mode) == 1
+
+    def learn(self) -> Sequence[str]:
+        """Take in the event that was last written, and return any notes."""
+        if not self._tally[0]:
+            return ()
+        marks = self._marks.tobytes()
+        self._encode(0, kernel.LEARN)
+        self._is_row = self._is_array and self._features.is_identity
+        return () if self._marks.tobytes() == marks else [note for _, note in self._features.notes(kernel.FIRST_SHARED)]
+
+    def as_features(self) -> UserData:
+        return self._features.as_features(self.row)
+
+    def _read(self, x: UserData) -> None:
+        if type(x) is dict:
+            try:
+                if len(x) == self._size:
+                    return self._fill(self._values_of(x))
+                if self._known.issuperset(x):
+                    return self._fill([*map(x.get, self._keys)])
+            except (KeyError, TypeError):  # other keys, or a nested value
+                pass
+        elif type(x) is np.ndarray and self._is_array and x.shape == self._cells.shape:
+            return self._fill(x.tolist())
+        self._fill(self._values(as_event(x)))
+
+    def _fill(self, values: Sequence[UserData]) -> None:
+        try:
+            self._pack(*[_NAN if value is None else value for value in values[self._numbers]])
+        except (struct.error, OverflowError, TypeError, ValueError):
+            self._pack(*[value if type(value) is float else UNREADABLE for value in values[self._numbers]])
+        keys = [
+            value if type(value) is str else str(value) if type(value) is int else "" if value is None else _ODD
+            for value in values[self._texts]
+        ]
+        text = _END.join([*keys, ""]).encode(errors="backslashreplace")
+        size = len(text) if len(text) <= len(self._text) else 0
+        self._text[:size] = text[:size]
+        if self._unpack(size):
+            cells = self._cells.data
+            for j, read, value in zip(self._order, self._readers, values, strict=True):
+                if cells[j] == UNREADABLE:
+                    cells[j] = read(value)
 
     def _values(self, x: UserData) -> list[UserData]:
         if not isinstance(x, Mapping):
@@ -92,12 +210,20 @@ class TableEvents:
             elif place is not None and found.setdefault(place, value) is not value:
                 raise BadCellError(Problem("it is given twice, under two spellings", self._fields[place].name))
         self._check_keys(strange, found)
-        if len(found) == len(self._fields) and not any(isinstance(value, NESTED) for value in x.values()):
-            keys = {self._place_of(name): key for key, (name, _) in zip(x, flat_items(x), strict=True)}
-            ordered = [keys[place] for place in range(len(found))]
-            if ordered != self._keys or len(x) != self._size:
-                self._size, self._keys, self._values_of, self.shortcut = len(x), ordered, values_of(ordered), None
+        if not any(isinstance(value, NESTED) for value in x.values()):
+            self._remember_keys(x, len(found) == len(self._fields))
         return [found.get(place) for place in range(len(self._fields))]
+
+    def _remember_keys(self, x: Mapping[Hashable, UserData], is_whole: bool) -> None:
+        for key, (name, _) in zip(x, flat_items(x), strict=True):
+            if (place := self._place_of(name)) is None:
+                self._known.add(key)
+            elif place >= 0:
+                self._known.discard(self._keys[place])
+                self._known.add(key)
+                self._keys[place] = key
+        if is_whole:
+            self._size, self._values_of = len(x), _values_of(self._keys)
 
     def _find(self, key: str) -> int | None:
         """A key's place among the cells. It is None for a column that is not used, and -1 for no column."""
@@ -115,7 +241,7 @@ class TableEvents:
             raise BadCellError(Problem(f"x has none of the model's columns, which are {columns}"))
         for key in strange:
             remedy = f"{option('numeric', key)} or {option('categorical', key)}"
-            self._warn(f"{quote(key)} is not in the first rows, so it is not used; to use it, give {remedy}")
+            self.warn(f"{quote(key)} is not in the first rows, so it is not used; to use it, give {remedy}")
 
     def _reader_of(self, spec: Field) -> Callable[[UserData], float]:
         @functools.lru_cache(_REMEMBERED, typed=True)
@@ -129,74 +255,3 @@ class TableEvents:
             return value if is_plain else read(float(value) if isinstance(value, bool | np.bool_) else value)
 
         return read_number if spec.kind == "number" and not self._converter.cells.has_markers else read
-
-
-class SparseEvents:
-    """An event's cells are its features' indices, and then their values. Keys that are not indices are hashed."""
-
-    takes_rows, filler = False, GapFiller(0, shift=False)
-
-    def __init__(self, encoder: Encoder, warn: Callable[[str], None]) -> None:
-        assert isinstance(encoder.features, SparseEncoder)
-        self._width = encoder.features.width
-        self._feature_of = functools.lru_cache(_REMEMBERED_KEYS, typed=True)(self._find)
-        self.shortcut = SparseShortcut(self._width, self._feature_of)
-
-    def cells(self, x: UserData) -> list[float]:
-        """Raises `BadCellError`."""
-        indices, values = self._of_dict(x) if isinstance(x := as_event(x), Mapping) else self._of_row(x)
-        if not math.hypot(*values) <= LARGEST_CELL:
-            index, value = max(zip(indices, values, strict=True), key=lambda pair: (pair[1] != pair[1], abs(pair[1])))
-            raise BadCellError(Problem(f"feature {index} is {value}, which is not a number within {LARGEST_CELL:g}"))
-        return [*indices, *values]
-
-    def entries(self, cells: Sequence[float], learning: bool) -> Entries:
-        return list(map(int, cells[: len(cells) // 2])), list(cells[len(cells) // 2 :])
-
-    def learn(self, cells: Sequence[float]) -> list[str]:
-        return []
-
-    def remember(self, x: UserData, cells: Sequence[float]) -> None:
-        pass
-
-    def _of_dict(self, x: Mapping[object, UserData]) -> Entries:
-        row: dict[int, float] = {}
-        for key, value in x.items():
-            if type(value) is not float:
-                if isinstance(value, NESTED):
-                    raise BadCellError(Problem("it holds several values, and a sparse event is flat", str(key)))
-                if isinstance(value := as_cell(value), str):
-                    key, value = f"{key}={value}", 1.0
-            if abs(value) > LARGEST_CELL:
-                raise BadCellError(Problem(f"{value:g} is beyond the limit of {LARGEST_CELL:g}", str(key)))
-            if value == value:
-                feature = self._feature_of(key)
-                row[feature] = row.get(feature, 0.0) + value
-        indices = sorted(row)
-        return indices, [row[index] for index in indices]
-
-    def _find(self, key: object) -> int:
-        if isinstance(key, int | np.integer) and 0 <= key < self._width:
-            return int(key)
-        return hashed_code(text_code(fold(str(key))), self._width)
-
-    def _of_row(self, x: UserData) -> Entries:
-        if getattr(x, "shape", None) != (1, self._width) and np.shape(x) not in ((self._width,), (1, self._width)):
-            raise BadCellError(
-                Problem(f"x has the shape {np.shape(x)}; give a dict, or a row of {self._width:,} values")
-            )
-        if not is_sparse(x):
-            row = np.asarray(x, np.float64).ravel()
-            return np.flatnonzero(row).tolist(), row[row != 0].tolist()
-        if x.format != "csr" or not self._is_in_order(x):
-            x = checked_csr(x.reshape(1, -1) if x.ndim == 1 and x.format != "csr" else x).copy()
-            x.sum_duplicates()
-        return x.indices.tolist(), x.data.tolist()
-
-    def _is_in_order(self, x: UserData) -> bool:
-        indices = x.indices.tolist()
-        is_whole = x.indptr.tolist() == [0, len(indices)] and len(x.data) == len(indices)
-        return is_whole and all(map(operator.lt, [-1, *indices], [*indices, self._width]))
-
-
-Events: TypeAlias = TableEvents | SparseEvents

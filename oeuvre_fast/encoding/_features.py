@@ -1,285 +1,261 @@
-"""Rows as features of one fixed width. What is learnt here is learnt from earlier rows only."""
+"""The features that a table's columns become, in one of two layouts.
 
-import math
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+*Indexed* rows are the numbers, and then one entry for each gap and category. Slots come from one pool as categories
+arrive, so the width grows. The *fixed* layout is for whatever needs one width throughout: each column has a run of
+features, with as many slots as its first rows call for.
+"""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from oeuvre_fast._core.component import State
+from oeuvre_fast._core.records import misfit, restore_array
+from oeuvre_fast._inputs import rows as formats
+from oeuvre_fast._inputs.sparse import IndexedFeatures
 from oeuvre_fast._inputs.transposing import Columns
-from oeuvre_fast.encoding._cells import TEXT_CODES, text_code
+from oeuvre_fast._jit.lanes import whole_lanes
+from oeuvre_fast.encoding import _kernel as kernel
+from oeuvre_fast.encoding import _limits as limits
+from oeuvre_fast.encoding._encodings import PERIODS, Encoding, choose_encodings
 from oeuvre_fast.encoding._errors import option, quote
 from oeuvre_fast.encoding._fields import Column, Field
-from oeuvre_fast.encoding._gaps import GapFiller
-from oeuvre_fast.encoding._one_hot import dense_rows, sparse_rows
+from oeuvre_fast.encoding._gaps import MEAN_OF, EarlyMean
+from oeuvre_fast.encoding._kernel import NONE, Layout, Plan, Tally
 from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import Rows
-from oeuvre_fast.encoding._slots import NO_CATEGORY, Slots, hashed
+from oeuvre_fast.encoding._slots import ENTRY, hashed, table_of
 
-_MOST_SLOTS = 256
-_DENSE_SLOTS = 1_024  # with more than this in all, X is sparse
+_DENSE_SLOTS = 1_024  # with more than this in all, the fixed layout is sparse
 _SPARSE_WIDTH = 1 << 22
-FEW_ROWS = 200
-_FEWEST_SLOTS = 16
-_SPARE_SLOTS = 512  # in all, for categories that are yet to come. Each adds about 4 ns to every event
-_BOOLEANS = text_code("true"), text_code("false")
-_PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+_FEWEST_POOLED = 64
 
-Days = TypeVar("Days", float, np.ndarray)
 Notes = list[tuple[int, str]]
 
 
-@dataclass
-class Encoding:
-    """The features of one column, in this order: its value, a sine and cosine a cycle, a gap flag, its slots."""
-
-    name: str
-    kind: str
-    cycles: list[str]
-    flag: bool
-    slots: int
-    seen: int  # categories in the sample
-
-    @property
-    def has_value(self) -> bool:
-        return self.kind != "category"
-
-    @property
-    def width(self) -> int:
-        return self.has_value + 2 * len(self.cycles) + self.flag + self.slots
-
-    def describe(self) -> str:
-        parts = {
-            "number": ["a number"],
-            "category": [f"{self.seen:,} categor{'y' if self.seen == 1 else 'ies'} in {self.slots:,} slots"],
-            "date": ["a date, as a trend"],
-            "time": ["a time of day"],
-            "mixed": [f"empty at first, so a number or {self.slots} slots for categories"],
-        }[self.kind]
-        parts += [f"cycles of a {', '.join(self.cycles)}"] if self.cycles else []
-        parts += ["gaps filled with the mean, and flagged"] if self.flag else []
-        return "; ".join(parts)
-
-
-def _choose(spec: Field, values: np.ndarray, complete: bool, options: ColumnOptions) -> Encoding:
-    gaps = np.isnan(values)
-    if spec.kind == "mixed":
-        return Encoding(spec.name, spec.kind, [], True, options.category_slots or 8, 0)
-    if spec.kind != "category":
-        cycles = ["year", "week"] if spec.kind == "date" else []
-        if spec.kind == "time" or (spec.kind == "date" and np.any(values[~gaps] % 1)):
-            cycles.append("day")
-        return Encoding(spec.name, spec.kind, cycles, bool(gaps.any()), 0, 0)
-    values = np.where(gaps, NO_CATEGORY, values)
-    counts = np.unique(values, return_counts=True)[1]
-    # Categories seen once foretell others. So does a sample that is short, or sorted by this column.
-    spare = 2 + len(counts) // 8 + 2 * int(np.sum(counts == 1))
-    if len(values) < FEW_ROWS or np.count_nonzero(values[1:] != values[:-1]) < 2 * len(counts):
-        spare = max(spare, _FEWEST_SLOTS)
-    slots = options.category_slots or min(max(len(counts) + (0 if complete else spare), 1), _MOST_SLOTS)
-    return Encoding(spec.name, spec.kind, [], False, slots, len(counts))
-
-
-def _with_room(encodings: list[Encoding], sample: np.ndarray, options: ColumnOptions) -> list[Encoding]:
-    """For a sample too short to show what is to come. Features that stay 0 change no result, and cost only time."""
-    is_boolean = np.all(np.isin(sample, _BOOLEANS), axis=0).tolist()
-    slotted = sum(bool(encoding.slots) for encoding in encodings)
-    slots = options.category_slots or min(max(_SPARE_SLOTS // max(slotted, 1), _FEWEST_SLOTS), _MOST_SLOTS)
-    for encoding, has_two in zip(encodings, is_boolean, strict=True):
-        encoding.flag = encoding.has_value
-        encoding.cycles = list(_PERIODS) if encoding.kind == "date" else encoding.cycles
-        encoding.slots = encoding.slots and (encoding.slots if has_two else slots)
-    return encodings
-
-
-def _angle(days: Days, cycle: str) -> Days:
-    return days % _PERIODS[cycle] * (2 * np.pi / _PERIODS[cycle])
-
-
-def _gap_note(encoding: Encoding) -> str:
-    return f"{quote(encoding.name)} has a gap; its gaps are filled with the mean of its first values"
-
-
-def _sharing_note(encoding: Encoding) -> str:
-    note = f"{quote(encoding.name)} has more categories than its {encoding.slots:,} slots, so some share"
-    return f"{note}; {option('category_slots', ...)} gives more"
-
-
 class TableEncoder:
-    def __init__(self, encodings: list[Encoding], categories: Sequence[np.ndarray] = ()):
-        self._encodings = encodings
-        self._starts = np.cumsum([0] + [encoding.width for encoding in encodings], dtype=np.int64)
-        self.width = int(self._starts[-1])
-        self.sparse = sum(encoding.slots for encoding in encodings) > _DENSE_SLOTS
-        self._valued = np.flatnonzero([encoding.has_value for encoding in encodings])
-        self._mixed = np.flatnonzero([encodings[j].kind == "mixed" for j in self._valued])
-        self._plain = self.width == len(self._valued)
-        slotted = [j for j, encoding in enumerate(encodings) if encoding.slots]
-        self._slots = {
-            j: Slots(encodings[j].slots, encodings[j].has_value, codes)
-            for j, codes in zip(slotted, categories or [np.empty(0)] * len(slotted), strict=True)
-        }
-        self._first_slots = np.array([self._starts[j + 1] - encodings[j].slots for j in slotted], np.int64)
-        self.filler = GapFiller(len(self._valued), shift=self.sparse)
+    """It has the kernel's arrays, and makes room in them.
 
-        valued = np.cumsum([encoding.has_value for encoding in encodings]).tolist()
-        self._layout = [
-            (
-                int(self._starts[j]),
-                valued[j] - 1 if one.has_value else -1,
-                one,
-                self._slots.get(j),
-                one.width - one.slots,
-            )
-            for j, one in enumerate(encodings)
-        ]
+    Attributes:
+        numbers: How many features lead an indexed row, or None for the fixed layout.
+        entries: The most that a row can have.
+    """
+
+    def __init__(self, encodings: list[Encoding], is_indexed: bool, most_slots: int = limits.POOLED_SLOTS) -> None:
+        self.encodings, plans = encodings, Plan.many(len(encodings))
+        values = np.array([one.has_value + 2 * len(one.cycles) for one in encodings], np.int64)
+        flags = np.array([one.flag for one in encodings], np.int64)
+        plans["slots"] = slots = np.array([one.slots for one in encodings], np.int64)
+        sizes = np.array([values, flags, slots.clip(0)])
+        starts = (np.cumsum(sizes.ravel(order := "C" if is_indexed else "F")).reshape(3, -1, order=order)) - sizes
+        plans["value"], plans["flag"] = np.where(sizes[:2], starts[:2], NONE)
+        plans["first_slot"], plans["cycles"] = starts[2], values // 2
+        for j in np.flatnonzero(plans["cycles"]):
+            plans["periods"][j, : len(encodings[j].cycles)] = [PERIODS[cycle] for cycle in encodings[j].cycles]
+
+        self._fixed_width, self._is_pooled = int(sizes.sum()), NONE in slots
+        self.numbers = int(values.sum()) if is_indexed else None
+        self.sparse = is_indexed or bool(slots.sum() > _DENSE_SLOTS)
+        self.entries = int(values.sum() + flags.sum() + np.count_nonzero(slots)) if self.sparse else self._fixed_width
+        means, leading = EarlyMean.many(len(plans)), self.numbers or 0 if self.sparse else self._fixed_width
+        means["shifted"] = self.sparse and not is_indexed  # no learner centres such rows
+        firsts, tally = np.full((len(plans), 3), NONE), Tally.new(first_slot=self._fixed_width)
+        self.layout = Layout(plans, means, np.empty(0, ENTRY), tally, firsts, self.sparse, leading)
+        self._room = _FEWEST_POOLED  # for categories
+        self._share_beyond(most_slots)
 
     @classmethod
     def fit(
-        cls, fields: list[Field], sample: Rows, complete: bool, options: ColumnOptions, roomy: bool = False
+        cls,
+        fields: list[Field],
+        sample: Rows,
+        complete: bool,
+        options: ColumnOptions,
+        grows: bool,
+        is_short: bool = False,
     ) -> "TableEncoder":
-        gaps = np.isnan(sample.features).any(axis=0) if sample.gaps else np.zeros(len(fields), bool)
-        encodings = [
-            Encoding(spec.name, spec.kind, [], bool(gaps[j]), 0, 0)
-            if spec.kind == "number"
-            else _choose(spec, sample.features[:, j], complete, options)
-            for j, spec in enumerate(fields)
-        ]
-        return cls(_with_room(encodings, sample.features, options) if roomy else encodings)
+        """Rows are indexed if they have categories, and if what takes them `grows`."""
+        is_indexed = grows and any(spec.kind == "category" for spec in fields)
+        encoder = cls(choose_encodings(fields, sample, complete, options, is_indexed, is_short), is_indexed)
+        encoder.layout.plans["has_repeated"] = [spec.name in options.categorical for spec in fields]
+        return encoder
+
+    def suit(self, classes: int) -> None:
+        """Call this before any row is learnt. A slot takes a weight for each of several classes, so there are fewer."""
+        self._share_beyond(limits.POOLED_SLOTS >> (whole_lanes(classes) - 1).bit_length() * (classes > 2))
+
+    def _share_beyond(self, most_slots: int) -> None:
+        self._most_slots, tally = most_slots, self.layout.tally
+        tally["own_slots"], tally["shared_slots"] = most_slots - most_slots // 4, most_slots // 4
+        self._lay_out_table(self.layout.table)
+
+    def _lay_out_table(self, entries: np.ndarray) -> None:
+        """With room for one more row at least."""
+        tally, most = self.layout.tally[0], self._most_slots if self._is_pooled else np.inf
+        per_row = np.count_nonzero(self.layout.plans["slots"])
+        while self._room < min(tally["categories"] + per_row, most):
+            self._room *= 2
+        tally["room"] = self._room - per_row if self._room < most else most
+        self.layout = self.layout._replace(table=table_of(entries, int(min(2 * self._room, most))))
+
+    def make_room(self) -> None:
+        """Call this when the kernel has stopped short. It needs binding again."""
+        self._lay_out_table(self.layout.table)
 
     @property
-    def is_simple(self) -> bool:
-        """Whether it has only numbers and categories, and each number has an origin that will not change."""
-        return all(one.kind in ("number", "category") for one in self._encodings) and self.filler.has_fixed_origins
+    def width(self) -> int:
+        return self._fixed_width + self._room * self._is_pooled
 
     @property
     def is_identity(self) -> bool:
-        """Whether a row with no gap is its own features, and will stay so."""
-        return self._plain and self.is_simple and not self.filler.shifted.any()
-
-    def is_category(self, column: int) -> bool:
-        return self._encodings[column].kind == "category"
-
-    def places_of_numbers(self) -> tuple[list[int], list[float]]:
-        """The feature of each column that has a value, and the origin from which that is measured."""
-        return self._starts[self._valued].tolist(), (self.filler.first * self.filler.shifted).tolist()
-
-    def feature_of(self, column: int, code: float) -> int | None:
-        """The feature that a category sets, if that can no longer change."""
-        slot = self._slots[column].slot_of(code, learning=False)
-        return None if slot < 0 else int(self._starts[column]) + slot
+        """Whether a row with no gap is its own features, and has nothing to teach."""
+        means = self.layout.means  # those of categories have no values
+        return self.width == len(means) and bool(np.all((means["count"] >= MEAN_OF) & ~means["shifted"]))
 
     def columns(self) -> list[Column]:
-        return [
-            Column(encoding.name, encoding.kind, encoding.describe(), range(start, start + encoding.width))
-            for encoding, start in zip(self._encodings, self._starts.tolist(), strict=False)
-        ]
+        plans, taken = self.layout.plans, self._taken()
+        taken = taken[np.argsort(taken["column"].astype(np.int16 if len(plans) < 1 << 15 else int), kind="stable")]
+        pooled = np.split(taken["slot"], np.cumsum(plans["categories"]))
+        columns = []
+        for one, plan, slots in zip(self.encodings, plans, pooled, strict=False):
+            start = int(plan["value"] if one.has_value else plan["first_slot"])
+            features: Any = range(start, start + one.has_value + 2 * len(one.cycles) + one.flag + one.slots)
+            if self.numbers is not None:
+                own = slots if one.slots == NONE else plan["first_slot"] + np.arange(one.slots)
+                values = np.arange(start, start + one.has_value + 2 * len(one.cycles))
+                features = np.concatenate([values, np.repeat(plan["flag"], one.flag), np.sort(own)])
+            columns.append(Column(one.name, one.kind, one.describe(), features))
+        return columns
+
+    def column_of(self, feature: int) -> str:
+        """The name of the column that a feature is of. It must not be in the pool."""
+        plans = self.layout.plans
+        is_value = (
+            (plans["value"] >= 0) & (plans["value"] <= feature) & (feature <= plans["value"] + 2 * plans["cycles"])
+        )
+        is_slot = (plans["first_slot"] <= feature) & (feature < plans["first_slot"] + plans["slots"])
+        return self.encodings[int(np.argmax(is_value | is_slot | (plans["flag"] == feature)))].name
+
+    def room_for(self, count: int) -> formats.Rows:
+        """Where the kernel is to write this many rows."""
+        if not self.sparse:
+            return formats.DenseRows(np.zeros((count, self.width)))
+        size = count * self.entries
+        return formats.SparseRows(np.zeros(count + 1, np.int64), np.empty(size, np.int32), np.empty(size))
+
+    def as_features(self, rows: formats.Rows) -> Any:
+        """Rows that the kernel has written, as X."""
+        if isinstance(rows, formats.DenseRows):
+            return rows.values
+        rows = rows.cut(0, len(rows.starts) - 1)
+        return rows.matrix(self.width) if self.numbers is None else IndexedFeatures(rows, self.width, self.numbers)
 
     def encode(self, rows: Rows, learning: bool = True) -> tuple[Any, Notes]:
-        notes: Notes = []
-        values = rows.features if len(self._valued) == len(self._encodings) else rows.features[:, self._valued]
-        if len(self._mixed):
-            values = values.copy()
-            values[:, self._mixed] = np.where(values[:, self._mixed] >= TEXT_CODES, np.nan, values[:, self._mixed])
-        gaps = np.isnan(values) if rows.gaps or len(self._mixed) else None
-        gaps = gaps if gaps is not None and gaps.any() else None
-        filled = (self.filler.fill if learning else self.filler.stand_ins)(values, gaps)
-        for k in np.flatnonzero(gaps.any(axis=0)).tolist() if gaps is not None else ():
-            if not (encoding := self._encodings[self._valued[k]]).flag:
-                notes.append((int(rows.places[np.isnan(values[:, k]).argmax()]), _gap_note(encoding)))
-        if self._plain:
-            return filled if filled.flags.c_contiguous else Columns(filled.T).to_rows(), notes
+        if not rows.gaps and self.is_identity:
+            return rows.features if rows.features.flags.c_contiguous else Columns(rows.features.T).to_rows(), []
+        out, done, mode = self.room_for(len(rows)), 0, kernel.LEARN if learning else kernel.PREDICT
+        self.layout.firsts.fill(NONE)
+        while (done := kernel.bind(self.layout, rows.features, out)(done, mode)) < len(rows):
+            self.make_room()
+        return self.as_features(out), [(int(rows.places[row]), note) for row, note in self.notes()]
 
-        parts, at = [filled.T], [self._starts[self._valued]]
-        for k, j in enumerate(self._valued.tolist()):
-            encoding, extra = self._encodings[j], []
-            for cycle in encoding.cycles:
-                angle = _angle(values[:, k], cycle)
-                extra += [np.nan_to_num(np.sin(angle)), np.nan_to_num(np.cos(angle))]
-            if encoding.flag:
-                extra.append(np.isnan(values[:, k]))
-            if extra:
-                parts += extra
-                at.append(self._starts[j] + 1 + np.arange(len(extra)))
-        slots = np.empty((len(self._slots), len(rows)), np.int32)
-        for j, out in zip(self._slots, slots, strict=True):
-            if not learning:
-                self._slots[j].look_up(rows.features[:, j], out)
-            elif (shared := self._slots[j].find(rows.features[:, j], out)) is not None:
-                notes.append((int(rows.places[shared]), _sharing_note(self._encodings[j])))
-        assemble = sparse_rows if self.sparse else dense_rows
-        return assemble(np.vstack(parts), np.concatenate(at), slots, self._first_slots, self.width), notes
+    def notes(self, least: int = kernel.FIRST_GAP) -> Notes:
+        """What the kernel has marked, from this kind of thing on, by row."""
+        firsts = self.layout.firsts
+        found = np.argwhere(firsts != NONE)
+        return [(firsts[j, what], self._note(self.encodings[j], what)) for j, what in found if what >= least]
 
-    def entries(self, cells: Sequence[float], learning: bool) -> tuple[list[int], list[float]]:
-        """`encode`, for one row: the features that it sets, and their values. Nothing is learnt until `learn_row`."""
-        indices, values, stand_in = [], [], self.filler.stand_in
-        for (start, k, encoding, slots, first_slot), cell in zip(self._layout, cells, strict=True):
-            if k >= 0:
-                value = cell if cell < TEXT_CODES else math.nan
-                indices.append(start)
-                values.append(stand_in(k, value))
-                if value != value and encoding.flag:
-                    indices.append(start + first_slot - 1)
-                    values.append(1.0)
-                elif value == value and encoding.cycles:
-                    angles = [_angle(value, cycle) for cycle in encoding.cycles]
-                    indices += range(start + 1, start + 1 + 2 * len(angles))
-                    values += [wave(angle) for angle in angles for wave in (math.sin, math.cos)]
-            if slots and (slot := slots.slot_of(cell, learning)) >= 0:
-                indices.append(start + first_slot + slot)
-                values.append(1.0)
-        return indices, values
-
-    def learn_row(self, cells: Sequence[float]) -> list[str]:
-        """Return any notes."""
-        if self.filler.unsettled:
-            valued = (
-                cells
-                if self._plain
-                else [cells[j] if cells[j] < TEXT_CODES else math.nan for j in self._valued.tolist()]
+    def _note(self, encoding: Encoding, what: int) -> str:
+        name = quote(encoding.name)
+        if what == kernel.FIRST_GAP:
+            return f"{name} has a gap; its gaps are filled with the mean of its first values"
+        if what == kernel.FIRST_UNIQUE:
+            return (
+                f"{name} has had {kernel.MOST_UNIQUE:,} values and no repeat, so it is left out until one comes again"
             )
-            self.filler.learn_row(valued)
-        return [_sharing_note(self._encodings[j]) for j, slots in self._slots.items() if slots.add(cells[j])]
+        if encoding.slots == NONE:
+            return f"{self.layout.tally['own_slots'][0]:,} categories have slots of their own, and later ones share"
+        note = f"{name} has more categories than its {encoding.slots:,} slots, so some share"
+        return f"{note}; {option('category_slots', ...)} gives more"
+
+    def _taken(self) -> np.ndarray:
+        return self.layout.table[self.layout.table["column"] != 0]
 
     def state(self) -> State:
+        plans = self.layout.plans
         return {
-            "shared": [slots.are_shared for slots in self._slots.values()],
-            "encodings": [asdict(encoding) for encoding in self._encodings],
-            "categories": [slots.codes for slots in self._slots.values()],
-            "filler": {name: array.copy() for name, array in self.filler.arrays().items()},
+            "encodings": [asdict(encoding) for encoding in self.encodings],
+            "indexed": self.numbers is not None,
+            "most_slots": self._most_slots,
+            "room": self._room,
+            "slots": self._taken(),
+            "shared": plans["is_shared"].copy(),
+            "repeated": plans["has_repeated"].copy(),
+            "means": self.layout.means.copy(),
         }
 
     @classmethod
     def restore(cls, state: State, warnings: Collection[str]) -> "TableEncoder":
-        encoder = cls([Encoding(**encoding) for encoding in state["encodings"]], list(state["categories"]))
-        for name, array in encoder.filler.arrays().items():
-            array[:] = state["filler"].get(name, array)  # an older state has no extremes
-        for k, (j, slots) in enumerate(encoder._slots.items()):
-            # An older state does not say whether slots are shared, but its reader's warnings do.
-            slots.are_shared = (
-                state["shared"][k] if "shared" in state else _sharing_note(encoder._encodings[j]) in warnings
-            )
+        encodings = [Encoding(**encoding) for encoding in state["encodings"]]
+        encoder = cls(encodings, state.get("indexed", False), state.get("most_slots", limits.POOLED_SLOTS))
+        if "slots" not in state:
+            state = encoder._migrated(state, warnings)
+        plans, means, _, tally, *_ = encoder.layout
+        restore_array("means", means, state["means"])
+        entries, room = np.array(state["slots"], ENTRY), state["room"]
+        plans["is_shared"], plans["has_repeated"] = state["shared"], state["repeated"]
+        plans["categories"] = np.bincount(entries["column"] - 1, minlength=len(plans))
+        tally["categories"], encoder._room = len(entries), room
+        is_sound = (
+            room >= _FEWEST_POOLED and not room & (room - 1) and not encoder._most_slots & (encoder._most_slots - 1)
+        )
+        if not is_sound or (
+            encoder._is_pooled and (len(entries) > tally["own_slots"][0] or room > encoder._most_slots)
+        ):
+            raise misfit("its table of slots has another size")
+        encoder._lay_out_table(entries)
+        if not np.all((entries["slot"] >= (encoder.numbers or 0)) & (entries["slot"] < encoder.width)):
+            raise misfit("a category's slot is not among its features")
         return encoder
+
+    def _migrated(self, state: State, warnings: Collection[str]) -> State:
+        """Up to format 4, each column listed its categories in the order of their slots."""
+        plans, means = self.layout.plans, self.layout.means.copy()
+        for name, array in state["filler"].items():  # the oldest has no extremes
+            means[name][plans["value"] != NONE] = np.moveaxis(array, -1, 0)
+        entries, shared = [], np.zeros(len(plans), bool)
+        for k, (j, codes) in enumerate(zip(np.flatnonzero(plans["slots"]), state["categories"], strict=True)):
+            entries += [(code, j + 1, slot) for slot, code in enumerate(codes, plans["first_slot"][j])]
+            # The oldest does not say whether slots are shared, but its reader's warnings do.
+            note = self._note(self.encodings[j], kernel.FIRST_SHARED)
+            shared[j] = state["shared"][k] if "shared" in state else note in warnings
+        return {"means": means, "slots": entries, "room": _FEWEST_POOLED, "shared": shared, "repeated": True}
 
 
 class SparseEncoder:
     """svmlight's index i is feature i, whether indices start at 0 or 1. Any beyond the width are hashed into it."""
 
-    sparse = True
+    sparse, numbers, entries = True, None, 8  # the last is a guess, which sizes a batch
 
     def __init__(self, width: int):
         self.width = width
 
     @classmethod
-    def fit(cls, fields: list[Field], sample: Rows, complete: bool, options: ColumnOptions) -> "SparseEncoder":
+    def fit(cls, sample: Rows, complete: bool, options: ColumnOptions) -> "SparseEncoder":
         needed = int(sample.features.indices.max(initial=0)) + 1
         roomy = max(1 << (2 * needed - 1).bit_length(), 1 << 16)
         return cls(options.n_features or min(needed if complete else roomy, _SPARSE_WIDTH))
 
     def columns(self) -> list[Column]:
         return [Column("index:value", "sparse", f"sparse features, with room for {self.width:,}", range(self.width))]
+
+    def suit(self, classes: int) -> None:
+        """Its width is as it was given."""
+
+    def column_of(self, feature: int) -> str:
+        return "index:value"
 
     def encode(self, rows: Rows, learning: bool = True) -> tuple[Any, Notes]:
         given = rows.features

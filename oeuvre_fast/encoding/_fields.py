@@ -1,6 +1,7 @@
 """What is made of each column: as the user is told it, and as it is read."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from oeuvre_fast.encoding._cells import Match
 
@@ -16,7 +17,7 @@ class Column:
     name: str
     kind: str
     description: str
-    features: range = range(0)
+    features: Sequence[int] = field(default=range(0), compare=False)  # a model's grow
 
 
 @dataclass

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from oeuvre_fast.encoding import _limits as limits
-from oeuvre_fast.encoding._cells import TEXT_CODES, Cells, fold, number
+from oeuvre_fast.encoding._cells import Cells, fold, number
 from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
 from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._hashing import TEXT_CODES
 from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import Problem, Rows
 

@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text
 from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width
-from oeuvre_fast.encoding._cells import LARGEST_CELL, UNREADABLE, Cells, fold, is_number, number, text_code, tidy
+from oeuvre_fast.encoding._cells import LARGEST_CELL, Cells, fold, is_number, number, tidy
 from oeuvre_fast.encoding._dates import days, read_date, read_dates
 from oeuvre_fast.encoding._errors import listing, option, quote
 from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._hashing import EXACT_INTEGERS, UNREADABLE
 from oeuvre_fast.encoding._keys import column_names
 from oeuvre_fast.encoding._options import ColumnOptions
 
-_TOTALS = [text_code(word) for word in ("total", "totals", "total:", "grand total", "subtotal", "sum")]
-_CODED = "category", "label"
+_TOTALS = "total", "totals", "total:", "grand total", "subtotal", "sum"
 
 
 class Problem(NamedTuple):
@@ -100,8 +100,10 @@ class Converter:
         decimal = "," if 2 * sum(field.decimal == "," for field in numeric) > len(numeric) else "."
         direct = frozenset(fold(field.name) for field in numeric if (field.decimal or ".") == decimal)
         others = {fold(field.name) for field in fields if field.kind != "number"}
-        coded = frozenset(fold(field.name) for field in fields if field.kind in _CODED)
-        coded -= {fold(field.name) for field in fields if field.kind not in _CODED}
+        # Keys are hashed from their bytes in less time than a parser takes to find the distinct ones.
+        few = [field.kind == "label" or (field.kind == "category" and field.match != "key") for field in fields]
+        coded = frozenset(fold(field.name) for field, is_few in zip(fields, few, strict=True) if is_few)
+        coded -= {fold(field.name) for field, is_few in zip(fields, few, strict=True) if not is_few}
         self.hints = Hints(direct - others, decimal, coded)
 
     def convert(self, block: Block, origin: int, source: Origin) -> Rows:
@@ -144,7 +146,7 @@ class Converter:
             value = self.cells.number(cell, spec.decimal, words=spec.kind == "mixed")
         elif spec.kind in ("date", "time"):
             value = read_date(text, spec.order, self.cells)
-        elif isinstance(cell, float) and math.isfinite(cell) and not self.cells.has_markers:
+        elif isinstance(cell, float) and abs(cell) < EXACT_INTEGERS and not self.cells.has_markers:
             value = cell
         else:
             value = self.cells.code(text, spec.decimal, spec.match)
@@ -190,9 +192,10 @@ class Converter:
             peaks = np.fmax(np.fmax.reduce(features), -np.fmin.reduce(features))
             for j in np.flatnonzero(peaks > self._limits):
                 self._refuse_unreadable(rows, self.features[j], features[:, j], table.column(int(j)))
-        if self.features[0].kind == "category":
+        if (first := self.features[0]).kind == "category":
+            totals = [self.cells.code(word, None, first.match) for word in _TOTALS]
             note = "this row looks like a total, but is used like any other; delete it if it is one"
-            rows.notes += [(at, note) for at in rows.places[np.isin(features[:, 0], _TOTALS)][:1].tolist()]
+            rows.notes += [(at, note) for at in rows.places[np.isin(features[:, 0], totals)][:1].tolist()]
         return features
 
     def _values(self, spec: Field, array: pa.Array) -> np.ndarray:

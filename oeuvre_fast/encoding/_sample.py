@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,11 @@ import pyarrow.compute as pc
 from oeuvre_fast.encoding import _identifiers as identifiers
 from oeuvre_fast.encoding._arrow import distinct, integers_as_text, is_text, select
 from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width, unnamed
-from oeuvre_fast.encoding._cells import EXACT_INTEGERS, Cells, cast, fold, is_number, number, plain_numbers
+from oeuvre_fast.encoding._cells import Cells, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.encoding._dates import days, find_order, time_of_day
 from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
 from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._hashing import EXACT_INTEGERS
 from oeuvre_fast.encoding._keys import column_names
 from oeuvre_fast.encoding._options import ColumnOptions, position
 
@@ -24,6 +26,8 @@ _LOOKED_AT = 2_000  # cells of a column that decide its kind
 _EXAMPLES = 20  # only so many cells are sure to have come as text; see `first_hints`
 _PROOFREAD = 100  # cells of a column of numbers in which signs of identifiers are sought
 _FEW_VALUES = 30
+_SHOWS_REPEATS = 2_000  # values, of a column that has more to come
+_ID_DIGITS = 5
 _REASONS_GIVEN = 10
 _FEW_WORDS = 200
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # may be a thousand and more
@@ -38,7 +42,11 @@ def sample_rows(columns: int) -> int:
 class Sample:
     """The first rows, by column. `complete` says that there are no others."""
 
-    def __init__(self, blocks: list[Block], complete: bool, source: Origin, options: ColumnOptions):
+    def __init__(
+        self, blocks: list[Block], complete: bool, source: Origin, options: ColumnOptions, is_typed: bool = False
+    ):
+        """If it `is_typed`, numbers came as numbers, and not as text."""
+        self._is_typed = is_typed
         self.rows = sum(len(block.lines) for block in blocks)
         self.complete = complete
         self.source, self.options = source, options
@@ -128,9 +136,9 @@ class Sample:
         names = [name for name, (_, n, words) in tallies.items() if n or any(map(is_number, words))]
         return [name for name in names if not self._counts_rows(Field(name, "number"))] or names
 
-    def fields(self, roles: dict[str, str], features: bool = True) -> list[Field]:
-        """A field for each column. `roles` names those that are not features."""
-        options = self.options
+    def fields(self, roles: dict[str, str], features: bool = True, grows: bool = False) -> list[Field]:
+        """A field for each column. `roles` names those that are not features. What `grows` has room for any IDs."""
+        options, self._grows = self.options, grows
         told = {} if features else {name: "ignored" for name in self.names if name not in roles}
         for flag, kind in (("numeric", "number"), ("categorical", "category"), ("ignore", "ignored")):
             for column in getattr(options, flag):
@@ -191,10 +199,13 @@ class Sample:
         """`field` is for a quantity, and stands unless the cells prove to be identifiers."""
         name = field.name
         if identifiers.are_common(words, numbers) and identifiers.look_like_codes(words) and self._is_whole(field):
-            if field.role == "feature" and _all_differ(self._texts(name, _LOOKED_AT, floats=True)):
+            if field.role == "feature" and self._is_too_varied(name, self._texts(name, _LOOKED_AT, floats=True)):
                 return _too_varied(name)
             return _as_codes(field, f"many of its cells are not numbers, such as {quote(min(words))}")
-        if not identifiers.any_odd(texts := self._texts(name, _PROOFREAD)):
+        texts = self._texts(name, _PROOFREAD)
+        if field.role == "feature" and (unsettled := self._unsettled(field, texts)):
+            return unsettled
+        if not identifiers.any_odd(texts):
             return field
         first = self._texts(name, _EXAMPLES)
         if long := identifiers.rounded(first):
@@ -253,7 +264,25 @@ class Sample:
                     column=name,
                 )
             return Field(name, "date", order=order)
-        return _too_varied(name) if _all_differ(words) else _coded(name, "feature")
+        return _too_varied(name) if self._is_too_varied(name, words) else _coded(name, "feature")
+
+    def _is_too_varied(self, name: str, texts: Counter[str]) -> bool:
+        """A few slots cannot hold values that seldom repeat. With a slot for each, it is enough that some do."""
+        seldom_repeat = texts.total() >= 100 and len(texts) > 0.95 * texts.total()
+        if not (seldom_repeat and self._grows):
+            return seldom_repeat
+        codes = np.concatenate([self._cells.codes(array, None, "key") for array in self._arrays[name]])
+        codes = codes[~np.isnan(codes)]
+        return (self.complete or len(codes) >= _SHOWS_REPEATS) and len(np.unique(codes)) == len(codes)
+
+    def _unsettled(self, field: Field, texts: Counter[str]) -> Field | None:
+        """A few cells of text that happen to be all digits may be IDs, whose next one has a letter."""
+        if self.complete or self.rows >= _EXAMPLES or not texts or not all(map(str.isdecimal, texts)):
+            return None
+        is_long = min(map(len, texts)) >= _ID_DIGITS
+        if self._is_typed and (is_long or identifiers.padded(texts)):
+            return _coded(field.name, field.role)
+        return replace(field, kind="mixed") if is_long or self.keyed else None
 
     def _counts_rows(self, field: Field) -> bool:
         """An index: it counts up from 0 or 1 in the first column, or has an index's name and never repeats."""
@@ -270,16 +299,12 @@ class Sample:
 def _coded(name: str, role: str, decimal: str | None = None, remark: str = "") -> Field:
     if role == "target":
         return Field(name, "label", role, decimal, remark=remark, match="label")
-    return Field(name, "category", role, decimal, remark=remark, match="text")
+    return Field(name, "category", role, decimal, remark=remark, match="key")
 
 
 def _as_codes(field: Field, reason: str) -> Field:
     remark = f"{quote(field.name)} is read as text, since {reason}; for a quantity use {option('numeric', field.name)}"
     return _coded(field.name, field.role, field.decimal, remark)
-
-
-def _all_differ(texts: Counter[str]) -> bool:
-    return texts.total() >= 100 and len(texts) > 0.95 * texts.total()
 
 
 def _too_varied(name: str) -> Field:

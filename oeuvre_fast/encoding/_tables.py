@@ -43,6 +43,15 @@ class Table:
     def is_numeric(self) -> bool:
         return self._numbers is not None
 
+    @property
+    def is_typed(self) -> bool:
+        """Whether it has numbers as numbers, so that its text is meant as text."""
+        return any(
+            pa.types.is_integer(one.type) or pa.types.is_floating(one.type)
+            for one in self._columns
+            if one.null_count < len(one)
+        )
+
     def _split(self, data: UserData) -> tuple[Collection[object], list[pa.Array | pa.ChunkedArray]]:
         if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
             return self._split_rows(data)

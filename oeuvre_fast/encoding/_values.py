@@ -11,7 +11,7 @@ import pyarrow as pa
 from oeuvre_fast._inputs.containers import UserData, is_null
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._arrow import doubles, texts
-from oeuvre_fast.encoding._cells import EXACT_INTEGERS
+from oeuvre_fast.encoding._hashing import EXACT_INTEGERS
 from oeuvre_fast.encoding._keys import escaped
 
 NESTED = Mapping, list, tuple, np.ndarray

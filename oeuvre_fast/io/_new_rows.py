@@ -104,8 +104,8 @@ class NewRowReader(Stream[NewRows]):
     def _screen(self, rows: Rows) -> None:
         """Any row that can be read can be predicted."""
 
-    def _dense_width(self) -> int:
-        return 8 if self._encoder.features.sparse else self._encoder.features.width
+    def _row_entries(self) -> int:
+        return self._encoder.features.entries
 
     def _batch(self, rows: Rows) -> NewRows:
         X, notes = self._encoder.features.encode(rows, learning=False)

@@ -226,7 +226,7 @@ class PredictionReader(TargetStream[PredictionBatch]):
             return Problem(f"{value!r} is not a probability, from 0 to 1", remedy=remedy)
         return Problem(f"{value:g} is beyond the limit of {LARGEST_CELL:g}")
 
-    def _dense_width(self) -> int:
+    def _row_entries(self) -> int:
         return sum(len(model.columns) for model in self._models)
 
     def _batch(self, rows: Rows) -> PredictionBatch:

@@ -43,6 +43,7 @@ class Reader(TargetStream[Batch]):
     """
 
     _encoder: Encoder
+    _grows = False
 
     @property
     def _labels(self) -> Labels:
@@ -90,7 +91,7 @@ class Reader(TargetStream[Batch]):
         roles = {sample.find(options.target, "target"): "target"}
         if options.weight is not None and roles.setdefault(sample.find(options.weight, "weight"), "weight") != "weight":
             raise ReadError("the target cannot also be the weight")
-        fields = sample.fields(roles)
+        fields = sample.fields(roles, grows=self._grows)
         sample.check_has_features(fields)
         for spec in fields:
             if spec.used and spec.remark:
@@ -103,9 +104,12 @@ class Reader(TargetStream[Batch]):
         converter, options, target = self._converter, self._options, self._target
         read_ahead = None if self._inputs.live else self._targets
         labels = recognise(target, sample, complete, read_ahead, options, self._warn)
-        features = (SparseEncoder if converter.sparse else TableEncoder).fit(
-            converter.features, sample, complete, options
-        )
+        features: SparseEncoder | TableEncoder
+        if converter.sparse:
+            features = SparseEncoder.fit(sample, complete, options)
+        else:
+            features = TableEncoder.fit(converter.features, sample, complete, options, self._grows)
+        features.suit(len(labels.codes))
         self._encoder = Encoder(options, converter.fields, features, labels)
         if not options.missing and not converter.sparse and len(sample):
             self._warn_of_markers([*converter.features, target], [*sample.features[:5000].T, sample.roles["target"]])
@@ -124,8 +128,8 @@ class Reader(TargetStream[Batch]):
     def _screen(self, rows: Rows) -> None:
         self._screen_target(rows, self._labels)
 
-    def _dense_width(self) -> int:
-        return 8 if self.sparse else self.n_features
+    def _row_entries(self) -> int:
+        return self._encoder.features.entries
 
     def _batch(self, rows: Rows) -> Batch:
         X, notes = self._encoder.features.encode(rows)
@@ -139,6 +143,12 @@ class Reader(TargetStream[Batch]):
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self._encoder = Encoder.restore(saved)
+
+
+class GrowingReader(Reader):
+    """For a learner that grows. Where a table has categories, each batch's X is indexed rows, and may be wider."""
+
+    _grows, _name = True, "Reader"
 
 
 def read(

@@ -84,6 +84,11 @@ class Stream(ABC, Generic[B]):
             raise
         self._batches = self._run()
 
+    @property
+    def _name(self) -> str:
+        """That of its kind, in a state."""
+        return type(self).__name__
+
     @abstractmethod
     def _choose_fields(self, sample: Sample) -> list[Field]: ...
 
@@ -100,7 +105,7 @@ class Stream(ABC, Generic[B]):
     def _pass_empty_rows(self, at: int, rows: int) -> None:
         self._warn("the row is empty; such rows are passed over", at)
 
-    def _dense_width(self) -> int:
+    def _row_entries(self) -> int:
         return 1
 
     def _learnt(self) -> dict[str, Any]:
@@ -157,7 +162,7 @@ class Stream(ABC, Generic[B]):
         """All that is needed to go on after the last batch given: JSON's types and NumPy arrays, in dicts and lists."""
         return {
             "version": STATE_VERSION,
-            "reader": type(self).__name__,
+            "reader": self._name,
             "options": asdict(self._options),
             "fields": [dict(vars(spec)) for spec in self._converter.fields],
             "sparse": self._converter.sparse,
@@ -229,7 +234,7 @@ class Stream(ABC, Generic[B]):
     # Resuming
 
     def _checked(self, state: Mapping[str, Any], append: bool) -> dict[str, Any]:
-        if state.get("version") != STATE_VERSION or state.get("reader") != type(self).__name__:
+        if state.get("version") != STATE_VERSION or state.get("reader") != self._name:
             raise ResumeError("cannot resume: the state is from another kind of reader, or from a later release")
         if append and self._options.shuffle:
             raise ResumeError(f"{option('append')} does not go with {option('shuffle')}")
@@ -380,7 +385,7 @@ class Stream(ABC, Generic[B]):
             yield everything.take(index)
 
     def _run(self) -> Any:
-        size = max(_BATCH_CELLS // max(self._dense_width(), 8), 16)
+        size = max(_BATCH_CELLS // max(self._row_entries(), 8), 16)
         try:
             for rows in self._good_rows(size) if self._shuffled is None else self._shuffled_rows(self._shuffled, size):
                 batch = self._batch(rows)

@@ -13,7 +13,7 @@ from oeuvre_fast._jit.cache import Compiled
 from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, Schedule, anchored_loop, next_snapshot
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop, make_tile
-from oeuvre_fast.learners._rollback import arrays_of
+from oeuvre_fast.learners._rollback import arrays_of, copy_state
 
 
 class Anchors:
@@ -25,10 +25,16 @@ class Anchors:
         self._arrays, own = [arrays_of(one) for one in self._kernels], arrays_of(kernel)
         if not all(array.flags.forc for array in own.values()):
             raise ValueError("anchors are made by copying a learner's arrays, so each must be contiguous")
-        for arrays in self._arrays:
-            restore_arrays(arrays, own)
+        for one in self._kernels:
+            copy_state(one, kernel)
         rows = [[*(arrays[name].ctypes.data for arrays in (*self._arrays, own)), own[name].nbytes] for name in own]
         self._copies = np.array(rows, np.int64).reshape(-1, 4)
+
+    def take_over(self, other: "Anchors") -> None:
+        """Go on from the anchors of a model with fewer features."""
+        self.schedule[:] = other.schedule
+        for own, old in zip(self._kernels, other._kernels, strict=True):
+            copy_state(own, old)
 
     def pair(self, metric: LossKernel, checks_rows: bool = False) -> AnchorPair:
         return AnchorPair(*self._kernels, metric, self._tile, self.schedule, self._copies, checks_rows)

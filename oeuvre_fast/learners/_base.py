@@ -84,8 +84,9 @@ class Learner(Component):
 
     def decision_function(self, X: UserData) -> np.ndarray:
         """The raw score of each row: for the logistic loss, the log-odds; for softmax, one for each class."""
-        model, features = self._model(), features_of(X)
-        self._engine.check_fit(features)
+        self._model()
+        with self._lock:
+            model = self._engine.model_for(self._build, features := features_of(X))
         sparse, classes = model.shape.sparse, model.shape.classes
         out, start = np.empty((features.length, classes) if classes else features.length), 0
         while start < features.length:

@@ -68,20 +68,30 @@ class LearnerEngine:
         if self.labels is not None:
             self.labels.known = list(known or ())
 
-    def shape_for(self, width: int, sparse: bool = False) -> Shape:
+    def shape_for(self, width: int, sparse: bool = False, numbers: int | None = None) -> Shape:
         classes = len(self.labels.known) if isinstance(self.labels, ClassLabels) else None
-        return Shape(width, sparse and self.traits.takes_sparse, classes)
+        return Shape(width, sparse and self.traits.takes_sparse, classes, numbers)
 
     def begin(self, build: Build, features: Features, y: Column | None) -> LaggedModel:
         """Take the width, row format and classes from the first data, and check later data against them."""
         if self.model is None or not len(self.model.held.y):
             if isinstance(self.labels, ClassLabels):
                 self.labels.settle(y)
-            self.names, self.model = features.names, self._new_model(build, features.width, features.is_sparse)
-        self.check_fit(features)
+            shape = self.shape_for(features.width, features.is_sparse, features.numbers)
+            self.names, self.model = features.names, self._new_model(build, shape)
+        return self.model_for(build, features)
+
+    def model_for(self, build: Build, features: Features) -> LaggedModel:
+        """The model, once it is known to fit these rows. It grows with indexed ones."""
+        assert self.model is not None
+        if features.numbers != self.model.shape.numbers:
+            raise DataError("this learner takes the rows of its OnlineModel, so give X to that model", 0)
+        if features.numbers is not None and features.width > self.model.shape.width:
+            self.model = self.model.widened(build, features.width)
+        self._check_fit(features)
         return self.model
 
-    def check_fit(self, features: Features) -> None:
+    def _check_fit(self, features: Features) -> None:
         assert self.model is not None
         if features.width != self.model.shape.width:
             raise DataError(f"X has {features.width} features, but the learner began with {self.model.shape.width}", 0)
@@ -92,19 +102,22 @@ class LearnerEngine:
             new, old = next(pair for pair in zip(features.names, self.names, strict=True) if pair[0] != pair[1])
             raise DataError(f"X has the column {new!r} where the learner began with {old!r}", 0)
 
-    def _new_model(self, build: Build, width: int, sparse: bool) -> LaggedModel:
-        return LaggedModel(build, self.shape_for(width, sparse), self.loss.kernel, self.traits.batch)
+    def _new_model(self, build: Build, shape: Shape) -> LaggedModel:
+        return LaggedModel(build, shape, self.loss.kernel, self.traits.batch)
 
     def get_state(self) -> State:
         if self.model is None or not self.is_trained:
             return {}
         labels = self.known_labels()
-        return {"width": self.model.shape.width, "names": self.names, "labels": labels} | self.model.get_state()
+        shape = {"width": self.model.shape.width, "numbers": self.model.shape.numbers}
+        return shape | {"names": self.names, "labels": labels} | self.model.get_state()
 
     def set_state(self, build: Build, state: State) -> None:
         if not state:
             return
         self.set_labels(state["labels"])
         self.names = state["names"]
-        self.model = self._new_model(build, whole_number("width", state["width"]), "starts" in state["held"])
+        numbers = None if state.get("numbers") is None else whole_number("numbers", state["numbers"], least=0)
+        shape = self.shape_for(whole_number("width", state["width"]), "starts" in state["held"], numbers)
+        self.model = self._new_model(build, shape)
         self.model.set_state(build, state)

@@ -281,7 +281,7 @@ class FTRL(GradientLearner):
         by_loss = isinstance(learning_rate, str)
         if by_loss and (learning_rate != "by_loss" or not per_coordinate):
             raise ValueError(
-                f'learning_rate must be a number above 0, None or, with per_coordinate, "by_loss"; got {learning_rate!r}'
+                f'learning_rate must be above 0, None or, with per_coordinate, "by_loss"; got {learning_rate!r}'
             )
         rate = None if isinstance(learning_rate, str) else positive_or_none("learning_rate", learning_rate)
         traits = Traits(takes_classes=bool(per_coordinate), averageable=True, grows=True)

@@ -23,7 +23,7 @@ from oeuvre_fast.kernels._feed import Outlet, outlet_to
 from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop, make_tile
 from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
 from oeuvre_fast.learners._anchors import Anchors
-from oeuvre_fast.learners._rollback import Rollback, arrays_of
+from oeuvre_fast.learners._rollback import Rollback, arrays_of, copy_state
 from oeuvre_fast.learners._stepper import Stepper
 
 _COPIED_PER_LEARNT = 16  # a kernel copies about this many weights in the time that it learns one sparse entry
@@ -85,12 +85,12 @@ class LaggedModel:
         """The last step's rows, and then any of a step that is not yet whole."""
         return self.stepper.held() if self.stepper else self._held
 
-    def start_stepping(self, build: Build, metric: LossKernel, outlet: Outlet) -> Stepper:
-        """For built-in parts, and steps of one row."""
+    def start_stepping(self, build: Build, metric: LossKernel, outlet: Outlet, row: Rows) -> Stepper:
+        """For built-in parts, and steps of one row, each of which is to be written in `row`."""
         lead, objectives = self.caught_up(build), (self._loss, metric)
         anchors = self._anchors_by(build).pair(metric) if outlet.anchors else None
         self.stepper = Stepper(
-            lead, self.kernel, objectives, outlet, self.held, self.steps, self.shape.classes, anchors
+            lead, self.kernel, objectives, outlet, row, self.held, self.steps, self.shape.classes, anchors
         )
         return self.stepper
 
@@ -98,6 +98,16 @@ class LaggedModel:
         if self._anchors is None:
             self._anchors = Anchors(self.kernel, lambda: build(self.shape), self.steps, self.batch)
         return self._anchors
+
+    def widened(self, build: Build, width: int) -> "LaggedModel":
+        """A copy with more features, of which it has learnt nothing. It is for a learner that `grows`."""
+        new = LaggedModel(build, self.shape._replace(width=width), self._loss, self.batch)
+        new.move_to(self.steps, self.held)
+        copy_state(new.kernel, self.kernel)
+        self.stepper = None  # so that whoever steps with it knows
+        if self._anchors:
+            new._anchors_by(build).take_over(self._anchors)
+        return new
 
     def serve_into(self, scores: np.ndarray | None) -> None:
         """Keep the current and the previous scores from now on, each as steps by rows by scores; or stop."""
@@ -224,7 +234,7 @@ class LaggedModel:
         """A copy of the kernel that has learnt from every whole step."""
         if self._caught_up is None:
             lead = build(self.shape)
-            restore_arrays(arrays_of(lead), arrays_of(self.kernel))
+            copy_state(lead, self.kernel)
             if self.steps:
                 self._call(catch_up, lead, self.held, self.batch, self._loss)
             self._caught_up = lead
@@ -260,6 +270,10 @@ class LaggedModel:
         if (
             len(self.held.y) // self.batch != min(1, self.steps)
             or isinstance(self.held.rows, SparseRows) != self.shape.sparse
+            or (
+                self.shape.numbers is not None
+                and not (self.shape.sparse and np.all(np.diff(state["held"]["starts"]) >= self.shape.numbers))
+            )
         ):
             raise misfit("its last rows are not one step")
         restore_arrays(arrays_of(self.kernel), state["arrays"])

@@ -34,6 +34,13 @@ def arrays_of(kernel: LearnerKernel) -> dict[str, np.ndarray]:
     return {path + name: array for path, part in _parts(kernel) for name, array in _own_arrays(part).items()}
 
 
+def copy_state(target: LearnerKernel, source: LearnerKernel) -> None:
+    """The target may have more features, for which it keeps what it has."""
+    arrays = arrays_of(target)
+    for name, array in arrays_of(source).items():
+        arrays[name][tuple(map(slice, array.shape))] = array
+
+
 class _Lines(NamedTuple):
     """An array's entries for some features."""
 

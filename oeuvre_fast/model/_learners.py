@@ -5,6 +5,7 @@ from typing import Any
 from oeuvre_fast._core.component import clone, settings_of
 from oeuvre_fast.learners._averaged import Averaged
 from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._ftrl import FTRL
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.learners.standardised import Standardised
@@ -14,9 +15,11 @@ from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 LOSSES = {REGRESSION: ("squared", "absolute", "huber"), BINARY: ("logistic", "hinge"), MULTICLASS: ("softmax",)}
 
 
-def default_settings(loss: str, classes: int) -> dict[str, Any]:
-    """Those of `OGD`, for rows that are to be standardised."""
-    return {"learning_rate": "by_classes"} if loss == "softmax" and classes > 3 else {}
+def default_learner(loss: str, classes: int, is_indexed: bool) -> tuple[type[OGD | FTRL], dict[str, Any]]:
+    """Its class and settings, for rows that are to be standardised. A rare category needs a step size of its own."""
+    if is_indexed:
+        return FTRL, {"learning_rate": "by_loss"}
+    return OGD, {"learning_rate": "by_classes"} if loss == "softmax" and classes > 3 else {}
 
 
 def needs_scaling(learner: Learner) -> bool:
@@ -28,11 +31,12 @@ def needs_scaling(learner: Learner) -> bool:
     )
 
 
-def learner_for(given: Learner | None, task: str, classes: int, standardise: bool) -> Learner:
+def learner_for(given: Learner | None, task: str, classes: int, is_indexed: bool, standardise: bool) -> Learner:
     """A new learner. `classes` is their number."""
     if given is None:
         loss, count = LOSSES[task][0], classes if task == MULTICLASS else None
-        learner: Learner = OGD(loss=loss, classes=count, **default_settings(loss, classes))
+        kind, settings = default_learner(loss, classes, is_indexed)
+        learner: Learner = kind(loss=loss, classes=count, **settings)
     else:
         learner = _with_class_numbers(given, classes)
     return Standardised(learner) if standardise and needs_scaling(learner) else learner

@@ -20,7 +20,6 @@ from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.evaluation._evaluate import in_order
 from oeuvre_fast.learners._base import Learner, NotFittedError
-from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._answers import Answers
@@ -66,7 +65,7 @@ class OnlineModel(Component):
         ignore: Columns to leave out.
         missing: More spellings of a missing value, such as -200.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
-        category_slots: The number of features for each column of categories.
+        category_slots: Limit each column of categories to this many features. By default they grow as categories come.
         n_features: Take sparse rows of this width. A dict's keys are then indices, or are hashed.
         max_waiting: How many events may wait for their labels. Beyond that, the oldest expires.
 
@@ -118,7 +117,7 @@ class OnlineModel(Component):
         if card and card.classes and (labels := labels or card.classes) != card.classes:
             raise ValueError(f"the scorecard has the classes {card.classes}, and the model has {labels}")
         columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
-        reading = Reading(_task_of(learner, task, labels), labels, columns, not isinstance(learner, Hedge))
+        reading = Reading(_task_of(learner, task, labels), labels, columns, learner)
         self._parts = Parts(reading, LossTracker(named, None, None, 0.95), self._new_learner, card)
         self._waiting, self._served = Waiting(self.max_waiting), ServedLoss()
 
@@ -141,8 +140,8 @@ class OnlineModel(Component):
         model._parts.take_over(encoder, run)
         return model
 
-    def _new_learner(self, task: str, classes: int) -> Learner:
-        return learner_for(self.learner, task, classes, self.standardise)
+    def _new_learner(self, task: str, classes: int, is_indexed: bool) -> Learner:
+        return learner_for(self.learner, task, classes, is_indexed, self.standardise)
 
     # Tables
 
@@ -235,15 +234,15 @@ class OnlineModel(Component):
                 loss = self._parts.stepping.loss_of(scores, number)  # type: ignore[union-attr]
                 self._served.update(loss, loss, weight)
 
-            self._parts.learn(cells, None, y, weight, by, count)
+            self._parts.learn(cells, y, weight, by, count)
 
     def _serve(self, x: UserData, id: Id | None) -> Sequence[float]:
         """The event's scores, of which a model that has learnt nothing has none."""
         parts = self._parts
         if id is None:
-            return parts.score(parts.cells(x), x) if parts.run else ()
+            return parts.score(parts.cells(x)) if parts.run else ()
         id, cells = self._waiting.checked(id), parts.cells(x)
-        self._waiting.add(id, scores := parts.score(cells, x), cells)
+        self._waiting.add(id, scores := parts.score(cells), cells)
         return scores
 
     def _check_by(self) -> None:

@@ -8,14 +8,16 @@ import numpy as np
 from oeuvre_fast._core.component import State, clone, rebuild, settings_of
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import Column
-from oeuvre_fast._inputs.containers import UserData, is_sparse
+from oeuvre_fast._inputs.containers import UserData, is_a, is_sparse
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import for_python
-from oeuvre_fast.encoding._events import Events, SparseEvents, TableEvents, as_event
+from oeuvre_fast.encoding._events import TableEvents, as_event
+from oeuvre_fast.encoding._kernel import PREDICT, TRY
 from oeuvre_fast.encoding._rows import BadCellError
+from oeuvre_fast.encoding._sparse_events import SparseEvents
 from oeuvre_fast.encoding._tables import Table
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import BINARY, REGRESSION
@@ -25,7 +27,7 @@ from oeuvre_fast.model._constant import BestConstant
 from oeuvre_fast.model._history import History
 from oeuvre_fast.model._reading import Reading
 from oeuvre_fast.model._runs import LearnerRun, TrainingRun
-from oeuvre_fast.model._stepping import Stepping, stepping_for
+from oeuvre_fast.model._stepping import Events, Stepping, stepping_for
 from oeuvre_fast.model._targets import Targets, plan_targets
 from oeuvre_fast.model._tracker import LossTracker, Traces
 
@@ -37,10 +39,10 @@ class Parts:
         self,
         reading: Reading,
         tracker: LossTracker,
-        make_learner: Callable[[str, int], Learner],
+        make_learner: Callable[[str, int, bool], Learner],
         scorecard: Scorecard | None,
     ) -> None:
-        """`make_learner` takes the task and the number of classes."""
+        """`make_learner` takes the task, the number of classes, and whether the rows are indexed."""
         self.reading, self.tracker, self._make_learner = reading, tracker, make_learner
         self.scorecard = scorecard
         self.targets: Targets | None = None
@@ -66,6 +68,7 @@ class Parts:
         self.answers, self.classes = Answers(learner, targets.task), targets.classes
         self.run = LearnerRun(self.tracker, learner, len(targets.own) if engine.loss.task != REGRESSION else 0)
         self.run.scorecard = self.scorecard
+        self.stepping = None
 
     def take_over(self, encoder: Encoder, run: TrainingRun[Any]) -> None:
         """Go on from a run over files."""
@@ -78,7 +81,7 @@ class Parts:
     def _begin_with(self, encoder: Encoder, y: Column, name: str | None) -> None:
         encoder = plan_targets(encoder, y, name, self.reading.warn)
         targets = Targets(encoder, list(self.reading.classes or ()))
-        self.begin(encoder, targets, self._make_learner(targets.task, len(targets.own)))
+        self.begin(encoder, targets, self._make_learner(targets.task, len(targets.own), encoder.is_indexed))
 
     def _forget(self, encoder: Encoder | None) -> None:
         """A first call that failed at its first row must leave no plan behind."""
@@ -91,11 +94,9 @@ class Parts:
     def learn_many(
         self, X: UserData, y: UserData, weight: UserData, every: int, predictions: bool, by: UserData
     ) -> Traces:
-        name = y if isinstance(y, str) else getattr(y, "name", None)
-        if isinstance(y, str):
-            y = _column_of(X, "y", y)
         if isinstance(by, str):
             by = _column_of(X, "by", by)
+        X, y, name = self._set_apart(X, y)
         table = self.reading.table(X)
         length = table.length if isinstance(table, Table) else table.shape[0]
         column, weights = Column("y", y, length), None if weight is None else Column("sample_weight", weight, length)
@@ -106,7 +107,6 @@ class Parts:
         before = self.reading.encoder
         try:
             if not self.run:
-                name = tidy(name) if isinstance(name, str) else None
                 self._begin_with(before or self.reading.plan_features(table, name), column, name)
             assert self.run
             traces = self.run.learn(self._parts(table, column, weights), length, every, predictions, by)
@@ -114,7 +114,23 @@ class Parts:
             self._forget(before)
             raise
         self.run.check_constant()
+        if self.reading.encoder and (advice := self.run.advice_on_ids(self.reading.encoder.like_ids)):
+            self.reading.warn(advice)
         return traces
+
+    def _set_apart(self, X: UserData, y: UserData) -> tuple[UserData, UserData, str | None]:
+        """X, the targets, and the name of any column of X that holds them, and so is no feature."""
+        name = y if isinstance(y, str) else getattr(y, "name", None)
+        if not isinstance(y, str):
+            # A frame made from an array numbers its columns, so there a name alone shows nothing.
+            is_column = is_a(X, "pandas", "DataFrame") and name in X.columns and X[name].equals(y)
+            return X, y, tidy(str(name)) if isinstance(name, str) or is_column else None
+        encoder, y = self.reading.encoder, _column_of(X, "y", y)
+        if encoder and any(spec.name == tidy(name) for spec in encoder.converter.features):
+            raise DataError(f"y is {name!r}, but the model began with that column as a feature", 0)
+        if isinstance(X, list | tuple):
+            X = [{key: value for key, value in row.items() if key != name} for row in X]
+        return X, y, tidy(name)
 
     def _parts(self, table: UserData, y: Column, weights: Column | None) -> Iterator[Data]:
         assert self.targets
@@ -154,13 +170,15 @@ class Parts:
     def _refusal(self, error: BadCellError) -> DataError:
         return DataError(for_python(str(error.args[0])), self.tracker.steps)
 
-    def _steps(self) -> Stepping:
-        if self.stepping is None or self.stepping.is_stale:
-            assert self.run and self.reading.encoder
+    def _write(self, cells: list[float], mode: int) -> tuple[Events, Stepping]:
+        """Make the cells into the row that the stepping will take."""
+        assert self.run and self.reading.encoder and self.targets
+        events = self._events or self._start_events(None)
+        events.write(cells, mode)
+        if self.stepping is None or self.stepping.is_stale(self.reading.encoder.features.width):
             self.settle()
-            features = self.reading.encoder.features
-            self.stepping = stepping_for(self.run, features.width, features.sparse)
-        return self.stepping
+            self.stepping = stepping_for(self.run, events, self.targets)
+        return events, self.stepping
 
     def settle(self) -> None:
         """Bring the run up to date with the events so far, before it is used in another way."""
@@ -168,18 +186,14 @@ class Parts:
             self.stepping.gather()
         self.stepping = None
 
-    def score(self, cells: list[float], x: UserData) -> Sequence[float]:
-        """The score of event x, or one for each class, which are good until the next call; or none, before a label."""
-        if not self.run:
-            return ()
-        events, stepping = self._events or self._start_events(None), self._steps()
-        self._open_shortcuts(events, stepping, x, cells)
-        return stepping.score(*events.entries(cells, False))
+    def score(self, cells: list[float]) -> Sequence[float]:
+        """An event's score, or one for each class, which are good until the next call; or none, before a label."""
+        return self._write(cells, PREDICT)[1].score() if self.run else ()
 
     def learn_one(self, x: UserData, y: UserData, weight: float, by: UserData) -> None:
         before = self.reading.encoder
         try:
-            self.learn(self.cells(x), x, y, weight, by)
+            self.learn(self.cells(x), y, weight, by)
         except BaseException:
             self._forget(before)
             raise
@@ -187,7 +201,6 @@ class Parts:
     def learn(
         self,
         cells: list[float],
-        x: UserData,
         y: UserData,
         weight: float,
         by: UserData,
@@ -203,23 +216,17 @@ class Parts:
         except (BadCellError, ValueError) as error:
             self._forget(before)
             raise self._refusal(error) if isinstance(error, BadCellError) else error from None
-        events, stepping = self._events or self._start_events(None), self._steps()
-        if stepping.learn(*events.entries(cells, True), number, weight, by):
+        events, stepping = self._write(cells, TRY)
+        if stepping.learn(number, weight, by):
             if is_new:
                 self.targets.keep(y, number)
                 self.classes = self.targets.classes
-            notes = events.learn(cells)
-            self._open_shortcuts(events, stepping, x, cells)
+            notes = events.learn()
             if then:
                 then(number)
             stepping.notify()
             for note in notes:
                 self.reading.warn(note)
-
-    def _open_shortcuts(self, events: Events, stepping: Stepping, x: UserData, cells: list[float]) -> None:
-        assert self.targets
-        events.remember(x, cells)
-        stepping.know(events, self.targets)
 
     def _begin_at_event(self, y: UserData) -> None:
         options = self.reading.options
@@ -253,7 +260,10 @@ class Parts:
             learner = rebuild(type(recipe), settings_of(recipe), state["learner"]["state"])
             self.begin(encoder, Targets(encoder, list(state["labels"])), learner)
             assert self.run
-            if (model := learner._engine.model) and model.shape.width != encoder.features.width:
+            features, model = encoder.features, learner._engine.model
+            # The slots of indexed rows may have grown ahead of the learner.
+            widths = range(features.width + 1) if encoder.is_indexed else [features.width]
+            if model and (model.shape.width not in widths or model.shape.numbers != features.numbers):
                 raise ValueError("the saved state is damaged: its learner does not fit its columns")
             self.run.rows, self.run.constant = state["rows"], BestConstant(np.array(state["targets"]))
             self.run.history = History(dict(state["history"]), dict(state["last"]))

@@ -11,15 +11,18 @@ from oeuvre_fast._inputs.containers import UserData, is_sparse
 from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.encoding._blocks import unnamed
 from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._encodings import FEW_ROWS
 from oeuvre_fast.encoding._errors import for_python
-from oeuvre_fast.encoding._events import SparseEvents
-from oeuvre_fast.encoding._features import FEW_ROWS, SparseEncoder, TableEncoder
+from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import BadCellError, Converter, Rows
 from oeuvre_fast.encoding._sample import Sample, sample_rows
+from oeuvre_fast.encoding._sparse_events import SparseEvents
 from oeuvre_fast.encoding._tables import Table
 from oeuvre_fast.encoding._values import as_cell
+from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._hedge import Hedge
 
 _PART_CELLS, _FEWEST_ROWS = 1 << 19, 16  # of the features that are made at a time
 _MOST_WARNINGS = 50
@@ -29,10 +32,16 @@ class Reading:
     """Its `encoder` is None until the first rows."""
 
     def __init__(
-        self, task: str | None, classes: Sequence[Hashable] | None, settings: Mapping[str, object], adds_features: bool
+        self,
+        task: str | None,
+        classes: Sequence[Hashable] | None,
+        settings: Mapping[str, object],
+        learner: Learner | None,
     ) -> None:
-        """If `adds_features`, a first table that is short gets features for gaps and categories that may yet come."""
-        self.classes, self._adds_features = classes, adds_features
+        self.classes, self._grows = classes, learner is None or learner._engine.traits.grows
+        self._adds_features = not isinstance(
+            learner, Hedge
+        )  # for what may yet come; a Hedge would count them as experts
         try:
             self.options = ColumnOptions.among(
                 {
@@ -77,11 +86,11 @@ class Reading:
         events, indices, values, starts = SparseEvents(encoder, self.warn), [], [], [0]
         for i, row in enumerate(rows):
             try:
-                entries = events.entries(events.cells(row), learning=False)
+                cells = events.cells(row)
             except BadCellError as error:
                 raise DataError(f"{error.args[0]}, so no row was used", i) from None
-            indices += entries[0]
-            values += entries[1]
+            indices += cells[: len(cells) // 2]
+            values += cells[len(cells) // 2 :]
             starts.append(len(indices))
         return csr_array((np.array(values), np.array(indices, np.int32), starts), (len(rows), encoder.features.width))
 
@@ -99,16 +108,19 @@ class Reading:
             sample = Converter(fields, False, options).convert_numbers(table.numbers(0, rows), 0)
         else:
             block = table.block(0, rows)
-            block.table = block.table.drop_columns([name for name in block.table.schema.names if name == target])
-            columns = Sample([replace(block, keyed=True)], False, table, options)
-            columns.check_has_features(fields := columns.fields({}))
+            block.table = block.table.drop_columns(
+                [name for name in block.table.schema.names if name == target and table.has_names]
+            )
+            columns = Sample([replace(block, keyed=True)], False, table, options, is_typed=table.is_typed)
+            columns.check_has_features(fields := columns.fields({}, grows=self._grows))
             sample = Converter(fields, False, options).convert(replace(block, keyed=True), 0, table)
         used = [spec for spec in fields if spec.used]
         for spec in fields:
             if spec.remark and spec.remark != "as asked":
                 self.warn(spec.remark if spec.used else f"{spec.name!r} is left out: {spec.remark}")
-        roomy = rows < FEW_ROWS and self._adds_features and (table.has_names or not table.is_numeric)
-        self.encoder = Encoder(options, fields, TableEncoder.fit(used, sample.good(), False, options, roomy))
+        is_short = rows < FEW_ROWS and self._adds_features and (table.has_names or not table.is_numeric)
+        features = TableEncoder.fit(used, sample.good(), False, options, self._grows, is_short)
+        self.encoder = Encoder(options, fields, features)
         return self.encoder
 
     def parts(self, table: "Table | UserData", stop: int, learning: bool) -> Iterator[tuple[int, int, UserData]]:
@@ -118,7 +130,7 @@ class Reading:
             yield 0, stop, table if stop == table.shape[0] else table[:stop]
             return
         features = self.encoder.features
-        size = max(_PART_CELLS // max(len(table.names), 8 if features.sparse else features.width), _FEWEST_ROWS)
+        size = max(_PART_CELLS // max(len(table.names), features.entries), _FEWEST_ROWS)
         for start in range(0, stop, size):
             rows = self._converted(table, start, min(stop, start + size))
             bad = min(rows.problems, default=None)

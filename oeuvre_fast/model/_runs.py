@@ -13,6 +13,7 @@ from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
+from oeuvre_fast.encoding._errors import listing, option
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.evaluation._evaluate import train
 from oeuvre_fast.evaluation._served import listener_for
@@ -38,6 +39,7 @@ M = TypeVar("M", Learner, Selection)
 
 # A model is surely worse than a constant if, after so many steps, its loss is this many times as high, at this level.
 _STEPS_TO_JUDGE, _WORSE, _SURELY = 200, 1.02, 0.999
+_STEPS_FOR_IDS, _NO_BETTER = 1000, 0.97  # of the constant's loss
 
 
 class Run(ABC, Generic[B]):
@@ -164,6 +166,20 @@ class TrainingRun(LossRun["Batch"], Generic[M]):
                 f"the model is worse than a constant prediction: its loss is about {estimator.estimate:.4g}, and the "
                 f"best constant's is at most {constant:.4g}. Its steps may be too large, or its features not scaled"
             )
+
+    def advice_on_ids(self, columns: list[str]) -> str | None:
+        """What to do if these columns of numbers look like IDs, and the model has learnt next to nothing from them."""
+        metric, name = self.learner._engine.metric, next(iter(self.tracker.estimators))
+        if not columns or self.tracker.steps < _STEPS_FOR_IDS or metric.function:
+            return None
+        history = self.history.table()  # the constant's loss is over the whole run, so the model's must be too
+        loss = np.average(history[name], weights=np.diff(history["step"], prepend=0))
+        if not loss > _NO_BETTER * (self.constant.loss(metric.name) or math.inf):
+            return None
+        cause = (
+            f"the model is no better than a constant, and the whole numbers in {listing(columns, 3)} repeat like IDs"
+        )
+        return f"{cause}; if they are, give {option('categorical', columns)}"
 
     @abstractmethod
     def _train(self, batch: "Batch", every: int) -> Traces: ...

@@ -1,8 +1,7 @@
 """Taking a run along one event at a time."""
 
 import functools
-import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,10 +9,12 @@ from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data, features_of
+from oeuvre_fast._inputs.rows import SparseRows
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._cells import LARGEST_CELL
-from oeuvre_fast.encoding._events import Events
-from oeuvre_fast.encoding._gaps import GapFiller
+from oeuvre_fast.encoding._events import TableEvents
+from oeuvre_fast.encoding._kernel import PREDICT, TRY
+from oeuvre_fast.encoding._sparse_events import SparseEvents
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.evaluation._evaluate import in_order
@@ -22,68 +23,61 @@ from oeuvre_fast.evaluation._training import refusal
 from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
 from oeuvre_fast.kernels._step import TAKEN, UNSOUND
+from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.losses import BINARY
 from oeuvre_fast.model._runs import LearnerRun
 from oeuvre_fast.model._targets import Targets
 
+Events = TableEvents | SparseEvents
+
 _FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the run's history
-_ARRAY = np.ndarray
 _CELL_NORM, _ANY_NORM = LARGEST_CELL**2, LARGEST**2  # the squared norms that rows may have
 
 
-def stepping_for(run: LearnerRun, width: int, sparse: bool) -> "Stepping":
-    engine = run.model._engine
+def stepping_for(run: LearnerRun, events: Events, targets: Targets) -> "Stepping":
+    """Call this once the events have a row."""
+    engine, model = run.model._engine, run.model._begin(features_of(events.as_features()), None)
     recorder = Recorder(in_order(list(run.tracker.members.values())), every=1)
     may_raise = engine.runs_users_code or engine.metric.function or recorder.runs_users_code
-    return (Stepping if may_raise or engine.traits.batch > 1 else QuickStepping)(run, width, sparse, recorder)
+    if may_raise or engine.traits.batch > 1 or model.shape.sparse != isinstance(events.row, SparseRows):
+        return Stepping(run, events, model, recorder)
+    return QuickStepping(run, events, model, recorder, targets)
 
 
 class Stepping:
-    """The plain way, by which each event is a table of one row. It serves mini-batches, and users' own code."""
+    """The plain way, by which each event is a table of one row. It serves mini-batches, and users' own code.
 
-    def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
-        self._run, self._width, self._sparse, self._recorder = run, width, sparse, recorder
-        self._engine = engine = run.model._engine
-        self._model = run.model._begin(features_of(self._table([], [])), None)
-        self._signed = engine.loss.task == BINARY  # kernels take two classes as -1 and 1
+    `score` and `learn` take the row that the events have last written.
+    """
 
-    def _table(self, indices: list[int], values: list[float]) -> UserData:
-        if not self._sparse:
-            return np.bincount(indices, values, self._width)[None] if indices else np.zeros((1, self._width))
-        from scipy.sparse import csr_array
+    def __init__(self, run: LearnerRun, events: Events, model: LaggedModel, recorder: Recorder) -> None:
+        self._run, self._events, self._model, self._recorder = run, events, model, recorder
+        self._engine = run.model._engine
+        self._signed = self._engine.loss.task == BINARY  # kernels take two classes as -1 and 1
 
-        return csr_array((np.array(values, float), np.array(indices, np.int32), [0, len(indices)]), (1, self._width))
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether the learner has been trained in some other way since."""
+    def is_stale(self, width: int) -> bool:
+        """Whether the learner has been trained in some other way since, or the rows have outgrown it."""
         return False
 
-    def score(self, indices: list[int], values: list[float]) -> Sequence[float]:
+    def score(self) -> Sequence[float]:
         """The row's score, or one for each class. They are good until the next call."""
-        return self._run.model.decision_function(self._table(indices, values)).ravel().tolist()
+        return self._run.model.decision_function(self._events.as_features()).ravel().tolist()
 
-    def learn(self, indices: list[int], values: list[float], y: float, weight: float, by: UserData) -> bool:
+    def learn(self, y: float, weight: float, by: UserData) -> bool:
         """Return False if a stopping rule has stopped the run."""
         if self._recorder.halted:
             return False
         is_weighted = weight != 1 or any(e._engine.has_uneven_weights for e in self._recorder.estimators)
-        self._run.learn(
-            [Data(self._table(indices, values), [y], [weight] if is_weighted else None, is_encoded=True)],
-            1,
-            by=None if by is None else [by],
-        )
+        data = Data(self._events.as_features(), [y], [weight] if is_weighted else None, is_encoded=True)
+        self._run.learn([data], 1, by=None if by is None else [by])
         return True
 
-    def know(self, events: Events, targets: Targets) -> None:
-        """Call this after an event has been read cell by cell, which may have opened a shorter way for the next."""
-
     def score_usual(self, x: UserData) -> Sequence[float] | None:
-        """As `score`, for an event; or None if it must be read cell by cell."""
+        """As `score`, for an event; or None if it must go the long way."""
         return None
 
     def learn_usual(self, x: UserData, y: UserData, weight: float, by: UserData) -> bool:
-        """As `learn` and `notify`, for an event. Return False if it must be read cell by cell."""
+        """As `learn` and `notify`, for an event. Return False if it must go the long way."""
         return False
 
     def notify(self) -> None:
@@ -111,17 +105,16 @@ class Stepping:
 class QuickStepping(Stepping):
     """By a `Stepper`, with the run's own books kept only now and then."""
 
-    def __init__(self, run: LearnerRun, width: int, sparse: bool, recorder: Recorder) -> None:
-        super().__init__(run, width, sparse, recorder)
+    def __init__(
+        self, run: LearnerRun, events: Events, model: LaggedModel, recorder: Recorder, targets: Targets
+    ) -> None:
+        super().__init__(run, events, model, recorder)
         self._bounds = bounds_for(recorder.estimators, run.model, self._engine.metric)
         self._scores = run.scorecard._fed_by(run.model) if run.scorecard else None
         if self._scores:
             self._scores.check(None)
-        self._stepper = self._model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet)
-        self._takes_rows = self._takes_numbers = False
-        self._shortcut: UserData = None  # a `Shortcut`, or a `SparseShortcut`
-        self._numbers: dict[Hashable, float] = {}
-        self._filler = GapFiller(0, shift=False)
+        self._stepper = model.start_stepping(run.model._build, self._engine.metric.kernel, recorder.outlet, events.row)
+        self._numbers, self._takes_numbers = targets.numbers, targets.takes_numbers
         # With one estimator, as is usual, its own methods spare a loop at each step.
         one, *others = recorder.estimators
         self._acquire = recorder.locks.__enter__ if others else one._lock.acquire
@@ -135,64 +128,39 @@ class QuickStepping(Stepping):
         self._wild, self._told = map(quick_view, np.zeros((2, 1)) if log is None else (log["size"], log["told"]))
         self._start_recording()
 
-    @property
-    def is_stale(self) -> bool:
-        return self._engine.model is not self._model or self._model.stepper is not self._stepper
+    def is_stale(self, width: int) -> bool:
+        is_current = self._engine.model is self._model and self._model.stepper is self._stepper
+        return not (is_current and self._events.row is self._stepper.row and width == self._model.shape.width)
 
-    def score(self, indices: list[int], values: list[float]) -> Sequence[float]:
-        self._stepper.stage(indices, values)
+    def score(self) -> Sequence[float]:
         self._stepper.score(_ANY_NORM)
         return self._stepper.scores
 
-    def learn(self, indices: list[int], values: list[float], y: float, weight: float, by: UserData) -> bool:
-        self._stepper.stage(indices, values)
+    def learn(self, y: float, weight: float, by: UserData) -> bool:
         return self._learn_staged(_ANY_NORM, y, weight, by) == TAKEN
 
-    def know(self, events: Events, targets: Targets) -> None:
-        self._takes_rows = self._takes_rows or (events.takes_rows and not self._model.shape.sparse)
-        self._shortcut, self._numbers, self._takes_numbers = events.shortcut, targets.numbers, targets.takes_numbers
-        self._filler = events.filler
-
-    def _stage(self, x: UserData) -> bool:
-        """Put a usual event in the stepper's row."""
-        if self._model.stepper is not (stepper := self._stepper):
-            return False
-        if type(x) is _ARRAY and self._takes_rows:
-            try:
-                stepper.cells[:] = x  # which checks its type and its shape
-            except (ValueError, NotImplementedError):
-                if x.shape != stepper.row.shape or x.dtype.kind not in "biuf":
-                    return False
-                stepper.row[:] = x
-            return True
-        if type(x) is not dict or not self._shortcut:
-            return False
-        if not self._sparse:
-            return self._shortcut.write(x, stepper.cells)
-        if entries := self._shortcut.entries(x):
-            try:
-                stepper.stage(*entries)
-            except struct.error:  # a whole number beyond any float
-                return False
-        return bool(entries)
-
     def score_usual(self, x: UserData) -> Sequence[float] | None:
-        return self._stepper.scores if self._stage(x) and not self._stepper.score(_CELL_NORM) else None
+        stepper = self._stepper
+        is_staged = self._model.stepper is stepper and self._events.stage(x, PREDICT)
+        return stepper.scores if is_staged and not stepper.score(_CELL_NORM) else None
 
     def learn_usual(self, x: UserData, y: UserData, weight: float, by: UserData) -> bool:
         try:
             number = y if self._takes_numbers and isinstance(y, float) and abs(y) <= LARGEST_CELL else self._numbers[y]
         except (KeyError, TypeError):
             return False
-        if not self._stage(x) or (outcome := self._learn_staged(_CELL_NORM, number, weight, by)) == UNSOUND:
+        if self._model.stepper is not self._stepper or not self._events.stage(x, TRY):
             return False
-        if outcome == TAKEN and self._filler.unsettled:
-            self._filler.learn_row(self._shortcut.numbers_of(x) if type(x) is dict else x.tolist())
+        if (outcome := self._learn_staged(_CELL_NORM, number, weight, by)) == UNSOUND:
+            return False
+        notes = self._events.learn() if outcome == TAKEN else ()
         self.notify()
+        for note in notes:
+            self._events.warn(note)
         return True
 
     def _learn_staged(self, most_squared_norm: float, y: float, weight: float, by: UserData) -> int:
-        if self._bounds and (error := self._bounds.error_in(self._stepper.staged, np.array([y]), self._stepper.steps)):
+        if self._bounds and (error := self._bounds.error_in(self._stepper.row, np.array([y]), self._stepper.steps)):
             raise error
         self._acquire()
         try:

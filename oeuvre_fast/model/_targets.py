@@ -9,10 +9,11 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow
 from oeuvre_fast._inputs.labels import plain_label
-from oeuvre_fast.encoding._cells import TEXT_CODES, tidy
+from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._encodings import FEW_ROWS
 from oeuvre_fast.encoding._errors import for_python
-from oeuvre_fast.encoding._features import FEW_ROWS
+from oeuvre_fast.encoding._hashing import TEXT_CODES
 from oeuvre_fast.encoding._labels import Labels, recognise
 from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import BadCellError, Converter, Problem, Rows
@@ -39,6 +40,7 @@ def plan_targets(encoder: Encoder, y: Column, name: str | None, warn: Callable[[
         warn(spec.remark)
     is_whole = y.length >= FEW_ROWS or not options.task
     labels = recognise(spec, rows.good(), is_whole, None, options, warn)
+    encoder.features.suit(len(labels.codes))
     return replace(encoder, fields=[*encoder.fields, spec], labels=labels)
 
 

@@ -91,7 +91,7 @@ class DualAveraging(Linear):
 
 
 class FTRL(Linear):
-    """FTRL-Proximal. If `relative`, the learning rate is over the root mean squared norm, and beta is in mean weights."""
+    """FTRL-Proximal. If `relative`, the rate is over the root mean squared norm, and beta is in mean weights."""
 
     relative = False  # an older pickle has none
 

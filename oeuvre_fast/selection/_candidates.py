@@ -56,7 +56,7 @@ class _SharedFeatures(Features):
 
     def __init__(self, features: Features) -> None:
         self._features, self.is_sparse, self.names = features, features.is_sparse, features.names
-        self.length, self.width = features.length, features.width
+        self.length, self.width, self.numbers = features.length, features.width, features.numbers
         self._kept: dict[bool, tuple[tuple[int, int], tuple[Rows, DataError | None]]] = {}
 
     def chunk_end(self, start: int, sparse: bool, copied: bool = True) -> int:

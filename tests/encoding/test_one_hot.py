@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from oeuvre_fast.encoding._one_hot import dense_rows, sparse_rows
+
 from oeuvre_fast.encoding._slots import Slots
 
 
