@@ -81,25 +81,40 @@ class Window:
             with short:
                 self._masked("store", ir.VoidType(), self.place, self.mask(), written=x)
 
-    def gather(self, indices: "Window") -> Value:
-        """The entries that a window of indices names, and 0 past its end."""
-        x = VECTOR(ir.Undefined)
-        for i, place in enumerate(self._named_by(indices)):
-            x = self.builder.insert_element(x, self.builder.load(place), I64(i))
-        return self.builder.select(indices.mask(), x, constant(VECTOR, 0))
+    def gather(self, indices: "Window", fields: int = 1) -> list[Value]:
+        """The entries that a window of indices names, and 0 past its end; and then the `fields` - 1 after each."""
+        builder, places, found = self.builder, self._named_by(indices), []
+        for field in range(fields):
+            x = VECTOR(ir.Undefined)
+            for i, place in enumerate(places):
+                x = builder.insert_element(x, builder.load(builder.gep(place, [I64(field)])), I64(i))
+            found.append(builder.select(indices.mask(), x, constant(VECTOR, 0)))
+        return found
 
-    def scatter(self, indices: "Window", x: Value) -> None:
+    def scatter(self, indices: "Window", *fields: Value) -> None:
         # Last lane first: the lanes past the end name the last entry again, and its own value must win.
+        builder = self.builder
         for i, place in reversed(list(enumerate(self._named_by(indices)))):
-            self.builder.store(self.builder.extract_element(x, I64(i)), place)
+            for field, x in enumerate(fields):
+                builder.store(builder.extract_element(x, I64(i)), builder.gep(place, [I64(field)]))
 
     def _named_by(self, indices: "Window") -> list[Value]:
         """Eight addresses, from a window that is not empty. Gather instructions are slower on many processors."""
-        builder, last = self.builder, self.builder.sub(indices.left, I64(1))
-        lanes = (builder.select(builder.icmp_signed("<", I64(i), last), I64(i), last) for i in range(WIDTH))
-        named = (builder.load(builder.gep(indices.data, [builder.add(indices.start, lane)])) for lane in lanes)
+        builder, last, ways = self.builder, self.builder.sub(indices.left, I64(1)), []
+        with indices._if_whole() as branches:
+            for branch, is_whole in zip(branches, (True, False), strict=True):
+                with branch:
+                    lanes = [I64(i) for i in range(WIDTH)]
+                    if not is_whole:
+                        lanes = [builder.select(builder.icmp_signed("<", lane, last), lane, last) for lane in lanes]
+                    named = [builder.load(builder.gep(indices.data, [builder.add(indices.start, i)])) for i in lanes]
+                    ways.append((named, builder.block))
+        phis = [builder.phi(ways[0][0][0].type) for _ in range(WIDTH)]
+        for named, block in ways:
+            for phi, index in zip(phis, named, strict=True):
+                phi.add_incoming(index, block)
         step = builder.ashr(self.stride, I64(3))
-        return [builder.gep(self.data, [builder.mul(builder.sext(index, I64), step)]) for index in named]
+        return [builder.gep(self.data, [builder.mul(builder.sext(index, I64), step)]) for index in phis]
 
     def _places(self, indices: Value) -> Value:
         builder = self.builder

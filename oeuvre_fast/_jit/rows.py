@@ -94,7 +94,7 @@ def gather(_: object, vector: Kind, row: Kind, k: Kind) -> Intrinsic:
 
     def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         window, indices = _windows(context, builder, signature, values)
-        return window.gather(indices) if is_sparse_kind(row) else window.read()
+        return window.gather(indices)[0] if is_sparse_kind(row) else window.read()
 
     return LANES(vector, row, types.intp), build
 
@@ -108,6 +108,29 @@ def scatter(_: object, vector: Kind, row: Kind, k: Kind, x: Kind) -> Intrinsic:
         return window.scatter(indices, values[3]) if is_sparse_kind(row) else window.write(values[3])
 
     return types.void(vector, row, types.intp, LANES), build
+
+
+@intrinsic
+def gather_three(_: object, firsts: Kind, row: Kind, k: Kind) -> Intrinsic:
+    """For a sparse row, and a view of a table's first column: `gather` on that column and the next two."""
+    kind = types.UniTuple(LANES, 3)
+
+    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        window, indices = _windows(context, builder, signature, values)
+        return context.make_tuple(builder, kind, window.gather(indices, 3))
+
+    return kind(firsts, row, types.intp), build
+
+
+@intrinsic
+def scatter_three(_: object, firsts: Kind, row: Kind, k: Kind, three: Kind) -> Intrinsic:
+    """Write where `gather_three` reads."""
+
+    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> None:
+        window, indices = _windows(context, builder, signature, values)
+        window.scatter(indices, *cgutils.unpack_tuple(builder, values[3]))
+
+    return types.void(firsts, row, types.intp, three), build
 
 
 @intrinsic

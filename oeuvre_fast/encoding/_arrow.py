@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _DOUBLE, _STRING, _INDEX = pa.float64(), pa.string(), pa.int32()
+_NATIVE = {kind: np.dtype(name) for kind, name in [(_DOUBLE, "f8"), (pa.int64(), "i8"), (_INDEX, "i4")]}
 CATEGORIES = pa.dictionary(_INDEX, _STRING)
 
 
@@ -44,13 +45,16 @@ def keep_lines(text: bytes, keep: np.ndarray) -> bytes:
 
 def floats(array: pa.Array, out: np.ndarray | None = None) -> np.ndarray:
     """As float64, with NaN for null, in `out` or else in a new array."""
-    if array.type != _DOUBLE:
+    if array.type not in _NATIVE:
         array = array.cast(_DOUBLE, safe=False)
-    out = np.empty(len(array)) if out is None else out
+    out, (validity, data) = np.empty(len(array)) if out is None else out, array.buffers()
+    if len(array):
+        kind = _NATIVE[array.type]
+        out[:] = np.frombuffer(data, kind, len(array), kind.itemsize * array.offset)
     if array.null_count:
-        out[:] = np.asarray(pa.RecordBatch.from_arrays([array], [""]).to_tensor(null_to_nan=True))[:, 0]
-    elif len(array):
-        out[:] = np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset)
+        skipped, bits = divmod(array.offset, 8)
+        present = np.unpackbits(np.frombuffer(validity, np.uint8, offset=skipped), count=bits + len(array), bitorder="little")
+        out[np.flatnonzero(present[bits:] == 0)] = np.nan
     return out
 
 

@@ -34,6 +34,7 @@ LARGEST_CELL = 1e40  # of a feature, a target or a weight, so that a squared los
 Match = Literal["key", "text", "label", "numeral", "value"]
 
 _SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019", "---.,'", "$€£¥%\ufeff\0")
+_WORD = re.compile(r"[b-dghj-msu-xz]|[0-9][af]|[af][0-9]", re.IGNORECASE | re.ASCII)  # in no number, infinity or NaN
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
 _SPECIAL = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _NUMBER = {
@@ -67,6 +68,8 @@ def number(text: str, decimal: str | None = None) -> float | None:
 
     With no `decimal`, either mark will do, but 1,234 is not read, since it could be either.
     """
+    if _WORD.search(text):
+        return None
     if decimal is None:
         point, comma = number(text, "."), number(text, ",")
         return comma if point is None else None if comma is not None and "," in text else point
@@ -103,6 +106,7 @@ class Cells:
 
     def __init__(self, missing: Sequence[str]):
         self._texts = {fold(text) for text in missing}
+        self._spellings = _GAPS | self._texts
         self._numbers = [value for text in missing if (value := number(text)) is not None]
         self._missing = missing
         self._markers = cache(self._find_markers)
@@ -110,7 +114,7 @@ class Cells:
         self.has_markers = bool(missing)
 
     def is_missing(self, text: str) -> bool:
-        return is_gap(text) or fold(text) in self._texts
+        return fold(text) in self._spellings
 
     def blank_out(self, values: np.ndarray) -> np.ndarray:
         for marker in self._numbers:
@@ -146,28 +150,30 @@ class Cells:
             return math.nan
         return UNREADABLE if words and abs(value) > LARGEST_CELL else value
 
-    def codes(self, array: pa.Array, decimal: str | None, match: Match = "text") -> np.ndarray:
-        """The `code` of each cell. A number has the code of its text."""
-        array = integers_as_text(array)
-        if is_text(array) and match != "key":
-            return map_distinct(array, lambda text: self.code(text, decimal, match))
-        if isinstance(array, pa.DictionaryArray):
+    def codes(
+        self, array: pa.Array, decimal: str | None, match: Match = "text", out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The `code` of each cell, in `out` or else in a new array. A number has the code of its text."""
+        array, out = integers_as_text(array), np.empty(len(array)) if out is None else out
+        if not is_text(array):
+            floats(array, out)
+            if match in ("key", "text"):
+                for i in np.flatnonzero(np.abs(out) >= (EXACT_INTEGERS if match == "key" else math.inf)):
+                    out[i] = self.code(f"{out[i]:.0f}", decimal, match)
+            for marker in self._markers(match):
+                out[out == marker] = np.nan
+        elif match != "key":
+            out[:] = map_distinct(array, lambda text: self.code(text, decimal, match))
+        elif isinstance(array, pa.DictionaryArray):
             texts, indices = distinct(array)
-            return np.append(self.codes(texts, decimal, match), math.nan).take(indices)
-        if is_text(array):
-            if hash_column(array, self.gaps, codes := np.empty(len(array))):
-                odd = codes == UNREADABLE
-                codes[odd] = map_distinct(select(array, odd), lambda text: self.code(text, decimal, match))
+            np.append(self.codes(texts, decimal, match), math.nan).take(indices, out=out)
+        else:
+            if hash_column(array, self.gaps, out):
+                odd = out == UNREADABLE
+                out[odd] = map_distinct(select(array, odd), lambda text: self.code(text, decimal, match))
             if array.null_count:
-                codes[floats(array.is_null()) == 1] = math.nan
-            return codes
-        codes = floats(array)
-        if match in ("key", "text"):
-            for i in np.flatnonzero(np.abs(codes) >= (EXACT_INTEGERS if match == "key" else math.inf)):
-                codes[i] = self.code(f"{codes[i]:.0f}", decimal, match)
-        for marker in self._markers(match):
-            codes[codes == marker] = np.nan
-        return codes
+                out[floats(array.is_null()) == 1] = math.nan
+        return out
 
     @cached_property
     def gaps(self) -> Gaps:

@@ -16,7 +16,7 @@ from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._inputs.containers import UserData, is_a
 from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.pointers import signed, unsigned
+from oeuvre_fast._jit.pointers import boolean, call, part, unsigned
 from oeuvre_fast.encoding import _kernel as kernel
 from oeuvre_fast.encoding._blocks import align, unnamed
 from oeuvre_fast.encoding._cells import LARGEST_CELL
@@ -24,7 +24,7 @@ from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import listing, option, quote
 from oeuvre_fast.encoding._features import TableEncoder
 from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._hashing import UNREADABLE, Gaps, plain_code
+from oeuvre_fast.encoding._hashing import NO_GAPS, UNREADABLE, Gaps, hasher
 from oeuvre_fast.encoding._rows import BadCellError, Problem
 from oeuvre_fast.encoding._values import NESTED, as_cell, flat_items
 
@@ -32,6 +32,7 @@ _REMEMBERED = 1 << 12  # values of a column, and keys, whose reading is kept
 _TEXT_BYTES = 256  # of room for each key, on average
 _NUMBER, _KEY, _OTHER = range(3)  # the kinds of cell, of which the first two can be read by a kernel
 _END, _ODD, _NAN = "\0", "\1", math.nan  # what ends each key, and one that is not plain
+_SPACE = ord(" ")
 _UNSEEN = object()  # is in no dict
 
 
@@ -43,28 +44,30 @@ def as_event(x: UserData) -> UserData:
 class _Packed(NamedTuple):
     """An event's numbers, and the bytes of its keys. `order` has their columns, and then the others."""
 
-    numbers: np.ndarray
     text: np.ndarray
-    keys: int
+    offsets: np.ndarray
+    hasher: int  # the address of `hash_cells`
     gaps: Gaps
+    numbers: int
+    values: np.ndarray  # the numbers, and then the codes of the keys
     order: np.ndarray
     cells: np.ndarray
 
 
 def _unpack(bound: Bound[_Packed], size: int) -> int:
     """Fill the cells, and return how many are UNREADABLE, which leaves them to Python."""
-    k, start, ends, odd = unbind(bound), signed(0), 0, 0
+    k, ends, odd = unbind(bound), 0, 0
+    keys = len(k.offsets) - 1
     for at in range(size):
-        ends += k.text[unsigned(at)] == 0
+        if not k.text[unsigned(at)]:
+            k.text[unsigned(at)], ends = _SPACE, ends + 1  # which is trimmed
+            k.offsets[unsigned(min(ends, keys))] = at + 1
+    if keys:
+        call(k.hasher, (k.offsets, k.text, k.gaps, boolean(False), part(k.values, k.numbers, keys)))
     for n in range(len(k.order)):
-        cell, stop = UNREADABLE, start
-        if n < len(k.numbers):
-            cell = UNREADABLE if abs(k.numbers[n]) > LARGEST_CELL else k.numbers[n]
-        elif n < len(k.numbers) + k.keys and ends == k.keys:
-            while k.text[unsigned(stop)]:
-                stop += 1
-            cell, start = plain_code(k.text, start, stop, k.gaps), stop + 1
-        k.cells[unsigned(k.order[n])], odd = cell, odd + (cell == UNREADABLE)
+        is_read = not abs(k.values[n]) > LARGEST_CELL if n < k.numbers else n < k.numbers + keys and ends == keys
+        k.cells[unsigned(k.order[n])] = cell = k.values[n] if is_read else UNREADABLE
+        odd += cell == UNREADABLE
     return odd
 
 
@@ -93,10 +96,11 @@ class TableEvents:
 
         numbers, keys = kinds.count(_NUMBER), kinds.count(_KEY)
         self._numbers, self._texts = slice(numbers), slice(numbers, numbers + keys)
-        self._cells, gaps = np.zeros(len(columns)), self._converter.cells.gaps if keys else Gaps(np.empty(0), 0)
-        text, order = np.zeros(_TEXT_BYTES * keys, np.uint8), np.array(self._order)
-        packed = Bound(_Packed(np.zeros(numbers), text, keys, gaps, order, self._cells))
-        self._pack = functools.partial(struct.Struct(f"{numbers}d").pack_into, packed.value.numbers, 0)
+        self._cells, values = np.zeros((2, len(columns)))
+        text, offsets = np.zeros(_TEXT_BYTES * keys, np.uint8), np.zeros(keys + 1, np.int32)
+        hashing = (hasher().address, self._converter.cells.gaps) if keys else (0, NO_GAPS)
+        packed = Bound(_Packed(text, offsets, *hashing, numbers, values, np.array(self._order), self._cells))
+        self._pack = functools.partial(struct.Struct(f"{numbers}d").pack_into, values, 0)
         self._unpack, self._text = functools.partial(specialise(_unpack, packed, 0), packed), quick_view(text)
         self._is_array = numbers == len(self._inputs)  # whether an array of numbers is its own cells
         self._is_row = self._is_array and self._features.is_identity  # and its own row, if it has no gap

@@ -7,7 +7,7 @@ features, with as many slots as its first rows call for.
 
 from collections.abc import Collection
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,6 +35,12 @@ _FEWEST_POOLED = 64
 Notes = list[tuple[int, str]]
 
 
+def _starts(counts: np.ndarray, is_indexed: bool) -> np.ndarray:
+    """Where each column's values, flag and slots start, given how many it has: kind by kind, or column by column."""
+    order: Literal["C", "F"] = "C" if is_indexed else "F"
+    return np.cumsum(counts.ravel(order)).reshape(counts.shape, order=order) - counts
+
+
 class TableEncoder:
     """It has the kernel's arrays, and makes room in them.
 
@@ -49,7 +55,8 @@ class TableEncoder:
         flags = np.array([one.flag for one in encodings], np.int64)
         plans["slots"] = slots = np.array([one.slots for one in encodings], np.int64)
         sizes = np.array([values, flags, slots.clip(0)])
-        starts = (np.cumsum(sizes.ravel(order := "C" if is_indexed else "F")).reshape(3, -1, order=order)) - sizes
+        starts, places = (_starts(counts, is_indexed) for counts in (sizes, np.array([values, flags, slots != 0])))
+        plans["value_entry"], plans["flag_entry"], plans["slot_entry"] = places
         plans["value"], plans["flag"] = np.where(sizes[:2], starts[:2], NONE)
         plans["first_slot"], plans["cycles"] = starts[2], values // 2
         for j in np.flatnonzero(plans["cycles"]):
@@ -59,10 +66,10 @@ class TableEncoder:
         self.numbers = int(values.sum()) if is_indexed else None
         self.sparse = is_indexed or bool(slots.sum() > _DENSE_SLOTS)
         self.entries = int(values.sum() + flags.sum() + np.count_nonzero(slots)) if self.sparse else self._fixed_width
-        means, leading = EarlyMean.many(len(plans)), self.numbers or 0 if self.sparse else self._fixed_width
+        means, per_row = EarlyMean.many(len(plans)), max(np.count_nonzero(slots), 1)
         means["shifted"] = self.sparse and not is_indexed  # no learner centres such rows
-        firsts, tally = np.full((len(plans), 3), NONE), Tally.new(first_slot=self._fixed_width)
-        self.layout = Layout(plans, means, np.empty(0, ENTRY), tally, firsts, self.sparse, leading)
+        firsts, tally = np.full((len(plans), 3), NONE), Tally.new(first_slot=self._fixed_width, per_row=per_row)
+        self.layout = Layout(plans, means, np.empty(0, ENTRY), tally, firsts, self.sparse, self.entries, self.numbers or 0)
         self._room = _FEWEST_POOLED  # for categories
         self._share_beyond(most_slots)
 
@@ -79,7 +86,9 @@ class TableEncoder:
         """Rows are indexed if they have categories, and if what takes them `grows`."""
         is_indexed = grows and any(spec.kind == "category" for spec in fields)
         encoder = cls(choose_encodings(fields, sample, complete, options, is_indexed, is_short), is_indexed)
-        encoder.layout.plans["has_repeated"] = [spec.name in options.categorical for spec in fields]
+        # Only what has no limit of its own is left out for never repeating.
+        plans = encoder.layout.plans
+        plans["has_repeated"] = (plans["slots"] != NONE) | [spec.name in options.categorical for spec in fields]
         return encoder
 
     def suit(self, classes: int) -> None:
@@ -94,10 +103,9 @@ class TableEncoder:
     def _lay_out_table(self, entries: np.ndarray) -> None:
         """With room for one more row at least."""
         tally, most = self.layout.tally[0], self._most_slots if self._is_pooled else np.inf
-        per_row = np.count_nonzero(self.layout.plans["slots"])
-        while self._room < min(tally["categories"] + per_row, most):
+        while self._room < min(tally["categories"] + tally["per_row"], most):
             self._room *= 2
-        tally["room"] = self._room - per_row if self._room < most else most
+        tally["room"] = self._room if self._room < most else 1 << 62
         self.layout = self.layout._replace(table=table_of(entries, int(min(2 * self._room, most))))
 
     def make_room(self) -> None:

@@ -30,11 +30,10 @@ class EarlyMean(Record):
 
 
 @inline
-def filled(mean: EarlyMean, value: float) -> float:
-    """The feature for a value, or for a gap."""
-    if value != value:
-        return mean.total / max(mean.count, 1) + (0.0 if mean.shifted else mean.first)
-    return value if not mean.shifted else value - mean.first if mean.count else 0.0
+def filling(mean: EarlyMean) -> tuple[float, float, float]:
+    """The feature for a gap; and the origin and gain by which a value is (value - origin) * gain."""
+    fill = mean.total / max(mean.count, 1)
+    return (fill, mean.first, 1.0 if mean.count else 0.0) if mean.shifted else (fill + mean.first, 0.0, 1.0)
 
 
 @inline

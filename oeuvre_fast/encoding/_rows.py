@@ -184,6 +184,8 @@ class Converter:
         for spec, array, out in zip(self.features, table.columns, features.T, strict=True):
             if spec.kind == "number" and not is_text(array):
                 self.cells.blank_out(floats(array, out))
+            elif spec.kind == "category":
+                self.cells.codes(array, spec.decimal, spec.match, out)
             else:
                 out[:] = self._values(spec, array)
         peaks = np.maximum(features.max(axis=0, initial=0), -features.min(axis=0, initial=0))

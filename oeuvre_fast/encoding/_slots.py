@@ -23,7 +23,7 @@ inline(hashed)
 
 @inline
 def key_of(code: float, column: int) -> np.uint64:
-    return mixed(np.float64(code).view(np.uint64)) + np.uint64(column) * GOLDEN
+    return np.float64(code).view(np.uint64) + np.uint64(column) * GOLDEN
 
 
 @inline

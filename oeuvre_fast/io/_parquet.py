@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast.encoding._arrow import CATEGORIES, texts
 from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names, fold_name
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._flatten import flat_width, flatten, is_nested, namer
-from oeuvre_fast.io._ahead import one_ahead
 from oeuvre_fast.io._limits import rows_per_piece
 from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._source import BLOCK_BYTES, Source

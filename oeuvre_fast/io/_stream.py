@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.locking import Lock
 from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, align, fold_name
@@ -18,7 +19,6 @@ from oeuvre_fast.encoding._errors import ReadError, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._rows import Converter, Problem, Rows, concatenate
 from oeuvre_fast.encoding._sample import Sample
-from oeuvre_fast.io._ahead import one_ahead
 from oeuvre_fast.io._errors import ResumeError, StoppedError
 from oeuvre_fast.io._head import Head
 from oeuvre_fast.io._inputs import Inputs, Paths

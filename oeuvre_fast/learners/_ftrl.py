@@ -11,7 +11,7 @@ from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import choose, inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, clip, fma, lanes, maximum, padded, sqrt, where, whole_lanes
 from oeuvre_fast._jit.pointers import part
-from oeuvre_fast._jit.rows import Row, entries, gather, is_sparse_kind, length, scatter
+from oeuvre_fast._jit.rows import Row, entries, gather, gather_three, is_sparse_kind, length, scatter, scatter_three
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Scores, predict, slope
 from oeuvre_fast.kernels._rows import dot, entry, fetch_features, read_ahead, squared_norm
 from oeuvre_fast.learners._base import Classes
@@ -93,7 +93,6 @@ def _begin_step(
     return gradient, rates
 
 
-@inline
 def _update_features(k: "Proximal", row: Row, gradient: float, rates: Rates) -> None:
     for j in range(0, length(row), WIDTH):
         w, z, sqrt_n = gather(k.scratch_w, row, j), gather(k.scratch_z, row, j), gather(k.scratch_sqrt_n, row, j)
@@ -101,6 +100,16 @@ def _update_features(k: "Proximal", row: Row, gradient: float, rates: Rates) -> 
         scatter(k.scratch_w, row, j, w)
         scatter(k.scratch_z, row, j, z)
         scatter(k.scratch_sqrt_n, row, j, sqrt_n)
+
+
+def _update_lines(k: "Proximal", row: Row, gradient: float, rates: Rates) -> None:
+    """The same for a sparse row, which finds a feature's three numbers side by side."""
+    for j in range(0, length(row), WIDTH):
+        w, z, sqrt_n = gather_three(k.scratch_w, row, j)
+        scatter_three(k.scratch_w, row, j, _update(w, z, sqrt_n, gradient * entries(row, j), rates))
+
+
+choose(_update_features)(lambda k, row, gradient, rates: _update_lines if is_sparse_kind(row) else _update_features)
 
 
 def _sweep(k: "Proximal", last: Row, gradient: float, rates: Rates, row: Row) -> tuple[float, float, float]:

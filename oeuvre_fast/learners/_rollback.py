@@ -1,14 +1,21 @@
 """Listing the arrays that hold a kernel's state, and going back to an earlier state."""
 
+import functools
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._inputs.columns import read_only
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.compose import Function
+from oeuvre_fast._jit.pointers import unsigned
 from oeuvre_fast.kernels._contracts import LearnerKernel
 
 _SPARSE_SHARE = 1 / 4  # of an array's features; if the rows may touch more, one copy of it all is quicker
+_FEW_ENTRIES = 1 << 14
 
 
 def _fields(part: object) -> Iterator[tuple[str, object]]:
@@ -65,19 +72,33 @@ class Rollback:
             for part, arrays in self._parts
             for name in arrays
         ]
+        self._width = max(map(len, compress(self._arrays, self._is_local)), default=0)
+        self._marks: np.ndarray | None = None  # all 0 between calls
 
     def save(self) -> Snapshot:
         return list(map(np.ndarray.tobytes, self._arrays))
 
     def save_features(self, runs: Sequence[np.ndarray]) -> Snapshot:
         """For sparse rows, given the indices of each run of them."""
-        features = np.concatenate(runs)
+        features = self._distinct(runs)
         return [
             _Lines(features, array.take(features, axis=0))
             if is_local and len(features) < _SPARSE_SHARE * len(array)
             else array.tobytes()
             for array, is_local in zip(self._arrays, self._is_local, strict=True)
         ]
+
+    def _distinct(self, runs: Sequence[np.ndarray]) -> np.ndarray:
+        """Most features of a long run come many times. For a short one it is quicker to save them again."""
+        if (size := sum(map(len, runs))) < _FEW_ENTRIES or not self._width:
+            return np.concatenate(runs)
+        if self._marks is None:
+            self._marks = np.zeros(self._width, np.uint8)
+        found, count = np.empty(min(size, self._width) + 1, np.int32), 0
+        for run in runs:
+            count = _marker()(run, self._marks, found, count)
+        self._marks[found[:count]] = 0
+        return found[:count]
 
     def restore(self, snapshot: Snapshot) -> None:
         copies = iter(snapshot)
@@ -87,6 +108,20 @@ class Rollback:
                 part.undo({name: values for name, (_, values) in saved.items()})
             for name, (place, values) in saved.items():
                 arrays[name][place] = values
+
+
+def _mark_features(indices: np.ndarray, marks: np.ndarray, found: np.ndarray, count: int) -> int:
+    """Append to `found` the features that are not yet marked, and return its new count."""
+    for index in indices:
+        found[unsigned(count)] = index
+        count, marks[unsigned(index)] = count + 1 - marks[unsigned(index)], 1
+    return count
+
+
+@functools.cache
+def _marker() -> Function:
+    indices = np.empty(0, np.int32)
+    return specialise(_mark_features, read_only(indices), np.empty(0, np.uint8), indices, 0)
 
 
 def _unpacked(array: np.ndarray, copy: bytes | _Lines) -> tuple[np.ndarray | EllipsisType, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.containers import UserData, is_sparse
@@ -131,8 +132,11 @@ class Reading:
             return
         features = self.encoder.features
         size = max(_PART_CELLS // max(len(table.names), features.entries), _FEWEST_ROWS)
-        for start in range(0, stop, size):
-            rows = self._converted(table, start, min(stop, start + size))
+        starts = range(0, stop, size)
+        # Text is hashed on a second thread, while the rows before it are learnt.
+        in_turn = one_ahead if len(starts) > 1 and not table.is_numeric else map
+        converted = in_turn(lambda start: self._converted(table, start, min(stop, start + size)), iter(starts))
+        for start, rows in zip(starts, converted, strict=False):
             bad = min(rows.problems, default=None)
             if len(good := rows if bad is None else rows.take(slice(bad - start))):
                 X, notes = features.encode(good, learning)

@@ -39,7 +39,7 @@ M = TypeVar("M", Learner, Selection)
 
 # A model is surely worse than a constant if, after so many steps, its loss is this many times as high, at this level.
 _STEPS_TO_JUDGE, _WORSE, _SURELY = 200, 1.02, 0.999
-_STEPS_FOR_IDS, _NO_BETTER = 1000, 0.97  # of the constant's loss
+_STEPS_FOR_IDS, _NO_BETTER = 1000, 0.99  # of the constant's loss
 
 
 class Run(ABC, Generic[B]):

@@ -5,8 +5,6 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from oeuvre_fast.encoding._errors import ReadError
-
 A = TypeVar("A")
 B = TypeVar("B")
 
@@ -21,7 +19,7 @@ def one_ahead(function: Callable[[A], B], items: Iterator[A]) -> Generator[B, No
                 ahead.append(pool.submit(function, next(items)))
             except StopIteration:
                 break
-            except ReadError as error:
+            except ValueError as error:
                 failure = error  # the rows before it come first
                 break
             if len(ahead) > 1:
