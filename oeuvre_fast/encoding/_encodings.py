@@ -34,8 +34,8 @@ class Encoding:
     has_gaps: bool = True  # in the sample, if it has a flag
 
     @property
-    def has_value(self) -> bool:
-        return self.kind != "category"
+    def values(self) -> int:
+        return (self.kind != "category") + 2 * len(self.cycles)
 
     def describe(self) -> str:
         seen = f"{self.seen:,} categor{'y' if self.seen == 1 else 'ies'}"
@@ -66,7 +66,7 @@ def choose_encodings(
     for j, spec in enumerate(fields):
         values, has_gaps = sample.features[:, j], bool(gaps[j]) or spec.kind == "mixed"
         one = Encoding(spec.name, spec.kind, _cycles(spec.kind, values, is_short), False, 0, 0, has_gaps=has_gaps)
-        one.flag = one.has_value and (has_gaps or is_short or is_indexed)
+        one.flag = bool(one.values) and (has_gaps or is_short or is_indexed)
         one.is_like_ids = spec.kind == "number" and bool(like_ids[j]) and spec.name not in options.numeric
         if spec.kind == "category":
             one.seen, one.slots = _categories(values, complete)

@@ -107,7 +107,7 @@ class TableEvents:
 
         self.row = self._features.room_for(1)
         self._values_out = quick_view(self.row.values.ravel())
-        self._has_slots = not self._features.sparse and bool(self._features.layout.plans["slots"].any())
+        self._has_zeros = not self._features.sparse and self._features.width > self._features.layout.values
         self._tally = quick_view(self._features.layout.tally["has_news"])
         self._marks = self._features.layout.firsts
         self._bind()
@@ -152,7 +152,7 @@ class TableEvents:
         return self._write(mode)
 
     def _write(self, mode: int) -> bool:
-        if self._has_slots:
+        if self._has_zeros:
             self.row.values.fill(0.0)
         return self._encode(0, mode) == 1
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.records import misfit, restore_array
+from oeuvre_fast._core.records import misfit
 from oeuvre_fast._inputs import rows as formats
 from oeuvre_fast._inputs.sparse import IndexedFeatures
 from oeuvre_fast._inputs.transposing import Columns
@@ -23,7 +23,7 @@ from oeuvre_fast.encoding._encodings import PERIODS, Encoding, choose_encodings
 from oeuvre_fast.encoding._errors import option, quote
 from oeuvre_fast.encoding._fields import Column, Field
 from oeuvre_fast.encoding._gaps import MEAN_OF, EarlyMean
-from oeuvre_fast.encoding._kernel import NONE, Layout, Plan, Tally
+from oeuvre_fast.encoding._kernel import NONE, Layout, NumberPlan, SlotPlan, Tally
 from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import Rows
 from oeuvre_fast.encoding._slots import ENTRY, hashed, table_of
@@ -35,12 +35,6 @@ _FEWEST_POOLED = 64
 Notes = list[tuple[int, str]]
 
 
-def _starts(counts: np.ndarray, is_indexed: bool) -> np.ndarray:
-    """Where each column's values, flag and slots start, given how many it has: kind by kind, or column by column."""
-    order: Literal["C", "F"] = "C" if is_indexed else "F"
-    return np.cumsum(counts.ravel(order)).reshape(counts.shape, order=order) - counts
-
-
 class TableEncoder:
     """It has the kernel's arrays, and makes room in them.
 
@@ -50,26 +44,30 @@ class TableEncoder:
     """
 
     def __init__(self, encodings: list[Encoding], is_indexed: bool, most_slots: int = limits.POOLED_SLOTS) -> None:
-        self.encodings, plans = encodings, Plan.many(len(encodings))
-        values = np.array([one.has_value + 2 * len(one.cycles) for one in encodings], np.int64)
-        flags = np.array([one.flag for one in encodings], np.int64)
-        plans["slots"] = slots = np.array([one.slots for one in encodings], np.int64)
-        sizes = np.array([values, flags, slots.clip(0)])
-        starts, places = (_starts(counts, is_indexed) for counts in (sizes, np.array([values, flags, slots != 0])))
-        plans["value_entry"], plans["flag_entry"], plans["slot_entry"] = places
-        plans["value"], plans["flag"] = np.where(sizes[:2], starts[:2], NONE)
-        plans["first_slot"], plans["cycles"] = starts[2], values // 2
-        for j in np.flatnonzero(plans["cycles"]):
-            plans["periods"][j, : len(encodings[j].cycles)] = [PERIODS[cycle] for cycle in encodings[j].cycles]
-
+        self.encodings = encodings
+        values, flags, slots = np.array([(one.values, one.flag, one.slots) for one in encodings]).T
+        # Features are numbered kind by kind, or else column by column.
+        self._sizes = sizes = np.array([values, flags, slots.clip(0)])
+        order: Literal["C", "F"] = "C" if is_indexed else "F"
+        self._starts = starts = np.cumsum(sizes.ravel(order)).reshape(sizes.shape, order=order) - sizes
         self._fixed_width, self._is_pooled = int(sizes.sum()), NONE in slots
-        self.numbers = int(values.sum()) if is_indexed else None
-        self.sparse = is_indexed or bool(slots.sum() > _DENSE_SLOTS)
+        self.numbers, self.sparse = int(values.sum()) if is_indexed else None, is_indexed or bool(slots.sum() > _DENSE_SLOTS)
         self.entries = int(values.sum() + flags.sum() + np.count_nonzero(slots)) if self.sparse else self._fixed_width
-        means, per_row = EarlyMean.many(len(plans)), max(np.count_nonzero(slots), 1)
-        means["shifted"] = self.sparse and not is_indexed  # no learner centres such rows
-        firsts, tally = np.full((len(plans), 3), NONE), Tally.new(first_slot=self._fixed_width, per_row=per_row)
-        self.layout = Layout(plans, means, np.empty(0, ENTRY), tally, firsts, self.sparse, self.entries, self.numbers or 0)
+
+        numbers = NumberPlan.many(len(at := np.flatnonzero(values)))
+        numbers["column"], numbers["feature"], numbers["cycles"] = at, starts[0, at], values[at] // 2
+        numbers["flag"] = np.where(flags, starts[1], NONE)[at]
+        numbers["mean"]["shifted"] = self.sparse and not is_indexed  # no learner centres such rows
+        for plan in numbers[numbers["cycles"] > 0]:
+            cycles = encodings[plan["column"]].cycles
+            numbers["periods"][at == plan["column"], : len(cycles)] = [PERIODS[cycle] for cycle in cycles]
+        categories = SlotPlan.many(len(at := np.flatnonzero(slots)))
+        categories["column"], categories["takes_numbers"] = at, values[at] == 0
+        categories["slots"], categories["first_slot"] = slots[at], starts[2, at]
+
+        tally, firsts = Tally.new(first_slot=self._fixed_width), np.full((len(encodings), 3), NONE)
+        scratch = np.empty((kernel.TILE, len(categories)), np.int64)
+        self.layout = Layout(numbers, categories, int(values.sum()), np.empty(0, ENTRY), tally, firsts, scratch)
         self._room = _FEWEST_POOLED  # for categories
         self._share_beyond(most_slots)
 
@@ -87,8 +85,8 @@ class TableEncoder:
         is_indexed = grows and any(spec.kind == "category" for spec in fields)
         encoder = cls(choose_encodings(fields, sample, complete, options, is_indexed, is_short), is_indexed)
         # Only what has no limit of its own is left out for never repeating.
-        plans = encoder.layout.plans
-        plans["has_repeated"] = (plans["slots"] != NONE) | [spec.name in options.categorical for spec in fields]
+        plans, is_asked_for = encoder.layout.categories, np.array([spec.name in options.categorical for spec in fields])
+        plans["has_repeated"] = (plans["slots"] != NONE) | is_asked_for[plans["column"]]
         return encoder
 
     def suit(self, classes: int) -> None:
@@ -103,7 +101,7 @@ class TableEncoder:
     def _lay_out_table(self, entries: np.ndarray) -> None:
         """With room for one more row at least."""
         tally, most = self.layout.tally[0], self._most_slots if self._is_pooled else np.inf
-        while self._room < min(tally["categories"] + tally["per_row"], most):
+        while self._room < min(tally["categories"] + len(self.layout.categories), most):
             self._room *= 2
         tally["room"] = self._room if self._room < most else 1 << 62
         self.layout = self.layout._replace(table=table_of(entries, int(min(2 * self._room, most))))
@@ -119,46 +117,41 @@ class TableEncoder:
     @property
     def is_identity(self) -> bool:
         """Whether a row with no gap is its own features, and has nothing to teach."""
-        means = self.layout.means  # those of categories have no values
+        means = self.layout.numbers["mean"]
         return self.width == len(means) and bool(np.all((means["count"] >= MEAN_OF) & ~means["shifted"]))
 
     def columns(self) -> list[Column]:
-        plans, taken = self.layout.plans, self._taken()
-        taken = taken[np.argsort(taken["column"].astype(np.int16 if len(plans) < 1 << 15 else int), kind="stable")]
-        pooled = np.split(taken["slot"], np.cumsum(plans["categories"]))
+        plans, taken = self.layout.categories, self._taken()
+        by_column = taken["slot"][np.argsort(taken["column"].astype(np.min_scalar_type(len(plans))), kind="stable")]
+        pooled = dict(zip(plans["column"].tolist(), np.split(by_column, np.cumsum(plans["categories"])), strict=False))
         columns = []
-        for one, plan, slots in zip(self.encodings, plans, pooled, strict=False):
-            start = int(plan["value"] if one.has_value else plan["first_slot"])
-            features: Any = range(start, start + one.has_value + 2 * len(one.cycles) + one.flag + one.slots)
+        for j, (one, starts, sizes) in enumerate(zip(self.encodings, self._starts.T, self._sizes.T, strict=True)):
+            features: Any = range(starts[0], starts[0] + sizes.sum())
             if self.numbers is not None:
-                own = slots if one.slots == NONE else plan["first_slot"] + np.arange(one.slots)
-                values = np.arange(start, start + one.has_value + 2 * len(one.cycles))
-                features = np.concatenate([values, np.repeat(plan["flag"], one.flag), np.sort(own)])
+                runs = [*map(np.arange, starts, starts + sizes), *([np.sort(pooled[j])] if one.slots == NONE else [])]
+                features = np.concatenate(runs)
             columns.append(Column(one.name, one.kind, one.describe(), features))
         return columns
 
     def column_of(self, feature: int) -> str:
         """The name of the column that a feature is of. It must not be in the pool."""
-        plans = self.layout.plans
-        is_value = (
-            (plans["value"] >= 0) & (plans["value"] <= feature) & (feature <= plans["value"] + 2 * plans["cycles"])
-        )
-        is_slot = (plans["first_slot"] <= feature) & (feature < plans["first_slot"] + plans["slots"])
-        return self.encodings[int(np.argmax(is_value | is_slot | (plans["flag"] == feature)))].name
+        is_own = (self._starts <= feature) & (feature < self._starts + self._sizes)
+        return self.encodings[int(is_own.any(axis=0).argmax())].name
 
     def room_for(self, count: int) -> formats.Rows:
         """Where the kernel is to write this many rows."""
-        if not self.sparse:
-            return formats.DenseRows(np.zeros((count, self.width)))
-        size = count * self.entries
-        return formats.SparseRows(np.zeros(count + 1, np.int64), np.empty(size, np.int32), np.empty(size))
+        return kernel.sparse_room(self.layout, count) if self.sparse else formats.DenseRows(np.zeros((count, self.width)))
 
     def as_features(self, rows: formats.Rows) -> Any:
         """Rows that the kernel has written, as X."""
         if isinstance(rows, formats.DenseRows):
             return rows.values
         rows = rows.cut(0, len(rows.starts) - 1)
-        return rows.matrix(self.width) if self.numbers is None else IndexedFeatures(rows, self.width, self.numbers)
+        if self.numbers is not None:
+            return IndexedFeatures(rows, self.width, self.numbers)
+        matrix = rows.matrix(self.width).sorted_indices()
+        matrix.eliminate_zeros()
+        return matrix
 
     def encode(self, rows: Rows, learning: bool = True) -> tuple[Any, Notes]:
         if not rows.gaps and self.is_identity:
@@ -192,37 +185,34 @@ class TableEncoder:
         return self.layout.table[self.layout.table["column"] != 0]
 
     def state(self) -> State:
-        plans = self.layout.plans
+        plans, means = self.layout.categories, self.layout.numbers["mean"]
         return {
             "encodings": [asdict(encoding) for encoding in self.encodings],
             "indexed": self.numbers is not None,
             "most_slots": self._most_slots,
             "room": self._room,
             "slots": self._taken(),
-            "shared": plans["is_shared"].copy(),
-            "repeated": plans["has_repeated"].copy(),
-            "means": self.layout.means.copy(),
+            "shared": plans["is_shared"].tolist(),
+            "repeated": plans["has_repeated"].tolist(),
+            "filler": {name: np.moveaxis(means[name], 0, -1).copy() for name in EarlyMean.dtype.names or ()},
         }
 
     @classmethod
     def restore(cls, state: State, warnings: Collection[str]) -> "TableEncoder":
         encodings = [Encoding(**encoding) for encoding in state["encodings"]]
         encoder = cls(encodings, state.get("indexed", False), state.get("most_slots", limits.POOLED_SLOTS))
-        if "slots" not in state:
-            state = encoder._migrated(state, warnings)
-        plans, means, _, tally, *_ = encoder.layout
-        restore_array("means", means, state["means"])
-        entries, room = np.array(state["slots"], ENTRY), state["room"]
+        state = state if "slots" in state else encoder._migrated(state, warnings)
+        plans, tally, entries = encoder.layout.categories, encoder.layout.tally[0], np.array(state["slots"], ENTRY)
+        for name, array in state["filler"].items():  # the oldest has no extremes
+            encoder.layout.numbers["mean"][name] = np.moveaxis(array, -1, 0)
         plans["is_shared"], plans["has_repeated"] = state["shared"], state["repeated"]
         plans["categories"] = np.bincount(entries["column"] - 1, minlength=len(plans))
-        tally["categories"], encoder._room = len(entries), room
-        is_sound = (
-            room >= _FEWEST_POOLED and not room & (room - 1) and not encoder._most_slots & (encoder._most_slots - 1)
-        )
-        if not is_sound or (
-            encoder._is_pooled and (len(entries) > tally["own_slots"][0] or room > encoder._most_slots)
-        ):
-            raise misfit("its table of slots has another size")
+        tally["categories"], encoder._room = len(entries), state["room"]
+        sizes = _FEWEST_POOLED, encoder._room, encoder._most_slots if encoder._is_pooled else 1 << 31
+        if any(size & (size - 1) for size in sizes) or sorted(sizes) != list(sizes):
+            raise misfit("its table of slots has no possible size")
+        if encoder._is_pooled and len(entries) > tally["own_slots"]:
+            raise misfit("it has more categories than slots")
         encoder._lay_out_table(entries)
         if not np.all((entries["slot"] >= (encoder.numbers or 0)) & (entries["slot"] < encoder.width)):
             raise misfit("a category's slot is not among its features")
@@ -230,16 +220,12 @@ class TableEncoder:
 
     def _migrated(self, state: State, warnings: Collection[str]) -> State:
         """Up to format 4, each column listed its categories in the order of their slots."""
-        plans, means = self.layout.plans, self.layout.means.copy()
-        for name, array in state["filler"].items():  # the oldest has no extremes
-            means[name][plans["value"] != NONE] = np.moveaxis(array, -1, 0)
-        entries, shared = [], np.zeros(len(plans), bool)
-        for k, (j, codes) in enumerate(zip(np.flatnonzero(plans["slots"]), state["categories"], strict=True)):
-            entries += [(code, j + 1, slot) for slot, code in enumerate(codes, plans["first_slot"][j])]
-            # The oldest does not say whether slots are shared, but its reader's warnings do.
-            note = self._note(self.encodings[j], kernel.FIRST_SHARED)
-            shared[j] = state["shared"][k] if "shared" in state else note in warnings
-        return {"means": means, "slots": entries, "room": _FEWEST_POOLED, "shared": shared, "repeated": True}
+        plans = self.layout.categories
+        columns = enumerate(zip(state["categories"], plans["first_slot"], strict=True), 1)
+        slots = [(code, c, slot) for c, (codes, first) in columns for slot, code in enumerate(codes, first)]
+        # The oldest does not say whether slots are shared, but its reader's warnings do.
+        shared = [self._note(self.encodings[j], kernel.FIRST_SHARED) in warnings for j in plans["column"]]
+        return {"shared": shared} | state | {"slots": slots, "room": _FEWEST_POOLED, "repeated": True}
 
 
 class SparseEncoder:

@@ -29,17 +29,31 @@ class EarlyMean(Record):
     # Those are the two greatest values, and the two greatest of their negatives. A state must be finite.
 
 
+class Filling(Record):
+    """A value's feature is (value - origin) * gain."""
+
+    origin: float
+    gain: float
+    gap: float  # the feature of a gap
+
+
 @inline
-def filling(mean: EarlyMean) -> tuple[float, float, float]:
-    """The feature for a gap; and the origin and gain by which a value is (value - origin) * gain."""
-    fill = mean.total / max(mean.count, 1)
-    return (fill, mean.first, 1.0 if mean.count else 0.0) if mean.shifted else (fill + mean.first, 0.0, 1.0)
+def set_filling(filling: Filling, mean: EarlyMean) -> None:
+    filling.origin, filling.gain = mean.first if mean.shifted else 0.0, 1.0 if mean.count or not mean.shifted else 0.0
+    filling.gap = mean.total / max(mean.count, 1) + (mean.first - filling.origin)
+
+
+@inline
+def has_to_learn(mean: EarlyMean, is_there: bool) -> bool:
+    """Whether a value, or a gap, would change it."""
+    return mean.count < MEAN_OF if is_there else not (mean.count or mean.shifted)
 
 
 @inline
 def take_in(mean: EarlyMean, value: float) -> None:
+    """Call this only if it `has_to_learn`."""
     if value != value:
-        mean.shifted |= mean.count == 0
+        mean.shifted = True
         return
     if not mean.count:
         mean.first = value

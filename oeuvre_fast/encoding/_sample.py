@@ -120,7 +120,7 @@ class Sample:
                 part = pc.ascii_trim_whitespace(select(part, plain[indices])) if plain.any() else part[:0]
             if part.type == pa.string():
                 examples += part.slice(0, _EXAMPLES - len(examples)).to_pylist()
-            if rows % _LOOKED_AT == 0 and 2 * max(numbers, len(words)) >= _LOOKED_AT:
+            if rows % _LOOKED_AT == 0 and (2 * numbers >= _LOOKED_AT or len(words) >= _FEW_WORDS):
                 break
         return examples, numbers, Counter({text: n for text, n in words.items() if not self._cells.is_missing(text)})
 

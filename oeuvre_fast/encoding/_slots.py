@@ -10,7 +10,7 @@ from oeuvre_fast._jit.pointers import signed, unsigned
 from oeuvre_fast.encoding._hashing import GOLDEN, TEXT_CODES, mixed
 
 NO_CATEGORY = -TEXT_CODES  # the code of a gap, which is a category like any other
-ENTRY = np.dtype([("code", np.float64), ("column", np.int32), ("slot", np.int32)])  # columns count from 1; 0 is free
+ENTRY = np.dtype([("code", np.float64), ("column", np.int32), ("slot", np.int32)])  # a column of 0 is a free place
 
 
 def hashed(keys: np.ndarray, size: int) -> np.ndarray:

@@ -60,7 +60,7 @@ class Table:
         if is_a(data, "pandas", "DataFrame"):
             labels, columns = list(data.columns), [arrow_column(series) for _, series in data.items()]
         elif is_a(data, "polars", "DataFrame"):
-            labels, columns = data.columns, data.to_arrow().columns
+            labels, columns = data.columns, list(map(arrow_column, data.get_columns()))
         elif is_a(data, "pyarrow", "Table", "RecordBatch"):
             labels, columns = data.schema.names, data.columns
         else:
@@ -117,7 +117,10 @@ def arrow_column(values: UserData) -> pa.Array | pa.ChunkedArray:
     if is_arrow(values):
         return values
     if is_a(values, "polars", "Series"):
-        return values.to_arrow()
+        import polars as pl
+
+        # Text is lent as Polars has it, and is converted a block at a time.
+        return values.to_arrow(compat_level=pl.CompatLevel.newest() if values.dtype == pl.String else None)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):  # a mix of types, or one that Arrow lacks
