@@ -179,6 +179,7 @@ class Job(Generic[B]):
         self._started, self._news = True, "Starting"
         self._show(0, None, self._news)
         self._tell_warnings()
+        self._mode.load_kernels()
 
     def _should_end(self) -> bool:
         if self._signals or self._closed or not self._started:

@@ -56,6 +56,10 @@ class Mode(ABC, Generic[B]):
     def warnings(self) -> list[str]:
         return []
 
+    def load_kernels(self) -> None:
+        """Called once the plan has been told, before the first batch."""
+        return
+
     def conclusions(self) -> list[str]:
         """Warnings that only the whole run can give."""
         return []

@@ -9,6 +9,7 @@ from oeuvre_fast._core.errors import DependenceWarning, WildValueWarning
 from oeuvre_fast.cli import _estimators as estimators
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._compiling import load_kernels
 from oeuvre_fast.cli._csv import Columns
 from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import DEFAULT_LEARNER
@@ -181,6 +182,9 @@ class LearnerMode(LossMode[Batch]):
         rows = self.last_batch if row is not None and row < 0 else batch
         place = rows.where(row) if rows and row is not None and row >= -len(rows) else "an earlier line"
         return f"{place}, column {name!r}: the value is far beyond the others, so it is kept out of the scaling"
+
+    def load_kernels(self) -> None:
+        load_kernels(self._reader._encoder, self.run.learner, self.tracker)
 
     def conclusions(self) -> list[str]:
         advice = self.run.advice_on_ids(self._reader._encoder.like_ids)

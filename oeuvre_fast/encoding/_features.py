@@ -185,13 +185,13 @@ class TableEncoder:
         return self.layout.table[self.layout.table["column"] != 0]
 
     def state(self) -> State:
-        plans, means = self.layout.categories, self.layout.numbers["mean"]
+        plans, means, taken = self.layout.categories, self.layout.numbers["mean"], self._taken()
         return {
             "encodings": [asdict(encoding) for encoding in self.encodings],
             "indexed": self.numbers is not None,
             "most_slots": self._most_slots,
             "room": self._room,
-            "slots": self._taken(),
+            "slots": {name: taken[name].copy() for name in ENTRY.names or ()},
             "shared": plans["is_shared"].tolist(),
             "repeated": plans["has_repeated"].tolist(),
             "filler": {name: np.moveaxis(means[name], 0, -1).copy() for name in EarlyMean.dtype.names or ()},
@@ -202,7 +202,9 @@ class TableEncoder:
         encodings = [Encoding(**encoding) for encoding in state["encodings"]]
         encoder = cls(encodings, state.get("indexed", False), state.get("most_slots", limits.POOLED_SLOTS))
         state = state if "slots" in state else encoder._migrated(state, warnings)
-        plans, tally, entries = encoder.layout.categories, encoder.layout.tally[0], np.array(state["slots"], ENTRY)
+        plans, tally, entries = encoder.layout.categories, encoder.layout.tally[0], np.zeros(len(state["slots"]["slot"]), ENTRY)
+        for name, array in state["slots"].items():
+            entries[name] = array
         for name, array in state["filler"].items():  # the oldest has no extremes
             encoder.layout.numbers["mean"][name] = np.moveaxis(array, -1, 0)
         plans["is_shared"], plans["has_repeated"] = state["shared"], state["repeated"]
@@ -221,8 +223,11 @@ class TableEncoder:
     def _migrated(self, state: State, warnings: Collection[str]) -> State:
         """Up to format 4, each column listed its categories in the order of their slots."""
         plans = self.layout.categories
-        columns = enumerate(zip(state["categories"], plans["first_slot"], strict=True), 1)
-        slots = [(code, c, slot) for c, (codes, first) in columns for slot, code in enumerate(codes, first)]
+        slots: State = {"code": [], "column": [], "slot": []}
+        for c, (codes, first) in enumerate(zip(state["categories"], plans["first_slot"], strict=True)):
+            slots["code"] += list(codes)
+            slots["column"] += [c + 1] * len(codes)
+            slots["slot"] += range(first, first + len(codes))
         # The oldest does not say whether slots are shared, but its reader's warnings do.
         shared = [self._note(self.encodings[j], kernel.FIRST_SHARED) in warnings for j in plans["column"]]
         return {"shared": shared} | state | {"slots": slots, "room": _FEWEST_POOLED, "repeated": True}

@@ -215,11 +215,11 @@ def sparse_room(layout: Layout, count: int) -> SparseRows:
 def bind(layout: Layout, cells: np.ndarray, rows: Rows) -> Callable[[int, int], int]:
     """`_encode_rows` for these arrays. Dense rows must be all 0, and sparse ones as from `sparse_room`."""
     out = (rows, np.empty((0, 1))) if isinstance(rows, SparseRows) else (sparse_room(layout, 1), rows.values)
-    return functools.partial(_kernel(), Bound(_Job(layout, cells, *out)))
+    return functools.partial(row_writer(), Bound(_Job(layout, cells, *out)))
 
 
 @functools.cache
-def _kernel() -> Function:
+def row_writer() -> Function:
     table, in_any_order = np.empty((1, 1), np.int64), np.empty((2, 4))[:, ::2]
     layout = Layout(NumberPlan.new(), SlotPlan.new(), 1, np.empty(0, ENTRY), Tally.new(), table, table)
     return specialise(_encode_rows, Bound(_Job(layout, in_any_order, sparse_room(layout, 1), np.empty((1, 1)))), 0, 0)

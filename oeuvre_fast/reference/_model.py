@@ -108,9 +108,9 @@ class Standardised(Model):
                 self.columns[j] = SparseColumn(squares, 0, column.spread)
             self.due = 0
 
-    def scale(self, x: np.ndarray) -> np.ndarray:
-        scaled = [column.scaled(value) for column, value in zip(self.columns, x, strict=False)]
-        return np.append(np.clip(scaled, -self.clip, self.clip), x[len(scaled) :])
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        scaled = [column.scaled(value) for column, value in zip(self.columns, values, strict=False)]
+        return np.append(np.clip(scaled, -self.clip, self.clip), values[len(scaled) :])
 
     def predict(self, x: np.ndarray) -> Numbers:
         score = self.inner.predict(self.scale(x))

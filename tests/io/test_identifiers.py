@@ -187,6 +187,7 @@ def test_a_run_saved_when_codes_were_numbers_keeps_its_slots_and_classes(write, 
         del field["match"], field["key"]
     state["fields"][1]["kind"] = "number"
     state["learnt"]["labels"]["codes"] = [1.0, 2.0, 3.0]
+    del state["learnt"]["encoder"]["slots"]
     state["learnt"]["encoder"]["categories"] = [np.array([3.1, 7, 1e5])]
     got = gather(io.read(path, resume=state, **options))
     assert set(zip(slots(got), got.y, strict=True)) == {(1, 0), (2, 1), (0, 2)}

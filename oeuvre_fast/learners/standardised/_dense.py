@@ -187,7 +187,7 @@ def _sets_aside(scaler: DenseScaler, column: int, x: float, count: float, log: W
     distance, is_tail = abs(x - mean) / reach, _is_in_a_tail(guard, x, mean, spread)
     is_code = is_known and scaler.first_feature != TARGET  # a target's huge values are what it is about
     is_code &= (abs(x) >= _LEAST_CODE and not is_tail) or (distance > _FAR and guard.repeats < 3 + count / 10)
-    is_strange = distance > (_STRANGE_IN_A_TAIL if is_tail or reach > 2 * _REACH * spread else _STRANGE)
+    is_strange = _is_strange(x, mean, reach, is_tail or reach > 2 * _REACH * spread)
     if guard.repeats < _REPEATS_TO_TELL if is_strange else is_code and guard.repeats == _REPEATS_TO_TELL:
         note(log, scaler.first_feature + column, x, count)
     if not is_code and x > mean:
@@ -195,6 +195,12 @@ def _sets_aside(scaler: DenseScaler, column: int, x: float, count: float, log: W
     elif not is_code:
         scaler.lows[j] = mean - _WIDENING * reach
     return True
+
+
+@inline
+def _is_strange(x: float, mean: float, reach: float, has_tail: bool) -> bool:
+    """A value of the same size as the others is not, however far out: sorted rows begin with a narrow range."""
+    return abs(x - mean) > maximum((_STRANGE_IN_A_TAIL if has_tail else _STRANGE) * reach, abs(mean))
 
 
 @inline
@@ -229,7 +235,6 @@ def _drops_first_wild(scaler: DenseScaler, column: int, log: WildLog) -> bool:
             scaler.means[column], scaler.squares[column], has_wild = mean, FIRST_ROWS * variance, True
     if has_wild:
         mean, spread = scaler.means[column], sqrt(scaler.squares[column] / FIRST_ROWS)
-        most = _STRANGE_IN_A_TAIL if _is_in_a_tail(guard, furthest, mean, spread) else _STRANGE
-        if abs(furthest - mean) > most * _REACH * spread:
+        if _is_strange(furthest, mean, _REACH * spread, _is_in_a_tail(guard, furthest, mean, spread)):
             note(log, scaler.first_feature + column, furthest, float(FIRST_ROWS))
     return has_wild
