@@ -87,6 +87,41 @@ def census_table(rows, seed=0):
     return pa.table(columns | {"y": label})
 
 
+def click_table(rows, seed=0, part=0, most=1_000_000):
+    """An Arrow table shaped like Criteo's log: a label, 13 skewed counts with gaps, and 26 IDs of 4 to `most` values.
+
+    The parts of one seed are further rows of one stream.
+    """
+    import pyarrow as pa
+
+    world, rng = np.random.default_rng(seed), np.random.default_rng([seed, part])
+    columns, odds = {}, np.full(rows, -1.2)
+    for j in range(13):
+        logs = rng.normal(0, 1.2, rows)
+        counts = np.exp(logs + 1 + j % 3).astype(int)
+        columns[f"count {j}"], odds = (
+            pa.array(counts, mask=rng.random(rows) < j % 4 / 10),
+            odds + world.normal(0, 0.1) * logs,
+        )
+    for j, size in enumerate(np.geomspace(4, most, 26).astype(int)):
+        shares = np.cumsum(np.arange(1, size + 1) ** -1.05)
+        drawn = np.searchsorted(shares, rng.random(rows) * shares[-1])
+        names = np.frombuffer(world.bytes(4 * size).hex().encode(), "S8")
+        columns[f"id {j}"], odds = pa.array(names[drawn], pa.string()), odds + world.normal(0, 0.2, size)[drawn]
+    return pa.table({"label": 1 * (rng.logistic(size=rows) < odds)} | columns)
+
+
+def vowpal_lines(X, labels):
+    """A pandas frame as Vowpal Wabbit's examples, with the shortest names. Text is a feature for each value."""
+    import pandas as pd
+
+    lines = pd.Series(labels, X.index).astype(str) + " |"
+    for j, name in enumerate(X):
+        cells = X[name].convert_dtypes().astype(str).str.replace(r"[\s:|]", "_", regex=True)
+        lines += (f" {j}{':' if pd.api.types.is_numeric_dtype(X[name]) else '='}" + cells).where(X[name].notna(), "")
+    return lines.tolist()
+
+
 def loss_pairs(steps, seed=0):
     """The two loss columns of gradient descent on a regression stream."""
     import oeuvre_fast as of

@@ -1,7 +1,7 @@
 """`OnlineModel`: whole tables, single events, and labels that come late."""
 
 import oeuvre_fast as of
-from benchmarks.common import census_table, needs, sized
+from benchmarks.common import census_table, click_table, needs, sized
 from benchmarks.memory import kept_memory, peak_memory
 from benchmarks.races.events import array_events, census_events, serve, sparse_events
 
@@ -33,6 +33,25 @@ class Tables:
     def time_predict_proba(self, kind):
         self.model.predict_proba(self.table)
 
+    track_peak_memory = peak_memory(time_learn_many)
+    track_kept_memory = kept_memory(time_learn_many)
+
+
+class Clicks:
+    """Thirteen counts with gaps, and 26 IDs of up to a million values."""
+
+    def setup(self):
+        needs("OnlineModel")
+        self.table = click_table(sized(100_000, 300), most=sized(1_000_000, 100))
+        self.time_learn_many()
+
+    def time_learn_many(self):
+        return of.OnlineModel().learn_many(self.table, "label", every=1000)
+
+    def track_mean_loss(self):
+        return float(of.OnlineModel().learn_many(self.table, "label").current.mean())
+
+    track_mean_loss.unit = "loss"
     track_peak_memory = peak_memory(time_learn_many)
     track_kept_memory = kept_memory(time_learn_many)
 

@@ -23,6 +23,7 @@ MAIN = (
     "metrics.Compare.time_compare",
     "metrics.Metric.time_update_many('auc')",
     "metrics.Metric.track_interval_width('log_loss')",
+    "model.Clicks.time_learn_many",
     "model.Events.time_serve('dict')",
     "model.Events.track_kept_memory('dict')",
     "model.LateLabels.time_serve('100 events later')",

@@ -80,7 +80,7 @@ def learner(name, width, loss, folder):
 
 
 def races_for(loss, width):
-    case, target = f"{loss}, d = {width}", 1.5 if width == 8 else 2
+    case, target = f"{loss}, d = {width}", 2 if width == 8 else 2.5
     yield Race(
         "The default model", "scikit-learn's SGD, training only", case, target, partial(default_model, width, loss)
     )

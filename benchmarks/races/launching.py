@@ -1,4 +1,4 @@
-"""`oeuvre run` on a small file, from launch to exit, beside the first release."""
+"""`oeuvre run` on a small file, from launch to exit, beside the last release."""
 
 import io
 import os
@@ -8,17 +8,17 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import TINY
+from benchmarks.common import TINY, census_table, sized
 from benchmarks.races import Job, Race
-from benchmarks.start import launch, write_table
+from benchmarks.start import launch
 
-ROOT, FIRST_RELEASE = Path(__file__).parents[2], "13a7e95"
+ROOT, RELEASE = Path(__file__).parents[2], "ca9e348"
 
 
-def first_release(folder):
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "oeuvre_fast"], cwd=ROOT, capture_output=True)
+def last_release(folder):
+    archive = subprocess.run(["git", "archive", RELEASE, "oeuvre_fast"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        raise ModuleNotFoundError(f"this checkout's history lacks the commit {FIRST_RELEASE}")
+        raise ModuleNotFoundError(f"this checkout's history lacks the commit {RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder / "release", filter="data")
     return folder / "release"
@@ -26,7 +26,9 @@ def first_release(folder):
 
 def prepare(cold, folder):
     """Both keep Python's bytecode, as an installed package does, outside the checkout."""
-    write_table(folder)
+    from pyarrow import csv
+
+    csv.write_csv(census_table(sized(32_000, 50)), folder / "start.csv")
 
     def job(package):
         variables = {
@@ -42,10 +44,10 @@ def prepare(cold, folder):
 
         return Job(run)
 
-    return job(ROOT), job(first_release(folder))
+    return job(ROOT), job(last_release(folder))
 
 
 RACES = [
-    Race("`oeuvre run` on 500 rows", "the first release", case, 1 / 0.8, partial(prepare, cold), "launch")
+    Race("`oeuvre run` on a table like adult", "the last release", case, 1, partial(prepare, cold), "launch")
     for case, cold in (("already compiled", False), ("compiling", True))
 ]

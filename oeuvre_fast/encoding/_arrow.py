@@ -53,7 +53,9 @@ def floats(array: pa.Array, out: np.ndarray | None = None) -> np.ndarray:
         out[:] = np.frombuffer(data, kind, len(array), kind.itemsize * array.offset)
     if array.null_count:
         skipped, bits = divmod(array.offset, 8)
-        present = np.unpackbits(np.frombuffer(validity, np.uint8, offset=skipped), count=bits + len(array), bitorder="little")
+        present = np.unpackbits(
+            np.frombuffer(validity, np.uint8, offset=skipped), count=bits + len(array), bitorder="little"
+        )
         out[np.flatnonzero(present[bits:] == 0)] = np.nan
     return out
 

@@ -51,7 +51,10 @@ class TableEncoder:
         order: Literal["C", "F"] = "C" if is_indexed else "F"
         self._starts = starts = np.cumsum(sizes.ravel(order)).reshape(sizes.shape, order=order) - sizes
         self._fixed_width, self._is_pooled = int(sizes.sum()), NONE in slots
-        self.numbers, self.sparse = int(values.sum()) if is_indexed else None, is_indexed or bool(slots.sum() > _DENSE_SLOTS)
+        self.numbers, self.sparse = (
+            int(values.sum()) if is_indexed else None,
+            is_indexed or bool(slots.sum() > _DENSE_SLOTS),
+        )
         self.entries = int(values.sum() + flags.sum() + np.count_nonzero(slots)) if self.sparse else self._fixed_width
 
         numbers = NumberPlan.many(len(at := np.flatnonzero(values)))
@@ -140,7 +143,9 @@ class TableEncoder:
 
     def room_for(self, count: int) -> formats.Rows:
         """Where the kernel is to write this many rows."""
-        return kernel.sparse_room(self.layout, count) if self.sparse else formats.DenseRows(np.zeros((count, self.width)))
+        return (
+            kernel.sparse_room(self.layout, count) if self.sparse else formats.DenseRows(np.zeros((count, self.width)))
+        )
 
     def as_features(self, rows: formats.Rows) -> Any:
         """Rows that the kernel has written, as X."""
@@ -202,7 +207,11 @@ class TableEncoder:
         encodings = [Encoding(**encoding) for encoding in state["encodings"]]
         encoder = cls(encodings, state.get("indexed", False), state.get("most_slots", limits.POOLED_SLOTS))
         state = state if "slots" in state else encoder._migrated(state, warnings)
-        plans, tally, entries = encoder.layout.categories, encoder.layout.tally[0], np.zeros(len(state["slots"]["slot"]), ENTRY)
+        plans, tally, entries = (
+            encoder.layout.categories,
+            encoder.layout.tally[0],
+            np.zeros(len(state["slots"]["slot"]), ENTRY),
+        )
         for name, array in state["slots"].items():
             entries[name] = array
         for name, array in state["filler"].items():  # the oldest has no extremes

@@ -196,7 +196,7 @@ def _slot_of(k: Layout, cell: float, i: int, c: int, taken: int, mode: int) -> i
         if mode == LEARN:
             _mark(k, i, plan.column, signed(FIRST_SHARED))
     if is_pooled:
-        return tally.first_slot + tally.own_slots + signed(hashed(key_of(code, c + 1), tally.shared_slots))
+        return tally.first_slot + tally.own_slots + signed(hashed(key_of(code, plan.column), tally.shared_slots))
     return plan.first_slot + signed(hashed(np.float64(code).view(np.uint64), plan.slots))
 
 

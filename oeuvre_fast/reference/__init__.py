@@ -7,6 +7,7 @@ they are this project's own choices, and no theorem gives their values.
 from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, polynomial_mean, prequential, sliding_window
 from oeuvre_fast.reference._blended import anchored_oeuvre, blended
 from oeuvre_fast.reference._dependence import dependence
+from oeuvre_fast.reference._encoding import indexed_rows
 from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
 from oeuvre_fast.reference._metrics import proportion, ranking_losses, ratio_losses
 from oeuvre_fast.reference._model import Averaged, Model, Standardised, anchor_losses, loss_pairs
@@ -36,6 +37,7 @@ __all__ = [
     "early_stop",
     "ema",
     "fading_factor",
+    "indexed_rows",
     "leaders",
     "loss_pairs",
     "monitor",

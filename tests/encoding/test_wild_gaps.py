@@ -5,27 +5,30 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast import io
-from oeuvre_fast.encoding._gaps import GapFiller
 
 
-@pytest.mark.parametrize("shift", [False, True])
-@pytest.mark.parametrize("cut", [1, 7, 2000])
-def test_tables_and_events_agree_wherever_batches_are_cut(shift, cut):
+def filled(tmp_path, values, slots):
+    lines = (",".join("" if cell != cell else repr(cell) for cell in row) + ",a,1.5" for row in values.tolist())
+    (tmp_path / "a.csv").write_text("\n".join(lines) + "\n")
+    reader = io.read(tmp_path / "a.csv", target=-1, category_slots=slots)
+    X = np.vstack([batch.X.toarray() if reader.sparse else batch.X for batch in reader])
+    return X[:, [column.features[0] for column in reader.columns[: values.shape[1]]]]
+
+
+@pytest.mark.parametrize("slots", [1, 2000], ids=["dense", "sparse"])
+def test_later_gaps_and_values_are_near_the_clean_ones(tmp_path, slots):
     rng = np.random.default_rng(0)
     values = rng.normal(5, size=(1500, 7))
     values[rng.random(values.shape) < 0.2] = np.nan
     values[0, :2], values[3, 2], values[500, 3], values[[40, 41, 90], 4] = [99_999, -1e30], -9999, 1e30, 99_999
     values[:2, 5] = np.nan, 99_999
+    assert np.abs(filled(tmp_path, values, slots)[501:]).max() < 10
 
-    events, expected = GapFiller(7, shift), []
-    for row in values.tolist():
-        expected.append([events.stand_in(k, value) for k, value in enumerate(row)])
-        events.learn_row(row)
-    tables, batches = GapFiller(7, shift), np.split(values, range(cut, len(values), cut))
-    filled = np.vstack([tables.fill(part, np.isnan(part) if np.isnan(part).any() else None) for part in batches])
 
-    np.testing.assert_array_equal(filled, expected)
-    assert np.abs(filled[501:]).max() < 10
+def test_a_code_that_keeps_coming_is_kept_out_of_the_mean(tmp_path):
+    values = np.random.default_rng(0).normal(5, size=(1500, 1))
+    values[50::100], values[-1] = -999, np.nan
+    assert filled(tmp_path, values, 1)[-1, 0] == pytest.approx(5, abs=0.15)  # with the code it is -5
 
 
 @pytest.mark.parametrize(("at", "slots"), [(0, 4), (1, 4), (10, 4), (500, 4), (0, 2000)])
