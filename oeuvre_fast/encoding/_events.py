@@ -34,6 +34,7 @@ _NUMBER, _KEY, _OTHER = range(3)  # the kinds of cell, of which the first two ca
 _END, _ODD, _NAN = "\0", "\1", math.nan  # what ends each key, and one that is not plain
 _SPACE = ord(" ")
 _UNSEEN = object()  # is in no dict
+_TEXT, _FIXED = {str}, {int, float, type(None)}  # the second cannot be changed in place, as an array can
 
 
 def as_event(x: UserData) -> UserData:
@@ -97,10 +98,11 @@ class TableEvents:
         numbers, keys = kinds.count(_NUMBER), kinds.count(_KEY)
         self._numbers, self._texts = slice(numbers), slice(numbers, numbers + keys)
         self._cells, values = np.zeros((2, len(columns)))
+        self._last: Sequence[UserData] = ()  # the values that the cells stand for, if that is sure
         text, offsets = np.zeros(_TEXT_BYTES * keys, np.uint8), np.zeros(keys + 1, np.int32)
         hashing = (hasher().address, self._converter.cells.gaps) if keys else (0, NO_GAPS)
         packed = Bound(_Packed(text, offsets, *hashing, numbers, values, np.array(self._order), self._cells))
-        self._pack = functools.partial(struct.Struct(f"{numbers}d").pack_into, values, 0)
+        self._pack = functools.partial(struct.Struct(f"{numbers}d").pack_into, values.data, 0)
         self._unpack, self._text = functools.partial(specialise(_unpack, packed, 0), packed), quick_view(text)
         self._is_array = numbers == len(self._inputs)  # whether an array of numbers is its own cells
         self._is_row = self._is_array and self._features.is_identity  # and its own row, if it has no gap
@@ -128,7 +130,7 @@ class TableEvents:
 
     def write(self, cells: Sequence[float], mode: int) -> None:
         """`mode` is `PREDICT` or `TRY`. The encoder may grow."""
-        self._cells[:] = cells
+        self._cells[:], self._last = cells, ()
         while self._layout is not self._features.layout or not self._write(mode):
             if self._layout is self._features.layout:
                 self._features.make_room()
@@ -182,22 +184,25 @@ class TableEvents:
         self._fill(self._values(as_event(x)))
 
     def _fill(self, values: Sequence[UserData]) -> None:
+        if self._last and all(map(operator.is_, values, self._last)):
+            return  # as when an event is learnt straight after it was predicted
+        self._last, numbers, keys = (), values[self._numbers], values[self._texts]
         try:
-            self._pack(*[_NAN if value is None else value for value in values[self._numbers]])
+            self._pack(*[_NAN if value is None else value for value in numbers])
         except (struct.error, OverflowError, TypeError, ValueError):
-            self._pack(*[value if type(value) is float else UNREADABLE for value in values[self._numbers]])
-        keys = [
-            value if type(value) is str else str(value) if type(value) is int else "" if value is None else _ODD
-            for value in values[self._texts]
-        ]
-        text = _END.join([*keys, ""]).encode(errors="backslashreplace")
+            self._pack(*[value if type(value) is float else UNREADABLE for value in numbers])
+        if not _TEXT.issuperset(map(type, keys)):
+            keys = [k if type(k) is str else str(k) if type(k) is int else "" if k is None else _ODD for k in keys]
+        text = (_END.join(keys) + _END).encode(errors="backslashreplace")
         size = len(text) if len(text) <= len(self._text) else 0
         self._text[:size] = text[:size]
         if self._unpack(size):
-            cells = self._cells.data
+            cells = quick_view(self._cells)
             for j, read, value in zip(self._order, self._readers, values, strict=True):
                 if cells[j] == UNREADABLE:
                     cells[j] = read(value)
+        elif _FIXED.issuperset(map(type, numbers)):
+            self._last = values
 
     def _values(self, x: UserData) -> list[UserData]:
         if not isinstance(x, Mapping):

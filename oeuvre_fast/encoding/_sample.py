@@ -308,7 +308,7 @@ def _as_codes(field: Field, reason: str) -> Field:
 
 
 def _too_varied(name: str) -> Field:
-    return Field(name, "ignored", remark=f"different in almost every row; keep it with {option('categorical', name)}")
+    return Field(name, "ignored", remark=f"different in every row; keep it with {option('categorical', name)}")
 
 
 def _among(words: Counter[str], part: pa.Array) -> Counter[str]:

@@ -1,6 +1,7 @@
 """The hash table that gives each category, of any column, its slot: the feature that it sets."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ NO_CATEGORY = -TEXT_CODES  # the code of a gap, which is a category like any oth
 ENTRY = np.dtype([("code", np.float64), ("column", np.int32), ("slot", np.int32)])  # a column of 0 is a free place
 
 
-def hashed(keys: np.ndarray, size: int) -> np.ndarray:
+def hashed(keys: Any, size: int) -> Any:
     """A place below `size` for each uint64, or in a kernel for one."""
-    return (mixed(keys) >> np.uint64(32)) % np.uint64(size)  # type: ignore[arg-type,return-value]
+    return (mixed(keys) >> np.uint64(32)) % np.uint64(size)
 
 
 inline(hashed)

@@ -32,7 +32,7 @@ from oeuvre_fast.io._text import CUT_OFF, Chunk
 
 _PREAMBLE = re.compile(rb"(?:#[ #].*\n|[#,; \t]*\n)*+")
 _PADDING = re.compile(rb"(?m)(?<!;);++ *+$")
-_WIDE = 100
+_WIDE = 32
 _HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its layout
 
 

@@ -1,21 +1,15 @@
 """Listing the arrays that hold a kernel's state, and going back to an earlier state."""
 
-import functools
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._inputs.columns import read_only
-from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.compose import Function
-from oeuvre_fast._jit.pointers import unsigned
 from oeuvre_fast.kernels._contracts import LearnerKernel
 
 _SPARSE_SHARE = 1 / 4  # of an array's features; if the rows may touch more, one copy of it all is quicker
-_FEW_ENTRIES = 1 << 14
+_ENTRIES_PER_FIRST = 16
 
 
 def _fields(part: object) -> Iterator[tuple[str, object]]:
@@ -49,8 +43,9 @@ def copy_state(target: LearnerKernel, source: LearnerKernel) -> None:
 
 
 class _Lines(NamedTuple):
-    """An array's entries for some features."""
+    """An array's entries for its first features, and for some others."""
 
+    first: np.ndarray
     features: np.ndarray
     values: np.ndarray
 
@@ -72,33 +67,21 @@ class Rollback:
             for part, arrays in self._parts
             for name in arrays
         ]
-        self._width = max(map(len, compress(self._arrays, self._is_local)), default=0)
-        self._marks: np.ndarray | None = None  # all 0 between calls
 
     def save(self) -> Snapshot:
         return list(map(np.ndarray.tobytes, self._arrays))
 
     def save_features(self, runs: Sequence[np.ndarray]) -> Snapshot:
         """For sparse rows, given the indices of each run of them."""
-        features = self._distinct(runs)
+        # An encoder's first slots are its most frequent, and one copy of them all is quicker than one for each use.
+        first = sum(map(len, runs)) // _ENTRIES_PER_FIRST
+        features = np.concatenate([run.take(np.flatnonzero(run >= first)) for run in runs])
         return [
-            _Lines(features, array.take(features, axis=0))
-            if is_local and len(features) < _SPARSE_SHARE * len(array)
+            _Lines(array[:first].copy(), features, array.take(features, axis=0))
+            if is_local and first + len(features) / _SPARSE_SHARE < len(array)
             else array.tobytes()
             for array, is_local in zip(self._arrays, self._is_local, strict=True)
         ]
-
-    def _distinct(self, runs: Sequence[np.ndarray]) -> np.ndarray:
-        """Most features of a long run come many times. For a short one it is quicker to save them again."""
-        if (size := sum(map(len, runs))) < _FEW_ENTRIES or not self._width:
-            return np.concatenate(runs)
-        if self._marks is None:
-            self._marks = np.zeros(self._width, np.uint8)
-        found, count = np.empty(min(size, self._width) + 1, np.int32), 0
-        for run in runs:
-            count = _marker()(run, self._marks, found, count)
-        self._marks[found[:count]] = 0
-        return found[:count]
 
     def restore(self, snapshot: Snapshot) -> None:
         copies = iter(snapshot)
@@ -110,19 +93,7 @@ class Rollback:
                 arrays[name][place] = values
 
 
-def _mark_features(indices: np.ndarray, marks: np.ndarray, found: np.ndarray, count: int) -> int:
-    """Append to `found` the features that are not yet marked, and return its new count."""
-    for index in indices:
-        found[unsigned(count)] = index
-        count, marks[unsigned(index)] = count + 1 - marks[unsigned(index)], 1
-    return count
-
-
-@functools.cache
-def _marker() -> Function:
-    indices = np.empty(0, np.int32)
-    return specialise(_mark_features, read_only(indices), np.empty(0, np.uint8), indices, 0)
-
-
 def _unpacked(array: np.ndarray, copy: bytes | _Lines) -> tuple[np.ndarray | EllipsisType, np.ndarray]:
-    return copy if isinstance(copy, _Lines) else (..., np.frombuffer(copy, array.dtype).reshape(array.shape))
+    if isinstance(copy, _Lines):
+        return np.concatenate([np.arange(len(copy.first)), copy.features]), np.concatenate([copy.first, copy.values])
+    return ..., np.frombuffer(copy, array.dtype).reshape(array.shape)

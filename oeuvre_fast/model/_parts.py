@@ -120,8 +120,8 @@ class Parts:
 
     def _set_apart(self, X: UserData, y: UserData) -> tuple[UserData, UserData, str | None]:
         """X, the targets, and the name of any column of X that holds them, and so is no feature."""
-        name = y if isinstance(y, str) else getattr(y, "name", None)
-        if not isinstance(y, str):
+        if not isinstance(name := y, str):
+            name = getattr(y, "name", None)
             # A frame made from an array numbers its columns, so there a name alone shows nothing.
             is_column = is_a(X, "pandas", "DataFrame") and name in X.columns and X[name].equals(y)
             return X, y, tidy(str(name)) if isinstance(name, str) or is_column else None

@@ -102,7 +102,8 @@ class Standardised(Model):
         vars(self).update(state)
         if "due" not in state:
             values = state["seen"].T if "seen" in state else [column[0] for column in state["columns"]]
-            *self.columns, self.y = map(DenseColumn, values, state["mean"], state["spread"])
+            *features, self.y = map(DenseColumn, values, state["mean"], state["spread"])
+            self.columns = list(features)
             for j, column in enumerate(self.columns if state["sparse"] else ()):
                 squares = column.values[column.values != 0] ** 2 if "seen" in state else column.values
                 self.columns[j] = SparseColumn(squares, 0, column.spread)

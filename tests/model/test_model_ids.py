@@ -242,3 +242,15 @@ def test_a_feature_cannot_become_the_target():
     model.predict_one(X.iloc[0].to_dict(), id=1)
     with pytest.raises(ValueError, match="began with that column as a feature"):
         model.learn_many(X, "price")
+
+
+def test_an_event_that_changes_in_place_is_read_again():
+    X, targets = clicks()
+    model = of.OnlineModel()
+    model.learn_many(X, targets["regression"])
+    event = X.iloc[1].to_dict()
+    for name, value in ("site", "s3"), ("visits", 9), ("price", price := np.array(20.0)):
+        before, event[name] = model.predict_one(event), value
+        assert before != model.predict_one(event) == copy.deepcopy(model).predict_one(event)
+    price[...] = 80.0
+    assert model.predict_one(event) == model.predict_one(event | {"price": 80.0})

@@ -111,7 +111,7 @@ def _step_descending(
     out: np.ndarray,
 ) -> Outcome:
     """The same for `OGD` on dense rows, in one pass. A branch in it would be slow, so a far row is done again."""
-    inner: GradientDescent = k.inner  # type: ignore[assignment]
+    inner: GradientDescent = k.inner
     s, scaling, values = inner.state[0], inner.weights.state[0], inner.weights.values
     old_scale, old_bias = scaling.scale, s.bias
     multiple = descend(inner, lesson[0], lesson[1], lesson[2], lesson[3], loss)

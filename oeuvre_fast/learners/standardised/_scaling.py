@@ -1,6 +1,6 @@
 """The kernel of `Standardised`, as plain equations. `_held` has the fast path."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from oeuvre_fast._jit.compose import choose, inline, is_number, method, optional
 from oeuvre_fast._jit.lanes import fma, lane_numbers, sqrt, where
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast._jit.rows import Row, length, with_entries
-from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, expect, hold, learn, predict
+from oeuvre_fast.kernels._contracts import LossKernel, Score, expect, hold, learn, predict
 from oeuvre_fast.learners._base import as_linear
 from oeuvre_fast.learners.standardised._dense import DenseScaler, refresh_lanes
 from oeuvre_fast.learners.standardised._sparse import SparseScaler
@@ -72,7 +72,7 @@ choose(_in_scaled_units)(lambda score, s: _in_scaled_units if is_number(score) e
 
 
 class Scaling(NamedTuple):
-    inner: LearnerKernel
+    inner: Any  # a `LearnerKernel`, whose fast paths are found when it is compiled
     scaler: Scaler
     target: DenseScaler  # unless `scales_target`, it is never refreshed, and leaves a target as it is
     scales_target: bool
