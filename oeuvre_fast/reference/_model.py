@@ -110,7 +110,9 @@ class Standardised(Model):
             self.due = 0
 
     def scale(self, values: np.ndarray) -> np.ndarray:
-        scaled = [column.scaled(value) for column, value in zip(self.columns, values, strict=False)]
+        scaled = [
+            column.scaled(value, self.clip == np.inf) for column, value in zip(self.columns, values, strict=False)
+        ]
         return np.append(np.clip(scaled, -self.clip, self.clip), values[len(scaled) :])
 
     def predict(self, x: np.ndarray) -> Numbers:

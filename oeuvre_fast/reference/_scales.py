@@ -35,8 +35,8 @@ class DenseColumn(NamedTuple):
     def is_ordinary(self, x: float) -> bool:
         return self.low <= x <= self.high
 
-    def scaled(self, x: float) -> float:
-        return (x - self.mean) / self.spread if self.spread and self._distance(x) <= WILD else 0.0
+    def scaled(self, x: float, keeps_wild: bool = False) -> float:
+        return (x - self.mean) / self.spread if self.spread and (keeps_wild or self._distance(x) <= WILD) else 0.0
 
     def with_value(self, x: float) -> "DenseColumn":
         return self._replace(values=np.append(self.values, x), was_wild=False)
@@ -93,7 +93,7 @@ class SparseColumn(NamedTuple):
         """Its scale is never held."""
         return False
 
-    def scaled(self, x: float) -> float:
+    def scaled(self, x: float, keeps_wild: bool = True) -> float:
         return x / self.spread if self.spread else 0.0
 
     def refreshed(self, x: float) -> "SparseColumn":

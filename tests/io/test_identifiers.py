@@ -208,7 +208,5 @@ def test_a_kind_that_the_file_declares_yields_only_to_the_user(options, kinds):
 
 def test_a_table_of_free_text_says_why_no_column_is_left(load):
     text = "review,notes,z,y\n" + "".join(f"said thing {k},,1,{k % 2}\n" for k in range(200))
-    with pytest.raises(
-        io.ReadError, match=r"'review'.*in every row.*--categorical review.*'notes'.*empty.*'z'.*asked"
-    ):
+    with pytest.raises(io.ReadError, match=r"'review'.*in every row.*--categorical review.*'notes'.*empty.*'z'.*asked"):
         load(text, ignore=["z"])

@@ -139,3 +139,13 @@ def test_the_blend_recovers_as_the_reference_does():
     y[500] += 1000
     _, trace, _ = train(X, y, of.OGD())
     np.testing.assert_allclose(trace.estimate, ref.blended(trace.current, trace.previous).estimate, rtol=1e-5)
+
+
+def test_with_no_clip_a_wild_feature_is_kept_out_of_the_scale_and_the_model_stays_linear():
+    X, y = table(600)
+    X[400, 1] = 60.0
+    learner, trace, _ = train(X, y, of.Standardised(of.OGD(), clip=None))
+    current, _ = ref.loss_pairs(ref.Standardised(ref.OGD(3), 3, target=True, clip=np.inf), X, y)
+    assert trace.current == pytest.approx(current, rel=1e-6, abs=1e-9)
+    far = np.array([[1e4, -999.0, 0.5]])
+    assert learner.predict(far) == pytest.approx(far @ learner.coef_ + learner.intercept_)

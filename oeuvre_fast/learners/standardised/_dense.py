@@ -78,7 +78,9 @@ class DenseScaler(NamedTuple):
             z = scale_if_near(self, j, x)
             if rarely(first_true(where(abs(z) <= nearness(self), 0.0, 1.0)) < WIDTH):
                 mean, low, high = load_whole(self.means, j), load_whole(self.lows, j), load_whole(self.highs, j)
-                z = where(_is_wild(x, mean, low, high), 0.0, clip((x - mean) * load_whole(self.factors, j), self.clip))
+                z = clip((x - mean) * load_whole(self.factors, j), self.clip)
+                if self.clip < np.inf:  # with no limit, the model is to stay linear
+                    z = where(_is_wild(x, mean, low, high), 0.0, z)
                 is_ordinary &= first_true(_excess(self, j, x)) == WIDTH
             store_whole(out, j, z)
         for j in range(len(numbers), length(row), WIDTH):

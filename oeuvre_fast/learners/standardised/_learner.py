@@ -30,7 +30,8 @@ class Standardised(Wrapper):
     Args:
         learner: An untrained learner. It is left so: read the model from this object.
         target: Whether to standardise a regression target too.
-        clip: Scaled features are kept within ±clip, so that one outlier cannot wreck the model. None for no limit.
+        clip: Scaled features are kept within ±clip, so that one outlier cannot wreck the model. With None,
+            even a wild one is left in its row, so a linear model stays linear.
     """
 
     def __init__(self, learner: Learner, *, target: bool = True, clip: float | None = 8.0) -> None:
