@@ -14,7 +14,7 @@ from oeuvre_fast._jit.cache import on_compile
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._kernel import row_writer
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.learners._lagged import LaggedModel, Shape
+from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.model._tracker import LossTracker
 
 _HELPER = "import pickle, sys; job, *arguments = pickle.load(sys.stdin.buffer); job(*arguments)"
@@ -39,5 +39,5 @@ def load_kernels(encoder: Encoder, learner: Learner, tracker: LossTracker) -> No
 
 def _compile_loop(learner: Learner, shape: Shape) -> None:
     engine = learner._engine
-    model = LaggedModel(learner._build, shape, engine.loss.kernel, engine.traits.batch)
+    model = engine._new_model(learner._build, shape)
     model.prepare(no_samples(shape.width, shape.sparse, np.float64).rows, engine.metric.kernel)

@@ -57,10 +57,8 @@ def choose_encodings(
 ) -> list[Encoding]:
     """A sample that `is_short` cannot show what is to come. Features that stay 0 change no result, so it gets room."""
     gaps = np.isnan(sample.features).any(axis=0) if sample.gaps else np.zeros(len(fields), bool)
-    like_ids, slotted = (
-        _like_ids(sample.features[:_ID_ROWS]),
-        sum(spec.kind in ("category", "mixed") for spec in fields),
-    )
+    like_ids = _like_ids(sample.features[:_ID_ROWS])
+    slotted = sum(spec.kind in ("category", "mixed") for spec in fields)
     room = min(max(_SPARE_SLOTS // max(slotted, 1), _FEWEST_SLOTS), _MOST_SLOTS) if is_short else 0
     encodings = []
     for j, spec in enumerate(fields):

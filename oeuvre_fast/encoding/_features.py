@@ -51,10 +51,8 @@ class TableEncoder:
         order: Literal["C", "F"] = "C" if is_indexed else "F"
         self._starts = starts = np.cumsum(sizes.ravel(order)).reshape(sizes.shape, order=order) - sizes
         self._fixed_width, self._is_pooled = int(sizes.sum()), NONE in slots
-        self.numbers, self.sparse = (
-            int(values.sum()) if is_indexed else None,
-            is_indexed or bool(slots.sum() > _DENSE_SLOTS),
-        )
+        self.numbers = int(values.sum()) if is_indexed else None
+        self.sparse = is_indexed or bool(slots.sum() > _DENSE_SLOTS)
         self.entries = int(values.sum() + flags.sum() + np.count_nonzero(slots)) if self.sparse else self._fixed_width
 
         numbers = NumberPlan.many(len(at := np.flatnonzero(values)))
@@ -99,7 +97,7 @@ class TableEncoder:
     def _share_beyond(self, most_slots: int) -> None:
         self._most_slots, tally = most_slots, self.layout.tally
         tally["own_slots"], tally["shared_slots"] = most_slots - most_slots // 4, most_slots // 4
-        self._lay_out_table(self.layout.table)
+        self.make_room()
 
     def _lay_out_table(self, entries: np.ndarray) -> None:
         """With room for one more row at least."""
@@ -110,7 +108,7 @@ class TableEncoder:
         self.layout = self.layout._replace(table=table_of(entries, int(min(2 * self._room, most))))
 
     def make_room(self) -> None:
-        """Call this when the kernel has stopped short. It needs binding again."""
+        """For one more row at least, as when the kernel has stopped short. That then needs binding again."""
         self._lay_out_table(self.layout.table)
 
     @property
@@ -207,11 +205,8 @@ class TableEncoder:
         encodings = [Encoding(**encoding) for encoding in state["encodings"]]
         encoder = cls(encodings, state.get("indexed", False), state.get("most_slots", limits.POOLED_SLOTS))
         state = state if "slots" in state else encoder._migrated(state, warnings)
-        plans, tally, entries = (
-            encoder.layout.categories,
-            encoder.layout.tally[0],
-            np.zeros(len(state["slots"]["slot"]), ENTRY),
-        )
+        plans, tally = encoder.layout.categories, encoder.layout.tally[0]
+        entries = np.zeros(len(state["slots"]["slot"]), ENTRY)
         for name, array in state["slots"].items():
             entries[name] = array
         for name, array in state["filler"].items():  # the oldest has no extremes

@@ -305,12 +305,8 @@ class FTRL(GradientLearner):
         intercept, width = float(self.fit_intercept), shape.width
         if not self.per_coordinate:
             return DualAveraging(self._schedule, self.l1, self.l2, False, intercept, DualState.new(), padded(width))
-        schedule, beta, by_loss = (
-            self._schedule,
-            np.nan if self.learning_rate is None else 1.0,
-            self.learning_rate == "by_loss",
-        )
-        if by_loss:
+        schedule, beta = self._schedule, np.nan if self.learning_rate is None else 1.0
+        if by_loss := self.learning_rate == "by_loss":
             rate, beta = _BY_LOSS[self._engine.loss.task]
             schedule = schedule._replace(rate=rate)
         settings = Settings(schedule, by_loss, beta if self.beta is None else self.beta, self.l1, self.l2, intercept)

@@ -40,9 +40,8 @@ class Reading:
         learner: Learner | None,
     ) -> None:
         self.classes, self._grows = classes, learner is None or learner._engine.traits.grows
-        self._adds_features = not isinstance(
-            learner, Hedge
-        )  # for what may yet come; a Hedge would count them as experts
+        # Features are added for what may yet come, but a Hedge would count them as experts.
+        self._adds_features = not isinstance(learner, Hedge)
         try:
             self.options = ColumnOptions.among(
                 {
