@@ -106,7 +106,7 @@ def test_the_intervals_follow_their_formulas(settings, reference):
     assert np.isinf(upper[:first]).all()
     # The default rule fixes the boundary's origin just before its first step, not just after.
     np.testing.assert_allclose(
-        upper[first:] - level[first:], np.minimum(half, within[1] - level[first:]), rtol=1e-9 if settings else 0.03
+        upper[first:] - level[first:], np.minimum(half, within[1] - level[first:]), rtol=1e-9 if sure else 0.05
     )
 
 

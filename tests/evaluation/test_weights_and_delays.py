@@ -62,11 +62,11 @@ def test_a_row_of_weight_zero_moves_neither_the_scaler_nor_the_step_size(make):
 def test_a_monitor_judges_the_weighted_loss():
     rng, alerts = np.random.default_rng(0), np.zeros(2)
     for _ in range(40):
-        heavy = rng.random(5000) < 0.2
+        heavy = rng.random(20_000) < 0.2
         losses = rng.exponential(np.where(heavy, 3.0, 1.0))  # 1.4 on average, and 2 with the weights
         for k, limit in enumerate([1.7, 2.0]):
             monitor = of.Monitor(limit=limit)
-            monitor.update_many(losses, sample_weight=np.where(heavy, 4, 1), every=5000)
+            monitor.update_many(losses, sample_weight=np.where(heavy, 4, 1), every=20_000)
             alerts[k] += bool(monitor.alerts)
     assert alerts[0] >= 36 and alerts[1] <= 4
 

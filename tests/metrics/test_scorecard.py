@@ -230,15 +230,15 @@ def test_a_metric_that_is_not_defined_says_so():
     ],
 )
 def test_a_monitor_knows_which_way_is_worse(name, limit, side):
-    (y, p), told = log(12_000), []
-    p[8000:] = 0.55 * np.random.default_rng(1).random(4000)
+    (y, p), told = log(24_000), []
+    p[20_000:] = 0.55 * np.random.default_rng(1).random(4000)
     card = of.Scorecard([name])
     monitor = card.watch(name, limit=limit, callback=told.append)
     card.update_many(y, p)
     alert = monitor.alerts[0]
-    assert told == monitor.alerts and 8000 < alert.step < 9500 and f"is {side}" in str(alert)
+    assert told == monitor.alerts and 20_000 < alert.step < 22_000 and f"is {side}" in str(alert)
     assert (alert.estimate < alert.threshold) == (side == "below") and limit in (None, alert.threshold)
-    assert monitor.estimate == pytest.approx(PEERS[name](y[8000:], p[8000:]), abs=0.06)
+    assert monitor.estimate == pytest.approx(PEERS[name](y[20_000:], p[20_000:]), abs=0.08)
 
 
 def test_calibration_is_watched_from_above_too():

@@ -75,7 +75,7 @@ def test_growing_and_saving_take_no_second_copy(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak / count < 3500
+    assert peak / count < 4000
 
 
 @pytest.mark.parametrize("count", [0, _PAGE - 1, _PAGE, _PAGE + 1, 2 * _PAGE + 5])

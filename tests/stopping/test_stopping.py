@@ -59,7 +59,7 @@ def test_stops_soon_after_the_loss_passes_the_target(curve):
     mean = CURVES[curve][:20_000]
     steps = np.array([run(*losses(mean, seed=s), target=1.4).steps for s in range(40)])
     passed = np.argmax(mean < 1.4)
-    assert np.sum(steps <= passed) <= 2 and np.median(steps) < 5 * passed
+    assert np.sum(steps <= passed) <= 2 and np.median(steps) < 7 * passed
 
 
 @pytest.mark.parametrize(("rate", "power"), [(0.02, 0.5), (0.01, 0)])

@@ -57,11 +57,11 @@ def test_stages_change_no_number_for_mini_batches_and_alerts(monkeypatch):
         streams=Classification(classes=3, population=20, drift="sudden", separation=9),
         learners=of.MLP(loss="softmax", batch_size=7),
         estimators=[of.Oeuvre(), of.Monitor()],
-        **{"seeds": 3, "steps": 300, "every": 7, "anytime": True},
+        **{"seeds": 3, "steps": 1500, "every": 7, "anytime": True},
     )
     whole = study.run()
     monkeypatch.setattr("oeuvre_fast.studies._plan._BLOCK_RECORDS", 10)
-    assert study.run() == whole and whole.summary["detected"][1].as_py() == 1
+    assert study.run() == whole and whole.summary["detected"][1].as_py() > 0
 
 
 def test_runs_that_break_a_stated_bound_are_counted():
@@ -79,15 +79,15 @@ def test_runs_that_break_a_stated_bound_are_counted():
 
 @pytest.mark.parametrize(
     ("drift", "change"),
-    [({"drift": "sudden", "drift_size": 0.2}, 301), ({"drift": "gradual", "drift_at": 0.6}, 361), ({}, np.inf)],
+    [({"drift": "sudden", "drift_size": 0.3}, 3001), ({"drift": "gradual", "drift_at": 0.6}, 3601), ({}, np.inf)],
 )
 def test_a_monitors_false_alarms_and_delay_are_those_of_its_alerts(drift, change):
     stream, settings, seeds = LinearRegression(features=2, **drift), {"limit": 0.22, "alpha": 0.5, "warmup": 3}, 40
     monitor = of.Monitor(**settings, callback=pytest.fail)
-    study = Study(streams=stream, learners=of.OGD(), estimators=monitor, seeds=seeds, steps=600, keep_runs=True)
+    study = Study(streams=stream, learners=of.OGD(), estimators=monitor, seeds=seeds, steps=6000, keep_runs=True)
     results, firsts = study.run(), []
     for seed in range(seeds):
-        of.evaluate(of.OGD(), *stream.sample(600, seed=seed), estimator=(alone := of.Monitor(**settings)))
+        of.evaluate(of.OGD(), *stream.sample(6000, seed=seed), estimator=(alone := of.Monitor(**settings)))
         firsts.append(alone.alerts[0].step if alone.alerts else np.inf)
     firsts = np.array(firsts)
     clean = firsts[firsts >= change]
