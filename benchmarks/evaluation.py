@@ -69,7 +69,7 @@ class Results:
         self.learner.predict(self.X)
 
     def time_full_trace(self):
-        trace = of.evaluate(of.OGD(), self.X, self.y)
+        trace = of.evaluate(of.OGD(), self.X, self.y, estimator=of.Oeuvre())
         trace.interval(anytime=True)
         trace.to_frame()
 

@@ -4,12 +4,13 @@ Nothing here uses the library, so a fault in a learner cannot hide one in an est
 replacement, which makes the mean over its rows the exact expected loss.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_softmax, ndtr, ndtri, softmax
+from scipy.special import expit, gammaincinv, log_softmax, ndtr, ndtri, softmax
 
 
 class Runs(NamedTuple):
@@ -60,6 +61,15 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
 
 
+def in_sessions(rng: np.random.Generator, shape: tuple[int, ...], size: float, share: float) -> Iterator[np.ndarray]:
+    """Standard normal arrays, with runs first. Sessions have this mean size, and share this much of the variance."""
+    shared = rng.standard_normal(shape)
+    while True:
+        is_new = rng.random(shape[0]) < 1 / size
+        shared[is_new] = rng.standard_normal((is_new.sum(), *shape[1:]))
+        yield np.sqrt(share) * shared + np.sqrt(1 - share) * rng.standard_normal(shape)
+
+
 def regression(
     runs: int,
     steps: int,
@@ -75,23 +85,29 @@ def regression(
     at: float = 0.6,
     spectrum: float = 0.0,
     averaged: bool = False,
+    sessions: tuple[float, float] | None = None,
 ) -> Runs:
     """Gradient descent on squared loss. `tails` is the noise's Student-t degrees of freedom.
 
-    `drift` is "concept" (the target moves once), "gradual" (it keeps moving), "step" (the noise rises once) or "wave"
-    (it rises and falls). `size` scales it, and it comes after the share `at` of the run, or has waves that long.
-    The k-th feature's variance is k to minus the power `spectrum`.
+    `drift` is "concept" (the target moves once), "gradual" (it keeps moving), "step" (the noise rises once), "ramp"
+    (it keeps rising) or "wave". `size` scales it, and it comes after the share `at` of the run, or has waves that long.
+    The k-th feature's variance is k to minus the power `spectrum`. `sessions` is as for `in_sessions`.
     """
     rng = np.random.default_rng(seed)
     first, move = rng.normal(size=(2, runs, width)) / np.sqrt(width)
     time, scales = np.arange(steps + 1) / steps, np.arange(1, width + 1) ** (-spectrum / 2)
-    shapes = {"step": 0.4 * (time > at), "wave": 0.4 * np.sin(3 * np.pi * time / at)}
+    shapes = {"step": 0.4 * (time > at), "ramp": 0.4 * time, "wave": 0.4 * np.sin(3 * np.pi * time / at)}
     spread = noise * (1 + size * shapes.get(drift or "", 0 * time))
     moved = size * {"concept": 0.6 * (time > at), "gradual": time}.get(drift or "", 0 * time)
+    rows = sessions and in_sessions(rng, (runs, width + 1), *sessions)
 
     def draw(t: int) -> tuple[np.ndarray, np.ndarray]:
-        x = rng.standard_normal((runs, width)) * scales
-        shock = rng.standard_t(tails, runs) * np.sqrt(1 - 2 / tails) if tails else rng.standard_normal(runs)
+        if rows:
+            row = next(rows)
+            x, shock = row[:, 1:] * scales, row[:, 0]
+        else:
+            x = rng.standard_normal((runs, width)) * scales
+            shock = rng.standard_t(tails, runs) * np.sqrt(1 - 2 / tails) if tails else rng.standard_normal(runs)
         return x, _dot(x, first + moved[t] * move) + spread[t] * shock
 
     return _follow(
@@ -167,16 +183,23 @@ def frozen(
     level: float = 0.4,
     rise: float = 0.0,
     at: float = 0.8,
+    slowly: bool = False,
     huge: tuple[float, float] = (0, 1),
+    sessions: tuple[float, float] | None = None,
 ) -> Runs:
     """A model that does not learn. Its losses are gamma with this `shape`, or else 0 or 1.
 
-    Their mean grows by the share `rise` after the share `at` of the run. `huge` is the chance that a loss is
-    multiplied, and by what.
+    Their mean grows by the share `rise` after the share `at` of the run, at once or `slowly` until its end. `huge`
+    is the chance that a loss is multiplied, and by what.
     """
     rng, (chance, factor) = np.random.default_rng(seed), huge
-    usual = np.tile(level * (1 + rise * (np.arange(steps) >= at * steps)), (runs, 1))
-    losses = rng.gamma(shape, usual / shape) if shape else 1.0 * (rng.random(usual.shape) < usual)
+    since = np.arange(steps) - at * steps
+    usual = np.tile(level * (1 + rise * (since.clip(0) / since[-1] if slowly else since >= 0)), (runs, 1))
+    if sessions:
+        ranks = ndtr(np.transpose(list(islice(in_sessions(rng, (runs,), *sessions), steps))))
+        losses = gammaincinv(shape, ranks) * usual / shape if shape else 1.0 * (ranks < usual)
+    else:
+        losses = rng.gamma(shape, usual / shape) if shape else 1.0 * (rng.random(usual.shape) < usual)
     losses = np.where(rng.random(usual.shape) < chance, factor * usual, losses)
     return Runs(losses, losses, usual * (1 + chance * (factor - 1)), losses, losses)
 
@@ -197,6 +220,32 @@ def rare_errors(
 
     start = np.tile(0 * centre if rate else 2 * centre, (runs, 1))
     return _logistic(start, steps, lambda t: (centre + rng.standard_normal((runs, 5)),), risk, rate, errors)
+
+
+def clicks_by_id(runs: int, steps: int, *, seed: int = 0, ids: int = 500, base: float = -1, rate: float = 0.4) -> Runs:
+    """Log loss, with an intercept and a weight for each of many equally common IDs. An update seldom shows."""
+    rng, each, seen = np.random.default_rng(seed), np.arange(runs), np.zeros((runs, ids + 1))
+    chances = expit(base + 1.5 * rng.normal(size=(runs, ids)))
+
+    def draw(t: int) -> tuple[np.ndarray, np.ndarray]:
+        picked = rng.integers(ids, size=runs)
+        return picked, np.where(rng.random(runs) < chances[each, picked], 1, -1)
+
+    def learn(w: np.ndarray, t: int, picked: np.ndarray, y: np.ndarray) -> np.ndarray:
+        w, slope = w.copy(), y * expit(-y * (w[each, picked] + w[:, -1]))
+        for column in picked, -1:
+            seen[each, column] += slope**2
+            w[each, column] += rate * slope / np.sqrt(0.1 + seen[each, column])
+        return w
+
+    def risk(w: np.ndarray, t: int) -> np.ndarray:
+        scores = w[:, :-1] + w[:, -1:]
+        return (np.logaddexp(0, scores) - chances * scores).mean(1)
+
+    def loss(w: np.ndarray, picked: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _margin_loss(y * (w[each, picked] + w[:, -1]), False)
+
+    return _follow(np.zeros((runs, ids + 1)), steps, draw, loss, learn, risk, risk_every=20)
 
 
 def experts(runs: int, steps: int, *, seed: int = 0, count: int = 30, rate: float = 2, power: float = 0.5) -> Runs:

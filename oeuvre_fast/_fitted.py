@@ -1,116 +1,117 @@
 """The constants that `python -m benchmarks.fitting` found. `estimators._tuning` says what each one means.
 
-They are only numbers, and so the kernels and the reference may share them.
+A number with a point was fitted, but for some of the last table's. They are only numbers, and so the kernels and the
+reference may share them.
 """
 
-Constants = dict[str, float | list[float]]
+# ruff: noqa: C408
 
-# fmt: off
-BLEND: Constants = {
-    "trust":             [  0.0108,    0.718,   0.0743,  0.00133, 9.91e-06,   0.0718, 7.85e-05,  0.00206],
-    "model_level_noise": [   0.152,     1.14,    0.107,  0.00789, 1.74e-05,   0.0179,  5.9e-05, 2.84e-06],
-    "model_trend_noise": [    1.97,  0.00596,    0.383,      1.3, 6.63e-06,        0,        0, 7.71e-05],
-    "fast_level_noise":  [0.000562, 6.56e-06, 4.81e-07, 2.68e-06, 3.88e-08, 0.000197, 4.82e-05,        0],
-    "slow_level_noise":  [    20.6,     0.18,   0.0279,    0.923,  0.00772,      119,     0.62,  0.00116],
-    "data_trend_noise":  [       0,        0,        0,        0,        0,  2.7e+03,     22.7,        0],
-    "trend_decay":       [     446,     9.57,   0.0515,     3.23,     1.43,     16.4,     2.13, 6.76e+03],
-    "improvement":       [  0.0792,      222,      114,     11.3,     2.83,        0,        0,      172],
-    "jump":              [ 0.00236,  0.00612, 4.61e-05, 8.31e-07, 1.46e-05,   0.0596, 0.000306, 2.29e-07],
-    "prior":             [  0.0208,    0.581, 0.000982,  0.00675,     1.76,  0.00203,    0.123,     1.41],
-    "inflation":         [    62.4,     1.72,     4.56,  0.00158,   0.0789,    0.423,     3.05,    0.698],
-    "most_change":       0.147,
-    "unseen_changes":    0.00892,
-    "tempering":         0.731,
-    "block_noise_share": 0.0435,
-    "renewal":           0.407,
-    "rescaling":         0.104,
-    "most_inflation":    1.47,
-    "inflation_above":   0.88,
-    "lag":               0.105,
-    "spread":            33.4,
-    "most_spread":       1.72,
-    "last_update":       0.0474,
-    "skew_below":        0.821,
-    "skew_above":        0.513,
-}
+from typing import NamedTuple
 
-ANCHORED_BLEND: Constants = {
-    "trust":             [    0.46,  0.00029,   0.0593,  0.00597, 0.000354,    0.965,    0.782,  0.00288],
-    "cancelled":         [   0.975, 0.000333, 0.000231,   0.0265,  0.00114,    0.995,    0.949,    0.281],
-    "model_level_noise": [   0.051,     3.51,    0.197,   0.0239, 8.25e-07,    0.183,   0.0221, 5.32e-06],
-    "model_trend_noise": [    40.5,     2.74,      2.8,     2.02, 2.38e-06,        0,        0,   0.0138],
-    "fast_level_noise":  [0.000118,  4.5e-05, 9.26e-09, 2.03e-06, 5.43e-09, 0.000947, 5.38e-06,        0],
-    "slow_level_noise":  [    0.78,   0.0239,  0.00477,   0.0161,   0.0998,      125,     1.62, 1.14e-06],
-    "data_trend_noise":  [       0,        0,        0,        0,        0,  1.3e+03,     49.5,        0],
-    "trend_decay":       [    36.7,  6.8e+03,     5.43,   0.0287,     1.82,   0.0546,     6.47,     20.9],
-    "improvement":       [0.000606,     23.2,     2.39, 0.000105,    0.364,        0,        0,   0.0136],
-    "jump":              [1.62e-05, 7.44e-05, 1.65e-07, 8.81e-05,  7.4e-06,   0.0367,   0.0111, 1.63e-06],
-    "gap_noise":         [    73.6,  0.00165,    0.311,  0.00453,   0.0952,     58.6,      378,      387],
-    "snapshot_noise":    [0.000237, 1.88e-05,   0.0837, 0.000441,  0.00508,     0.45,  0.00708,     2.95],
-    "prior":             [    1.05,   0.0417,     0.79,  0.00381,     0.12,  0.00269,   0.0362,    0.872],
-    "inflation":         [    1.76,    0.406,    0.571,    0.298,    0.846,    0.962,     3.24,    0.161],
-    "most_change":       0.0378,
-    "unseen_changes":    0,
-    "tempering":         1.12,
-    "block_noise_share": 0.304,
-    "renewal":           0.556,
-    "rescaling":         0.0387,
-    "most_inflation":    4.21,
-    "inflation_above":   1.07,
-    "lag":               0.333,
-    "spread":            15.1,
-    "most_spread":       63.3,
-    "last_update":       0.0416,
-    "skew_below":        0.806,
-    "skew_above":        0.48,
-    "gap_tempering":     0.71,
-    "gap_evidence":      [   0.803,    0.949,    0.945,    0.984,    0.717,     0.13,    0.214,    0.883],
-    "least_gap_memory":  0.714,
-    "gap_memory":        0.485,
-    "gap_growth":        58.5,
-    "block_gap_share":   0.046,
-    "s2_from_gap":       0.231,
-    "unseen_gaps":       5.59,
-    "regression":        0.258,
-}
 
-ANCHORED_OEUVRE: Constants = {
-    "trust":             [       1,        1,        1,        1,        1,        1,        1,        1],
-    "cancelled":         0,
-    "model_level_noise": 0,
-    "model_trend_noise": 0,
-    "data_trend_noise":  0,
-    "trend_decay":       0,
-    "improvement":       0,
-    "snapshot_noise":    0,
-    "fast_level_noise":  [       0,        0,        0,        0,        0,        0,        0,      0.1],
-    "slow_level_noise":  [       0,        0,        0,        0,        0,        0,      100,        0],
-    "jump":              [       0,        0,        0,        0,        0,        0,     0.01,        1],
-    "gap_noise":         [       0,        0,        0,        0,        0,        0,      100,      300],
-    "prior":             [       1,        1,        1,        1,        1,        1,    0.001,    0.001],
-    "inflation":         [       1,        1,        1,        1,        1,        1,        1,        1],
-    "most_change":       1,
-    "unseen_changes":    0,
-    "tempering":         0.5,
-    "block_noise_share": 0.187,
-    "renewal":           0.5,
-    "rescaling":         0.309,
-    "most_inflation":    2.5,
-    "inflation_above":   0.98,
-    "lag": 0,
-    "spread":            1,
-    "most_spread":       1,
-    "last_update":       0.37,
-    "skew_below":        0.168,
-    "skew_above":        0.227,
-    "gap_tempering":     0.1,
-    "gap_evidence": 1,
-    "least_gap_memory":  1.47,
-    "gap_memory":        0.212,
-    "gap_growth":        3.38,
-    "block_gap_share":   0.168,
-    "s2_from_gap":       0.00928,
-    "unseen_gaps":       2.13,
-    "regression":        0.201,
-}
-# fmt: on
+class Table(NamedTuple):
+    """The constants of a mixture, and those of each of its filters. Any that is left out is 0."""
+
+    shared: dict[str, float]
+    filters: list[dict[str, float]]
+
+    def columns(self) -> dict[str, float | list[float]]:
+        names = dict.fromkeys(name for one in self.filters for name in one)
+        return self.shared | {name: [(self.shared | one).get(name, 0) for one in self.filters] for name in names}
+
+
+FROZEN = Table(
+    dict(trust=1, tempering=1, renewal=0.13, block_noise_share=0.11, inflation=1.1, spread=99.0),
+    [
+        dict(prior=1, inflation=1),
+        dict(prior=0.034, slow_level_noise=2, inflation=1),
+        dict(prior=0.017, slow_level_noise=10, lag=0.32),
+        dict(prior=0.0057, slow_level_noise=60, lag=0.032),
+        dict(prior=0.023, slow_level_noise=700),
+        dict(prior=0.016, fast_level_noise=3e-05),
+        dict(prior=0.0056, fast_level_noise=6.1e-05, jump=0.017),
+        dict(prior=8.5e-05, fast_level_noise=0.0056, jump=0.12),
+    ],
+)
+BLEND = Table(
+    dict(
+        most_change=3, tempering=0.72, renewal=0.54, block_noise_share=0.13, inflation=1, spread=8.7, last_update=0.62
+    ),
+    [
+        dict(prior=1, trend_decay=1000),
+        dict(prior=1, model_trend_noise=4.3e-06, trend_decay=1.4, improvement=1),
+        dict(prior=0.0012, model_trend_noise=1.8, trend_decay=3, improvement=5.4),
+        dict(prior=0.00011, model_trend_noise=0.05, improvement=4.2, model_level_noise=0.057),
+        dict(prior=0.26, trust=0.5, model_level_noise=0.099, model_trend_noise=0.011, trend_decay=10, improvement=100),
+        dict(prior=0.0079, model_trend_noise=3.8, trend_decay=1000, fast_level_noise=0.00075),
+        dict(prior=0.23, data_trend_noise=0.055, trend_decay=2, lag=0.58, inflation=1.6),
+        dict(prior=0.022, data_trend_noise=470.0, trend_decay=20, fast_level_noise=3.6e-06, jump=0.0011, lag=0.036),
+    ],
+)
+ANCHORED_BLEND = Table(
+    dict(
+        most_change=0.015,
+        tempering=1,
+        renewal=0.36,
+        block_noise_share=0.41,
+        inflation=1,
+        spread=8.8,
+        last_update=0.49,
+        gap_tempering=0.28,
+        gap_evidence=1,
+        gap_growth=12.0,
+        s2_from_gap=0.031,
+    ),
+    [
+        dict(prior=1, trust=0.17, cancelled=1, model_trend_noise=3.3, trend_decay=40, gap_noise=200),
+        dict(prior=0.28, model_level_noise=2.0, trend_decay=1000, fast_level_noise=1.9e-05),
+        dict(prior=1, model_level_noise=0.11, model_trend_noise=2.7, trend_decay=5, improvement=2.1),
+        dict(prior=0.1, model_trend_noise=31.0),
+        dict(prior=1, model_trend_noise=7.5e-06, trend_decay=2),
+        dict(
+            prior=0.053,
+            trust=1,
+            cancelled=1,
+            data_trend_noise=210.0,
+            fast_level_noise=0.0015,
+            jump=0.0066,
+            gap_noise=200,
+            gap_evidence=0.015,
+            lag=0.0086,
+        ),
+        dict(
+            prior=0.2,
+            trust=1,
+            cancelled=1,
+            data_trend_noise=0.032,
+            trend_decay=2,
+            lag=0.61,
+            gap_noise=200,
+            gap_evidence=0,
+            inflation=3.9,
+        ),
+        dict(prior=1, trend_decay=20, gap_noise=200, snapshot_noise=2),
+    ],
+)
+ANCHORED_OEUVRE = Table(
+    dict(
+        trust=1,
+        prior=1,
+        most_change=1,
+        tempering=0.5,
+        renewal=0.5,
+        block_noise_share=0.17,
+        inflation=1,
+        spread=1,
+        last_update=0.51,
+        gap_tempering=0.1,
+        gap_evidence=1,
+        gap_growth=4.9,
+        s2_from_gap=0.09,
+    ),
+    [
+        *[{}] * 6,
+        dict(prior=0.001, slow_level_noise=100, jump=0.01, gap_noise=200),
+        dict(prior=0.001, fast_level_noise=0.1, jump=1, gap_noise=200),
+    ],
+)

@@ -1,6 +1,6 @@
-"""Fit one of the tables in `oeuvre_fast/_fitted.py`, starting from its present values, and print the new one.
+"""Fit one of the tables in `oeuvre_fast/_fitted.py`, from the round numbers in `starts`, and print it.
 
-    python -m benchmarks.fitting BLEND [ROUNDS]
+    python -m benchmarks.fitting BLEND
 
 The cases of four seeds are fitted, and those of a fifth are kept out to show how much of the gain is real.
 """
@@ -12,47 +12,38 @@ import numpy as np
 
 from benchmarks.accuracy import best_baseline
 from benchmarks.common import sized
-from benchmarks.fitting.cases import cases
+from benchmarks.fitting import starts
+from benchmarks.fitting.cases import frozen_cases, learning_cases
 from benchmarks.fitting.measures import BIAS, HALF_WIDTH, MISSES, SECOND_HALF, WHOLE, stream_of
 from benchmarks.fitting.search import Goal, Problem, fit
-from oeuvre_fast import _fitted as fitted
+from oeuvre_fast._fitted import Table
 
-# For `Oeuvre` the filters are as theory gives them, and only the way that it learns the noise is fitted.
-_OF_THE_FILTERS = (
-    *(name for name, value in fitted.ANCHORED_OEUVRE.items() if isinstance(value, list)),
-    *(
-        "tempering",
-        "gap_tempering",
-        "renewal",
-        "most_inflation",
-        "spread",
-        "most_spread",
-        "most_change",
-        "gap_evidence",
-    ),
-)
-TABLES = {
-    "BLEND": (Goal(second_half=0.8, half_width=0.6, worst_weight=20), ()),
-    "ANCHORED_BLEND": (Goal(half_width=0.55, drift=1.2, most_misses=0.065), ()),
-    "ANCHORED_OEUVRE": (Goal(second_half=1, half_width=0.6, drift=0, most_misses=0.075), _OF_THE_FILTERS),
+# `Oeuvre` must not lean on the data's drift, so only the way that it learns the noise is fitted.
+_OF_THE_FILTERS = "prior", "jump", "fast_level_noise", "tempering", "gap_tempering", "renewal"
+GOALS = {
+    "FROZEN": Goal(rounds=120, half_width=1.6, drift=0.3, worst_weight=0, most_misses=0.06),
+    "BLEND": Goal(rounds=400, drift=0.6, most_drift_misses=0.08),
+    "ANCHORED_BLEND": Goal(rounds=300, drift=0.6, most_drift_misses=0.08),
+    "ANCHORED_OEUVRE": Goal(rounds=60, second_half=1, drift=0, most_misses=0.075, fixed=_OF_THE_FILTERS),
 }
 
 
-def problem_of(seeds: Iterable[int], has_anchors: bool) -> Problem:
+def problem_of(name: str, seeds: Iterable[int]) -> Problem:
     drawn, streams, baselines = [], [], []
     for seed in seeds:
-        for i, case in list(enumerate(cases(seed)))[:: sized(1, 30)]:
+        for i, case in list(enumerate((frozen_cases if name == "FROZEN" else learning_cases)(seed)))[:: sized(1, 30)]:
             runs = case.simulate(
                 sized(24 if case.steps < 40_000 else 12, 2), sized(case.steps, 200), seed=1000 * seed + i
             )
             drawn.append(case)
             streams.append(stream_of(runs, case.scored_from))
             baselines.append(best_baseline(runs))
-    return Problem(drawn, streams, np.array(baselines), has_anchors)
+    frozen = starts.FROZEN if name.endswith("BLEND") else None
+    return Problem(drawn, streams, np.array(baselines), name.startswith("ANCHORED"), frozen)
 
 
-def summary(problem: Problem, constants: fitted.Constants) -> str:
-    means = problem.assess(constants)
+def summary(problem: Problem, table: Table) -> str:
+    means = problem.assess(table)
     steady = means[[not case.drifts for case in problem.cases]]
     whole, second_half = np.exp(np.log(steady[:, [WHOLE, SECOND_HALF]]).mean(0))
     return (
@@ -62,18 +53,18 @@ def summary(problem: Problem, constants: fitted.Constants) -> str:
     )
 
 
-def as_source(name: str, constants: fitted.Constants) -> str:
-    def shown(value: float | list[float]) -> str:
-        return f"[{', '.join(f'{x:>8.3g}' for x in value)}]" if isinstance(value, list) else f"{value:.3g}"
+def as_source(name: str, table: Table) -> str:
+    def shown(row: dict[str, float]) -> str:
+        rounded = {key: x if type(x) is int else float(f"{x:.2g}") for key, x in row.items()}
+        return f"dict({', '.join(f'{key}={x}' for key, x in rounded.items())})"
 
-    lines = (f"    {f'{chr(34)}{key}{chr(34)}:':21}{shown(value)}," for key, value in constants.items())
-    return "\n".join([f"{name}: Constants = {{", *lines, "}"])
+    return f"{name} = Table({shown(table.shared)}, [{', '.join(map(shown, table.filters))}])"
 
 
-def main(name: str = "BLEND", rounds: str = "300") -> None:
-    (goal, fixed), start = TABLES[name], getattr(fitted, name)
-    used, kept_out = (problem_of(seeds, name != "BLEND") for seeds in ([1, 2, 3, 4], [5]))
-    found = fit(used, start, goal, fixed, sized(int(rounds), 1))
+def main(name: str = "BLEND") -> None:
+    goal, start = GOALS[name], getattr(starts, name)
+    used, kept_out = problem_of(name, [1, 2, 3, 4]), problem_of(name, [5])
+    found = fit(used, start, goal._replace(rounds=sized(goal.rounds, 3)))
     for label, problem in ("fitted", used), ("kept out", kept_out):
         print(f"{label}, before: {summary(problem, start)}\n{label}, after:  {summary(problem, found)}")
     print(as_source(name, found))

@@ -67,20 +67,60 @@ def _rare_digit(rng: Random) -> Callable[..., known_truth.Runs]:
     return partial(known_truth.on_table, X=X, is_positive=is_positive[kept], rate=_between(rng, 0.08, 0.4), errors=True)
 
 
-def _frozen(rng: Random, steps: int, deviations: float = 0.0) -> Callable[..., known_truth.Runs]:
-    """It steps up late in the run, by this many standard errors of the mean of the losses that follow."""
-    shape, at = None if rng.random() < 0.3 else _between(rng, 0.15, 2), rng.uniform(0.75, 0.92)
-    level = 0.4 if shape else _between(rng, 0.1 if deviations else 0.003, 0.3)
-    rise = deviations * (shape or level / (1 - level)) ** -0.5 / ((1 - at) * steps) ** 0.5
-    return partial(known_truth.frozen, shape=shape, level=level, rise=rise, at=at)
+def _sessions(rng: Random) -> tuple[float, float]:
+    return _between(rng, 3, 60), rng.uniform(0.15, 0.7)
 
 
-def cases(seed: int) -> Iterator[Case]:
+def _frozen(
+    rng: Random, steps: int, errors: float = 0.0, at: float = 0.0, **settings: object
+) -> Callable[..., known_truth.Runs]:
+    """After the share `at` of the run it moves, by this many standard errors of the mean of the losses that follow."""
+    shape = None if rng.random() < 0.4 else _between(rng, 0.15, 2)
+    level = 0.4 if shape else _between(rng, 0.03 if errors or settings else 0.003, 0.3)
+    rise = errors * (shape or level / (1 - level)) ** -0.5 / ((1 - at) * steps) ** 0.5
+    return partial(known_truth.frozen, shape=shape, level=level, rise=np.clip(rise, -0.7, 2), at=at, **settings)
+
+
+def _without_previous(simulate: Callable[..., known_truth.Runs], *size: int, seed: int) -> known_truth.Runs:
+    """A log that has only the served model's losses looks frozen, though that model learns."""
+    current, _, truth, *_ = simulate(*size, seed=seed)
+    return known_truth.Runs(current, current, truth, current, current)
+
+
+def _lengths(rng: Random, count: int, low: int = 4000, high: int = 16_000) -> list[int]:
+    return [round(_between(rng, low, high) / 40) * 40 for _ in range(count)]
+
+
+def frozen_cases(seed: int) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
+    lengths = partial(_lengths, rng)
+    for steps in lengths(14, 2000, 60_000) + lengths(1, 200_000, 400_000):
+        yield Case("steady", _frozen(rng, steps), steps)
+    for steps in lengths(3):
+        rare = partial(known_truth.rare_errors, share=_between(rng, 0.003, 0.05), rate=0, errors=False)
+        yield Case("rare log loss", rare, steps)
+    for steps in lengths(6, 10_000, 40_000):
+        yield Case("sessions", _frozen(rng, steps, sessions=_sessions(rng)), steps)
+    for steps in lengths(14, 8000, 60_000):
+        errors, at = rng.choice([-1, 1, 1]) * _between(rng, 4, 120), rng.choice([0, 0, 0.5])
+        yield Case("ramp", _frozen(rng, steps, errors, at, slowly=True), steps, True, 0.7)
+    for steps in lengths(4, 10_000, 80_000):
+        at = rng.uniform(0.75, 0.92)
+        yield Case("step", _frozen(rng, steps, _between(rng, 4, 10), at), steps, True, 0.6 * at + 0.4)
+    for steps in lengths(3):
+        rise = rng.choice([-0.6, 1, 4])
+        yield Case("jump", partial(known_truth.frozen, rise=rise, at=rng.uniform(0.3, 0.9)), steps, True)
+    for steps in lengths(6):
+        learner = _table(rng, rng.random() < 0.7, rng.random() < 0.3)
+        yield Case("learning", partial(_without_previous, learner), steps, True)
+    for steps in lengths(2):
+        wave = _regression(rng, steps, 0.5, drift="wave", size=rng.uniform(0.3, 1), at=rng.uniform(0.5, 1), noise=0.8)
+        yield Case("wave", partial(_without_previous, wave), steps, True)
 
-    def lengths(count: int, low: int = 4000, high: int = 16_000) -> list[int]:
-        return [round(_between(rng, low, high) / 40) * 40 for _ in range(count)]
 
+def learning_cases(seed: int) -> Iterator[Case]:
+    rng = np.random.default_rng(seed)
+    lengths = partial(_lengths, rng)
     for steps in lengths(18):
         yield Case("regression", _regression(rng, steps), steps)
     for steps in lengths(3):
@@ -99,11 +139,6 @@ def cases(seed: int) -> Iterator[Case]:
     for steps in lengths(3, 1500, 4000):
         shape = {"hidden": rng.integers(8, 20), "batch": rng.choice([2, 8, 16]), "rate": _between(rng, 0.03, 0.15)}
         yield Case("network", partial(known_truth.digits_network, **shape), steps)
-    for steps in lengths(6, 2000, 30_000):
-        yield Case("frozen", _frozen(rng, steps), steps)
-    for steps in lengths(5, 10_000, 80_000):
-        frozen = _frozen(rng, steps, _between(rng, 4, 10))
-        yield Case("frozen step", frozen, steps, True, 0.6 * frozen.keywords["at"] + 0.4)
     for drift, count in {"concept": 4, "gradual": 5, "step": 4, "wave": 4}.items():
         for steps in lengths(count):
             settings = {"drift": drift, "size": rng.uniform(0.5, 1.4), "at": rng.uniform(0.35, 0.9)}
@@ -111,9 +146,14 @@ def cases(seed: int) -> Iterator[Case]:
             if drift == "gradual":
                 settings["averaged"] = rng.random() < 0.5
             yield Case(drift, _regression(rng, steps, 0 if drift == "concept" else 0.5, **settings), steps, True)
-    for steps in lengths(3):
-        rise = rng.choice([-0.6, 1, 4])
-        yield Case("frozen jump", partial(known_truth.frozen, rise=rise, at=rng.uniform(0.3, 0.9)), steps, True)
+    for steps in lengths(7, 10_000, 30_000):
+        ramp = {"drift": "ramp", "size": rng.choice([-0.6, 1, 1]) * _between(rng, 0.1, 1), "noise": 0.8}
+        yield Case("ramp", _regression(rng, steps, 0.5, **ramp), steps, True, 0.7)
+    for steps in lengths(4):
+        yield Case("sessions", _regression(rng, steps, sessions=(_between(rng, 2, 20), rng.uniform(0.15, 0.5))), steps)
+    for steps in lengths(4, 8000, 30_000):
+        shape = {"ids": round(_between(rng, 200, 3000)), "base": rng.uniform(-3, 0), "rate": _between(rng, 0.1, 0.6)}
+        yield Case("IDs", partial(known_truth.clicks_by_id, **shape), steps)
     for steps in lengths(5):
         yield Case("rare digit", _rare_digit(rng), steps)
     for steps in lengths(7):

@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.accuracy import WARM_UP
 from benchmarks.known_truth import Runs, snapshots_before
+from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.pointers import copy_bytes, part, signed
@@ -64,7 +65,7 @@ def _measure_tile(stream: Stream, run: int, first: int, size: int, out: np.ndarr
 
 def _run(
     s: AnchoredState,
-    k: Tuning,
+    tunings: Records[Tuning],
     has_anchors: bool,
     stream: Stream,
     run: int,
@@ -81,9 +82,9 @@ def _run(
                 copy_bytes(anchors.ctypes.data + 8 * NEWER, stream.newer.ctypes.data + 8 * start, 8 * size)
                 copy_bytes(anchors.ctypes.data + 8 * OLDER, stream.older.ctypes.data + 8 * start, 8 * size)
                 anchors[SNAPSHOTS] = number
-                anchored.update(s, k, anchors, current, previous, out)
+                size = anchored.update(s, tunings, anchors, current, previous, out)
             else:
-                blend.update_with(s.blend, k, current, previous, out)
+                size = blend.update_with(s.blend, tunings, current, previous, out)
             _measure_tile(stream, run, first, size, out, sums)
             first += size
 
@@ -92,15 +93,15 @@ def _run(
 def _kernel() -> Callable[..., None]:
     table = np.empty((2, 2))
     stream = Stream(table, table, table, table, table, np.empty(2, np.int64), 0)
-    return specialise(_run, AnchoredState.new()[0], Tuning.new()[0], True, stream, 0, np.empty(2), table, table)
+    return specialise(_run, AnchoredState.new()[0], Tuning.many(2), True, stream, 0, np.empty(2), table, table)
 
 
-def measure(tuning: np.ndarray, has_anchors: bool, streams: list[Stream], runs: np.ndarray) -> np.ndarray:
+def measure(tunings: np.ndarray, has_anchors: bool, streams: list[Stream], runs: np.ndarray) -> np.ndarray:
     """Each measure of one run of each stream. The errors are root mean squares, and the half-width is a logarithm."""
     kernel, states, sums = _kernel(), AnchoredState.many(len(streams)), np.zeros((len(streams), 2, len(MEASURES)))
-    anchors, out, k = np.zeros(ANCHORS_SIZE), np.zeros((MAX_COLUMNS, TILE)), tuning[0]
+    anchors, out = np.zeros(ANCHORS_SIZE), np.zeros((MAX_COLUMNS, TILE))
     for i, stream in enumerate(streams):
-        kernel(states[i], k, has_anchors, stream, int(runs[i]) % len(stream.truth), anchors, out, sums[i])
+        kernel(states[i], tunings, has_anchors, stream, int(runs[i]) % len(stream.truth), anchors, out, sums[i])
     means = sums[:, 0] / np.maximum(sums[:, 1], 1)
     means[:, :MISSES] **= 0.5
     return means

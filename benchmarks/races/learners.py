@@ -13,7 +13,7 @@ WIDTH, RATE = 16, 0.003
 
 
 def ours(make, X, y):
-    return Job(lambda: of.evaluate(make(), X, y, every=1000), len(y))
+    return Job(lambda: of.evaluate(make(), X, y, estimator=of.Oeuvre(), every=1000), len(y))
 
 
 def pytorch(X, y, hidden, batch):

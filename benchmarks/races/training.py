@@ -26,7 +26,9 @@ def data(width, loss):
 
 def ours(X, y, loss, every=EVERY):
     rate = 0.1 / X.shape[1]
-    return Job(lambda: of.evaluate(of.OGD(loss=loss, learning_rate=rate), X, y, every=every), len(y))
+    return Job(
+        lambda: of.evaluate(of.OGD(loss=loss, learning_rate=rate), X, y, estimator=of.Oeuvre(), every=every), len(y)
+    )
 
 
 def scikit_learn(X, y, loss):
@@ -117,13 +119,15 @@ def single_precision(loss):
 
 def default_step(loss):
     X, y = data(256, loss)
-    return Job(lambda: of.evaluate(of.OGD(loss=loss), X, y, every=EVERY), len(y)), reading(X, y, loss)
+    return Job(lambda: of.evaluate(of.OGD(loss=loss), X, y, estimator=of.Oeuvre(), every=EVERY), len(y)), reading(
+        X, y, loss
+    )
 
 
 def hedge(experts):
     losses = np.random.default_rng(0).random((VALUES // 2 // experts + SLOW_ROWS, experts))
     return (
-        Job(lambda: of.evaluate(of.Hedge(), losses, every=EVERY), len(losses)),
+        Job(lambda: of.evaluate(of.Hedge(), losses, estimator=of.Oeuvre(), every=EVERY), len(losses)),
         Job(lambda: reference.oeuvre(*reference.loss_pairs(reference.Hedge(experts), losses[:SLOW_ROWS])), SLOW_ROWS),
     )
 

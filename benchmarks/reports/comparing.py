@@ -19,11 +19,11 @@ from sklearn.preprocessing import StandardScaler
 import oeuvre_fast as of
 from benchmarks.common import sized
 from benchmarks.reports.held_out import FILES, read, split
-from oeuvre_fast.metrics import _verdict as verdict
+from benchmarks.reports.runs import ever_wins
 
-RUNS, ROWS = sized(2000, 4), sized(100_000, 300)
-LONG_RUNS, LONG_ROWS = sized(500, 1), sized(3_000_000, 500)
-PLANNED = sized((50, 200, 1000, 10_000, 100_000), (50,))
+RUNS, ROWS = sized(1000, 4), sized(100_000, 300)
+LONG_RUNS, LONG_ROWS = sized(200, 1), sized(3_000_000, 500)
+PLANNED = sized((200, 1000, 10_000, 100_000), (50,))
 POOL = sized(100_000, 1000)
 
 
@@ -78,23 +78,17 @@ def effect_for(rows):
 
 
 def false_winners(draw, rng, runs, rows):
-    """The kernel tests after every row and never takes a name back, so this counts every run that ever had one."""
-    named = 0
-    for _ in range(runs):
-        evidence = verdict.Evidence.new(alpha=0.05)[0]
-        verdict.kernel()(evidence, draw(rng, rows), np.empty(0))
-        named += evidence["winner"] != verdict.NOBODY
-    return named / runs
+    return np.mean([ever_wins(draw(rng, rows), np.zeros(rows)) for _ in range(runs)])
 
 
 def rows_needed(draw, rng, runs, planned, better):
-    """The rows until each run names the better model, over the planned rows. It is read 20 times in those."""
-    batch, needed = planned // 20, []
+    """The rows until each run names the better model, over the planned rows. It is read 10 times in those."""
+    batch, needed = planned // 10, []
     for _ in range(runs):
-        evidence = verdict.Evidence.new(alpha=0.05)[0]
-        while evidence["winner"] != better and evidence["rows"] < 10 * planned:
-            verdict.kernel()(evidence, draw(rng, batch), np.empty(0))
-        needed.append(evidence["rows"])
+        result = of.Comparison()
+        while result.winner != better and result.steps < 30 * planned:
+            result.update_many(draw(rng, batch), np.zeros(batch))
+        needed.append(result.steps)
     return np.array(needed) / planned
 
 
@@ -122,7 +116,7 @@ def unequal_models(pools, rng):
     for name, gaps in pools.items():
         cells, medians = [], []
         for planned in PLANNED:
-            runs = min(RUNS // 2, 20_000_000 // planned)
+            runs = min(RUNS // 4, 10_000_000 // planned)
             draws = [population(gaps, sign * effect_for(planned)) for sign in (-1, 1)]
             ratios = [rows_needed(draw, rng, runs, planned, better) for better, draw in enumerate(draws) if draw]
             cells.append(" / ".join(f"{np.quantile(one, 0.8):.1f}" for one in ratios))

@@ -26,7 +26,7 @@ class DivergenceError(_AtRow, ArithmeticError):
 
 
 class DependenceWarning(UserWarning):
-    """The samples look ordered, not independent, which biases the estimate."""
+    """The rows are in an order that the estimate cannot allow for."""
 
 
 class HugeLossWarning(UserWarning):

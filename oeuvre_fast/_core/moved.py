@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _PACKAGE = __name__.partition(".")[0]
-_REFERENCES = "baselines blended dependence linear losses model monitoring network oeuvre selection stopping"
+_REFERENCES = "baselines blended linear losses model monitoring network oeuvre selection stopping"
 
 # Each old module, and one that has its names now. Both are within this package, and "" is the package itself.
 # A module that became a package of the same name, as `losses` did, needs no line: the package exports its names.

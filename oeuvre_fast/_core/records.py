@@ -1,7 +1,8 @@
 """`Record`: the layout of a kernel's state, and how a saved state is put back into it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin, overload
 
 import numpy as np
@@ -121,3 +122,19 @@ def with_fields_renamed(records: np.ndarray, names: Mapping[str, str | None]) ->
         return np.dtype({"names": new, "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})
 
     return records.view(renamed(records.dtype, ""))
+
+
+def without_fields(saved: Any, names: Collection[str]) -> Any:
+    """For migrations: a saved state whose records have no field of these names, at any depth."""
+    if isinstance(saved, dict):
+        return {key: without_fields(value, names) for key, value in saved.items()}
+    if isinstance(saved, list):
+        return [without_fields(value, names) for value in saved]
+    if not isinstance(saved, np.ndarray):
+        return saved
+
+    def paths(dtype: np.dtype, within: str) -> list[str]:
+        nested = (paths(dtype[name].base, f"{within}{name}.") for name in dtype.names or ())
+        return [within + name for name in dtype.names or () if name in names] + list(chain.from_iterable(nested))
+
+    return with_fields_renamed(saved, dict.fromkeys(paths(saved.dtype, "")))

@@ -21,7 +21,8 @@ class Tracked(Pairing[None, list[UserData]]):
     Args:
         learn: Updates the model, as `learn(*sample)`.
         score: The model's loss, as `score(*sample)`. It must change nothing.
-        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too. It cannot be anchored,
+        estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too. It cannot be
+            anchored,
             since the model cannot be copied.
 
     Example:
@@ -29,8 +30,8 @@ class Tracked(Pairing[None, list[UserData]]):
         >>> tracked = Tracked(seen.append, lambda z: abs(z - seen[-1]))
         >>> for z in 2.0, 3.0:
         ...     tracked.update(z)
-        >>> tracked.estimate, seen
-        (0.5, [0.0, 2.0])
+        >>> tracked.estimator.steps, seen
+        (2, [0.0, 2.0])
     """
 
     learn: Setting[Callable[..., object]] = Setting()

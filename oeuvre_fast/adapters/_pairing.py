@@ -14,7 +14,7 @@ from oeuvre_fast._core.settings import Setting
 from oeuvre_fast.adapters._predictions import Scored, checked_scorecard, count_unscored
 from oeuvre_fast.adapters._snapshots import AnchorLosses, Snapshots
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.estimators._oeuvre import Oeuvre
+from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.metrics._scorecard import Scorecard
 
 Model = TypeVar("Model")
@@ -57,7 +57,7 @@ class Estimating:
 
     def _start(self, estimator: Estimator | None, scorecard: Scorecard | None = None) -> None:
         self.scorecard = checked_scorecard(scorecard)
-        self.estimator = Oeuvre() if estimator is None else estimator
+        self.estimator = BlendedOeuvre() if estimator is None else estimator
         self._lock = Lock()
 
     def __setstate__(self, state: dict[str, object]) -> None:

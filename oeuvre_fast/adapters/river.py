@@ -257,7 +257,7 @@ class TrackedRegressor(_Tracked, base.Regressor):
 
     Args:
         model: The model. It is trained in place, one sample behind; `flush()` brings it up to date.
-        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
         loss: "squared" (the default), "absolute", or a function of the target and the prediction.
         snapshot: Keep the model up to date, and score copies of it. That is slower, and is needed if predicting
             changes the model.
@@ -291,7 +291,7 @@ class TrackedClassifier(_Tracked, base.Classifier):
 
     Args:
         model: The model. It is trained in place, one sample behind; `flush()` brings it up to date.
-        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
         loss: "log_loss", "error_rate", or a function of the label and the dict of probabilities. For a model that
             gives no probabilities, the default is "error_rate" and a function gets the predicted label.
         snapshot: Keep the model up to date, and score copies of it. That is slower, and is needed if predicting

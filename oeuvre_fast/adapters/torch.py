@@ -44,7 +44,7 @@ class Tracker(Estimating):
     Args:
         model: The module. The copy follows its parameters, buffers, layers, hooks and simple attributes.
         loss: A function of the output and the target, which gives the batch's mean loss or each row's loss.
-        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
         validation: A loader or a list of held-out `(inputs, target)` batches, best shuffled. The tracker goes round
             and round it, and scores these batches and not the training ones. The estimate is of the loss on that set.
         validation_batches: How many of them to score at each step.

@@ -63,7 +63,12 @@ def run(
     if metrics.asked and len(choice.specs) > 1:
         raise UsageError("--metrics needs one learner; to compare several by another loss, give --metric")
     options = asdict(columns) | asdict(reading)
-    options |= {"task": columns.task or choice.task, "target": target, "by": scoring.by}
+    options |= {
+        "task": columns.task or choice.task,
+        "target": target,
+        "by": scoring.by,
+        "shuffle": bool(columns.shuffle),
+    }
     for name in "classes", "ignore", "categorical", "numeric":
         options[name] = _split(options[name])
     job, asked = Job[io.Batch]("run", files, output, decisions, saving, products), output.estimator or []
@@ -73,7 +78,7 @@ def run(
     )
     return job.run(
         lambda **how: (GrowingReader if choice.grows else io.Reader)(files, Options.among(options), **how),
-        lambda reader: mode(reader, tracker, asked, choice=choice, metrics=metrics, shuffled=columns.shuffle),
+        lambda reader: mode(reader, tracker, asked, choice=choice, metrics=metrics, shuffle=columns.shuffle),
         partial(warm_up, tracker),
     )
 
@@ -158,13 +163,16 @@ def score(
         raise UsageError("give --previous once for each --prediction")
     if columns.period is not None and columns.time is None:
         raise UsageError("--period needs --time")
+    if columns.shuffle and (columns.time or columns.version):
+        raise UsageError("--shuffle does not go with --time or --version, which need the rows in their order")
     alert_settings(alerts)  # a mistake in them should not wait for a pipe's first row
     choice, period = MetricChoice(_split(scoring.metrics), scoring.threshold), period_length(columns.period)
     options = asdict(columns) | asdict(reading) | {"classes": _split(columns.classes), "by": scoring.by}
     options |= {"target": columns.label, "predictions": predictions, "earlier": previous, "previous": None}
+    options["shuffle"] = bool(columns.shuffle)
     return Job[PredictionBatch]("score", files, output, alerts, saving).run(
         lambda **how: PredictionReader(files, PredictionOptions.among(options), purpose_of(choice), **how),
-        partial(ScoreMode, choice=choice, period=period, alerts=alerts, output=output),
+        partial(ScoreMode, choice=choice, period=period, alerts=alerts, output=output, shuffle=columns.shuffle),
     )
 
 

@@ -50,6 +50,12 @@ Task = Annotated[str | None, _column("regression, binary or multiclass.", "TASK"
 Classes = Annotated[list[str] | None, _column("Every label; of two, the negative first.", "A,B,...")]
 Missing = Annotated[list[str] | None, _column("Another spelling of missing, such as -200.", "TEXT")]
 DateOrder = Annotated[str | None, _column("dmy, mdy or ymd.", "ORDER")]
+Shuffle = Annotated[
+    bool | None,
+    _column(
+        "Take the rows in random order, in memory; or in their own, even if sorted.", SWITCH, "--shuffle/--no-shuffle"
+    ),
+]
 Json = Annotated[bool, _output("Print the result as one JSON object.", SWITCH, "--json")]
 JsonLines = Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")]
 Level = Annotated[float, _output("The intervals' confidence level.", "P")]
@@ -119,6 +125,7 @@ class LogFlags:
         _column("minute, hour, day (the default), week, month or year; or a length, for plain numbers.", "P"),
     ] = None
     version: Annotated[str | None, _column("The model's version. Each one starts afresh.", "COLUMN")] = None
+    shuffle: Shuffle = None
     weight: Weight = None
     task: Task = None
     classes: Classes = None
@@ -138,9 +145,7 @@ class ProductFlags:
 class ColumnFlags:
     """These are arguments of `io.read`, by the same names."""
 
-    shuffle: Annotated[bool, _column("Take the rows in random order. Holds them in memory.", SWITCH, "--shuffle")] = (
-        False
-    )
+    shuffle: Shuffle = None
     seed: Annotated[int, _column("The seed of that order.", "N")] = 0
     weight: Weight = None
     task: Task = None

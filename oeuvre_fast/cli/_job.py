@@ -14,6 +14,8 @@ import oeuvre_fast as of
 from oeuvre_fast import io
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.sorting import SortedWarning, Sorting
 from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
@@ -69,6 +71,7 @@ class Job(Generic[B]):
         self._mode: Mode[B]
         self._growing: dict[str, GrowingFile] = {}  # the trace and the predictions, if they are asked for
         self._warnings: list[str] = []  # beyond the reader's
+        self._sortings: dict[str, Sorting] = {}  # by column
         self._settled: State | None = None  # the run as it was before an input's last half line
         self._from_first_row = True  # whether the input holds every row of the run
 
@@ -165,6 +168,7 @@ class Job(Generic[B]):
         if saved:
             run.set_state(saved)
             self._saved_rows, self._warnings = run.rows, saved["warnings"]
+            self._sortings = {name: Sorting(**fields) for name, fields in saved.get("sortings", {}).items()}
             self._old_alerts = self._told_alerts = len(run.alerts)
             self._told.update(self._mode.news())
             plan.append(("Resuming", f"after {wording.count(run.rows, 'row')}, from {self._checkpoint.path}"))
@@ -198,15 +202,27 @@ class Job(Generic[B]):
             self._finish(save=True)
             raise self._failure(wording.for_shell(str(error))) from None
         self._finish(save=True)
+        self._refuse_if_sorted()
         self._warnings = [*self._warnings, *self._mode.conclusions()]  # once saved, as they may not hold later
         self._tell_warnings()
+
+    def _refuse_if_sorted(self) -> None:
+        for name, sorting in self._sortings.items():
+            if sorting.is_sorted and self._mode.shuffle is None and not self._reader.stopped:
+                raise CommandError(
+                    f"the rows are sorted by {name!r}, so the last ones are not the latest, and there is no current "
+                    "figure. Give --shuffle for that of all the rows, or --no-shuffle if this is the order of time"
+                )
 
     def _take(self, batch: B) -> None:
         with self._feeding, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("ignore", SortedWarning)  # only the whole input can show that
             steps, failure = self._mode.run.take(batch, self._output.every if self._output.trace else None)
         for warning in caught:
             self._note(self._mode.explain(warning.message, batch))
+        for name, values in self._mode.unsorted_columns(batch).items():
+            self._sortings.setdefault(name, Sorting()).add(Column(name, values))
         self._mode.last_batch = batch
         if self._output.trace and len(steps["step"]):
             self._write_trace(multiples(steps, self._output.every))
@@ -217,7 +233,7 @@ class Job(Generic[B]):
             raise self._failure(f"{batch.where(failure.row)}: {_cause(failure)}")
 
     def _note(self, text: str) -> None:
-        if text not in self._warnings:
+        if text and text not in self._warnings:
             self._warnings.append(text)
 
     def _write_trace(self, table: Table) -> None:
@@ -261,6 +277,7 @@ class Job(Generic[B]):
             "settings": self._settings(),
             "reader": self._reader.state(),
             "warnings": self._warnings,
+            "sortings": {name: vars(sorting) for name, sorting in self._sortings.items()},
             **{what: file.state() for what, file in self._growing.items()},
             "from_first_row": self._from_first_row,
         }

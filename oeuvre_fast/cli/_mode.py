@@ -19,6 +19,7 @@ from oeuvre_fast.model._runs import B, Run
 class Mode(ABC, Generic[B]):
     run: Run[B]
     last_batch: B | None = None
+    shuffle: bool | None = False  # None if the user has not said, when sorted rows are refused
 
     @property
     def scorecard(self) -> Scorecard | None:
@@ -49,8 +50,12 @@ class Mode(ABC, Generic[B]):
     def draw(self, path: Path, source: str, result: Result) -> None:
         """The plot. `source` names the input."""
 
+    def unsorted_columns(self, batch: B) -> dict[str, np.ndarray]:
+        """By name, those that the rows must not be sorted by."""
+        return {}
+
     def explain(self, warning: Warning | str, batch: B) -> str:
-        """A warning that the library gave over this batch, in the command's own terms."""
+        """A warning that the library gave over this batch, in the command's own terms, or "" for none."""
         return str(warning)
 
     def warnings(self) -> list[str]:

@@ -18,6 +18,7 @@ from oeuvre_fast.cli._metrics import MetricChoice, by_segment, overall
 from oeuvre_fast.cli._mode import Mode
 from oeuvre_fast.cli._predict import labelled, prediction_columns
 from oeuvre_fast.cli._result import Result
+from oeuvre_fast.estimators._watched import WatchedEstimator
 from oeuvre_fast.io import Batch, LossBatch, LossReader, Reader
 from oeuvre_fast.io._places import files_and_lines
 from oeuvre_fast.learners._base import Learner
@@ -30,11 +31,6 @@ from oeuvre_fast.model._runs import B, LearnerRun, LogRun, LossRun, SelectionRun
 from oeuvre_fast.model._tracker import LossTracker
 from oeuvre_fast.selection._selection import Selection
 
-_DEPENDENCE = (
-    "DependenceWarning: the rows look ordered or drifting, not independent. The blended estimate then follows the "
-    "recent loss, its interval may be too narrow, and OEUVRE can be far off. If the order means nothing, shuffle the "
-    "rows (oeuvre run --shuffle)"
-)
 _NO_PREVIOUS = (
     "there is no column 'previous', so OEUVRE and the blend are left out: they need each sample's loss under the model "
     "one update earlier too. Log that, name its column with --previous, or give --frozen if the model no longer learns"
@@ -46,7 +42,6 @@ class LossMode(Mode[B]):
 
     run: LossRun[B]
     metric = "loss"
-    shuffled = False
 
     def __init__(self, tracker: LossTracker, asked: list[str], has_previous: bool = True) -> None:
         """`asked` is what `--estimator` was given."""
@@ -64,7 +59,8 @@ class LossMode(Mode[B]):
         estimators.keep_to_saved(self.tracker, saved["estimators"], self._asked)
 
     def explain(self, warning: Warning | str, batch: B) -> str:
-        return _DEPENDENCE if isinstance(warning, DependenceWarning) else str(warning)
+        """The report says when OEUVRE does not hold, and the estimate to read does."""
+        return "" if isinstance(warning, DependenceWarning) else str(warning)
 
     def alert_messages(self, start: int) -> list[str]:
         return list(map(str, self.tracker.alerts[start:]))
@@ -76,6 +72,8 @@ class LossMode(Mode[B]):
             "recommended": estimators.recommended(tracker),
             "estimates": tracker.estimates(),
         }
+        if isinstance(first := next(iter(tracker.estimators.values())), WatchedEstimator):
+            result["design_effect"] = first.design_effect
         if tracker.monitor:
             result["alerts"] = self.run.alerts
         if tracker.stop:
@@ -85,7 +83,7 @@ class LossMode(Mode[B]):
     def draw(self, path: Path, source: str, result: Result) -> None:
         title, monitor = f"{result['target']} in {source}" if "target" in result else source, self.tracker.monitor
         # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
-        log = self.shuffled and self.tracker.steps >= 1000
+        log = bool(self.shuffle) and self.tracker.steps >= 1000
         picture.draw(path, self.run.history.table(), title, result, limit=monitor.limit if monitor else None, log=log)
 
 
@@ -122,12 +120,12 @@ class LearnerMode(LossMode[Batch]):
         *,
         choice: LearnerChoice,
         metrics: MetricChoice,
-        shuffled: bool,
+        shuffle: bool | None,
     ) -> None:
         super().__init__(tracker, asked)
         self._reader, self._choice, self._metrics = reader, choice, metrics
         self._loss, self._why = choice.loss_for(reader)
-        self.metric, self.shuffled = choice.metric_for(self._loss) or self._loss, shuffled
+        self.metric, self.shuffle = choice.metric_for(self._loss) or self._loss, shuffle
         classes = 0 if TASKS[self._loss] == "regression" else len(reader.classes)
         if not choice.flags.learner:
             choice.choose_default(self._loss, classes, reader._encoder.is_indexed)
@@ -182,6 +180,9 @@ class LearnerMode(LossMode[Batch]):
         rows = self.last_batch if row is not None and row < 0 else batch
         place = rows.where(row) if rows and row is not None and row >= -len(rows) else "an earlier line"
         return f"{place}, column {name!r}: the value is far beyond the others, so it is kept out of the scaling"
+
+    def unsorted_columns(self, batch: Batch) -> dict[str, np.ndarray]:
+        return {str(self._reader.target): batch.y}
 
     def load_kernels(self) -> None:
         load_kernels(self._reader._encoder, self.run.learner, self.tracker)

@@ -53,7 +53,8 @@ def draw(
     if log:
         table = {name: column[table["step"] >= _FIRST_LOG_STEP] for name, column in table.items()}
         ax.set_xscale("log")
-    names = sorted(result["estimates"], key=lambda name: name != result.get("recommended"))
+    names = [name for name, estimate in result["estimates"].items() if estimate.get("holds", True)]
+    names.sort(key=lambda name: name != result.get("recommended"))
     _draw_estimates(ax, table, names, result["level"])
     if "truth" in table:
         ax.plot(table["step"], table["truth"], "k--", linewidth=1.2, zorder=3, label="True loss")

@@ -15,6 +15,8 @@ from oeuvre_fast.cli._wording import count, figure, interval_heading, span
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+_NOTED_EFFECT = 2
+
 
 def plan(lines: list[tuple[str, str]]) -> Table:
     grid = Table.grid(padding=(0, 2))
@@ -70,6 +72,9 @@ def _estimates(result: Result) -> Table:
         label, remark = wording.estimator(name)
         chosen = name == result["recommended"]
         note = Text(f"read this: {remark}", "green") if chosen else Text(remark, "dim")
+        if not estimate.get("holds", True):
+            shown.add_row(label, "", "", Text("does not hold: the rows are ordered or drift", "yellow"))
+            continue
         shown.add_row(label, figure(estimate["value"]), span(estimate), note, style="bold" if chosen else "")
     return shown
 
@@ -93,6 +98,10 @@ def _notes(result: Result) -> list[str]:
         notes.append(f"The best constant prediction scores {figure(constant)} over all these rows.")
     if result["metric"] == "squared" and "loss" in result and value > 0:
         notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
+    if (effect := result.get("design_effect", 1)) >= _NOTED_EFFECT:
+        notes.append(
+            f"The rows come in runs: about {effect:,.0f} are worth one independent row. The intervals allow for that."
+        )
     if message := result.get("stop", {}).get("message"):
         notes.append(f"{message[0].upper()}{message[1:]}.")
     if "alerts" in result:

@@ -38,6 +38,7 @@ class Result(TypedDict, total=False):
     level: float
     recommended: str
     estimates: dict[str, dict[str, float]]
+    design_effect: float
     warnings: list[str]
     alerts: list[dict[str, Any]]
     stop: dict[str, str | None]

@@ -4,7 +4,8 @@ import contextlib
 import math
 from pathlib import Path
 
-from oeuvre_fast._core.errors import DependenceWarning
+import numpy as np
+
 from oeuvre_fast.cli import _estimators as estimators
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _wording as wording
@@ -12,7 +13,7 @@ from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.cli._flags import AlertFlags, ScoreOutputFlags
 from oeuvre_fast.cli._metrics import MetricChoice, by_segment, overall
 from oeuvre_fast.cli._mode import Mode
-from oeuvre_fast.cli._result import Gap, Result
+from oeuvre_fast.cli._result import Gap, Readings, Result
 from oeuvre_fast.io._predictions import LABELS, Predicted, PredictionBatch, PredictionReader
 from oeuvre_fast.io._times import Clock
 from oeuvre_fast.metrics._comparison import Comparison
@@ -39,11 +40,6 @@ _USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
 # The loss on each row that two models are compared by, for each metric that has one.
 _ROW_LOSSES = {name: name for name in ("log_loss", "brier", "error_rate", "mse", "mae")}
 _ROW_LOSSES |= {"accuracy": "error_rate", "rmse": "mse", "r2": "mse"}
-
-_DEPENDENCE = (
-    "DependenceWarning: the rows look ordered or drifting, not independent. The metrics then follow the recent rows, "
-    "and their intervals may be too narrow"
-)
 
 
 def purpose_of(choice: MetricChoice) -> str | None:
@@ -73,8 +69,9 @@ class ScoreMode(Mode[PredictionBatch]):
         period: str | float | None,
         alerts: AlertFlags,
         output: ScoreOutputFlags,
+        shuffle: bool | None,
     ) -> None:
-        self._reader, self._alerts, self._level = reader, alerts, output.level
+        self._reader, self._alerts, self._level, self.shuffle = reader, alerts, output.level, shuffle
         self._names = [model.name for model in reader.predictions]
         classes, models = len(reader.labels.names), reader.predictions + reader.earlier
         kind = VALUES if not classes else DECISIONS if any(model.kind == LABELS for model in models) else PROBABILITIES
@@ -128,8 +125,9 @@ class ScoreMode(Mode[PredictionBatch]):
             return f"{model.columns[-1]} - the probability of the positive class, predicted above {threshold:g}"
         return f"{wording.listing(model.columns, 5)} - {model.kind}"
 
-    def explain(self, warning: Warning | str, batch: PredictionBatch) -> str:
-        return _DEPENDENCE if isinstance(warning, DependenceWarning) else str(warning)
+    def unsorted_columns(self, batch: PredictionBatch) -> dict[str, np.ndarray]:
+        named = zip([self._reader.labels.column, *self._names], [batch.y, *batch.predictions], strict=True)
+        return {name: values if values.ndim == 1 else values.max(axis=1) for name, values in named}
 
     def news(self) -> list[str]:
         return self.run.findings.changes
@@ -145,6 +143,7 @@ class ScoreMode(Mode[PredictionBatch]):
     def result_so_far(self) -> Result:
         run, level = self.run, self._level
         result: Result = {"metric": self._metric, "metrics": overall(self.scorecard, level)}
+        result["design_effect"] = self.scorecard[self._metric].design_effect
         if self._reader.column("version"):
             result["version"] = run.current_name
         if (comparison := run.current.comparison) is not None:
@@ -161,8 +160,7 @@ class ScoreMode(Mode[PredictionBatch]):
         result: Result = {"target": labels.column, "task": labels.task, "classes": labels.names}
         result["segments"] = by_segment(self.scorecard, level)
         if len(self._names) > 1:
-            cards = zip(self._names, run.current.cards, strict=True)
-            result["predictions"] = {name: overall(card, level) for name, card in cards}
+            result["predictions"] = dict(zip(self._names, self._side_by_side(), strict=True))
         if run.timeline:
             periods, start_of = by_segment(run.timeline.card, level, judged=False), run.timeline.periods.start_of
             periods.pop(OTHERS, None)
@@ -174,6 +172,21 @@ class ScoreMode(Mode[PredictionBatch]):
                 for name, version in run.versions.items()
             }
         return result
+
+    def _side_by_side(self) -> tuple[Readings, Readings]:
+        """Each model's loss has a memory of its own. Where those put the two in the wrong order, the gap knows best."""
+        cards, comparison = self.run.current.cards, self.run.current.comparison
+        first, second = (overall(card, self._level) for card in cards)
+        for name, metric in cards[0]._metrics.items():
+            if comparison is None or metric.name == "r2" or _ROW_LOSSES.get(metric.name) != self._loss:
+                continue
+            one, other = metric.scale.to_loss(np.array([first[name]["value"], second[name]["value"]]))
+            if (one - other) * comparison.gap < 0:
+                most = 1 if self._loss == "error_rate" else math.inf
+                value = float(metric.scale.of_loss(np.clip(one - comparison.gap, 0, most)))
+                lower, upper = min(value, second[name]["lower"]), max(value, second[name]["upper"])
+                second[name] = {"value": value, "lower": lower, "upper": upper}
+        return first, second
 
     def draw(self, path: Path, source: str, result: Result) -> None:
         title, later = f"{self._names[0]} in {source}", list(self.run.versions.values())[1:]

@@ -14,7 +14,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.access import load_whole
 from oeuvre_fast._jit.across import largest, total, totals
 from oeuvre_fast._jit.compose import inline
@@ -28,6 +28,7 @@ from oeuvre_fast.estimators._blend_rule import (
     fresh_weight,
     load_filters,
     reweighted,
+    seen_noise,
     set_estimate,
     store_filters,
 )
@@ -88,13 +89,16 @@ class GapDynamics(NamedTuple):
 
 
 @inline
-def take_block(s: AnchoredState, k: Tuning) -> float:
+def take_block(s: AnchoredState, tunings: Records[Tuning]) -> float:
     """As `_blend_rule.take_block`."""
-    blend, block = s.blend, close(s.blend, k)
-    age, per_n = block.end - s.snapshot_step, 1 / block.steps
-    u_sum, v_sum = add_up(s.steps, block.steps, -s.newer, s.sums)
+    blend, steps = s.blend, s.blend.steps - s.blend.block_start
+    u_sum, v_sum = add_up(s.steps, steps, -s.newer, s.sums)
+    if s.sums.ties < steps:
+        blend.last_update = blend.steps
+    block = close(blend)
+    k, age, per_n = tunings[int(block.is_frozen)], block.end - s.snapshot_step, 1 / steps
     noise = gap_noise(s.moments, s.sums, k, block, age, blend.noise.jump)
-    fold(s.moments, s.sums, k, block, age)
+    fold(s.moments, s.sums, block, age)
     m, g = _dynamics(k, block, noise, age)
     j = joint.load(load_filters(blend.filters), s.filters)
 
@@ -104,12 +108,12 @@ def take_block(s: AnchoredState, k: Tuning) -> float:
     # Each mean measures the middle of the block.
     j = _predict(j, m, g, (block.steps + 1) / 2, block.to_middle)
     j, weight = _measure(s, k, block, j, noise, fma(u_sum, per_n, s.newer), fma(v_sum, per_n, s.older))
-    j = joint.rescaled(_predict(j, m, g, (block.steps - 1) / 2, block.from_middle), block.rescale)
+    j = _predict(j, m, g, (block.steps - 1) / 2, block.from_middle)
 
     length = _plan_gap(s, block, m, g, j, weight, noise)
     level = set_estimate(blend, k, block, m, joint.without_anchors(j), weight, length).level
     j = Joint(Vector(level, j.mean.trend, j.mean.newer, j.mean.older), j.level, j.trend, j.newer, j.older)
-    j, weight = joint.mix(j, weight, fresh_weight(k, block), load_whole(k.jump, 0), block.unit)
+    j, weight = joint.mix(j, weight, fresh_weight(blend, k, block), load_whole(k.jump, 0), block.unit)
     store_filters(blend.filters, joint.without_anchors(j), weight)
     joint.store(s.filters, j)
     return length
@@ -157,7 +161,8 @@ def _measure(
     best = largest(evidence)
     of_mixture = best + log(total(load_whole(s.blend.filters, WEIGHT) * exp(evidence - best)))
     evidence = load_whole(k.gap_evidence, 0) * (evidence - of_mixture)
-    weight = reweighted(s.blend, k, block, miss, innovation_variance(own, noise.rest_of_a * block.seen_noise), evidence)
+    seen = innovation_variance(own, noise.rest_of_a * seen_noise(k, block))
+    weight = reweighted(s.blend, k, block, miss, seen, evidence)
     return correct(j, covariance, miss, innovation_variance(own, noise.rest_of_a * block.noise)), weight
 
 

@@ -13,16 +13,17 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, fma, maximum, minimum
 from oeuvre_fast._jit.pointers import rarely
-from oeuvre_fast.estimators._dependence import Order
-from oeuvre_fast.estimators._huge import HugeLosses, allowance
-from oeuvre_fast.estimators._noise import Noise, close_block, open_block, rescale
+from oeuvre_fast.estimators._design_effect import DesignEffect, inflation
+from oeuvre_fast.estimators._huge import HugeLosses, tally
+from oeuvre_fast.estimators._noise import ROUNDING, Noise, close_block, open_block, rescale
 from oeuvre_fast.estimators._recovery import Recovery, end_block, is_wild
-from oeuvre_fast.estimators._tuning import Tuning
 
 # These were chosen on simulated streams. `reference._blended` has the same.
 LONGEST_BLOCK = 32.0
 _STEPS_PER_BLOCK_STEP = 32.0  # a block is no longer than t over this
 _LEAST_B2_PER_S2 = 0.5
+_STRONG_RUNS = 2.0  # an inflation that a wave seldom gives
+_FROZEN_AFTER = 64.0  # times the step of the last update that showed
 _LOST = 400.0  # times the variance of a loss, and that which the block shows: the square of its mean's miss
 _STALE_RATIO = 30.0  # b2 is cut back when it is more than this times the recent b2
 _STALE_FROM_STEP = 30.0
@@ -36,7 +37,6 @@ _COLLAPSE = 1e-16  # of b2. At the start, when nothing caps b2, so little noise 
 # Guards for the arithmetic.
 _LEAST_D_VARIANCE = 1e-9  # a frozen model has no noise in d, and its trend has no variance either
 _LEAST_B2_SHARE = 1e-30  # of the block's squares, which keeps every ratio to b2 finite
-_MOST_RESCALE = 2.0  # in one block, either way
 
 
 class BlendState(Record):
@@ -46,10 +46,14 @@ class BlendState(Record):
     last_current: float
     floor: float  # 0, or the lowest loss if that is less
     recent: float  # b2 with a shorter memory
-    last_b2: float  # the unit of the filters' variances
+    last_b2: float
+    last_update: float  # the step at which the model was last seen to change
+    is_frozen: bool  # as of the last block
+    regime: int  # that, and whether the rows came in runs; or 0
     centre: float  # the mixture's level at the start of the block
     variance: float  # for the lower bound
     more_above: float  # what the upper bound adds to that
+    scarcity: float  # one over the number of independent losses that the estimate rests on
     is_lost: bool  # whether the last block was so far from the estimate, and so steady, that the filters start again
     # The one filter that runs within the block, with the mixture's settings.
     offset: float  # its level, less `centre`
@@ -67,72 +71,74 @@ class BlendState(Record):
     d2_sum: float
     filters: Annotated[np.ndarray, float, 6 * WIDTH]  # a `Belief`, then the weights
     noise: Noise
-    order: Order
+    runs: DesignEffect
     recovery: Recovery
     huge: HugeLosses
 
 
 class Block(NamedTuple):
-    """Variances are in units of b2, but for `b2` itself and `allowance`."""
+    """Variances are in units of b2, but for the first two."""
 
+    b2: float
+    worth: float  # b2, inflated for runs: what a row's noise is worth in a long mean
+    unit: float  # 1 / worth; or 0 if every loss has been the same, when no filter is better than another
+    plain_unit: float  # 1 / b2, for the squares of single steps
+    last_unit: float
     steps: float
     end: float
-    b2: float
-    unit: float  # 1 / b2; or 0 if every loss has been the same, when no filter is better than another
-    last_unit: float
-    rescale: float  # takes the filters' variances to the new unit, once they have the block
+    is_frozen: bool
+    has_runs: bool  # strong ones
     s2: float
-    ties: float  # if the model learns, the share of its losses that equalled the one before
+    squares: float  # what the block itself shows of a loss's variance
     mean: float  # of the losses, less `centre`
     discount: float  # above 1 for a block so wild that it would move even the mean of the whole run
     noise: float  # of the mean, as a measurement
-    seen_noise: float  # the same, as the weights take it
     d_weight: float  # 0 on ordered data, where the last update flatters the model: d says how far, but not which way
     d_mean: float
     to_middle: float  # how far d moves the level by the middle of the block
     from_middle: float
     d_noise: float
-    allowance: float  # for huge losses
 
 
 @inline
-def close(s: BlendState, k: Tuning) -> Block:
+def close(s: BlendState) -> Block:
     """Bring the noise levels and the guards up to date with the block that has just ended."""
     n, t = s.steps - s.block_start, s.steps
     wild = is_wild(s.x_sum + s.d2_sum, s.noise.b2, t)
     if rarely(wild or s.recovery.until > 0):
         end_block(s.recovery, wild, t, s.floor)
-    above = allowance(s.huge, s.last_current, s.centre, s.last_b2, t)
-    b2 = _update_noise(s, n)
-    unit = 1 / b2 if b2 > SMALLEST_SQUARE else 0.0
-    change = minimum(maximum(s.last_b2 * unit, 1 / _MOST_RESCALE), _MOST_RESCALE) if s.last_b2 * unit > 0 else 1.0
-    last_unit, s.last_b2 = 1 / s.last_b2 if s.last_b2 > SMALLEST_SQUARE else unit, b2
+    tally(s.huge, s.last_current, s.centre, s.last_b2, t, False)
+    b2, inflated = _update_noise(s, n), inflation(s.runs)
+    plain_unit = 1 / b2 if b2 > SMALLEST_SQUARE else 0.0
+    last_unit, s.last_b2 = 1 / s.last_b2 if s.last_b2 > SMALLEST_SQUARE else plain_unit, b2
+    if s.d2_sum > ROUNDING * ROUNDING * fma(s.centre, s.centre, b2):
+        s.last_update = t
 
-    per_t, per_n, squares = 1 / t, 1 / n, (s.x_sum + s.d2_sum) * unit
-    ties = 1 - (s.noise.jumps + 1) * per_t if s.noise.s2 > 0 else 0.0
-    s2 = fma(k.unseen_changes * ties * per_t, s.noise.jump, s.noise.s2) * unit
-    discount, d_weight = maximum(1.0, squares * per_t), 0.0 if 0 < abs(s.order.found) <= t else 1.0
+    per_t, per_n, squares, unit = 1 / t, 1 / n, (s.x_sum + s.d2_sum) * plain_unit, plain_unit / inflated
+    s2, discount = s.noise.s2 * plain_unit, maximum(1.0, squares * per_t)
+    d_weight = 0.0 if s.runs.drift_step or inflated > 1 else 1.0
     d_share, mean = d_weight / discount, s.loss_sum * per_n
     s.is_lost = mean * unit * mean > _LOST * maximum(1.0, squares * per_n)
     return Block(
+        b2,
+        b2 * inflated,
+        unit,
+        plain_unit,
+        last_unit,
         n,
         t,
-        b2,
-        unit,
-        last_unit,
-        fma(k.rescaling, change - 1, 1.0),
+        t > _FROZEN_AFTER * s.last_update,
+        inflated > _STRONG_RUNS,
         s2,
-        ties,
+        squares * per_n,
         mean,
         discount,
         discount * per_n,
-        maximum(1.0, k.block_noise_share * squares * per_n) * per_n,
         d_weight,
         d_share * s.d_sum * per_n,
         d_share * s.d_sum_sum * per_n,
         d_share * (s.followed_sum - s.d_sum_sum * per_n),
-        (maximum(s2, s.d2_sum * unit * per_t) + _LEAST_D_VARIANCE) * per_n,
-        above,
+        (maximum(s2, s.d2_sum * plain_unit * per_t) + _LEAST_D_VARIANCE) * per_n,
     )
 
 

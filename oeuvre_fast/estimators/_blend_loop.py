@@ -9,73 +9,76 @@ import numpy as np
 
 from oeuvre_fast import _fitted as fitted
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
+from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.access import load_whole
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import clip, fma, lanes, maximum, minimum
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._blend_rule import store_filters, take_block
-from oeuvre_fast.estimators._dependence import watch
+from oeuvre_fast.estimators._design_effect import follow, steady_steps
 from oeuvre_fast.estimators._kalman import Belief
 from oeuvre_fast.estimators._noise import difference, open_block
 from oeuvre_fast.estimators._recovery import add_losses
-from oeuvre_fast.estimators._tuning import Tuning, tuning_of
+from oeuvre_fast.estimators._tuning import Tuning, tunings_of
 
 COLUMNS = 3
 ESTIMATE, VARIANCE, MORE_ABOVE = range(COLUMNS)  # the rows of `out`
 _FIRST_STEPS = 32
-_TUNING = tuning_of(fitted.BLEND)
+_TUNINGS = tunings_of(fitted.BLEND, fitted.FROZEN)
 
 
 @inline
 def update(
     s: BlendState, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
-    """Other kernels may call this on a nested state. All zeros is the starting state."""
-    return update_with(s, _TUNING[0], current, previous, out)
+    """Other kernels may call this on a nested state. It takes only the `steady_steps`. It starts from all zeros."""
+    return update_with(s, _TUNINGS, current, previous, out)
 
 
 @inline
-def update_with(s: BlendState, k: Tuning, current: np.ndarray, previous: np.ndarray, out: np.ndarray) -> int:
-    watch(s.order, current, previous)
-    i = signed(0)
+def update_with(
+    s: BlendState, tunings: Records[Tuning], current: np.ndarray, previous: np.ndarray, out: np.ndarray
+) -> int:
+    i, current = signed(0), part(current, 0, steady_steps(s.runs, len(current)))
     if s.steps == 0:
-        begin(s, k, current[0], out)
+        begin(s, tunings, current[0], out)
         i += 1
     while i < len(current):
         i = run_block(s, current, previous, i, out)
         if s.steps == s.block_end:
-            length = take_block(s, k)
+            length = take_block(s, tunings)
             if rarely(s.is_lost):
-                believe_last_loss(s, k)
+                believe_last_loss(s, tunings)
                 length = 1.0
             start_block(s, length)
             report(s, out, i - 1)
+    follow(s.runs, current, previous, True)
     return len(current)
 
 
 @inline
-def begin(s: BlendState, k: Tuning, loss: float, out: np.ndarray) -> None:
-    s.steps, s.last_current, s.floor = 1.0, loss, minimum(0.0, loss)
-    believe_last_loss(s, k)
+def begin(s: BlendState, tunings: Records[Tuning], loss: float, out: np.ndarray) -> None:
+    s.steps, s.last_current, s.floor = 1.0, loss, minimum(s.floor, loss)
+    believe_last_loss(s, tunings)
     open_block(s.noise, 2.0)
     start_block(s, 1.0)
     report(s, out, signed(0))
 
 
 @inline
-def believe_last_loss(s: BlendState, k: Tuning) -> None:
+def believe_last_loss(s: BlendState, tunings: Records[Tuning]) -> None:
     """Every filter starts there, with the variance of one loss. The next loss then counts for half."""
     s.centre, s.gain, s.trust, s.trend, s.limit, s.more_above = s.last_current, 0.5, 1.0, 0.0, 0.0, 0.0
     s.variance, s.most_change = s.last_b2 if s.last_b2 > SMALLEST_SQUARE else np.inf, np.inf
-    zero = lanes(0.0)
+    k, zero, s.scarcity = tunings[int(s.is_frozen)], lanes(0.0), 1.0
     store_filters(s.filters, Belief(zero, zero, lanes(1.0), zero, zero), load_whole(k.prior, 0))
 
 
 @inline
 def report(s: BlendState, out: np.ndarray, i: int) -> None:
     """Give the mixture's belief as the result of step i, which has ended a block."""
-    out[ESTIMATE, i] = maximum(s.centre, s.floor + s.recovery.support)
+    out[ESTIMATE, i] = maximum(s.centre + s.huge.mean, s.floor + s.recovery.support)
     out[VARIANCE, i], out[MORE_ABOVE, i] = s.variance, s.more_above
 
 
@@ -96,7 +99,7 @@ def run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: i
     x_capped, d2_capped, jumps = noise.x_sum, noise.d2_sum, noise.block_jumps
     followed_sum, most_change = s.followed_sum, s.most_change
     i, stop = unsigned(start), unsigned(min(len(current), start + int(s.block_end - s.steps)))
-    limit, support, more_above = s.limit, s.recovery.support, s.more_above
+    limit, support, more_above, shown = s.limit, s.recovery.support, s.more_above, centre + s.huge.mean
     is_exacting = limit == 0 or s.steps < _FIRST_STEPS  # until the noise is known, rounding could pass for it
     while i < stop and not abs(loss_sum) > limit:
         a, p = current[i], previous[i]
@@ -111,7 +114,7 @@ def run_block(s: BlendState, current: np.ndarray, previous: np.ndarray, start: i
         x_capped, d2_capped, jumps = x_capped + minimum(x, x_cap), d2_capped + minimum(d * d, d2_cap), jumps + (x > 0)
 
         offset = fma(keep, offset, fma(gain, centred, fma(trust, followed, trend)))
-        out[ESTIMATE, i] = maximum(centre + offset, floor + support)
+        out[ESTIMATE, i] = maximum(shown + offset, floor + support)
         out[VARIANCE, i], out[MORE_ABOVE, i] = variance, more_above
         i += unsigned(1)
     s.offset, s.last_current, s.floor, s.followed_sum = offset, last, floor, followed_sum

@@ -5,12 +5,13 @@ from typing import ClassVar
 import numpy as np
 
 from oeuvre_fast._core.arguments import flag
+from oeuvre_fast._core.component import Migration
 from oeuvre_fast.estimators import _blend_loop as blend
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._anchored_loop import update_blend
 from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.estimators._watched import WatchedEstimator
+from oeuvre_fast.estimators._watched import WatchedEstimator, without_old_tests
 from oeuvre_fast.kernels._feed import ESTIMATE
 
 
@@ -19,8 +20,9 @@ class BlendedOeuvre(WatchedEstimator):
 
     Eight filters run side by side. Some follow the trend in current - previous, each at its own pace. Some expect
     the data to drift, and some expect little to change. Each is weighted by how well it has predicted recent losses.
-    This estimator is this project's own. It accepts some bias for lower error, stays near the loss on ordered data,
-    and has an approximate interval at one step but none for all steps at once.
+    A frozen model's estimate is a weighted mean of its losses. This estimator is this project's own. It accepts some
+    bias for lower error, follows a drift, allows for rows that come in runs, and has an approximate interval at one
+    step but none for all steps at once.
 
     Args:
         anchored: Whether to score each sample on two frozen snapshots of the model too, which lowers the error. It
@@ -33,10 +35,7 @@ class BlendedOeuvre(WatchedEstimator):
         0.3
     """
 
-    _if_ordered: ClassVar[str | None] = (
-        "BlendedOeuvre then follows the recent loss, which may not be the loss on other rows, and its interval may be "
-        "too narrow."
-    )
+    _migrations: ClassVar[tuple[Migration, ...]] = (without_old_tests,)
 
     def __init__(self, *, anchored: bool = False) -> None:
         self.anchored = flag("anchored", anchored)

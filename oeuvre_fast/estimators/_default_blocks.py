@@ -26,8 +26,8 @@ from oeuvre_fast.estimators._default_rule import (
     plan_block,
     run_steps,
 )
-from oeuvre_fast.estimators._dependence import Order, watch
-from oeuvre_fast.estimators._huge import HugeLosses, allowance
+from oeuvre_fast.estimators._design_effect import DesignEffect, follow, steady_steps
+from oeuvre_fast.estimators._huge import HugeLosses, tally
 from oeuvre_fast.estimators._noise import difference, loss_variance
 from oeuvre_fast.kernels._feed import TILE
 
@@ -36,16 +36,14 @@ class WatchedRule(Record):
     """`Oeuvre` also tests its assumption."""
 
     rule: DefaultRule
-    order: Order
+    runs: DesignEffect
     huge: HugeLosses
-    allowance: float  # for those
 
 
 def update(
     state: WatchedRule, _: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
-    watch(state.order, current, previous)
-    s, i = state.rule, signed(0)
+    s, huge, i, current = state.rule, state.huge, signed(0), part(current, 0, steady_steps(state.runs, len(current)))
     if s.steps == 0:
         s.level = s.last_current = out[LEVEL, 0] = current[0]
         s.log_floor = out[PREDICTED, 0] = out[REALISED, 0] = out[LOG_FLOOR, 0] = np.inf
@@ -54,24 +52,31 @@ def update(
     filled = signed(0)
     while i < len(current):
         if s.steps >= s.block_end:
-            plan_block(s)
+            plan_block(s, state.runs)
         if s.block_end - s.block_start < WIDTH and not s.held:
             i = run_steps(s, current, previous, i, out)
         else:
             i = _run_groups(s, current, previous, i, out)
         if s.steps >= s.block_end:
-            allowed = allowance(state.huge, s.last_current, s.level, loss_variance(s.noise, s.steps), s.steps)
-            if rarely(allowed != state.allowance):
-                filled = _fill(out, filled, i - 1, state.allowance)
-                state.allowance = allowed
+            mean, below, above = huge.mean, huge.below, huge.above
+            tally(huge, s.last_current, s.level, loss_variance(s.noise, s.steps), s.steps, True)
+            if rarely(above != huge.above or below != huge.below or mean != huge.mean):
+                filled = _add_huge_losses(out, filled, i - 1, mean, below, above)
             finish_block(s)
-    return _fill(out, filled, len(current), state.allowance)
+    follow(state.runs, current, previous, True)
+    return _add_huge_losses(out, filled, len(current), huge.mean, huge.below, huge.above)
 
 
 @inline
-def _fill(out: np.ndarray, start: int, stop: int, allowed: float) -> int:
+def _add_huge_losses(out: np.ndarray, start: int, stop: int, mean: float, below: float, above: float) -> int:
     for i in range(unsigned(start), unsigned(stop)):
-        out[MORE_ABOVE, i] = allowed
+        out[MORE_ABOVE, i] = above - below
+    for i in range(start, stop if rarely(below > 0) else start):
+        out[LEVEL, i], out[PREDICTED, i], out[REALISED, i] = (
+            out[LEVEL, i] + mean,
+            out[PREDICTED, i] + below,
+            out[REALISED, i] + below,
+        )
     return stop
 
 
@@ -85,8 +90,8 @@ def _run_groups(s: DefaultRule, current: np.ndarray, previous: np.ndarray, i: in
         if surprise < WIDTH:
             break
         store_whole(out, LEVEL * TILE + i, levels)
-        store_whole(out, PREDICTED * TILE + i, v + s.unknown)
-        store_whole(out, REALISED * TILE + i, q)
+        store_whole(out, PREDICTED * TILE + i, fma(s.inflation, v, s.unknown))
+        store_whole(out, REALISED * TILE + i, s.effect * q)
         store_whole(out, LOG_FLOOR * TILE + i, fma(lane_numbers() + 1.0, s.log_decay, s.log_floor))
         _take_in(s, a, p, levels, v, q, signed(WIDTH))
         i += WIDTH
@@ -144,8 +149,8 @@ def _run_odd_group(s: DefaultRule, current: np.ndarray, previous: np.ndarray, i:
         s.block_end = s.steps + count
     for j in range(held, count):
         results = part(out, i + j - held, 0)
-        results[LEVEL * TILE], results[PREDICTED * TILE] = levels[j], v[j] + s.unknown
-        results[REALISED * TILE], results[LOG_FLOOR * TILE] = q[j], fma(j + 1, s.log_decay, s.log_floor)
+        results[LEVEL * TILE], results[PREDICTED * TILE] = levels[j], fma(s.inflation, v[j], s.unknown)
+        results[REALISED * TILE], results[LOG_FLOOR * TILE] = s.effect * q[j], fma(j + 1, s.log_decay, s.log_floor)
     s.held = count if count < size else 0
     if not s.held:
         _take_in(s, a, p, levels, v, q, count)

@@ -11,6 +11,7 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Real, fma, maximum, minimum, where
 from oeuvre_fast._jit.pointers import part, rarely, unsigned
+from oeuvre_fast.estimators._design_effect import DesignEffect, effect, inflation
 from oeuvre_fast.estimators._noise import UNSEEN_JUMPS, Noise, close_block, difference, open_block, rescale
 from oeuvre_fast.kernels._feed import TILE
 from oeuvre_fast.kernels._maths import log
@@ -31,6 +32,8 @@ LONGEST_BLOCK = 256.0  # planning a block costs as much as thirty steps
 
 # These were chosen on simulated streams. `reference.oeuvre` has the same.
 ANYTIME_FROM = 100.0  # the first step of the all-steps interval
+# Rare losses may be still to come, so that interval starts at a multiple of the level, which fades as t to this power.
+_FIRST_FLOOR, FLOOR_DECAY = 20.0, 2.0
 SURPRISE = 4.0  # a squared change of this many times V ends its block, so that the gain can answer it
 _WARM_UP = 4.0  # steps of a plain mean, which give the first noise levels
 _STALE = 100.0  # times Q. A V above this belongs to a loss that has since fallen by orders of magnitude
@@ -40,8 +43,6 @@ _BLOCK_GAIN = 0.5  # the most that a block's gains may add up to
 
 
 class DefaultRule(Record):
-    """All zeros is the starting state."""
-
     steps: float
     level: float
     predicted: float  # V: the variance of the error by the noise levels
@@ -52,6 +53,8 @@ class DefaultRule(Record):
     gain: float
     inflow: float  # what each step of this block adds to V
     log_decay: float
+    inflation: float = 1.0  # of V and of Q, for rows that come in runs
+    effect: float = 1.0
     unknown: float  # infinite while the data cannot support an interval, then 0
     block_start: float
     block_end: float
@@ -66,9 +69,14 @@ class DefaultRule(Record):
 
 
 @inline
-def plan_block(s: DefaultRule) -> None:
+def first_log_floor(variance: float, level: float) -> float:
+    return np.log(maximum(variance, (_FIRST_FLOOR * level) ** 2))
+
+
+@inline
+def plan_block(s: DefaultRule, runs: DesignEffect) -> None:
     """Choose the next block's gain and length."""
-    t, noise = s.steps + 1, s.noise
+    t, noise, s.inflation, s.effect = s.steps + 1, s.noise, inflation(runs), effect(runs)
     if rarely(_STALE * s.realised < s.predicted) and s.realised > 0 and t > _WARM_UP and s.last_change != 0:
         factor = _STALE * s.realised / s.predicted
         s.predicted *= factor
@@ -79,10 +87,11 @@ def plan_block(s: DefaultRule) -> None:
 
     gain, ready = 1 / t, t > _WARM_UP and b2 > 0
     if ready:
-        prior = maximum(s.predicted, _REALISED_SHARE * s.realised) + s2
+        prior = maximum(s.predicted, _REALISED_SHARE * s.realised * (s.effect / s.inflation)) + s2
         gain = minimum(MAX_GAIN, maximum(gain, prior / (prior + b2)))
     decay = (1 - gain) * (1 - gain)
-    s.gain, s.inflow, s.log_decay, s.unknown = gain, decay * s2 + gain * gain * b2, log(decay), 0.0 if ready else np.inf
+    s.gain, s.inflow, s.unknown = gain, decay * s2 + gain * gain * b2, 0.0 if ready else np.inf
+    s.log_decay = (log(decay) if s2 else -2 / t) - FLOOR_DECAY / t  # a frozen model's gain is 1 / t but for rare losses
 
     length = minimum(minimum(LONGEST_BLOCK, np.floor(t * _BLOCK_SHARE)), np.floor(_BLOCK_GAIN / gain))
     if length > WIDTH:
@@ -91,7 +100,7 @@ def plan_block(s: DefaultRule) -> None:
         if t < ANYTIME_FROM:
             length = minimum(length, ANYTIME_FROM - t)
         elif b2 > 0:
-            s.log_floor = np.log(maximum(maximum(s.predicted, s.realised), s.inflow))
+            s.log_floor = first_log_floor(maximum(maximum(s.predicted, s.realised), s.inflow), s.level)
     # Until there is any noise, go a step at a time, so as to see its first sign at once.
     s.block_start, s.block_end = s.steps, s.steps + (maximum(1.0, length) if b2 > 0 else 1.0)
 
@@ -115,8 +124,8 @@ def run_steps(s: DefaultRule, current: np.ndarray, previous: np.ndarray, i: int,
             fma(decay, realised, change * change),
         )
         log_floor += log_decay
-        results[LEVEL * TILE], results[PREDICTED * TILE] = level, predicted + unknown
-        results[REALISED * TILE], results[LOG_FLOOR * TILE] = realised, log_floor
+        results[LEVEL * TILE], results[PREDICTED * TILE] = level, fma(s.inflation, predicted, unknown)
+        results[REALISED * TILE], results[LOG_FLOOR * TILE] = s.effect * realised, log_floor
 
         gap, d, last = difference(p, last), difference(a, p), a
         x = minimum(0.5 * gap * gap, x_cap)

@@ -18,6 +18,11 @@ from oeuvre_fast.estimators._blend_blocks import Block
 from oeuvre_fast.estimators._tuning import Tuning
 
 LONGEST_BLOCK = 128
+# These were chosen on simulated streams. `reference._anchored` has the same.
+_MEMORY = 0.5  # of the moments, as a share of the steps since the last snapshot
+_BLOCK_SHARE = 0.05  # a gap's noise is at least this share of what the block itself shows
+_UNSEEN = 5.0  # where the models mostly tie, allow for this many more differences
+_REGRESSION = 0.25  # the share that is used of the loss's regression on the gaps
 _LEAST_NOISE = 1e-9  # a frozen model has none in its gaps
 _FIRST_STEPS, _UNKNOWN_NOISE = 8.0, 1e6  # until then, there are too few gaps to tell
 
@@ -76,9 +81,9 @@ def add_up(steps: Steps, count: float, tie: float, sums: Products) -> tuple[floa
 
 
 @inline
-def fold(means: Products, sums: Products, k: Tuning, block: Block, age: float) -> None:
+def fold(means: Products, sums: Products, block: Block, age: float) -> None:
     """Take a block's sums into the moving means. `age` is the steps since the last snapshot."""
-    memory = block.steps + fma(k.gap_memory, age, k.least_gap_memory)
+    memory = block.steps + fma(_MEMORY, age, 1.0)
     keep, share = 1 - block.steps / memory, 1 / (memory * block.discount)
     means.aa, means.au = fma(keep, means.aa, share * sums.aa), fma(keep, means.au, share * sums.au)
     means.av, means.uu = fma(keep, means.av, share * sums.av), fma(keep, means.uu, share * sums.uu)
@@ -100,12 +105,12 @@ def gap_noise(means: Products, sums: Products, k: Tuning, block: Block, age: flo
     `jump` is half the mean square of the difference between two losses that do not tie.
     """
     unit, n = block.last_unit, block.steps
-    unseen = k.unseen_gaps * means.ties * jump * unit / (age + k.least_gap_memory)
+    unseen = _UNSEEN * means.ties * jump * unit / (age + 1)
     unseen += _LEAST_NOISE if block.end > _FIRST_STEPS and unit > 0 else _UNKNOWN_NOISE
-    own, growth = k.block_gap_share * unit / (n * block.discount), k.gap_growth * n * n / age
+    own, growth = _BLOCK_SHARE * unit / (n * block.discount), k.gap_growth * n * n / age
     of_v = maximum(fma(means.vv, unit, unseen), own * sums.vv)
     of_u = maximum(fma(means.uu, unit, fma(growth, block.s2, unseen)), own * sums.uu)
-    uv, au, av = k.regression * unit * means.uv, k.regression * unit * means.au, k.regression * unit * means.av
+    uv, au, av = _REGRESSION * unit * means.uv, _REGRESSION * unit * means.au, _REGRESSION * unit * means.av
     u_on_v = uv / of_v
     rest_of_u, au = of_u - u_on_v * uv, au - u_on_v * av
     a_on_u, a_on_v = au / rest_of_u, av / of_v

@@ -39,7 +39,7 @@ def more_above(columns: np.ndarray, row: int) -> np.ndarray | float:
 def skewed(variance: np.ndarray, more: np.ndarray | float, alpha: float) -> Margins:
     """As `normal`, with more variance above than below."""
     z = _quantile(alpha)
-    return z * np.sqrt(variance), z * np.sqrt(variance + more)
+    return z * np.sqrt(variance), z * np.sqrt(np.maximum(variance + more, 0))
 
 
 def normal(variance: np.ndarray, alpha: float) -> np.ndarray:

@@ -165,13 +165,6 @@ def without_anchors(j: Joint) -> Belief:
 
 
 @inline
-def rescaled(j: Joint, factor: float) -> Joint:
-    return Joint(
-        j.mean, _times(j.level, factor), _times(j.trend, factor), _times(j.newer, factor), _times(j.older, factor)
-    )
-
-
-@inline
 def load(b: Belief, extra: np.ndarray) -> Joint:
     newer, older = _vector_at(extra, 0), _vector_at(extra, 4 * WIDTH)
     return Joint(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oeuvre_fast._core.arguments import flag, number, positive_or_none
+from oeuvre_fast._core.errors import DependenceWarning
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import NOTHING
@@ -17,7 +18,7 @@ from oeuvre_fast.estimators import _rate_rule as rate_rule
 from oeuvre_fast.estimators._default_rule import COLUMNS, MORE_ABOVE
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._stability import Stability, as_rate
-from oeuvre_fast.estimators._watched import WatchedEstimator
+from oeuvre_fast.estimators._watched import WatchedEstimator, without_old_tests
 
 if TYPE_CHECKING:
     from oeuvre_fast.learners._base import Learner
@@ -54,7 +55,7 @@ class Oeuvre(WatchedEstimator):
     The recursion is from Pardeshi, Wilder and Singh, arXiv:2510.22744.
     """
 
-    _if_ordered = "Oeuvre is then biased, often low, and its intervals do not hold; read BlendedOeuvre instead."
+    _migrations = (without_old_tests,)
 
     def __init__(
         self,
@@ -144,6 +145,14 @@ class Oeuvre(WatchedEstimator):
                 "intervals are no longer guaranteed; raise stability_constant",
                 RuntimeWarning,
             )
+        if (step := self._drift_step[0]) > 0:
+            self._drift_step[0] = -step
+            warn(
+                f"the rows look ordered or drifting, in a way that Oeuvre cannot allow for (seen by step {step:.0f}). "
+                "It is then biased, often low, and its intervals do not hold. Read BlendedOeuvre instead or, if the "
+                "order means nothing, shuffle the rows.",
+                DependenceWarning,
+            )
         super()._after()
 
     def _set_state(self, state: dict[str, Any]) -> None:
@@ -168,7 +177,9 @@ class Oeuvre(WatchedEstimator):
             (_, predicted, realised, log_floor), more = columns[:MORE_ABOVE], intervals.more_above(columns, MORE_ABOVE)
             variance = np.maximum(predicted, realised) if anytime else (2 * predicted + realised) / 3
         if anytime:
-            return intervals.stitched(variance, log_floor, alpha), intervals.stitched(variance + more, log_floor, alpha)
+            return intervals.stitched(variance, log_floor, alpha), intervals.stitched(
+                np.maximum(variance + more, 0), log_floor, alpha
+            )
         return intervals.skewed(variance, more, alpha)
 
 

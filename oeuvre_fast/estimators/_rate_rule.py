@@ -14,17 +14,19 @@ import numpy as np
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
-from oeuvre_fast._jit.pointers import signed
+from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast.estimators._default_rule import (
     ANYTIME_FROM,
+    FLOOR_DECAY,
     LEVEL,
     LOG_FLOOR,
     MAX_GAIN,
     MORE_ABOVE,
     PREDICTED,
     REALISED,
+    first_log_floor,
 )
-from oeuvre_fast.estimators._dependence import Order, watch
+from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, steady_steps
 from oeuvre_fast.estimators._huge import HugeLosses
 from oeuvre_fast.estimators._noise import UNSEEN_JUMPS, difference
 
@@ -54,7 +56,7 @@ class RateState(Record):
     jumps: float
     last_current: float
     first_breach: float  # the first step at which |current - previous| passed c r
-    order: Order
+    runs: DesignEffect
     huge: HugeLosses  # always empty: this rule sets no loss aside
 
 
@@ -71,7 +73,7 @@ def _move_level(s: RateState, current: float, previous: float, gain: float) -> N
     s.level += change
     s.realised = keep * keep * s.realised + change * change
     if s.log_floor < np.inf:
-        s.log_floor += 2 * math.log1p(-gain)
+        s.log_floor += 2 * math.log1p(-gain) - (0.0 if s.guaranteed else FLOOR_DECAY / (s.steps + 1))
 
 
 @inline
@@ -88,7 +90,8 @@ def _variance(s: RateState, b: float, c: float) -> float:
 def update(
     s: RateState, rates: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
-    watch(s.order, current, previous)
+    current = part(current, 0, steady_steps(s.runs, len(current)))
+    widening = 1.0 if s.guaranteed else effect(s.runs)  # the proof is for independent rows, and no estimate extends it
     estimated = math.isnan(s.given_b) or math.isnan(s.given_c)
     for i in range(len(current)):
         a, p, t = current[i], previous[i], s.steps + 1
@@ -106,13 +109,16 @@ def update(
         _move_variance(s, gain, rate)
         variance = _variance(s, b, c)
         if ready and s.log_floor == np.inf and (s.guaranteed or t >= ANYTIME_FROM):
-            s.log_floor = math.log(variance if s.guaranteed else maximum(variance, s.realised))
+            s.log_floor = (
+                math.log(variance) if s.guaranteed else first_log_floor(maximum(variance, s.realised), s.level)
+            )
 
         _observe(s, a, p, rate)
         s.steps = t
-        out[LEVEL, i], out[PREDICTED, i] = s.level, variance if ready else np.inf
-        out[REALISED, i], out[LOG_FLOOR, i] = s.realised, s.log_floor
+        out[LEVEL, i], out[PREDICTED, i] = s.level, widening * variance if ready else np.inf
+        out[REALISED, i], out[LOG_FLOOR, i] = widening * s.realised, s.log_floor
         out[MORE_ABOVE, i] = 0.0
+    follow(s.runs, current, previous, not s.guaranteed)
     return len(current)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, TypeAlias
 import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._fitted import Constants
+from oeuvre_fast._fitted import Table
 from oeuvre_fast._jit.lanes import WIDTH
 
 PerFilter: TypeAlias = Annotated[np.ndarray, float, WIDTH]
@@ -20,7 +20,6 @@ class Tuning(Record):
     cancelled: PerFilter  # the share of the model's gain over its anchors that only makes up for a drift in the data
     most_change: float  # standard errors of the estimate. A rare, large d says little, so the level moves by no more
     # Process noise, for each step.
-    unseen_changes: float  # where losses often tie, a learning model's s2 allows for this many more changes
     model_level_noise: PerFilter  # times s2: the model's own changes
     model_trend_noise: PerFilter  # times s2 / t**2
     fast_level_noise: PerFilter  # over sqrt(t): changes in the data, whatever d does
@@ -38,28 +37,19 @@ class Tuning(Record):
     gap_tempering: float
     gap_evidence: PerFilter  # how far the filter is judged by its own forecast of the gaps, and not by the mixture's
     block_noise_share: float  # in that likelihood, a loss's variance is at least this share of what the block shows
-    rescaling: float  # when b2 changes, 1 keeps a belief's variance as it was, and 0 lets it follow b2
     # The gaps' noise.
-    least_gap_memory: float  # steps
-    gap_memory: float  # and this share of the steps since the last snapshot
     gap_growth: float  # times n s2 is added at first, as the model moves away from the anchor
-    block_gap_share: float  # a gap's noise is at least this share of what the block itself shows
     s2_from_gap: float  # times the gap's noise for each step of its age is added to s2, as a rare d may go unseen
-    unseen_gaps: float  # where the models mostly tie, allow for this many more differences
-    regression: float  # the share that is used of the loss's regression on the gaps
     # The interval.
-    inflation: PerFilter  # the filter's variance counts by this times its weight
-    most_inflation: float
-    inflation_above: float  # for the upper bound, by this much more
-    lag: float  # for the lower bound of a learning model whose losses tie, by this much more: it may be seen late
-    spread: float  # a filter's distance from the estimate counts, on its own side, by this times its weight
-    most_spread: float
+    inflation: PerFilter  # of the filter's own variance
+    spread: float  # a filter's distance from the estimate counts, on its own side, by this times its weight, up to 1
+    lag: PerFilter  # and by this in any case: a drift shows in a quicker filter long before that one gains any weight
     last_update: float  # times s2, for what the last update did
-    skew_below: float  # a lower loss would be less noisy, and a higher one more
-    skew_above: float
 
 
-def tuning_of(constants: Constants) -> Records[Tuning]:
-    tuning = Tuning.new(**constants)
-    tuning["prior"] /= tuning["prior"].sum()
-    return tuning
+def tunings_of(learning: Table, frozen: Table) -> Records[Tuning]:
+    """A mixture's constants, by whether the model is frozen."""
+    tunings = Tuning.many(2)
+    tunings[:1], tunings[1:] = Tuning.new(**learning.columns()), Tuning.new(**frozen.columns())
+    tunings["prior"] /= tunings["prior"].sum(axis=1, keepdims=True)
+    return tunings

@@ -1,11 +1,9 @@
-"""`WatchedEstimator`: one whose kernel also tests what the estimate assumes, so that the user can be warned."""
-
-from typing import ClassVar
+"""`WatchedEstimator`: one whose kernel also follows the design effect, and watches for huge losses."""
 
 import numpy as np
 
 from oeuvre_fast._core.component import State
-from oeuvre_fast.estimators import _dependence as dependence
+from oeuvre_fast._core.records import quick_view, without_fields
 from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._anchored_loop import COLUMNS
 from oeuvre_fast.estimators._anchored_rule import AnchoredState, check_saved
@@ -14,14 +12,23 @@ from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.kernels._contracts import EstimatorKernel
 
 
+def without_old_tests(state: State) -> State:
+    """A migration: the design effect takes the place of a test for dependence, and huge losses have a new tally."""
+    return without_fields(state, {"order", "allowance"})
+
+
 class WatchedEstimator(Estimator):
-    _if_ordered: ClassVar[str | None]  # what ordered samples do to it, if that is worth a warning
+    @property
+    def design_effect(self) -> float:
+        """How many rows of this stream are worth one independent row. It is 1 until the rows clearly come in runs."""
+        self._flush()
+        return max(1.0, float(self._runs["effect"][0]))
 
     def _start_watched(self, engine: EstimatorEngine, watched: np.ndarray) -> None:
-        """`watched` is the part of the state that has the fields `order` and `huge`."""
+        """`watched` is the part of the state that has the fields `runs` and `huge`."""
         self._start(engine)
-        self._huge = watched["huge"]
-        self._is_ordered, self._has_huge = watched["order"]["found"].data, self._huge["found"].data  # read soonest so
+        self._runs, self._huge = watched["runs"], watched["huge"]
+        self._drift_step, self._has_huge = quick_view(self._runs["drift_step"]), quick_view(self._huge["found"])
 
     def _start_anchored(self, kernel: EstimatorKernel) -> None:
         state = AnchoredState.new()
@@ -33,7 +40,5 @@ class WatchedEstimator(Estimator):
             check_saved(self._engine.state[0])
 
     def _after(self) -> None:
-        if self._is_ordered[0] > 0 and self._if_ordered:
-            dependence.warn_once(self._is_ordered, self._if_ordered)
         if self._has_huge[0] > 0:
             huge.warn_once(self._huge[0])

@@ -7,8 +7,9 @@ from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.data import Data
+from oeuvre_fast._inputs.sorting import warn_if_sorted
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.estimators._oeuvre import Oeuvre
+from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.evaluation._served import Listener, Served, listener_for
@@ -73,7 +74,7 @@ def evaluate(
         X: Rows by features: an array, a memory map, a pandas or Polars frame, an Arrow table, or a SciPy
             sparse matrix.
         y: The target or label of each row.
-        estimator: A new `Oeuvre` by default. A dict of estimators gives a dict of traces, from one pass.
+        estimator: A new `BlendedOeuvre` by default. A dict of estimators gives a dict of traces, from one pass.
         every: Record every this many steps, and the last.
         metric: What to score the model by, in place of the learner's own metric.
         sample_weight: A weight for each row. It scales the row's gradient, and the estimate is of the weighted loss.
@@ -135,7 +136,7 @@ def train(
 ) -> Trace | dict[Name, Trace]:
     """`evaluate`, on data in several parts that have this many rows in all. If that is None, there is one part."""
     named = None if isinstance(estimator, Estimator) or not isinstance(estimator, Mapping) else estimator
-    given = [Oeuvre() if estimator is None else estimator] if named is None else list(named.values())
+    given = [BlendedOeuvre() if estimator is None else estimator] if named is None else list(named.values())
     engine, every = learner._engine, whole_number("every", every)
     scored_by = engine.metric if metric is None else as_metric(metric, engine.loss)
     with learner._lock:
@@ -168,7 +169,10 @@ def _run(
     for data in parts:
         if not first_row:
             recorder.start((rows or data.length) // batch + 1, metric.range)
+        is_whole = not learner.steps and data.length == (rows or data.length)
         Training(learner, metric, data, recorder, first_row, served).run()
+        if is_whole and data.y:
+            warn_if_sorted(data.y)
         if recorder.halted:
             break
         first_row += data.length

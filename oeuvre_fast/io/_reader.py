@@ -219,7 +219,7 @@ def read(
         ReadError: For any input or option that cannot be used. Iterating raises it after the last good row.
 
     Example:
-        learner, estimator = of.Standardised(of.OGD(loss="logistic")), of.Oeuvre()
+        learner, estimator = of.Standardised(of.OGD(loss="logistic")), of.BlendedOeuvre()
         for batch in read("clicks.csv.gz", target="clicked"):
             of.evaluate(learner, batch.X, batch.y, estimator=estimator)
     """

@@ -15,7 +15,15 @@ from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, lanes, padded
 from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, pointer, prefetch, record_at, signed, unsigned
-from oeuvre_fast.kernels._weighing import EVERY_STEP, STRETCHED, WEIGHTED, Skips, stretched, stretched_about
+from oeuvre_fast.kernels._weighing import (
+    EVERY_STEP,
+    STRETCHED,
+    WEIGHTED,
+    Skips,
+    stretched,
+    stretched_about,
+    within_range,
+)
 
 TILE = 256  # rows at a time, so that each stage finds the last one's results in the first-level cache
 MAX_COLUMNS = 8
@@ -139,7 +147,8 @@ def _advance(sinks: Sinks, sink: Sink, a: np.ndarray, p: np.ndarray, w: np.ndarr
         else:
             if sink.is_anchored:
                 memory = part(sinks.anchors, done, ANCHORS_SIZE)
-            if sink.takes == STRETCHED and (weighted or skips.steps):
+            is_stretched = sink.takes == STRETCHED and (weighted or skips.steps > 0)
+            if is_stretched:
                 stretch = _stretch(sinks.one_step, ledger, skips, current[0], previous[0], weight[0])
                 if sink.is_anchored:
                     plain, memory = memory, part(sinks.anchors, ANCHORS_SIZE, ANCHORS_SIZE)
@@ -154,6 +163,10 @@ def _advance(sinks: Sinks, sink: Sink, a: np.ndarray, p: np.ndarray, w: np.ndarr
             size = call(sink.kernel, (pointer(sink.state), memory, current, previous, weight, sinks.out))
             if not size:
                 break
+            if is_stretched:
+                sinks.out[0, 0] = within_range(
+                    sinks.out[0, 0], a[done], p[done], skips, ledger[STEPS] + 1 - skips.steps
+                )
         _record(sink, ledger, part(a, done, size), part(p, done, size), sinks.out)
         for i in range(done, done + size if weighted else done):
             ledger[WEIGHT] += w[i]

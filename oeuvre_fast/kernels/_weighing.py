@@ -13,12 +13,26 @@ STRETCHED, WEIGHTED, EVERY_STEP = range(3)  # stretched losses; losses and weigh
 
 
 class Skips(Record):
-    """The steps of weight 0."""
+    """The steps of weight 0, and the range of the others."""
 
     steps: float
     latest: float  # how many have come since the last step that counted
     gaps: float  # how many runs of them have ended, and left an update unmeasured
     hide_no_update: bool  # whether a previous loss is always that of the model at the last step that counted
+    frozen_steps: float  # that have counted, and have had two equal losses
+    low: float  # of those losses
+    high: float
+
+
+@inline
+def within_range(estimate: float, current: float, previous: float, skips: Skips, counted: float) -> float:
+    """A heavy step can stretch an estimate past every loss, where no weighted mean of a frozen model's can be."""
+    if current == previous:
+        skips.low, skips.high = (
+            (min(skips.low, current), max(skips.high, current)) if counted > 1 else (current, current)
+        )
+        skips.frozen_steps += 1
+    return min(max(estimate, skips.low), skips.high) if skips.frozen_steps == counted else estimate
 
 
 @inline

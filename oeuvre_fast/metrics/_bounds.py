@@ -12,9 +12,9 @@ def value_and_bounds(metric: Metric, belief: Belief, level: float) -> tuple[np.n
     z = normal(np.ones(1), error_rate(level))
     estimate, half = np.maximum(belief.estimate, 0), z * np.sqrt(belief.variance)
     # Each bound is the further of the normal one, which suits an estimate that lags, and one that suits few rows.
-    low, high = np.maximum(estimate - half, 0), estimate + half
+    reach = z * np.sqrt(belief.variance + np.maximum(belief.more_above, 0))
+    low, high = np.maximum(estimate - half, 0), estimate + reach
     if belief.scarcity is None:
-        reach = z * np.sqrt(belief.variance + np.maximum(belief.more_above, 0))
         high = _poisson_upper(estimate, reach, z * z * belief.unseen)
     else:
         other_low, other_high = _wilson(estimate, half, z * z * belief.scarcity)

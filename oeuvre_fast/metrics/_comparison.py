@@ -6,16 +6,26 @@ from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.display import with_interval
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.interrupts import Uninterrupted
-from oeuvre_fast._core.limits import UNBOUNDED
-from oeuvre_fast._core.records import restore_array
+from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast.estimators import _intervals as intervals
+from oeuvre_fast.estimators import _blend_loop as blend
+from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.metrics import _verdict as verdict
-from oeuvre_fast.metrics._comparison_gap import CurrentGap, make_room
+from oeuvre_fast.metrics._migrations import comparison_to_version_2
 
 _CHUNK = 8192  # rows, few enough to stay in the cache
+
+
+class _Gaps(BlendedOeuvre):
+    """The blend of a frozen model, whose loss is the gap, with the tests for a verdict."""
+
+    def __init__(self, alpha: float) -> None:
+        state = verdict.VerdictState.new()
+        state["evidence"]["alpha"], state["blend"]["floor"] = alpha, -LARGEST  # so that neither model is favoured
+        self._start_watched(EstimatorEngine(verdict.update, state, columns=blend.COLUMNS), state["blend"])
 
 
 class Comparison(Component):
@@ -25,10 +35,12 @@ class Comparison(Component):
         alpha: The chance of ever naming a winner between equal models, however often you look.
     """
 
+    _migrations = (comparison_to_version_2,)
+
     def __init__(self, *, alpha: float = 0.05) -> None:
         self.alpha = number("alpha", alpha, least=1e-15, most=0.5)
-        self._current = CurrentGap()
-        self._evidence = verdict.Evidence.new(alpha=self.alpha)
+        self._gaps = _Gaps(self.alpha)
+        self._recorder: Recorder | None = None  # which loads the kernel
 
     def update(self, loss_a: float, loss_b: float, weight: float | None = None) -> None:
         """Take one row: each model's loss on a sample that neither has learnt from."""
@@ -47,62 +59,49 @@ class Comparison(Component):
         b = Column("losses_b", losses_b, a.length)
         w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
         warn_if_misaligned(losses_a, losses_b, sample_weight)
-        room = make_room(min(a.length, _CHUNK))
         with self._lock:
+            self._recorder = self._recorder or Recorder([self._gaps])
             for start in range(0, a.length, _CHUNK):
-                self._take(a, b, w, start, min(a.length, start + _CHUNK), room)
+                self._take(a, b, w, start, min(a.length, start + _CHUNK), self._recorder)
         return self
 
-    def _take(self, a: Column, b: Column, w: Column | None, start: int, stop: int, room: np.ndarray) -> None:
+    def _take(self, a: Column, b: Column, w: Column | None, start: int, stop: int, recorder: Recorder) -> None:
         (first, a_error), (second, b_error) = a.checked(start, stop), b.checked(start, stop)
         weights, w_error = (NOTHING, None) if w is None else w.checked(start, stop, low=0)
         error = min(filter(None, (a_error, b_error, w_error)), key=lambda one: one.row, default=None)
         good = (error.row if error else stop) - start
-        gaps, weigh = first[:good] - second[:good], verdict.kernel()
-        with Uninterrupted():
-            self._current.take_gaps(gaps, weights, room)
-            weigh(self._evidence[0], gaps, weights)
+        gaps = np.clip(first[:good] - second[:good], -LARGEST, LARGEST)
+        recorder.feed_quietly(gaps, gaps, weights)
         if error:
             raise error
 
     @property
     def steps(self) -> int:
         """How many rows it has taken."""
-        return self._current.steps
+        return self._gaps.steps
 
     @property
     def gap(self) -> float:
         """The first model's current loss less the second's, or NaN before any data."""
-        return self._gap()[0]
+        return self._gaps.estimate
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for the current gap, which is (-inf, inf) until the data can support one.
 
         It is for one step, chosen in advance. To stop as soon as there is an answer, read `winner`.
         """
-        return self._interval(intervals.error_rate(level))
+        return self._gaps.interval(level)
 
     @property
     def winner(self) -> int | None:
-        """0 or 1 for the model that was last shown to have the lower loss, or else None.
+        """0 or 1 for the model that has been shown to have the lower loss, while the current gap supports that."""
+        named = int(self._gaps._engine.state["evidence"]["winner"][0])
+        return None if named == verdict.NOBODY else named
 
-        It is also None while the interval, at the level 1 - alpha, says that this model is now the worse one.
-        """
-        with self._lock:
-            named = int(self._evidence["winner"][0])
-            if named == verdict.NOBODY:
-                return None
-            lower, upper = self._interval(self.alpha)
-        return None if (upper < 0 if named else lower > 0) else named
-
-    def _gap(self) -> tuple[float, float]:
-        with self._lock:
-            return self._current.read(verdict.recent_noise(self._evidence[0]))
-
-    def _interval(self, alpha: float) -> tuple[float, float]:
-        gap, variance = map(np.array, self._gap())
-        lower, upper = intervals.bounds(gap, intervals.skewed(variance, 0.0, alpha), UNBOUNDED)
-        return float(lower), float(upper)
+    @property
+    def design_effect(self) -> float:
+        """How many rows are worth one independent row, in the gap between the models."""
+        return self._gaps.design_effect
 
     def __repr__(self) -> str:
         if not self.steps:
@@ -112,11 +111,10 @@ class Comparison(Component):
         return f"<Comparison after {self.steps:,} steps: {outcome}; a less b is {gap}>"
 
     def _get_state(self) -> State:
-        return {"current": self._current.get_state(), "evidence": self._evidence}
+        return self._gaps._get_state()
 
     def _set_state(self, state: State) -> None:
-        self._current.set_state(state["current"])
-        restore_array("evidence", self._evidence, state["evidence"])
+        self._gaps._set_state(state)
 
 
 def compare(
@@ -134,7 +132,7 @@ def compare(
         alpha: The chance of ever naming a winner between equal models.
 
     Example:
-        >>> a, b = np.random.default_rng(0).exponential([1.0, 1.5], size=(1000, 2)).T
+        >>> a, b = np.random.default_rng(0).exponential([1.0, 1.5], size=(2000, 2)).T
         >>> compare(a, b).winner
         0
     """

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
-from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Tally, Unexplained
+from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Unexplained
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES = "quantities", "classes", "two classes"
@@ -75,7 +75,7 @@ class Metric(NamedTuple):
     labels: str
     predictions: str
     term: Term
-    tally: type[Tally]
+    tally: type[Means]
     scale: Scale = _SAME
     lacks: str = "it has had no row"
 

@@ -2,7 +2,9 @@
 
 With A the AUC of those kept scores, a row whose class has the share s of all rows gives A + (placement - A) / s. Its
 expectation is the current AUC, but for an error of second order in that of the kept scores. The kernel works with
-1 - AUC, which falls as a loss does. `reference.ranking_losses` is the same method.
+1 - AUC, which falls as a loss does. Where rows come in runs the latest scores are a row's own neighbours, and would
+give the AUC within runs. So only about one score of each run is then kept.
+`reference.ranking_losses` is the same method.
 """
 
 from typing import Annotated
@@ -15,10 +17,12 @@ from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, maximum, minimum
 from oeuvre_fast._jit.pointers import rarely
+from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, steady_steps
 from oeuvre_fast.metrics._runs import Runs
 
 KEPT = 32  # scores of each class; a power of two
 SHARE_MEMORY = 128  # the share of positives is a mean over at most about this many rows of the rarer class
+STRIDE = 2.0  # rows between kept scores, for each unit by which their design effect is above 1
 _SHARPNESS = 1e305  # makes any difference between two scores at least 1, which is a quick way to its sign
 _RECOUNT = 4096  # rows between counts of the pairs from scratch, which clear away rounding
 
@@ -27,6 +31,8 @@ class Scores(Record):
     """A ring of one class's latest scores. The positives' are negated, so either class should be below the other."""
 
     seen: int
+    passed: int  # how many of those were not kept
+    due: float  # how many more are to pass
     mass: float  # of those that are kept
     recent: float  # the running mean of this class's weight in a row
     values: Annotated[np.ndarray, float, KEPT]
@@ -37,6 +43,7 @@ class Ranking(Record):
     wrong_pairs: float  # their total weight, with ties as halves
     negatives: Scores
     positives: Scores
+    runs: DesignEffect  # of the scores
 
 
 @inline
@@ -60,10 +67,12 @@ def _recount(s: Ranking) -> None:
 
 
 @inline
-def _take(s: Ranking, is_positive: bool, current: float, previous: float, w: float) -> tuple[float, float]:
+def _take(
+    s: Ranking, is_positive: bool, current: float, previous: float, w: float, stride: float
+) -> tuple[float, float]:
     own, others, sign = (s.positives, s.negatives, -1.0) if is_positive else (s.negatives, s.positives, 1.0)
     rows, wrong = own.seen + others.seen + 1, _wrong_pairs(others, sign * current)
-    pace = maximum(2 / (rows + 1), minimum(own.seen, others.seen) / (rows * SHARE_MEMORY))
+    pace = maximum(2 / (rows + 1), minimum(own.seen, others.seen) / (rows * SHARE_MEMORY * stride))
     own.recent, others.recent = own.recent + pace * (w - own.recent), others.recent * (1 - pace)
 
     now = before = np.nan
@@ -74,7 +83,10 @@ def _take(s: Ranking, is_positive: bool, current: float, previous: float, w: flo
         if previous != current:
             before = kept_loss + (_wrong_pairs(others, sign * previous) * per_mass - kept_loss) * per_share
 
-    j = own.seen & (KEPT - 1)
+    if own.due >= 1:
+        own.seen, own.passed, own.due = own.seen + 1, own.passed + 1, own.due - 1
+        return now, before
+    j, own.due = (own.seen - own.passed) & (KEPT - 1), (stride - 1) * own.seen / rows
     leaving = own.weights[j]
     s.wrong_pairs += w * wrong - leaving * _wrong_pairs(others, own.values[j])
     own.seen, own.mass, own.values[j], own.weights[j] = own.seen + 1, own.mass + (w - leaving), sign * current, w
@@ -88,7 +100,11 @@ def to_ranking_losses(
 ) -> None:
     """Replace the current and the previous scores in `pairs`. Until both classes have come, the losses are NaN."""
     for k in range(len(runs.slots)):
-        s = states[runs.slots[k]]
-        for i in range(runs.starts[k], runs.starts[k + 1]):
-            w = weight[i] if len(weight) else 1.0
-            pairs[0, i], pairs[1, i] = _take(s, y[i] > 0, pairs[0, i], pairs[1, i], w)
+        s, start = states[runs.slots[k]], runs.starts[k]
+        while start < runs.starts[k + 1]:
+            stop, stride = start + steady_steps(s.runs, runs.starts[k + 1] - start), 1 + STRIDE * (effect(s.runs) - 1)
+            follow(s.runs, pairs[0, start:stop], pairs[1, start:stop], True)
+            for i in range(start, stop):
+                w = weight[i] if len(weight) else 1.0
+                pairs[0, i], pairs[1, i] = _take(s, y[i] > 0, pairs[0, i], pairs[1, i], w, stride)
+            start = stop

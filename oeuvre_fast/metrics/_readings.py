@@ -8,6 +8,7 @@ import numpy as np
 from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast.estimators._intervals import error_rate
+from oeuvre_fast.metrics._bounds import value_and_bounds
 from oeuvre_fast.metrics._definitions import Metric
 from oeuvre_fast.metrics._runs import WHOLE
 from oeuvre_fast.monitoring._alerts import Key
@@ -45,7 +46,9 @@ class Gauge:
         self._card, self._metric, self._slot = card, metric, slot
 
     def _read(self, level: float = 0.95) -> list[float]:
-        return [float(x[0]) for x in self._card._read(self._metric, slice(self._slot, self._slot + 1), level)]
+        with self._card._reading(self._metric) as tally:
+            belief = tally.read(slice(self._slot, self._slot + 1))
+            return [float(x[0]) for x in value_and_bounds(self._metric, belief, level)]
 
     @property
     def estimate(self) -> float:
@@ -59,6 +62,12 @@ class Gauge:
         """An approximate confidence interval at this step, or (-inf, inf) while the metric is not defined."""
         value, lower, upper = self._read(level)
         return (-math.inf, math.inf) if math.isnan(value) else (lower, upper)
+
+    @property
+    def design_effect(self) -> float:
+        """How many rows are worth one independent row, for this metric."""
+        with self._card._reading(self._metric) as tally:
+            return max(1.0, float(tally.states["runs"]["effect"][self._slot]))
 
     @property
     def note(self) -> str:
@@ -87,11 +96,18 @@ def table_of(card: "Scorecard", level: float) -> list[Score]:
 
 def _column(card: "Scorecard", metric: Metric, slots: int, level: float) -> list[tuple[float, float, float, bool]]:
     """Each slot's value and bounds, and whether it is surely worse than the whole."""
-    value, lower, upper = card._read(metric, slice(slots), level)
     tests = max(1, (slots - 1) * len(card.metrics))
-    _, lowest, highest = card._read(metric, slice(slots), 1 - error_rate(level) / tests)
+    with card._reading(metric) as tally:
+        belief, information = tally.read(slice(slots)), tally.information(slice(slots))
+        value, lower, upper = value_and_bounds(metric, belief, level)
+        # A small segment may show far less noise than it has, and an equal one would have that of the whole.
+        variance = np.fmax(belief.variance, belief.variance[WHOLE] * information[WHOLE] / information)
+        _, lowest, highest = value_and_bounds(metric, belief._replace(variance=variance), 1 - error_rate(level) / tests)
     # A segment's best case, against the whole's worst.
     worst = np.fmax(metric.badness(lower[WHOLE]), metric.badness(upper[WHOLE]))
+    if not tally.pools and (rows := card._rows[1:] * np.isfinite(value[1:])).any():
+        # The whole also gets credit for telling the segments apart, so a segment must be worse than their mean too.
+        worst = np.fmax(worst, np.average(np.fmin(metric.badness(value[1:]), 1), weights=rows))
     worse = metric.badness(np.clip(metric.perfect, lowest, highest)) > worst
     return list(zip(value.tolist(), lower.tolist(), upper.tolist(), worse.tolist(), strict=True))
 

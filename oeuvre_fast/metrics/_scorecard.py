@@ -1,7 +1,8 @@
 """`Scorecard`: the familiar metrics of the current model, each with an interval, in all and by segment."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeGuard
 
 import numpy as np
@@ -15,13 +16,15 @@ from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.labels import Label, checked_classes
-from oeuvre_fast.metrics._bounds import value_and_bounds
+from oeuvre_fast._inputs.sorting import warn_if_sorted
 from oeuvre_fast.metrics._definitions import Metric, metric_named, metrics_named
+from oeuvre_fast.metrics._migrations import scorecard_to_version_2
 from oeuvre_fast.metrics._outcomes import LARGEST_VALUE, Coder, Outcomes, Predictions
 from oeuvre_fast.metrics._readings import Gauge, Score, html_of, table_of
 from oeuvre_fast.metrics._runs import WHOLE, whole, whole_and_segments
 from oeuvre_fast.metrics._scores import ScoreFeed
 from oeuvre_fast.metrics._segments import OTHERS, Keys, Segments, as_key, keys_of
+from oeuvre_fast.metrics._tallies import Means
 from oeuvre_fast.metrics._watching import MetricMonitor
 from oeuvre_fast.monitoring._alerts import Alert, Key
 
@@ -44,6 +47,8 @@ class Scorecard(Component):
         >>> round(card["accuracy"].estimate, 2), card["auc"].estimate
         (0.75, 1.0)
     """
+
+    _migrations = (scorecard_to_version_2,)
 
     def __init__(
         self, metrics: Iterable[str], *, threshold: float = 0.5, classes: UserData = None, max_segments: int = 10_000
@@ -118,11 +123,16 @@ class Scorecard(Component):
         warn_if_misaligned(y, prediction, previous, by, sample_weight)
         with self._lock:
             self._flush()
+            is_first = not self._rows[WHOLE]
             for rows in self._coder.chunks(labels, current, before, weight):
                 self._take(rows, keys(start, start := start + len(rows.y)))
                 self._notify()
             if len(known := self._coder.known or ()) == 2:
                 self._numbers = {label: float(k) for k, label in enumerate(known) if label is not None}
+        if is_first:
+            warn_if_sorted(labels)
+            if np.ndim(prediction) == 1:
+                warn_if_sorted(Column("prediction", prediction))
 
     def _add(self, y: float, current: UserData, previous: UserData, weight: float, key: UserData) -> None:
         """Take one row of `Outcomes`, with the lock held. A kernel call costs far more than this, so rows wait."""
@@ -263,10 +273,11 @@ class Scorecard(Component):
             pass
         raise KeyError(f"this scorecard has the metrics {', '.join(self.metrics)}, and not {name!r}")
 
-    def _read(self, metric: Metric, slots: slice, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    @contextmanager
+    def _reading(self, metric: Metric) -> Iterator[Means]:
         with self._lock, np.errstate(all="ignore"):
             self._flush()
-            return value_and_bounds(metric, self._tallies[metric.name].read(slots), level)
+            yield self._tallies[metric.name]
 
     def table(self, level: float = 0.95) -> list[Score]:
         """A row for each segment and metric, after those for all the rows. `pandas.DataFrame` takes it as it is.

@@ -1,7 +1,6 @@
 """Tallies: what one metric keeps of each segment, and the estimate of its loss that follows."""
 
 import functools
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,7 +13,6 @@ from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._blend_table import Blends
-from oeuvre_fast.metrics import _proportion as proportion
 from oeuvre_fast.metrics import _ranking as ranking
 from oeuvre_fast.metrics import _ratios as ratios
 from oeuvre_fast.metrics._runs import Runs, whole
@@ -38,14 +36,16 @@ class Belief(NamedTuple):
     more_above: np.ndarray | float = 0.0
 
 
-class Tally(ABC):
-    """`tables` has an entry for each slot in each of its arrays. All zeros is the starting state."""
+class Means:
+    """A `BlendedOeuvre` for each slot. `tables` has an entry for each slot in each array, and starts as zeros."""
 
-    records: ClassVar[dict[str, type[Record]]]
+    records: ClassVar[dict[str, type[Record]]] = {"blends": Blends.entry}
     takes_previous: ClassVar[bool] = True
+    pools: ClassVar[bool] = True  # whether equal segments have the value of all the rows together
 
     def __init__(self) -> None:
         self.tables: dict[str, Any] = {name: record.new() for name, record in self.records.items()}
+        self._blends = Blends()
 
     def make_room(self, slots: int) -> None:
         for name, table in self.tables.items():
@@ -53,18 +53,30 @@ class Tally(ABC):
                 self.tables[name] = np.zeros(max(slots, 2 * len(table)), table.dtype)
                 self.tables[name][: len(table)] = table
 
-    @abstractmethod
     def take(self, runs: Runs, pairs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         """`pairs` has each row's term under the current and the previous model, and is left with its two losses.
 
         Those are NaN if the row does not count. `weight` is empty, or above 0.
         """
+        np.clip(pairs, -LARGEST, LARGEST, out=pairs)
+        self._blends.feed(self.tables["blends"], *runs, pairs, weight)
 
-    @abstractmethod
-    def read(self, slots: slice) -> Belief: ...
+    @property
+    def states(self) -> np.ndarray:
+        return self.tables["blends"]["state"]
 
-    def warn_of_huge_losses(self) -> None:  # noqa: B027
+    def read(self, slots: slice) -> Belief:
+        estimate, variance, more_above = Blends.read(self.tables["blends"][slots])
+        return Belief(estimate, variance, more_above=more_above)
+
+    def information(self, slots: slice) -> np.ndarray:
+        """What each slot's variance would be inversely proportional to, if the segments were equal."""
+        return self.states["steps"][slots]
+
+    def warn_of_huge_losses(self) -> None:
         """Once, if any has been set aside."""
+        if (of_all_rows := self.states[0]["huge"])["found"] > 0:
+            huge.warn_once(of_all_rows)
 
     def get_state(self, slots: int) -> State:
         return {name: table[:slots] for name, table in self.tables.items()}
@@ -75,44 +87,23 @@ class Tally(ABC):
             restore_array(name, table[:slots], state[name])
 
 
-class Proportions(Tally):
-    records, takes_previous = {"proportions": proportion.Proportion}, False
+class Proportions(Means):
+    """A single update seldom changes a row's predicted label, so the previous model has little to add."""
 
-    def take(self, runs: Runs, pairs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        states = self.tables["proportions"]
-        _kernel(proportion.take_outcomes, states.dtype, 1)(states, runs, pairs[0], weight)
+    takes_previous = False
 
     def read(self, slots: slice) -> Belief:
-        return Belief(*proportion.read(self.tables["proportions"][slots]))
-
-
-class Means(Tally):
-    """A `BlendedOeuvre` for each slot."""
-
-    records: ClassVar[dict[str, type[Record]]] = {"blends": Blends.entry}
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._blends = Blends()
-
-    def take(self, runs: Runs, pairs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        np.clip(pairs, -LARGEST, LARGEST, out=pairs)
-        self._blends.feed(self.tables["blends"], *runs, pairs, weight)
-
-    def read(self, slots: slice) -> Belief:
-        estimate, variance, more_above = Blends.read(self.tables["blends"][slots])
-        return Belief(estimate, variance, more_above=more_above)
-
-    def warn_of_huge_losses(self) -> None:
-        if (of_all_rows := self.tables["blends"][0]["state"]["huge"])["found"] > 0:
-            huge.warn_once(of_all_rows)
+        (estimate, variance, _, _, more_above), scarcity = super().read(slots), self.states["scarcity"][slots]
+        estimate = estimate.clip(0, 1)
+        variance = np.where(variance < np.inf, variance, scarcity * estimate * (1 - estimate))
+        return Belief(estimate, variance, scarcity, more_above=more_above)
 
 
 class ClassLosses(Means):
     """A confident mistake costs about 1 or more, and a few rows may well have none."""
 
     def read(self, slots: slice) -> Belief:
-        return super().read(slots)._replace(unseen=1 / self.tables["blends"]["state"]["steps"][slots])
+        return super().read(slots)._replace(unseen=1 / self.states["steps"][slots])
 
 
 class Linearised(Means):
@@ -122,7 +113,7 @@ class Linearised(Means):
 
     def take(self, runs: Runs, pairs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
         summaries = self.tables["summaries"]
-        _kernel(type(self).to_losses, summaries.dtype, 2)(summaries, runs, pairs, y, weight)
+        _kernel(type(self).to_losses, summaries.dtype)(summaries, runs, pairs, y, weight)
         super().take(runs, pairs, y, weight)
 
     def warn_of_huge_losses(self) -> None:
@@ -131,6 +122,7 @@ class Linearised(Means):
 
 class Rankings(Linearised):
     records, to_losses = Means.records | {"summaries": ranking.Ranking}, ranking.to_ranking_losses
+    pools = False
 
     def read(self, slots: slice) -> Belief:
         (estimate, variance, *_), summaries = super().read(slots), self.tables["summaries"][slots]
@@ -139,9 +131,14 @@ class Rankings(Linearised):
         estimate = estimate.clip(0, 1)
         return Belief(estimate, np.where(variance < np.inf, variance, estimate * (1 - estimate) / rarer), 2 / rarer)
 
+    def information(self, slots: slice) -> np.ndarray:
+        summaries = self.tables["summaries"][slots]
+        return 1 / (1 / summaries["negatives"]["seen"] + 1 / summaries["positives"]["seen"])
+
 
 class Unexplained(Linearised):
     records, to_losses = Means.records | {"summaries": ratios.Ratio}, ratios.to_unexplained
+    pools = False
 
 
 class LabelRatios(Linearised):
@@ -149,12 +146,14 @@ class LabelRatios(Linearised):
 
     def read(self, slots: slice) -> Belief:
         """Each update shifts the mean prediction, by more than it shifts a loss that is near its least."""
-        belief, noise = super().read(slots), self.tables["blends"]["state"]["noise"][slots]
+        belief, noise = super().read(slots), self.states["noise"][slots]
         return belief._replace(variance=belief.variance + _WANDERING * np.sqrt(noise["b2"] * noise["s2"]))
+
+    def information(self, slots: slice) -> np.ndarray:
+        summaries = self.tables["summaries"][slots]
+        return super().information(slots) * summaries["bottom"] / summaries["mass"]
 
 
 @functools.cache
-def _kernel(function: Callable[..., None], state: np.dtype, dimensions: int) -> Callable[..., None]:
-    """It takes one column of terms or, if they have two `dimensions`, pairs of them and the labels."""
-    terms = [NOTHING] if dimensions == 1 else [np.empty((2, 2)), NOTHING]
-    return specialise(function, np.zeros(1, state), whole(0), *terms, NOTHING)
+def _kernel(function: Callable[..., None], state: np.dtype) -> Callable[..., None]:
+    return specialise(function, np.zeros(1, state), whole(0), np.empty((2, 2)), NOTHING, NOTHING)

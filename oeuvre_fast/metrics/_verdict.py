@@ -1,4 +1,4 @@
-"""Which of two models is better, by tests on the weighted gaps that may be read after every row.
+"""Which of two models is better, by tests on the gaps that may be read after every row.
 
 The first verdict usually comes from the paired t statistic of the whole stream. A z statistic that is watched all the
 time crosses a high level z at the rate z phi(z) for each unit of log(rows). So a level that rises very slowly can
@@ -7,36 +7,44 @@ spread alpha over a stream of any length.
 Eight fading sums notice a gap that opens late, and only they can overturn a verdict. One with a short memory gets many
 more chances to cross, and its level is higher by as much.
 
-All this rests on the normal approximation. docs/comparing.md measures it.
+Every variance is multiplied by an upper bound on the design effect. A verdict stands only while the blend's estimate
+of the current gap supports it. All this rests on the normal approximation, and docs/comparing.md measures it.
 """
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
 
-from oeuvre_fast._core.limits import LARGEST, SMALLEST_SQUARE
+from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import smallest
-from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum, sqrt
+from oeuvre_fast._jit.pointers import part, signed
+from oeuvre_fast.estimators import _blend_loop as blend
+from oeuvre_fast.estimators._blend_blocks import BlendState
+from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt
+from oeuvre_fast.kernels._feed import TILE
 
 NOBODY = -1
 
 # Set by simulation, with benchmarks/reports/comparing.py.
 FEWEST_ROWS = 100  # before any verdict, so that rare large losses have had a chance to show
-LEVEL_SCALE, HORIZON = 23.0, 12.0  # z^2 = 2 log(LEVEL_SCALE (1 + (log(rows / FEWEST_ROWS) / HORIZON)^2) / alpha)
+# z^2 = 2 log(LEVEL_SCALE (1 + (log(rows / YOUNG_ROWS) / HORIZON)^2) / alpha). Before that, doubt about runs raises it.
+LEVEL_SCALE, YOUNG_ROWS, HORIZON = 11.0, 3200.0, 5.0
+# A model that wins on nearly every row may lose it all on a kind of row that has yet to come. So it needs this many
+# rows, times the cube of its lead in rows won, as a share of them all.
+ROWS_FOR_A_SWEEP = 3000.0
+TO_NAME = 1.0  # standard errors by which the current gap must favour a model. It stays the winner until the gap turns
+DOUBT_SHARE, MOST_DOUBT, DOUBT_SCALE = 0.5, 2.2, 10.0  # see `_caution`
 # A model that mostly wins a little and sometimes loses a lot looks too good until enough of its losses are in. So t
 # must pass z by (UNSEEN_SKEW + SEEN_SKEW z^2 (the skewness against the leader)) / sqrt(rows), as in Cornish-Fisher.
 UNSEEN_SKEW, SEEN_SKEW = 2.8, 0.16
 MEMORIES = 32.0 * 4.0 ** np.arange(WIDTH)  # of the fading sums, in rows on which the models differ
 FADING_PENALTY = 50.0  # each fading sum spends about this many times less of alpha than the t statistic
 FADING_STRIDE = 16  # they are tested once in this many rows, to save time
-FEWEST_UNTIED = 10  # rows on which the models differ, for a recent measure of noise
 _KEPT = 1 - 1 / MEMORIES
 _ROUNDING = 1e-6  # below this share of the mean square, rounding may be all there is to a variance
 
@@ -45,17 +53,15 @@ class Span(Record):
     """Sums over some rows, for the noise of a gap."""
 
     untied: float  # rows on which the models differ
-    mass: float  # the squared weights
-    gaps: float  # those times the gaps
-    squares: float  # and times the squared gaps
+    squares: float
 
 
 class Evidence(Record):
     alpha: float
     winner: int = NOBODY
-    rows: int  # of positive weight
-    mass: float  # their squared weights
-    sum: float  # of their weighted gaps, and of the squares and cubes of those
+    rows: int  # since the last verdict was withdrawn
+    lead: float  # how many more of them the second model won
+    sum: float  # of their gaps, and of the squares and cubes of those
     squares: float
     cubes: float
     level: float  # z^2
@@ -68,29 +74,57 @@ class Evidence(Record):
     fading_level: Annotated[np.ndarray, float, WIDTH]
 
 
-def weigh(s: Evidence, gaps: np.ndarray, weights: np.ndarray) -> None:
-    """Take these rows. A gap is the first model's loss less the second's, and `weights` may be empty."""
-    for i in range(len(gaps)):
-        w = weights[i] if len(weights) else 1.0
-        if w == 0:
-            continue
+class VerdictState(Record):
+    blend: BlendState
+    evidence: Evidence
+
+
+def update(
+    state: VerdictState, memory: np.ndarray, gaps: np.ndarray, same: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
+    """An estimator's kernel. A gap is the first model's loss less the second's."""
+    s, effect = state.evidence, _caution(state.blend.runs)
+    size = blend.update(state.blend, memory, gaps, same, weight, out)
+    for i in range(size):
         if s.rows >= s.span_end:
             _start_span(s)
-        x = minimum(maximum(w * gaps[i], -LARGEST), LARGEST)  # so that its cube is finite
-        s.rows, s.mass, s.span.mass = s.rows + 1, s.mass + w * w, s.span.mass + w * w
-        if x != 0:
-            _add(s, x, w)
+        s.rows += 1
+        if gaps[i] != 0:
+            _add(s, gaps[i])
+        results, model = part(out, i, 0), NOBODY
+        if s.winner != NOBODY and not _is_supported(s.winner, results, 0.0):
+            _withdraw(s)
         if s.rows < FEWEST_ROWS:
             continue
-        if s.winner == NOBODY and _whole_stream_decides(s):
-            _name(s, int(s.sum > 0))
+        if s.winner == NOBODY and _whole_stream_decides(s, effect):
+            model = signed(s.sum > 0)
         elif s.rows % FADING_STRIDE == 0:
-            _test_fading_sums(s)
+            model = _faded_winner(s, effect)
+        if model != NOBODY and _has_met_rare_rows(s, model) and _is_supported(model, results, TO_NAME):
+            s.winner = model
+            store_whole(s.fading_sum, 0, lanes(0.0))  # only later rows can speak for the other model
+    return size
 
 
 @inline
-def _whole_stream_decides(s: Evidence) -> bool:
-    if s.sum * s.sum * (s.rows + s.level) <= s.level * s.squares * s.rows:  # |t| <= z, without dividing
+def _caution(runs: DesignEffect) -> float:
+    """Short runs show soon, and long ones mislead these tests most at a few thousand rows, so doubt lingers there."""
+    young = doubt(runs)
+    return bound(runs) + maximum(DOUBT_SHARE * young, minimum(MOST_DOUBT, DOUBT_SCALE * young * young))
+
+
+@inline
+def _is_supported(model: int, results: np.ndarray, errors: float) -> bool:
+    """By the blend's results at one step. Equal gaps have no interval, and then the sign is enough."""
+    gap, variance = results[blend.ESTIMATE * TILE], results[blend.VARIANCE * TILE]
+    if not model:
+        gap, variance = -gap, variance + results[blend.MORE_ABOVE * TILE]
+    return gap > 0 and (gap * gap > errors * errors * variance or variance == np.inf)
+
+
+@inline
+def _whole_stream_decides(s: Evidence, effect: float) -> bool:
+    if s.sum * s.sum * (s.rows + s.level * effect) <= s.level * effect * s.squares * s.rows:  # |t| <= z, undivided
         return False
     mean = s.sum / s.rows
     squares = maximum(s.squares - mean * s.sum, _ROUNDING * s.squares)
@@ -99,32 +133,38 @@ def _whole_stream_decides(s: Evidence) -> bool:
     cubes = s.cubes - mean * (3 * s.squares - 2 * mean * s.sum)
     skew = -math.copysign(1.0, s.sum) * cubes / squares / math.sqrt(squares / s.rows)
     allowance = (UNSEEN_SKEW + SEEN_SKEW * s.level * maximum(skew, 0.0)) / math.sqrt(s.rows)
-    return abs(s.sum) / math.sqrt(squares) > math.sqrt(s.level) + allowance
+    return abs(s.sum) / math.sqrt(effect * squares) > math.sqrt(s.level) + allowance
 
 
 @inline
-def _test_fading_sums(s: Evidence) -> None:
+def _faded_winner(s: Evidence, effect: float) -> int:
     # A short memory may hold none of the rare large gaps, so the variance is at least what the last two spans show.
     mean_square = (s.span.squares + s.last_span.squares) / maximum(s.span.untied + s.last_span.untied, 1.0)
     variance = maximum(load_whole(s.fading_squares, 0), mean_square * load_whole(s.fading_rows, 0))
-    bound = sqrt(load_whole(s.fading_level, 0) * maximum(variance, SMALLEST_SQUARE))
-    if s.winner != 0 and smallest(bound + load_whole(s.fading_sum, 0)) < 0:
-        _name(s, 0)
-    elif s.winner != 1 and smallest(bound - load_whole(s.fading_sum, 0)) < 0:
-        _name(s, 1)
+    reach = sqrt(load_whole(s.fading_level, 0) * effect * maximum(variance, SMALLEST_SQUARE))
+    if s.winner != 0 and smallest(reach + load_whole(s.fading_sum, 0)) < 0:
+        return 0
+    return 1 if s.winner != 1 and smallest(reach - load_whole(s.fading_sum, 0)) < 0 else NOBODY
 
 
 @inline
-def _name(s: Evidence, model: int) -> None:
-    """Only later rows can speak for the other model."""
-    s.winner = model
-    store_whole(s.fading_sum, 0, lanes(0.0))
+def _has_met_rare_rows(s: Evidence, model: int) -> bool:
+    share = (s.lead if model else -s.lead) / s.rows
+    return s.rows >= ROWS_FOR_A_SWEEP * share * share * share
 
 
 @inline
-def _add(s: Evidence, x: float, w: float) -> None:
+def _withdraw(s: Evidence) -> None:
+    """The rows that gave the verdict are out of date, and must not give it again."""
+    sums = load_whole(s.fading_sum, 0)
+    store_whole(s.fading_sum, 0, minimum(sums, 0.0) if s.winner else maximum(sums, 0.0))
+    s.winner, s.rows, s.lead, s.sum, s.squares, s.cubes = NOBODY, 0, 0.0, 0.0, 0.0, 0.0
+
+
+@inline
+def _add(s: Evidence, x: float) -> None:
     s.sum, s.squares, s.cubes = s.sum + x, s.squares + x * x, s.cubes + x * x * x
-    s.span.untied, s.span.gaps, s.span.squares = s.span.untied + 1, s.span.gaps + w * x, s.span.squares + x * x
+    s.lead, s.span.untied, s.span.squares = s.lead + math.copysign(1.0, x), s.span.untied + 1, s.span.squares + x * x
     kept = load_whole(_KEPT, 0)
     store_whole(s.fading_sum, 0, fma(kept, load_whole(s.fading_sum, 0), x))
     store_whole(s.fading_squares, 0, fma(kept * kept, load_whole(s.fading_squares, 0), x * x))
@@ -134,24 +174,8 @@ def _add(s: Evidence, x: float, w: float) -> None:
 @inline
 def _start_span(s: Evidence) -> None:
     old, new = s.last_span, s.span
-    old.untied, old.mass, old.gaps, old.squares = new.untied, new.mass, new.gaps, new.squares
-    new.untied = new.mass = new.gaps = new.squares = 0.0
+    old.untied, old.squares, new.untied, new.squares = new.untied, new.squares, 0.0, 0.0
     s.span_end = max(2 * s.rows, FEWEST_ROWS)
-    s.level = 2 * math.log(LEVEL_SCALE * (1 + (math.log(s.span_end / FEWEST_ROWS) / HORIZON) ** 2) / s.alpha)
+    s.level = 2 * math.log(LEVEL_SCALE * (1 + (math.log(max(1.0, s.span_end / YOUNG_ROWS)) / HORIZON) ** 2) / s.alpha)
     for j in range(WIDTH):
         s.fading_level[j] = s.level + 2 * math.log(FADING_PENALTY * (1 + s.span_end / MEMORIES[j]))
-
-
-def recent_noise(s: Evidence) -> float:
-    """The variance of one row's gap, over the last two spans, or over the whole stream if those are nearly all ties."""
-    untied, mass, gaps, squares = (
-        float(s["span"][name] + s["last_span"][name]) for name in ("untied", "mass", "gaps", "squares")
-    )
-    if untied < FEWEST_UNTIED:
-        mass, gaps, squares = s["mass"], 0.0, s["squares"]
-    return max(squares / mass - (gaps / mass) ** 2, 0.0) if mass else 0.0
-
-
-@functools.cache
-def kernel() -> Callable[[Evidence, np.ndarray, np.ndarray], None]:
-    return specialise(weigh, Evidence.new()[0], np.empty(0), np.empty(0))

@@ -41,7 +41,7 @@ _ONE = 1.0  # the weight that needs no check
 
 
 class ServedLoss(BlendedOeuvre):
-    """It has no previous losses, so a model that learns looks to it like data that drift, which is no news."""
+    """The model's own estimator tells of any huge loss, and this one need not."""
 
     def _after(self) -> None:
         pass
@@ -269,6 +269,11 @@ class OnlineModel(Component):
     def interval(self, level: float = 0.95, *, anytime: bool = False) -> tuple[float, float]:
         """A confidence interval for that loss."""
         return self._first.interval(level, anytime=anytime)
+
+    @property
+    def design_effect(self) -> float:
+        """How many rows are worth one independent row. Only `BlendedOeuvre` and `Oeuvre` measure it."""
+        return self._first.design_effect  # type: ignore[attr-defined]
 
     @property
     def steps(self) -> int:

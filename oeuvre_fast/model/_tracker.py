@@ -1,6 +1,7 @@
 """`LossTracker`: the estimators, monitor and stopping rule that follow one model's loss."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias, cast
 
@@ -10,6 +11,7 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.estimators._recorder import Recorder
 from oeuvre_fast.estimators._trace import Trace
 from oeuvre_fast.model._history import Table
@@ -80,12 +82,17 @@ class LossTracker:
         return dict(zip(members, recorder.traces(), strict=True))
 
     def estimates(self) -> dict[str, dict[str, float]]:
-        """Each estimator's "value" now, with "lower" and "upper" if it has an interval."""
+        """Each estimator's "value" now, with "lower" and "upper" if it has an interval.
+
+        If the rows have broken what `Oeuvre` assumes, it has "holds" of False, and its interval is NaN.
+        """
         found = {}
         for name, estimator in self.estimators.items():
             found[name] = {"value": estimator.estimate}
             with contextlib.suppress(NotImplementedError):
                 found[name]["lower"], found[name]["upper"] = estimator.interval(self.level)
+            if isinstance(estimator, Oeuvre) and estimator._drift_step[0]:
+                found[name] |= {"lower": math.nan, "upper": math.nan, "holds": False}
         return found
 
     def table(self, traces: Traces) -> Table:

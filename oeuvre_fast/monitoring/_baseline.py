@@ -10,9 +10,9 @@ import numpy as np
 
 from oeuvre_fast._jit.access import store_whole
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import Lanes, lanes, maximum, minimum
+from oeuvre_fast._jit.lanes import Lanes, maximum, minimum
 from oeuvre_fast.estimators._summaries import Window
-from oeuvre_fast.monitoring._betting import choose_bets, deposit_at
+from oeuvre_fast.monitoring._betting import allow_for_runs, choose_bets, deposit_at
 from oeuvre_fast.monitoring._state import BLOCK_STEPS, Detector, has_limit
 
 CLEAR_FALL = 3.0  # the least squared z-score of a fall that moves the baseline
@@ -43,7 +43,8 @@ def plan_block(s: Detector) -> None:
     variance_at_level = base.variance * depth / height if 0 < height < depth else base.variance
     bet = choose_bets(depth, variance_at_level)
     store_whole(s.bet, 0, bet)
-    store_whole(s.margin, 0, lanes(0.0) if has_limit(s) else _margins(base, s.windows[0], depth, bet))
+    margin = allow_for_runs(s, depth, variance_at_level, bet)
+    store_whole(s.margin, 0, margin if has_limit(s) else margin + _margins(base, s.windows[0], depth, bet, s.bound))
 
 
 @inline
@@ -52,7 +53,7 @@ def _settled_window(s: Detector) -> Window:
     best = s.windows[0]
     for i in range(1, s.used):
         w = s.windows[i]
-        fall, clear = best.mean - w.mean, CLEAR_FALL * (best.variance * (1 / w.count - 1 / best.count))
+        fall, clear = best.mean - w.mean, CLEAR_FALL * s.effect * (best.variance * (1 / w.count - 1 / best.count))
         # The second test only spares most windows the logarithm.
         if fall > 0 and fall * fall > clear and fall * fall > clear * (1 + math.log(best.count / w.count)):
             best = w
@@ -79,8 +80,8 @@ def _depth_of_floor(base: Window, level: float) -> float:
 
 
 @inline
-def _margins(base: Window, longest: Window, depth: float, bet: Lanes) -> Lanes:
-    n = base.count
-    selection = SELECTION_MARGIN * math.sqrt(base.variance) * math.sqrt(maximum(0.0, 1 / n - 1 / longest.count))
-    unseen = UNSEEN_LOSSES * base.variance / (depth * n) if depth > 0 else 0.0
+def _margins(base: Window, longest: Window, depth: float, bet: Lanes, effect: float) -> Lanes:
+    n, variance = base.count, effect * base.variance
+    selection = SELECTION_MARGIN * math.sqrt(variance) * math.sqrt(maximum(0.0, 1 / n - 1 / longest.count))
+    unseen = UNSEEN_LOSSES * variance / (depth * n) if depth > 0 else 0.0
     return selection + unseen + FLUCTUATION_MARGIN * base.abs_change / n * bet

@@ -5,15 +5,16 @@ import numpy as np
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import clip, maximum, minimum
 from oeuvre_fast._jit.pointers import signed
+from oeuvre_fast.estimators._design_effect import DesignEffect
 from oeuvre_fast.estimators._summaries import add_step, close_block, drop_window
 from oeuvre_fast.monitoring._baseline import plan_block
-from oeuvre_fast.monitoring._betting import settle_bets
+from oeuvre_fast.monitoring._betting import note_runs, settle_bets
 from oeuvre_fast.monitoring._episodes import begin_episode, episode_is_over
 from oeuvre_fast.monitoring._state import BLOCK_STEPS, WINDOWS, Detector, has_limit, with_min_rise
 
 
 @inline
-def watch(s: Detector, log: np.ndarray, current: np.ndarray, previous: np.ndarray) -> None:
+def watch(s: Detector, runs: DesignEffect, log: np.ndarray, current: np.ndarray, previous: np.ndarray) -> None:
     """Test these steps, and add any alerts to the log."""
     for i in range(len(current)):
         s.steps += 1
@@ -29,6 +30,7 @@ def watch(s: Detector, log: np.ndarray, current: np.ndarray, previous: np.ndarra
         alert = s.deposit > 0 and _bet_on(s, loss, capped)
         if alert or s.block.count == BLOCK_STEPS:
             _close_block(s)
+            note_runs(s, runs, alert)
             if alert:
                 begin_episode(s, log)
             elif not s.alerting or episode_is_over(s):

@@ -39,7 +39,7 @@ def begin_episode(s: Detector, log: np.ndarray) -> None:
     s.threshold = s.limit if has_limit(s) else with_min_rise(s, s.base_mean)
     count, mean, variance, low = _since_change_point(s)
     excess = mean - s.threshold
-    error = math.sqrt(variance / count + (excess / count) * (excess / count))  # equal losses leave some doubt too
+    error = math.sqrt(s.effect * variance / count + (excess / count) ** 2)  # equal losses leave some doubt too
     at = 1 + ALERT_SIZE * signed(log[0])
     log[at], log[at + 1], log[at + 2], log[at + 3] = s.steps + s.skipped, mean, error, s.threshold
     log[0] += 1
@@ -85,7 +85,7 @@ def _since_change_point(s: Detector) -> tuple[float, float, float, float]:
 def episode_is_over(s: Detector) -> bool:
     """Bring the peak up to date, and say whether any window shows that the loss has come back down."""
     whole, limited = s.windows[0], has_limit(s)
-    s.peak = maximum(s.peak, whole.mean - PEAK_ERRORS * math.sqrt(whole.variance / whole.count))
+    s.peak = maximum(s.peak, whole.mean - PEAK_ERRORS * math.sqrt(s.effect * whole.variance / whole.count))
     for i in range(1, s.used):
         w = s.windows[i]
         if w.count < s.calm_steps:
@@ -100,6 +100,6 @@ def episode_is_over(s: Detector) -> bool:
             shrink = line / height if line < height else 1.0
             variance = maximum(w.variance, wider.variance * shrink * shrink)
             z_squared = (CALM_UNDER_LIMIT if limited else CALM_AFTER_RISE) + 2 * math.log(whole.count / w.count)
-            if room * room * w.count >= variance * z_squared:
+            if room * room * w.count >= s.effect * variance * z_squared:
                 return True
     return False

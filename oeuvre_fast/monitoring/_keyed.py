@@ -16,6 +16,7 @@ from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part, pointer
 from oeuvre_fast.estimators._recorder import CHUNK
 from oeuvre_fast.estimators._summaries import check_used
+from oeuvre_fast.estimators._watched import without_old_tests
 from oeuvre_fast.kernels._feed import MAX_COLUMNS, TILE
 from oeuvre_fast.monitoring._alerts import Alert, AlertBook, Key, checked_callback
 from oeuvre_fast.monitoring._episodes import log_size
@@ -71,8 +72,8 @@ class KeyedMonitor(Component):
     The arguments are those of `Monitor`, and apply to each key on its own: of 1,000 steady keys, up to 50 may alert
     at the default `alpha`. Divide it by the number of keys to make any false alert unlikely.
 
-    The arrays `steps`, `estimate`, `alerting` and those of `interval` are in the order of `keys`.
-    Each key takes about 3 kB.
+    The arrays `steps`, `estimate`, `alerting`, `design_effect` and those of `interval` are in the order of `keys`.
+    Each key takes about 4 kB.
 
     Example:
         >>> monitors = KeyedMonitor(limit=0.5)
@@ -82,7 +83,7 @@ class KeyedMonitor(Component):
     """
 
     callback = Setting(checked_callback)
-    _migrations = (to_version_2, _to_version_3, _to_version_4)
+    _migrations = (to_version_2, _to_version_3, _to_version_4, without_old_tests)
 
     def __init__(
         self,
@@ -160,6 +161,13 @@ class KeyedMonitor(Component):
     def estimate(self) -> np.ndarray:
         """Each key's current loss."""
         return self._columns()[0]
+
+    @property
+    def design_effect(self) -> np.ndarray:
+        """How many of each key's rows are worth one independent row."""
+        with self._lock:
+            effects = [states["blend"]["runs"]["effect"] for states in self._states()]
+            return np.concatenate([NOTHING, *effects]).clip(min=1)
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper bounds on each key's current loss."""

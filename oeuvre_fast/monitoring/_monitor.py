@@ -11,11 +11,14 @@ from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.estimators import _blend_loop as blend
 from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._design_effect import steady_steps
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
+from oeuvre_fast.estimators._watched import without_old_tests
 from oeuvre_fast.monitoring._alerts import Alert, AlertBook, checked_callback
 from oeuvre_fast.monitoring._detector import watch
 from oeuvre_fast.monitoring._episodes import log_size
@@ -32,7 +35,8 @@ def _update(
 ) -> int:
     if len(weight):
         s.test.skipped += weight[0] - 1
-    watch(s.test, log, current, previous)
+    current = part(current, 0, steady_steps(s.blend.runs, len(current)))
+    watch(s.test, s.blend.runs, log, current, previous)
     return blend.update(s.blend, log, current, previous, weight, out)
 
 
@@ -54,14 +58,13 @@ class Monitor(BlendedOeuvre):
         >>> monitor = Monitor()
         >>> _ = monitor.update_many([0.1, 0.3] * 500 + [0.5, 0.7] * 500)
         >>> [(alert.step, round(alert.estimate, 1)) for alert in monitor.alerts]
-        [(1010, 0.6)]
+        [(1022, 0.6)]
     """
 
     callback = Setting(checked_callback)
     _given_callback: Callable[[Alert], object] | None
     _buffer_size = 0
-    _if_ordered = None  # a change in the loss is what it is there to find
-    _migrations = (to_version_2, to_version_3)
+    _migrations = (to_version_2, to_version_3, without_old_tests)
 
     def __init__(
         self,
@@ -114,7 +117,7 @@ class Monitor(BlendedOeuvre):
         if self._logged[0] or self._book.has_news:
             self._book.collect(self._log, highest=self._engine.known_range[1])
             self._book.deliver(self._given_callback)
-        if self._has_huge[0] > 0:
+        if self._has_huge[0] > 0:  # which spares each step a call
             super()._after()
 
     def _get_state(self) -> State:

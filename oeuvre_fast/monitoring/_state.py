@@ -22,6 +22,10 @@ class Detector(Record):
     steps: float
     skipped: float  # steps of weight 0, which `steps` leaves out
     warmup: float
+    effect: float = 1.0  # the design effect, by which each variance of a mean is multiplied
+    bound: float  # its bound and the doubt about it, for the bets
+    doubt: float
+    ceiling: float = math.inf  # on the effect and its bound
     # The episode.
     alerting: float
     threshold: float
@@ -39,6 +43,7 @@ class Detector(Record):
     used: int  # windows
     bet: Annotated[np.ndarray, float, WIDTH]
     margin: Annotated[np.ndarray, float, WIDTH]  # added to the threshold, for each bet
+    worth: Annotated[np.ndarray, float, WIDTH]  # of a row, as a share of an independent one
     wealth: Annotated[np.ndarray, float, WIDTH]
     recent: Annotated[np.ndarray, float, BLOCK_STEPS]  # the last losses, by step modulo their number
     block: Block

@@ -6,10 +6,10 @@ they are this project's own choices, and no theorem gives their values.
 
 from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, polynomial_mean, prequential, sliding_window
 from oeuvre_fast.reference._blended import anchored_oeuvre, blended
-from oeuvre_fast.reference._dependence import dependence
+from oeuvre_fast.reference._design_effect import design_effects
 from oeuvre_fast.reference._encoding import indexed_rows
 from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
-from oeuvre_fast.reference._metrics import proportion, ranking_losses, ratio_losses
+from oeuvre_fast.reference._metrics import ranking_losses, ratio_losses
 from oeuvre_fast.reference._model import Averaged, Model, Standardised, anchor_losses, loss_pairs
 from oeuvre_fast.reference._monitoring import monitor
 from oeuvre_fast.reference._network import MLP
@@ -33,7 +33,7 @@ __all__ = [
     "anchor_losses",
     "anchored_oeuvre",
     "blended",
-    "dependence",
+    "design_effects",
     "early_stop",
     "ema",
     "fading_factor",
@@ -45,7 +45,6 @@ __all__ = [
     "oeuvre_with_rate",
     "polynomial_mean",
     "prequential",
-    "proportion",
     "ranking_losses",
     "ratio_losses",
     "sliding_window",

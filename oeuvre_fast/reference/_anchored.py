@@ -13,6 +13,7 @@ UNKNOWN_GAP = 100  # its variance
 FIRST_STEPS, UNKNOWN_NOISE, LEAST_NOISE = 8, 1e6, 1e-9
 LONGEST_BLOCK, SHORTEST_BLOCK, BLOCK_GAIN, BLOCK_LEVEL_GAIN = 128, 8, 2, 0.2
 MOST_MISS, MOST_GAP = 10, 1e12  # standard deviations
+MEMORY, BLOCK_SHARE, UNSEEN, REGRESSION = 0.5, 0.05, 5, 0.25  # as in `estimators._gaps`
 MEASURED = [OLDER, NEWER, LEVEL]  # the states that v, u and the current loss measure
 
 
@@ -53,6 +54,10 @@ class Gaps:
         self.correction -= self.level_gain * miss.clip(-self.most_miss, self.most_miss)
         return self.correction
 
+    def differ(self, start: int, t: int) -> bool:
+        """Whether the model's loss has been other than its newer anchor's."""
+        return bool(self.columns[1, start:t].clip(-self.most_gap, self.most_gap).any())
+
     def measurements(
         self, start: int, t: int, level: float, unit: float, wild: float, s2: float, jump: float
     ) -> list[Measurement]:
@@ -62,18 +67,18 @@ class Gaps:
         centred = block - np.append(self.usual, level)[:, None]
         products = centred @ centred.T / wild
 
-        unseen = k.unseen_gaps * self.ties * jump * unit / (age + k.least_gap_memory)
+        unseen = UNSEEN * self.ties * jump * unit / (age + 1)
         unseen += LEAST_NOISE if t > FIRST_STEPS and unit else UNKNOWN_NOISE
         expected = unit * self.moments.diagonal()[:2] + unseen + [0, k.gap_growth * n * n / age * s2]
-        own = k.block_gap_share * unit * products.diagonal()[:2] / n
+        own = BLOCK_SHARE * unit * products.diagonal()[:2] / n
         self.noise, self.seen = np.maximum(expected, own), max(unit * self.moments[1, 1], own[1]) / age
-        covariance = k.regression * unit * self.moments
+        covariance = REGRESSION * unit * self.moments
         np.fill_diagonal(covariance, [*self.noise, max(unit * self.moments[2, 2], LEAST_NOISE)])
         root = np.linalg.cholesky(covariance)
         combinations = np.linalg.inv(root / root.diagonal())
         noises = root.diagonal() ** 2 / [1, 1, covariance[2, 2]]
 
-        rate = n / (n + k.least_gap_memory + k.gap_memory * age)
+        rate = n / (n + 1 + MEMORY * age)
         self.moments += rate * (products / n - self.moments)
         self.ties += rate * ((block[1] == 0).mean() / wild - self.ties)
         directions, values = combinations @ self.f.axes[MEASURED], combinations @ block.mean(axis=1)
@@ -88,16 +93,18 @@ class Gaps:
 
     def plan(self, longest: int, b2: float, model_noise: np.ndarray, is_ordered: bool) -> int:
         """Set the next block's filter for u. Return that block's length, which is at most `longest`."""
-        k, f, inflow, noise = self.k, self.f, self.f.weight @ model_noise, self.noise[1]
+        k, f, inflow, noise = self.k, self.f, (self.f.weight * model_noise).sum(), self.noise[1]
         by_gain = BLOCK_GAIN * np.sqrt(min(noise, 1) / inflow) if inflow else np.inf
         by_level = BLOCK_LEVEL_GAIN / (f.weight @ f.expect(f.axes[LEVEL])[1])
         length = min(longest, max(SHORTEST_BLOCK, int(min(LONGEST_BLOCK, by_gain, by_level))))
         prior = f.weight @ f.expect(f.axes[NEWER])[1] + inflow * length / 4
         shared = np.clip(
-            f.weight @ ((1 - k.cancelled) * model_noise) * length / 4 - f.weight @ f.cov[:, LEVEL, NEWER], 0, prior
+            (f.weight * (1 - k.cancelled) * model_noise).sum() * length / 4 - f.weight @ f.cov[:, LEVEL, NEWER],
+            0,
+            prior,
         )
         self.gap_gain, self.level_gain = np.array([prior, shared]) / (noise + prior * (1 + length / 4))
-        self.trust = 0.0 if is_ordered else f.weight @ k.trust
+        self.trust = 0.0 if is_ordered else (f.weight * k.trust).sum()
         self.trend = f.weight @ ((1 - k.trust) * (k.data_trend_noise == 0) * f.mean[:, TREND])
         self.usual = f.weight @ f.mean[:, MEASURED[:2]]
         self.gap, self.correction = self.usual[1], 0.0

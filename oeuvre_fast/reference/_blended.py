@@ -7,7 +7,7 @@ import numpy as np
 
 from oeuvre_fast import _fitted as fitted
 from oeuvre_fast.reference._anchored import Gaps, Measurement
-from oeuvre_fast.reference._dependence import LEAST_VARIANCE, dependence
+from oeuvre_fast.reference._design_effect import LEAST_VARIANCE, design_effects
 from oeuvre_fast.reference._huge import HugeLosses, Recovery
 from oeuvre_fast.reference._mixture import FILTERS, LEVEL, NEWER, TREND, Filters
 from oeuvre_fast.reference._oeuvre import BURN_IN, WARM_UP, Noise, difference
@@ -22,8 +22,16 @@ LONGEST_BLOCK = 32
 STEPS_PER_LENGTH = 32  # a block is no longer than t over this
 SURPRISE = 5  # standard deviations of the longest block's sum, which end a block
 LOST = 400  # times the noise: a block whose mean misses by this squared starts the filters again
-MOST_SKEW, MOST_RESCALE = 0.5, 2
+FROZEN_AFTER = 64  # times the step of the last update that showed
+MOST_SKEW, STRONG_RUNS, RUN_NOISE, MOST_RUN_EVIDENCE = 0.5, 2, 2, 4
 LEAST_B2, LEAST_RATIO = 1e-30, 1e-9  # guards against dividing by nothing
+
+Anchors = tuple[np.ndarray, np.ndarray]
+
+
+class Constants(SimpleNamespace):
+    def __getattr__(self, name: str) -> np.ndarray:
+        return np.zeros(())
 
 
 class Blend(NamedTuple):
@@ -32,31 +40,36 @@ class Blend(NamedTuple):
     variance_above: np.ndarray
 
 
-def blended(a: np.ndarray, p: np.ndarray, anchors: tuple[np.ndarray, np.ndarray] | None = None) -> Blend:
+def blended(a: np.ndarray, p: np.ndarray, anchors: Anchors | None = None, floor: float = 0.0) -> Blend:
     """`BlendedOeuvre`, for current losses `a`, previous losses `p`, and any losses of the newer and older anchors."""
-    return _Mixture(fitted.BLEND if anchors is None else fitted.ANCHORED_BLEND, a, p, anchors).run()
+    return _Mixture(
+        [fitted.BLEND if anchors is None else fitted.ANCHORED_BLEND, fitted.FROZEN], a, p, anchors, floor
+    ).run()
 
 
-def anchored_oeuvre(a: np.ndarray, p: np.ndarray, anchors: tuple[np.ndarray, np.ndarray]) -> Blend:
+def anchored_oeuvre(a: np.ndarray, p: np.ndarray, anchors: Anchors) -> Blend:
     """`Oeuvre(anchored=True)`: the same, with filters that all follow current - previous in full."""
-    return _Mixture(fitted.ANCHORED_OEUVRE, a, p, anchors).run()
+    return _Mixture([fitted.ANCHORED_OEUVRE] * 2, a, p, anchors, 0.0).run()
 
 
 class _Mixture:
     def __init__(
-        self, constants: fitted.Constants, a: np.ndarray, p: np.ndarray, anchors: tuple[np.ndarray, np.ndarray] | None
+        self, tables: list[fitted.Table], a: np.ndarray, p: np.ndarray, anchors: Anchors | None, floor: float
     ) -> None:
-        self.k = k = SimpleNamespace(**{name: np.array(value, float) for name, value in constants.items()})
-        self.a, self.p, self.floors = a, p, np.minimum.accumulate(a).clip(max=0)
-        self.f = Filters(a[0], k.prior / k.prior.sum(), 2 if anchors is None else 4)
-        self.gaps = None if anchors is None else Gaps(self.f, k, a, *anchors)
+        """The second table is for a frozen model."""
+        self.tables = [Constants(**{name: np.array(x, float) for name, x in one.columns().items()}) for one in tables]
+        for k in self.tables:
+            k.prior = k.prior / k.prior.sum()
+        self.k, self.regime, self.last_update = self.tables[0], [-1], 0
+        self.a, self.p, self.floors, self.runs = a, p, np.minimum.accumulate(a).clip(max=floor), design_effects(a, p)
+        self.f = Filters(2 if anchors is None else 4)
+        self.gaps = None if anchors is None else Gaps(self.f, self.k, a, *anchors)
         self.noise, self.recovery, self.huge, self.recent, self.b2 = Noise(), Recovery(), HugeLosses(), 0.0, 0.0
-        self.ordered_from = dependence(a, p) or np.inf
         self._believe_loss_at(1)
 
     def _believe_loss_at(self, t: int) -> None:
         self.level, self.variances = self.a[t - 1], (self.b2 or np.inf, self.b2 or np.inf)
-        self.f.believe(self.level)
+        self.f.believe(self.level, self.k.prior)
         if self.gaps:
             self.gaps.forget(t)
         # Within a block, one filter runs with the mixture's settings.
@@ -71,13 +84,21 @@ class _Mixture:
                 t, least = i + 1, self.floors[i] + self.recovery.support
                 d = np.clip(minus(a[i], p[i]), -self.most_change, self.most_change)
                 estimate = self.gain * a[i] + (1 - self.gain) * (estimate + self.trust * d + self.trend)
-                rows.append((max(max(estimate, least) + (gaps.step(i, d) if gaps else 0), least), *self.variances))
+                rows.append(
+                    (
+                        max(max(estimate + self.huge.mean, least) + (gaps.step(i, d) if gaps else 0), least),
+                        *self.variances,
+                    )
+                )
                 centred = minus(a[start:t], self.level)
                 is_over = t == start + self.length or abs(centred.sum()) > self.limit
                 if is_over or (gaps and t in gaps.snapshots):
-                    self._take_block(start, t, centred, minus(a[start:t], p[start:t]))
+                    self._take_block(start, t, centred, minus(a[start:t], p[start:t]), t - is_over)
                     if is_over:
-                        rows[-1] = max(self.level, self.floors[i] + self.recovery.support), *self.variances
+                        rows[-1] = (
+                            max(self.level + self.huge.mean, self.floors[i] + self.recovery.support),
+                            *self.variances,
+                        )
                     if gaps and t in gaps.snapshots:
                         gaps.snapshot(t, self.b2)
                     break
@@ -100,16 +121,34 @@ class _Mixture:
         self.b2 = max(noise.guarded_b2(t + 1), noise.s2 / 2, LEAST_B2 * (x + d2 + centred.sum() ** 2))
         return x + d2
 
-    def _take_block(self, start: int, t: int, centred: np.ndarray, d: np.ndarray) -> None:
-        k, f, gaps, n, last_b2, d2 = self.k, self.f, self.gaps, t - start, self.b2, (d**2).sum()
-        allowance = self.huge.allowance(t, self.a[t - 1] - self.level, last_b2)
+    def _choose_constants(self, start: int, t: int, d2: float, has_runs: bool) -> bool:
+        """Return whether they, or the runs, are new."""
+        if d2 > 1e-24 * (self.level**2 + self.b2) or (self.gaps and self.gaps.differ(start, t)):
+            self.last_update = t
+        is_frozen = t > FROZEN_AFTER * self.last_update
+        is_new, self.regime, self.k = (
+            [is_frozen, has_runs] != self.regime,
+            [is_frozen, has_runs],
+            self.tables[is_frozen],
+        )
+        if self.gaps:
+            self.gaps.k = self.k
+        return is_new
+
+    def _take_block(self, start: int, t: int, centred: np.ndarray, d: np.ndarray, seen: int) -> None:
+        """The design effect has `seen` this many steps."""
+        f, gaps, n, last_b2, d2 = self.f, self.gaps, t - start, self.b2, (d**2).sum()
+        self.huge.follow(t, self.a[t - 1], self.level, last_b2)
         squares = self._follow_noise(start, t, centred, d2)
-        unit = 1 / self.b2 if self.b2 > LEAST_VARIANCE else 0.0
-        ties = (t - 1 - self.noise.jumps) / t if self.noise.s2 else 0
-        unseen = k.unseen_changes * ties * self.noise.jump / t
-        s2, own = (self.noise.s2 + unseen) * unit, squares * unit
+        inflation = self.runs.inflation[seen]
+        is_new, k = self._choose_constants(start, t, d2, inflation > STRONG_RUNS), self.k
+        uses_d, unit = (
+            inflation == 1 and seen < (self.runs.drift_step or np.inf),
+            1 / self.b2 if self.b2 > LEAST_VARIANCE else 0.0,
+        )
+        s2, own = self.noise.s2 * unit, squares * unit
         wild = max(1, own / t)
-        followed = (t < self.ordered_from) / wild * d.clip(-self.most_change, self.most_change).cumsum()
+        followed = uses_d / wild * d.clip(-self.most_change, self.most_change).cumsum()
 
         measurements, change, kept = [Measurement(f.axes[LEVEL], self.level + centred.mean(), 1.0)], s2, 1.0
         if gaps:
@@ -117,14 +156,14 @@ class _Mixture:
             measurements = gaps.measurements(start, t, self.level, last_unit, wild, s2, self.noise.jump)
             change, kept = s2 + k.s2_from_gap * gaps.seen, 1 - k.cancelled
 
-        is_of_data = k.data_trend_noise > 0
+        is_of_data = k.data_trend_noise + np.zeros(FILTERS) > 0
         reach, model_noise = np.where(is_of_data, 1, kept * (1 - k.trust)), (k.trust**2 + k.model_level_noise) * change
         data_noise = k.fast_level_noise / np.sqrt(t) + k.slow_level_noise / t**2
         trend_noise = (k.model_trend_noise * change + k.data_trend_noise / t) / t
         f.transform({(TREND, TREND): 1 / (1 + k.trend_decay * n / t)})
         f.disturb(f.axes[TREND], trend_noise * n / t, -k.improvement * np.sqrt(trend_noise * self.b2) * n / t)
         d_noise = np.where(is_of_data, np.inf, (max(s2, d2 * unit / t) + LEAST_RATIO) / n)
-        f.observe(f.axes[TREND], (t < self.ordered_from) / wild * d.mean(), d_noise)
+        f.observe(f.axes[TREND], uses_d / wild * d.mean(), d_noise)
 
         def advance(steps: float, moved: float) -> None:
             f.transform(
@@ -138,24 +177,22 @@ class _Mixture:
                 f.disturb(f.axes[LEVEL], steps * model_noise, k.trust * moved)
 
         advance((n + 1) / 2, followed.mean())
-        self._measure(measurements, unit, wild / n, max(1, k.block_noise_share * own / n) / n)
+        of_runs = (inflation > STRONG_RUNS) * max(RUN_NOISE, centred.mean() ** 2 * unit / MOST_RUN_EVIDENCE)
+        self._measure(measurements, unit / inflation, wild / n, max(1, k.block_noise_share * own / n, of_runs) / n)
         advance((n - 1) / 2, followed[-1] - followed.mean())
-        f.cov = f.cov * (1 + k.rescaling * (np.clip(last_b2 * unit or 1, 1 / MOST_RESCALE, MOST_RESCALE) - 1))
 
         self.level, longest = f.weight @ f.mean[:, LEVEL], max(1, (t + 1) // STEPS_PER_LENGTH)
-        self._set_interval(t, ties, allowance, has_interval=bool(unit and self.noise.jumps and t > WARM_UP))
-        self.length = (
-            gaps.plan(longest, self.b2, model_noise, t >= self.ordered_from) if gaps else min(longest, LONGEST_BLOCK)
-        )
+        self._set_interval(t, inflation, has_interval=bool(unit and self.noise.jumps and t > WARM_UP))
+        self.length = gaps.plan(longest, self.b2, model_noise, not uses_d) if gaps else min(longest, LONGEST_BLOCK)
         prior = f.weight @ (f.expect(f.axes[LEVEL])[1] + kept**2 * model_noise + data_noise)
         self.trust, self.trend = (
-            (t < self.ordered_from) * f.weight @ (kept * k.trust),
+            uses_d * (f.weight * kept * k.trust).sum(),
             f.weight @ (reach * f.mean[:, TREND]),
         )
         self.gain = prior / (1 + prior * (self.length + 1) / 2)
-        self.limit = SURPRISE * np.sqrt(LONGEST_BLOCK * self.b2 * (1 + LONGEST_BLOCK * prior))
-        f.mix(k.renewal * n / t, k.jump, unit)
-        if centred.mean() ** 2 * unit > LOST * max(1, own / n):
+        self.limit = SURPRISE * np.sqrt(LONGEST_BLOCK * inflation * self.b2 * (1 + LONGEST_BLOCK * prior))
+        f.mix((1 if is_new else k.renewal * n / t), k.prior, k.jump, unit / inflation)
+        if centred.mean() ** 2 * unit / inflation > LOST * max(1, own / n):
             self._believe_loss_at(t)
 
     def _measure(self, measurements: list[Measurement], unit: float, noise: float, seen_noise: float) -> None:
@@ -177,15 +214,16 @@ class _Mixture:
         weight = f.weight * np.exp(log_likelihood - log_likelihood.max())
         f.weight = weight / weight.sum()
 
-    def _set_interval(self, t: int, ties: float, allowance: float, *, has_interval: bool) -> None:
+    def _set_interval(self, t: int, inflation: float, *, has_interval: bool) -> None:
         if not has_interval:
             self.variances, self.most_change = (np.inf, np.inf), np.inf
             return
         k, f = self.k, self.f
         (levels, variances), height = f.expect(f.axes[LEVEL]), self.level - self.floors[t - 1]
-        own = self.b2 * (k.inflation * f.weight).clip(max=k.most_inflation) @ variances + k.last_update * self.noise.s2
-        apart = (k.spread * f.weight).clip(max=k.most_spread) * (levels - self.level) ** 2
-        skew = min(MOST_SKEW, np.sqrt(own) / height) if height > 0 else MOST_SKEW
-        below = (own * (1 + k.lag * ties) + apart[levels < self.level].sum()) / (1 + 2 * k.skew_below * skew)
-        above = (k.inflation_above * own + apart[levels > self.level].sum()) * (1 + 2 * k.skew_above * skew)
-        self.variances, self.most_change = (below, above + allowance), k.most_change * np.sqrt(own)
+        own = inflation * self.b2 * (k.inflation * f.weight) @ variances + k.last_update * self.noise.s2
+        error, offsets = np.sqrt(own), levels - self.level
+        apart, lag = (k.spread * f.weight).clip(max=1) * offsets**2, (k.lag * offsets).sum()
+        skew = min(MOST_SKEW, error / height) if height > 0 else MOST_SKEW
+        below = ((error + max(0, -lag)) ** 2 + apart[offsets < 0].sum()) / (1 + skew)
+        above = ((error + max(0, lag)) ** 2 + apart[offsets > 0].sum()) * (1 + skew)
+        self.variances, self.most_change = (below + self.huge.below, above + self.huge.above), k.most_change * error

@@ -7,13 +7,13 @@ LEVEL, TREND, NEWER, OLDER = range(4)  # the states; the last two are the gaps t
 
 
 class Filters:
-    def __init__(self, first: float, prior: np.ndarray, states: int) -> None:
-        self.axes, self.prior = np.eye(states), prior
-        self.believe(first)
+    def __init__(self, states: int) -> None:
+        self.axes = np.eye(states)
+        self.believe(0.0, np.ones(FILTERS) / FILTERS)
 
-    def believe(self, loss: float) -> None:
+    def believe(self, loss: float, prior: np.ndarray) -> None:
         self.mean, self.cov = np.tile(loss * self.axes[LEVEL], (FILTERS, 1)), np.zeros((FILTERS, *self.axes.shape))
-        self.cov[:, LEVEL, LEVEL], self.weight = 1, self.prior
+        self.cov[:, LEVEL, LEVEL], self.weight = 1, prior
 
     def transform(self, entries: dict[tuple[int, int], np.ndarray | float]) -> None:
         """Multiply the state by a matrix that is the identity but for these entries."""
@@ -38,13 +38,13 @@ class Filters:
         self.mean = self.mean + gain * (value - mean[:, None])
         self.cov = self.cov - gain[:, :, None] * covariance[:, None, :]
 
-    def mix(self, fresh: float, jump: np.ndarray, unit: float) -> None:
+    def mix(self, fresh: float, prior: np.ndarray, jump: np.ndarray, unit: float) -> None:
         """Move a share of the weight back to the prior. It takes the mixture's mean and covariance along."""
         gap = self.mean - self.weight @ self.mean
         outer = gap[:, :, None] * unit * gap[:, None, :]
         pooled = np.tensordot(self.weight, self.cov + outer, 1)
-        self.weight = (1 - fresh) * self.weight + fresh * self.prior
-        share = (fresh * self.prior / self.weight)[:, None, None]
+        self.weight = (1 - fresh) * self.weight + fresh * prior
+        share = (fresh * prior / self.weight)[:, None, None]
         self.mean = self.mean - share[:, 0] * gap
         self.cov = (1 - share) * (self.cov + share * outer) + share * pooled
         self.disturb(self.axes[LEVEL], share[:, 0, 0] * jump)

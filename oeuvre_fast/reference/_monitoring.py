@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast.reference._design_effect import design_effects
+
 BLOCK_STEPS = 32
 WINDOWS = 16
 
@@ -17,6 +19,7 @@ CAP_ERRORS = 2  # a loss is capped at this many standard deviations of the basel
 RISES = np.array([8, 2.5, 1, 0.45, 0.2, 0.08, 0.03, 0.008])  # that each bet suits, as shares of threshold - floor
 LEAST_BETS = np.array([0.4, 0, 0, 0, 0, 0, 0, 0])
 LEAST_BETS_BY_ROOT = np.array([0, 0.7, 0.15, 0, 0, 0, 0, 0])
+DOUBTS = np.array([0.25, 0.3, 0.4, 2.5, 5, 5, 5, 5])  # the share of the doubt about runs that each one has
 MOST_SIGNAL = 4  # depth**2 / variance
 CHOICE_MARGIN = 0.3  # the threshold allows for the choice of the baseline's window,
 ERROR_MARGIN = 2  # for the error in its mean,
@@ -59,10 +62,10 @@ class History:
         losses = np.array(self.losses)
         return [losses[start:] for start in self.starts]
 
-    def settled(self) -> np.ndarray:
+    def settled(self, effect: float) -> np.ndarray:
         best, *shorter = self.windows()
         for x in shorter:
-            noise = best.var() * (1 / len(x) - 1 / len(best))
+            noise = effect * best.var() * (1 / len(x) - 1 / len(best))
             if best.mean() - x.mean() > np.sqrt(SETTLED_Z2 * noise * (1 + np.log(len(best) / len(x)))):
                 best = x
         return best
@@ -71,8 +74,8 @@ class History:
 class BlockPlan:
     """What is fixed for a block: the baseline, the floor, the bets and their margins."""
 
-    def __init__(self, history: History, limit: float | None) -> None:
-        x = self.base = history.settled()
+    def __init__(self, history: History, limit: float | None, effect: float, bound: float, doubt: float) -> None:
+        x = self.base = history.settled(effect)
         n, level = len(x), x.mean() if limit is None else limit
         depth = max((level - x.min()) * (1 + UNSEEN_DEPTH / n), abs(level) * min(1, FEW_LOSSES / n))
         depth = min(depth, level) if x.min() >= 0 and level > 0 else depth
@@ -84,17 +87,20 @@ class BlockPlan:
         signal = min(MOST_SIGNAL, depth**2 / variance) if variance else MOST_SIGNAL
         root = np.sqrt(signal / (1 + signal))
         self.bets = np.maximum(1 - 1 / (1 + RISES * signal), LEAST_BETS + LEAST_BETS_BY_ROOT * root)
-        self.margins = np.zeros(len(RISES))
+        cautions = bound + DOUBTS * doubt
+        self.worth = np.minimum(1, max(1, depth**2 / variance / MOST_SIGNAL if variance else np.inf) / cautions)
+        self.margins = (self.worth * cautions - 1) * self.bets * (variance / depth / 2 if depth > 0 else 0)
         if limit is None:
-            self.margins += CHOICE_MARGIN * x.std() * np.sqrt(1 / n - 1 / len(history.losses))
-            self.margins += ERROR_MARGIN * x.var() / (depth * n) if depth else 0
+            self.margins += CHOICE_MARGIN * x.std() * np.sqrt(bound * (1 / n - 1 / len(history.losses)))
+            self.margins += ERROR_MARGIN * bound * x.var() / (depth * n) if depth else 0
             self.margins += CHANGE_MARGIN * self.bets * np.abs(history.changes[-n:]).mean()
 
     def growth(self, loss: float, level: float) -> np.ndarray:
         thresholds = level + self.margins
         if thresholds[0] <= self.floor:
             return MOST_GROWTH * (loss > thresholds)
-        return np.clip(1 + self.bets * (loss - thresholds) / (thresholds - self.floor), 0, MOST_GROWTH)
+        won = np.maximum(self.bets * (loss - thresholds) / (thresholds - self.floor), -1)
+        return np.minimum(1 + self.worth * won / (1 + (1 - self.worth) * won / 2), MOST_GROWTH)
 
 
 def likely_episode(candidates: list[np.ndarray], threshold: float, depth: float) -> np.ndarray:
@@ -105,7 +111,9 @@ def likely_episode(candidates: list[np.ndarray], threshold: float, depth: float)
     return max(candidates, key=clearness)
 
 
-def is_calm(windows: list[np.ndarray], fewest: float, threshold: float, peak: float, limited: bool) -> bool:
+def is_calm(
+    windows: list[np.ndarray], fewest: float, threshold: float, peak: float, limited: bool, effect: float
+) -> bool:
     whole = windows[0]
     for x in windows[1:]:
         line = threshold + min((peak - threshold) / 2, LIMIT_SLACK * x.std() if limited else np.inf)
@@ -113,7 +121,7 @@ def is_calm(windows: list[np.ndarray], fewest: float, threshold: float, peak: fl
             wider = [whole, *(y for y in windows if len(y) >= WIDER * len(x) and np.ptp(y))][-1]
             shrink = (line - wider.min()) / (wider.mean() - wider.min()) if line < wider.mean() else 1
             z = np.sqrt((CALM_Z2_WITH_LIMIT if limited else CALM_Z2) + 2 * np.log(len(whole) / len(x)))
-            if x.mean() + z * max(x.std(), abs(shrink) * wider.std()) / np.sqrt(len(x)) <= line:
+            if x.mean() + z * max(x.std(), abs(shrink) * wider.std()) * np.sqrt(effect / len(x)) <= line:
                 return True
     return False
 
@@ -123,8 +131,9 @@ def monitor(
 ) -> list[Alarm]:
     """The alerts for current losses `a` and previous losses `p`."""
     alarms: list[Alarm] = []
-    history, plan, alerting = History([]), None, False
+    history, plan, alerting, runs = History([]), None, False, design_effects(a, p)
     wealth, deposit, cap, record, peak, fewest = np.zeros(len(RISES)), 0.0, np.inf, 0.0, 0.0, 0.0
+    ceiling = np.inf  # an episode looks like a run, so after one the design effect has a ceiling
     for t, (loss, change) in enumerate(zip(a, a - p, strict=True), 1):
         if plan is not None:
             best = plan.base.mean()
@@ -133,7 +142,7 @@ def monitor(
             loss, change = min(loss, cap), np.clip(change, best - cap, cap - best)
         history.losses.append(loss)
         history.changes.append(change)
-        block = history.losses[history.closed :]
+        block, bound = history.losses[history.closed :], min(runs.bound[t - 1], ceiling)
 
         if plan is not None:
             mean = (plan.base.sum() + sum(block)) / (len(plan.base) + len(block))
@@ -142,11 +151,14 @@ def monitor(
             if wealth.sum() >= 1 / alpha:
                 threshold = best + min_rise * abs(best) if limit is None else limit
                 history.close_block()
+                ceiling = 2 * bound
+                effect = min(runs.effect[t - 1], ceiling)
                 candidates = [a[t - k : t] for k in range(FEWEST_STEPS, BLOCK_STEPS + 1)]
                 candidates += [x for x in history.windows() if BLOCK_STEPS < len(x) <= len(plan.base) + BLOCK_STEPS]
                 x = likely_episode(candidates, threshold, threshold - plan.floor)
                 excess = x.mean() - threshold
-                alarms.append(Alarm(t, x.mean(), np.hypot(x.std() / np.sqrt(len(x)), excess / len(x)), threshold))
+                error = np.hypot(x.std() * np.sqrt(effect / len(x)), excess / len(x))
+                alarms.append(Alarm(t, x.mean(), error, threshold))
                 rise = min(PEAK_OF_EXCESS * excess, PEAK_OF_DEPTH * (threshold - plan.floor))
                 peak = threshold + (rise if limit is None else 0)
                 history, plan, alerting = History(list(x)), None, True
@@ -155,12 +167,13 @@ def monitor(
 
         if len(block) == BLOCK_STEPS:
             history.close_block()
+            effect = min(runs.effect[t - 1], ceiling)
             if alerting:
                 windows = history.windows()
-                peak = max(peak, windows[0].mean() - PEAK_ERRORS * windows[0].std() / np.sqrt(len(windows[0])))
-                alerting = not is_calm(windows, fewest, alarms[-1].threshold, peak, limit is not None)
+                peak = max(peak, windows[0].mean() - PEAK_ERRORS * np.sqrt(effect * windows[0].var() / len(windows[0])))
+                alerting = not is_calm(windows, fewest, alarms[-1].threshold, peak, limit is not None, effect)
             if not alerting:
-                plan = BlockPlan(history, limit)
+                plan = BlockPlan(history, limit, effect, bound, runs.doubt[t - 1])
                 deposit = BUDGET * (1 + (t + BLOCK_STEPS) / HORIZON) ** (-4 / 3) / (3 * HORIZON) / len(RISES)
                 record *= 1 - BLOCK_STEPS / t
                 cap = max(plan.usual_cap, plan.base.mean() + record)

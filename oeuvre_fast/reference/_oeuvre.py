@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast.reference._design_effect import design_effects
+from oeuvre_fast.reference._huge import HugeLosses
+
 # The noise
 JUMP_GUARD = 16  # b2 is raised by this many typical jumps over t, lest a rare loss has not yet been seen
 FORGETTING, FORGETTING_DELAY = 8, 32  # the n-th value counts for at least FORGETTING / (n + FORGETTING_DELAY)
@@ -72,7 +75,7 @@ class Noise:
 
 def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
     """The default rule, for current losses `a` and previous losses `p`."""
-    level, v, q, noise = a[0], 0.0, 0.0, Noise()
+    level, v, q, noise, runs, huge = a[0], 0.0, 0.0, Noise(), design_effects(a, p), HugeLosses()
     rows = [(level, np.inf, np.inf, 1.0)]
     while (start := len(rows)) < len(a):
         t, moving = start + 1, difference(a[start - 1], p[start - 1]) != 0
@@ -81,7 +84,8 @@ def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
             v = STALE * q
         b2 = noise.guarded_b2(t)
         s2 = noise.s2 if moving or not noise.s2 else max(noise.s2, RESTING_GUARD * b2 / t**2)
-        ready, prior = t > WARM_UP and b2 > 0, max(v, q / MOST_Q_OVER_V) + s2
+        inflation, effect = runs.inflation[start], runs.effect[start]
+        ready, prior = t > WARM_UP and b2 > 0, max(v, q * effect / inflation / MOST_Q_OVER_V) + s2
         g = min(MAX_GAIN, max(1 / t, prior / (prior + b2))) if ready else 1 / t
         to_anytime = ANYTIME_FROM - t if t < ANYTIME_FROM else t
         length = (
@@ -92,7 +96,11 @@ def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
             change = g * (a[i] - level) + (1 - g) * (a[i] - p[i])
             surprised = change**2 > SURPRISE * v
             level, v, q = level + change, (1 - g) ** 2 * (v + s2) + g**2 * b2, (1 - g) ** 2 * q + change**2
-            rows.append((level, v if ready else np.inf, q, g))
+            if surprised or i + 1 == start + length:
+                huge.follow(i + 1, a[i], level, noise.guarded_b2(i + 1), follows=True)
+            rows.append(
+                (level + huge.mean, inflation * v + huge.below if ready else np.inf, effect * q + huge.below, g)
+            )
             if surprised:
                 break
         noise.fold(a, p, start, len(rows))
@@ -104,7 +112,10 @@ def oeuvre(a: np.ndarray, p: np.ndarray) -> Result:
 def oeuvre_with_rate(
     a: np.ndarray, p: np.ndarray, rate: Callable[[int], float], *, b: float | None = None, c: float | None = None
 ) -> Result:
-    """The rule for a known rate. A constant that is not given is estimated from earlier steps."""
+    """The rule for a known rate. A constant that is not given is estimated from earlier steps.
+
+    An approximate interval multiplies both variances by the design effect, and a guaranteed one does not.
+    """
     r = np.array([0.0, *(rate(t) for t in range(2, len(a) + 1))])
     level, q, gains, rows = a[0], 0.0, np.zeros(0), []
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from oeuvre_fast.reference._design_effect import design_effects
+
 # The rule was tuned on simulated streams. It mixes averages with several lengths of memory.
 MEMORIES = 8
 PRIOR_RATIO = 1.5  # of one memory's prior weight to that of the next shorter
@@ -20,7 +22,9 @@ LEAST_NOISE = 0.3  # of the block's own, in scoring the memories
 MOST_ERROR, LEAST_NEARNESS, TINY = 1e6, 1e-3, 1e-300  # guards against overflow, and dividing by nothing
 
 
-def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: float = 2.4) -> np.ndarray:
+def leaders(
+    current: np.ndarray, weight: np.ndarray | None = None, slowest: float = 2.4, previous: np.ndarray | None = None
+) -> np.ndarray:
     """`current` is steps by candidates. Sample weights must be positive. For error rates, `slowest` is 1."""
     steps, count = current.shape
     weight = np.ones(steps) if weight is None else weight
@@ -28,6 +32,12 @@ def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: floa
     share, mass, variance, averages = prior.copy(), np.zeros(MEMORIES), np.zeros(MEMORIES), np.zeros((MEMORIES, count))
     noise, near, noise_mass = np.zeros(count), np.zeros(count), 0.0
     chosen, leader, switched, start = np.zeros(steps, int), 0, False, 0
+    pairs, rival, gaps, effect = (
+        np.array([current, current if previous is None else previous]),
+        0,
+        np.zeros((2, steps)),
+        1.0,
+    )
     while start < steps:
         n = max(1, min(LONGEST_BLOCK, start // STEPS_PER_LENGTH))
         t = start + n
@@ -36,6 +46,9 @@ def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: floa
             break
         losses, w = current[start:t], weight[start:t]
         mean, spread = w @ losses / w.sum(), (w @ w) / w.sum() ** 2
+        gaps[:, start:t] = w * (pairs[:, start:t, rival] - pairs[:, start:t, leader])
+        if t // 32 > start // 32:  # it changes no more often than this
+            effect = design_effects(gaps[0, :t], gaps[1, :t]).effect[-1]
 
         surprise = losses - averages[-1]
         seen = w**2 @ (surprise - surprise[:, [leader]]) ** 2 / (w @ w)
@@ -47,7 +60,7 @@ def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: floa
 
         miss = (mean - averages) - (mean - averages)[:, [leader]]
         scored = noise > 0
-        errors = near[scored] * miss[:, scored] ** 2 / (spread * np.maximum(noise, LEAST_NOISE * seen)[scored])
+        errors = near[scored] * miss[:, scored] ** 2 / (effect * spread * np.maximum(noise, LEAST_NOISE * seen)[scored])
         errors = np.minimum(errors, MOST_ERROR).sum(1)
         share = share * np.exp(LEARNING_RATE * (errors.min() - errors) / np.sqrt(LEAST_NEARNESS + near.sum()))
         share /= share.sum()
@@ -62,12 +75,13 @@ def leaders(current: np.ndarray, weight: np.ndarray | None = None, slowest: floa
         share = (1 - fresh.sum()) * share + fresh
         averages += np.minimum(2 * fresh / share, 1)[:, None] * (level - averages)
 
-        gap, gap_variance = level - level[leader], (share @ variance) * noise
+        gap, gap_variance = level - level[leader], effect * (share @ variance) * noise
         near = (gap_variance / np.maximum(gap**2 + gap_variance, TINY)) ** 2
+        rival = int(near.argmax()) if near.any() else rival
         bound = gap + MARGIN * np.sqrt(gap_variance)
         switched = bound.min() < 0
         if switched:
             best = int(bound.argmin())
-            noise[leader], noise[best], near[best], leader = noise[best], 0, 0, best
+            noise[leader], noise[best], near[best], leader, rival = noise[best], 0, 0, best, leader
         chosen[t - 1], start = leader, t
     return chosen

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast.reference._design_effect import design_effects
+
 # The looks, each of which starts a window
 SHORTEST_GAP, STEPS_PER_GAP = 8, 16  # the next look comes after t / STEPS_PER_GAP steps, or SHORTEST_GAP
 WINDOWS = 48
@@ -16,7 +18,10 @@ PATIENCE, PATIENCE_IF_CONSTANT = 10_000, 1000  # steps after which it is trusted
 
 # The bound on the loss
 Z2_ALLOWANCE, Z2_PER_LOG = 1.5, 3  # added to z**2 for looking often, and for choosing among windows
-REACH_WEIGHT = 0.8  # of the range term, as in a Bernstein bound
+REACH_WEIGHT, REACH_DOUBT = (
+    0.8,
+    0.1,
+)  # of the range term, as in a Bernstein bound; and its share of the doubt about runs
 CHANGE_WEIGHT, CHANGE_LOOKS = 1.5, 3  # of the mean |current - previous| since this many looks ago
 
 # The bound on the gain
@@ -54,23 +59,24 @@ def reach(a: np.ndarray, starts: list[int], start: int) -> float:
     return wider[0].max() - x.mean() if np.ptp(wider[0]) else abs(x.mean()) or 1.0
 
 
-def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float) -> float:
+def loss_bound(a: np.ndarray, d: np.ndarray, starts: list[int], alpha: float, effect: float, doubt: float) -> float:
     def bound(start: int) -> float:
         x = a[start:]
         z2 = 2 * np.log(1 / alpha) + Z2_ALLOWANCE + Z2_PER_LOG * np.log(len(a) / len(x))
-        return x.mean() + np.sqrt(z2 / len(x)) * x.std() + REACH_WEIGHT * z2 * reach(a, starts, start) / len(x)
+        of_range = REACH_WEIGHT * (effect + REACH_DOUBT * doubt) * z2 * reach(a, starts, start) / len(x)
+        return x.mean() + np.sqrt((effect + doubt) * z2 / len(x)) * x.std() + of_range
 
     recent_change = np.abs(d[starts[-CHANGE_LOOKS] :]).mean()
     return min(bound(s) for s in starts if len(a) - s >= FEWEST_STEPS) + CHANGE_WEIGHT * recent_change
 
 
-def gain_bound(a: np.ndarray, starts: list[int], alpha: float) -> float:
+def gain_bound(a: np.ndarray, starts: list[int], alpha: float, effect: float) -> float:
     t, z, edges = len(a), Z_FACTOR * np.sqrt(2 * np.log(1 / alpha)), np.array([*starts, len(a)])
     doublings = np.repeat(np.log2(2 * t / (edges[:-1] + 1 + edges[1:])), np.diff(edges))
 
     def bound(start: int) -> float:
         x, u = a[start:], doublings[start - t :]
-        error = x.std() / (u.std() * np.sqrt(len(x))) + reach(a, starts, start) / len(x)
+        error = x.std() / u.std() * np.sqrt(effect / len(x)) + reach(a, starts, start) / len(x)
         return SLOPE_FACTOR * max(0, np.polyfit(u, x, 1)[0]) + z * error
 
     return min(bound(s) for s in starts if t - s >= LEAST_COVER * t)
@@ -92,20 +98,22 @@ def early_stop(
     min_steps: int = 100,
 ) -> Stop | None:
     """Where and why current losses `a` and previous losses `p` stop the stream, if they do."""
-    looks, top = [0], -np.inf
+    looks, top, runs = [0], -np.inf, design_effects(a, p)
     while (t := looks[-1] + max(SHORTEST_GAP, looks[-1] // STEPS_PER_GAP)) <= len(a):
         x, d, starts = a[:t], (a - p)[:t], looks[-WINDOWS:]
         looks.append(t)
-        top = max(top, x[starts[0] :].mean() - TOP_ERRORS * x[starts[0] :].std() / np.sqrt(t - starts[0]))
+        effect, doubt = runs.bound[t - 1], runs.doubt[t - 1]
+        whole = x[starts[0] :]
+        top = max(top, whole.mean() - TOP_ERRORS * np.sqrt((effect + doubt) * whole.var() / len(whole)))
         if t < min_steps:
             continue
-        if target is not None and (bound := loss_bound(x, d, starts, alpha)) < target:
+        if target is not None and (bound := loss_bound(x, d, starts, alpha, effect, doubt)) < target:
             return Stop(t, "target", bound)
         if tolerance is None or is_speeding_up(x, d, starts):
             continue
         level = x[covering(x, starts, t / 4) :].mean()
         allowed = tolerance * abs(level) if relative else tolerance
-        bound = gain_bound(x, starts, alpha) * (
+        bound = gain_bound(x, starts, alpha, effect + doubt) * (
             1 if top - level >= CLEAR_FALL * allowed else np.sqrt(1 + SLOW_START / t)
         )
         if bound < allowed:

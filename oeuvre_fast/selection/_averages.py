@@ -15,6 +15,7 @@ from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import smallest, total
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, maximum, minimum, where, with_lane
+from oeuvre_fast.estimators._design_effect import effect
 from oeuvre_fast.kernels._maths import exp
 from oeuvre_fast.selection._comparison_state import (
     CLOSENESS,
@@ -66,7 +67,7 @@ def take_block(s: Comparison, memory: np.ndarray, n: float) -> None:
     for group in range(len(memory)):
         noise, block_noise = _track_noise(s, memory, group, noise_gain, per_mass2)
         closeness, mean = get(memory, group, CLOSENESS), get(memory, group, LOSS_SUM) * per_mass
-        error_variance = mean_variance * maximum(noise, BLOCK_NOISE_SHARE * block_noise)
+        error_variance = effect(s.runs) * mean_variance * maximum(noise, BLOCK_NOISE_SHARE * block_noise)
         error_weight = where(noise, closeness / maximum(error_variance, TINY), 0.0)
         all_closeness += total(closeness)
         for j in range(WIDTH):

@@ -6,10 +6,11 @@ import numpy as np
 
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._jit.access import load_whole
-from oeuvre_fast._jit.across import smallest, total
+from oeuvre_fast._jit.across import first_true, largest, smallest, total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lane_numbers, maximum, minimum, sqrt, where
+from oeuvre_fast._jit.lanes import WIDTH, fma, maximum, minimum, sqrt, where
 from oeuvre_fast._jit.pointers import part, signed, unsigned
+from oeuvre_fast.estimators._design_effect import effect, follow, steady_steps
 from oeuvre_fast.selection._averages import TINY, take_block
 from oeuvre_fast.selection._comparison_state import (
     ALIVE,
@@ -43,37 +44,49 @@ class Losses(NamedTuple):
 @inline
 def _choose_leader(s: Comparison, memory: np.ndarray) -> None:
     """The leader becomes the candidate with the least level + MARGIN (the standard error of its gap)."""
-    level_variance = total(load_whole(s.mixture, 0) * load_whole(s.variance, 0))  # for losses of variance 1
+    level_variance = effect(s.runs) * total(load_whole(s.mixture, 0) * load_whole(s.variance, 0))  # for variance 1
     leader_level, leader_alive = get_one(memory, s.leader, LEVEL), get_one(memory, s.leader, ALIVE)
-    best, lowest = s.leader, leader_level if leader_alive else np.inf
+    best, lowest, closest = s.leader, leader_level if leader_alive else np.inf, 0.0
     for group in range(len(memory)):
         alive, level = get(memory, group, ALIVE), get(memory, group, LEVEL)
         gap, variance = level - leader_level, level_variance * get(memory, group, GAP_VARIANCE)
         noise_share = variance / maximum(fma(gap, gap, variance), TINY)
         put(memory, group, CLOSENESS, alive * noise_share * noise_share)
+        closeness = get(memory, group, CLOSENESS)
+        if largest(closeness) > closest:
+            closest = largest(closeness)
+            s.rival = group * WIDTH + first_true(closeness == closest)
         bound = where(alive, fma(MARGIN * leader_alive, sqrt(variance), level), np.inf)
         if smallest(bound) < lowest:
             lowest = smallest(bound)
-            best = group * WIDTH + int(smallest(where(bound == lowest, lane_numbers(), WIDTH)))
+            best = group * WIDTH + first_true(bound == lowest)
     if best != s.leader:
         memory[s.leader // WIDTH, GAP_VARIANCE, s.leader % WIDTH] = get_one(memory, best, GAP_VARIANCE)
         memory[best // WIDTH, GAP_VARIANCE, best % WIDTH] = memory[best // WIDTH, CLOSENESS, best % WIDTH] = 0.0
-        s.leader, s.switched = best, True
+        s.leader, s.rival, s.switched = best, s.leader, True
 
 
 def compare(
     s: Comparison, memory: np.ndarray, losses: Losses, start: int, stop: int, served: np.ndarray, leaders: np.ndarray
 ) -> None:
-    """Take these steps. Write the leader after each, and in `served` the loss pair of the leader before it."""
+    """Take these steps. Write the leader after each, and in `served` the loss pair of the leader before it.
+
+    Two more rows of `served` are room for the rival's gaps.
+    """
     current, previous = part(losses.current, 0, losses.current.size), part(losses.previous, 0, losses.previous.size)
     if not get_one(memory, s.leader, ALIVE):
         _choose_leader(s, memory)
     while start < stop:
-        end, first = min(stop, start + signed(s.block_end - s.steps)), _first_loss(losses.current, s.leader)
+        end = start + steady_steps(s.runs, min(stop - start, signed(s.block_end - s.steps)))
+        first = _first_loss(losses.current, s.leader)
+        rival = _first_loss(losses.current, s.rival) if get_one(memory, s.rival, ALIVE) else first
         for i in range(start, end):
             served[0, i], served[1, i], leaders[i] = current[first + i * WIDTH], previous[first + i * WIDTH], s.leader
             w = losses.weight[i] if len(losses.weight) else 1.0
             s.block_mass, s.block_mass2 = s.block_mass + w, s.block_mass2 + w * w
+            served[2, i] = w * (current[rival + i * WIDTH] - served[0, i])
+            served[3, i] = w * (previous[rival + i * WIDTH] - served[1, i])
+        follow(s.runs, served[2, start:end], served[3, start:end], True)
         leader_losses, leader_average = part(served, 0, served.shape[1]), get_one(memory, s.leader, FASTEST)
         for group in range(len(memory)):
             _add_up(memory, group, losses, start, end, leader_losses, leader_average)

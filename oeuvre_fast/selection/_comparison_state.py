@@ -8,6 +8,7 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes
+from oeuvre_fast.estimators._design_effect import DesignEffect
 
 # Memory has these rows for each group of eight candidates. The first WIDTH are the moving averages, slowest first.
 # A gap is a candidate's loss less the leader's, and its progress is its own previous - current.
@@ -40,6 +41,8 @@ class Comparison(Record):
     span_mass: float
     noise_mass: float  # the moving average of their squares
     leader: int
+    rival: int  # the candidate that is closest to the leader
+    runs: DesignEffect  # of the gap between those two, which stands for every gap
     switched: bool  # whether the leader changed after the last block
     mixture: Annotated[np.ndarray, float, WIDTH]  # each average's weight in the mixture
     mass: Annotated[np.ndarray, float, WIDTH]  # its average of the sample weights

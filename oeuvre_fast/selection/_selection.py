@@ -148,6 +148,11 @@ class Selection(Component):
         return self._standings.steps
 
     @property
+    def design_effect(self) -> float:
+        """How many rows are worth one independent row, in the gap between the leader and its closest rival."""
+        return self._standings.design_effect
+
+    @property
     def best(self) -> Learner:
         """The learner to serve now."""
         return self._all[self.best_index]

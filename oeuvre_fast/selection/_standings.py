@@ -67,19 +67,23 @@ class Standings:
     def alive(self) -> list[int]:
         return np.flatnonzero(self._row(rows.ALIVE)).tolist()
 
+    @property
+    def design_effect(self) -> float:
+        return max(1.0, float(self._state["runs"]["effect"][0]))
+
     def remove(self, candidate: int) -> None:
         self._memory[candidate // WIDTH, rows.ALIVE, candidate % WIDTH] = 0
 
     def take(self, losses: Losses, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Compare on these steps. Return the served model's two loss columns, and the leader after each step."""
-        served, leaders = np.empty((2, max(stop, 2))), np.empty(stop, np.int64)
+        served, leaders = np.empty((4, max(stop, 2))), np.empty(stop, np.int64)
         _kernel()(self._state[0], self._memory, losses, start, stop, served, leaders)
-        return served[:, start:stop], leaders[start:]
+        return served[:2, start:stop], leaders[start:]
 
     def gaps(self) -> tuple[np.ndarray, np.ndarray]:
         """How much higher each candidate's current loss is than the leader's, and the variance of that."""
         s, leader = self._state[0], self.leader
-        noise, progress_square = self._row(rows.GAP_VARIANCE), self._row(rows.PROGRESS_MEAN_SQUARE)
+        noise, progress_square = self.design_effect * self._row(rows.GAP_VARIANCE), self._row(rows.PROGRESS_MEAN_SQUARE)
         gap = mixed = self._row(rows.LEVEL) - self._row(rows.LEVEL)[leader]
         mixed_variance = s["mixture"] @ s["variance"]
         variance = _INFLATION * mixed_variance * noise
@@ -116,7 +120,9 @@ class Standings:
         mass = self._state["span_mass"][0] or np.inf
         gap, progress, gap_squares, progress_squares = map(self._row, range(rows.SPAN_GAP_SUM, rows.ROWS))
         self._memory[:, rows.SPAN_GAP_SUM :] = self._state["span_mass"][:] = 0
-        return gap / mass, gap_squares**0.5 / mass, progress / mass, progress_squares**0.5 / mass
+        runs = self._state[0]["runs"]
+        gap_error = np.sqrt((max(1.0, runs["bound"]) + runs["doubt"]) * gap_squares)
+        return gap / mass, gap_error / mass, progress / mass, progress_squares**0.5 / mass
 
     def _row(self, row: int) -> np.ndarray:
         return self._memory[:, row].flatten()[: self._count]
@@ -135,7 +141,7 @@ class Standings:
         s = self._state[0]
         in_block = s["steps"] >= 0 and s["block_end"] - s["steps"] in range(1, LONGEST_BLOCK + 1)
         unused = self._memory[:, rows.ALIVE].flatten()[self._count :]
-        if not (in_block and self.leader in self.alive) or unused.any():
+        if not (in_block and self.leader in self.alive and s["rival"] in range(self._count)) or unused.any():
             raise ValueError("the saved state is damaged: its leader or its block does not fit the candidates")
 
 

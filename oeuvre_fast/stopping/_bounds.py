@@ -17,7 +17,7 @@ from oeuvre_fast.stopping._state import Criteria
 FEWEST_STEPS = 32  # in a window that is tested
 LOOKS_PENALTY = 1.5  # added to z**2, since the bound is looked at many times
 WINDOWS_PENALTY = 3.0  # so is this times log(steps / the window's steps), since there are more short windows
-RANGE_FACTOR = 0.8
+RANGE_FACTOR, RANGE_DOUBT = 0.8, 0.1
 FLUCTUATION_MARGIN = 1.5  # a model that still learns moves about its level: in means of |current - previous|
 RECENT_BLOCKS = 3  # over which that mean is taken
 
@@ -46,7 +46,8 @@ def loss_bound(s: Criteria) -> float:
         w = s.windows[i]
         if w.count >= FEWEST_STEPS:
             z2_per_n = (s.z_squared + LOOKS_PENALTY + WINDOWS_PENALTY * math.log(s.steps / w.count)) / w.count
-            own = w.mean + math.sqrt(z2_per_n * w.variance) + RANGE_FACTOR * z2_per_n * _upper_range(s, i)
+            own = w.mean + math.sqrt(z2_per_n * s.caution * w.variance)
+            own += RANGE_FACTOR * z2_per_n * s.range_caution * _upper_range(s, i)
             bound = minimum(bound, own)
     recent = s.windows[max(0, s.used - RECENT_BLOCKS)]
     return bound + FLUCTUATION_MARGIN * recent.abs_change / recent.count
@@ -73,7 +74,7 @@ def gain_bound(s: Criteria) -> float:
         if n >= LEAST_COVER * s.steps:
             u_scatter = uu_sum - u_sum * u_sum / n
             slope = (u_loss_sum - u_sum * loss_sum / n) / u_scatter
-            error = math.sqrt(w.variance / u_scatter) + _upper_range(s, i) / n
+            error = math.sqrt(s.caution * w.variance / u_scatter) + _upper_range(s, i) / n
             bound = minimum(bound, DOUBLINGS * maximum(slope, 0.0) + z * error)
     return bound
 

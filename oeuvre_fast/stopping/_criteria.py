@@ -58,7 +58,7 @@ def _close_block(s: Criteria) -> None:
     s.used += 1
     s.next_look = s.steps + maximum(SHORTEST_BLOCK, np.floor(GROWTH_PER_LOOK * s.steps))
     whole = s.windows[0]
-    lower = whole.mean - PEAK_ERRORS * math.sqrt(whole.variance / whole.count)
+    lower = whole.mean - PEAK_ERRORS * math.sqrt(s.caution * whole.variance / whole.count)
     s.peak = lower if s.used == 1 else maximum(s.peak, lower)
 
 

@@ -15,9 +15,11 @@ from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.estimators import _blend_loop as blend
 from oeuvre_fast.estimators._blend_blocks import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._design_effect import bound, doubt, steady_steps
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._summaries import check_used
-from oeuvre_fast.stopping._bounds import FEWEST_STEPS
+from oeuvre_fast.estimators._watched import without_old_tests
+from oeuvre_fast.stopping._bounds import FEWEST_STEPS, RANGE_DOUBT
 from oeuvre_fast.stopping._criteria import steps_to_take
 from oeuvre_fast.stopping._state import PLATEAU, RUNNING, TARGET, Criteria, to_version_2
 
@@ -30,7 +32,9 @@ class StoppingState(Record):
 def _update(
     s: StoppingState, memory: np.ndarray, current: np.ndarray, previous: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
-    taken = steps_to_take(s.test, current, previous)
+    runs = s.blend.runs
+    s.test.caution, s.test.range_caution = bound(runs) + doubt(runs), bound(runs) + RANGE_DOUBT * doubt(runs)
+    taken = steps_to_take(s.test, part(current, 0, steady_steps(runs, len(current))), previous)
     if taken:
         blend.update(s.blend, memory, part(current, 0, taken), part(previous, 0, taken), weight, out)
     return taken
@@ -53,11 +57,10 @@ class EarlyStopping(BlendedOeuvre):
         >>> rule = EarlyStopping(target=0.3)
         >>> _ = rule.update_many([0.1, 0.3] * 500, [0.1, 0.3] * 500)
         >>> rule.stopped, rule.reason, rule.steps
-        (True, 'target', 104)
+        (True, 'target', 162)
     """
 
-    _migrations = (to_version_2,)
-    _if_ordered = "EarlyStopping may then stop on a stretch of easy rows."
+    _migrations = (to_version_2, without_old_tests)
 
     def __init__(
         self,

@@ -18,6 +18,8 @@ class Criteria(Record):
     z_squared: float  # 2 log(1 / alpha)
     min_steps: float
     steps: float
+    caution: float  # an upper bound on the design effect, by which each variance of a mean is multiplied
+    range_caution: float  # the same for the range, with less doubt
     next_look: float = SHORTEST_BLOCK
     peak: float  # how high the loss has surely been
     verdict: float

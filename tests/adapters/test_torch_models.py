@@ -13,6 +13,7 @@ torch = pytest.importorskip("torch")
 
 from torch.nn.utils import parametrizations, parametrize, prune  # noqa: E402
 
+from oeuvre_fast import Oeuvre  # noqa: E402
 from oeuvre_fast.adapters.torch import Tracker  # noqa: E402
 
 nn, mse, distributed = torch.nn, torch.nn.functional.mse_loss, torch.distributed
@@ -244,7 +245,7 @@ def test_a_second_thread_waits(log):
 
 
 def test_a_copy_of_the_tracker_follows_its_own_network():
-    tracker, (x, y) = Tracker(network(CHANGES["tied"]), loss), batches()[0]
+    tracker, (x, y) = Tracker(network(CHANGES["tied"]), loss, estimator=Oeuvre()), batches()[0]
     tracker.update(x, y)
     copied = pickle.loads(pickle.dumps(tracker))
     copied.model[5].bias.data += 1

@@ -168,18 +168,14 @@ def as_corrected(name, expected):
     return expected
 
 
-# Up to this format the blend had other filters, so later steps of the objects that hold one give other numbers.
-LAST_WITH_THE_FIRST_BLEND = 3
-WITH_A_BLEND = (
-    "blended",
-    "monitor",
-    "monitor of a rise",
-    "keyed monitor",
-    "stopping",
-    "selection",
-    "scorecard",
-    "online model",
-)
+# Up to this format the rows were taken as independent, and the blend had other filters. So later steps of the objects
+# that hold one give other numbers, and verdicts come at other steps.
+LAST_WITH_ANOTHER_BLEND = 5
+WITH_A_BLEND = ("blended", "stopping", "selection", "scorecard", "comparison", "online model", "anchored model")
+WITH_A_BLEND += ("monitor", "monitor of a rise", "keyed monitor")
+# These give one estimate and then its bounds, which may now allow for runs.
+WITH_AN_INTERVAL = ("comparison", "tracked", "river regressor", "anchored river", "anchored tracker")
+WITH_AN_INTERVAL += ("scored tracked model", "swept study")
 
 
 # Up to this format a scale moved at every row, so later steps of the objects that hold one give other numbers.
@@ -218,14 +214,21 @@ def shown(one):
         return [number for row in one.table() for number in row[3:]]
     if isinstance(one, of.Scorecard):
         return [number for row in one.table() for number in row[2:6]]
+    if isinstance(one, of.Comparison):
+        return [one.steps, one.gap, *one.interval(), -1 if one.winner is None else one.winner]
     return np.ravel([one.estimate, *one.interval()]).tolist()
 
 
 def assert_goes_on(name, version, found, expected):
     expected = as_corrected(name, expected)
+    is_another = name in WITH_A_BLEND and version <= LAST_WITH_ANOTHER_BLEND
+    if is_another:  # any alerts come last
+        found, expected = found[: len(expected)], expected[: len(found)]
     with np.errstate(invalid="ignore"):  # an early bound may be infinite
         differences = abs(np.subtract(found, expected)) / np.maximum(np.abs(expected), 0.05)
-    if name in WITH_A_BLEND and version <= LAST_WITH_THE_FIRST_BLEND:
+    if name in WITH_AN_INTERVAL and version <= LAST_WITH_ANOTHER_BLEND:
+        assert differences[0] < 0.25 and np.isfinite(found).all(), name
+    elif is_another:
         assert np.median(differences) < 0.03 and np.quantile(differences, 0.9) < 0.3, name  # bounds differ most
     elif name in WITH_A_SCALE and version <= LAST_WITH_A_MOVING_SCALE:
         assert np.median(differences) < 0.01 and np.quantile(differences, 0.9) < 0.08, name

@@ -170,14 +170,16 @@ def test_candidates_stop_together_and_resume(oeuvre, race):
     assert oeuvre(command).json == result
 
 
-def test_ordered_rows_give_one_warning(oeuvre, save_table):
+def test_oeuvres_row_is_not_shown_where_it_does_not_hold(oeuvre, save_table):
     rng = np.random.default_rng(0)
-    noise = np.repeat(rng.uniform(0.1, 3, 40), 500) * rng.normal(size=20_000)
+    noise = np.repeat(rng.normal(size=2000), 10) + 0.5 * rng.normal(size=20_000)
     save_table("data.csv", {"a": rng.normal(size=20_000), "y": noise})
-    outcome = oeuvre(f"{RUN} --json")
-    (warning,) = outcome.json["warnings"]
-    assert warning.startswith("DependenceWarning") and outcome.err.count(warning) == 1
-    assert oeuvre(f"{RUN} --json --shuffle").json["warnings"] == []
+    result, shown = oeuvre(f"{RUN} --json").json, oeuvre(RUN).out
+    assert result["warnings"] == [] and result["design_effect"] > 2
+    assert result["estimates"]["oeuvre"]["holds"] is False and result["estimates"]["oeuvre"]["lower"] is None
+    assert "does not hold" in shown and "come in runs" in shown
+    shuffled = oeuvre(f"{RUN} --json --shuffle").json
+    assert shuffled["design_effect"] == 1 and "holds" not in shuffled["estimates"]["oeuvre"]
 
 
 def test_a_bad_row_is_named_or_skipped(oeuvre, data):

@@ -29,7 +29,8 @@ def assert_as_the_library(readings, y, p, segment=None, settings=(), **more):
     card.update_many(y, p, **more)
     for name, found in readings.items():
         gauge = card[name] if segment is None else card[name, segment]
-        assert [found[end] for end in ("value", "lower", "upper")] == pytest.approx([gauge.estimate, *gauge.interval()])
+        expected = [x if np.isfinite(x) else None for x in (gauge.estimate, *gauge.interval())]
+        assert [found[end] for end in ("value", "lower", "upper")] == pytest.approx(expected)
 
 
 def test_the_numbers_are_the_librarys(oeuvre, log):
@@ -258,3 +259,15 @@ def test_the_trace(oeuvre, log):
 def test_mistakes_in_the_flags(oeuvre, log, flags, message):
     outcome = oeuvre(f"{SCORE} {flags}")
     assert outcome.code == 2 and message in outcome.err
+
+
+def test_the_table_of_two_models_never_contradicts_their_gap(oeuvre, save_table):
+    """A late stretch is hard for both, and their own estimates follow it at different paces."""
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = rng.normal(size=3000) * np.linspace(1, 1.3, 3000)
+        save_table("log.csv", {"y": y, "p": 0.1 * rng.normal(size=3000), "q": 0.1 * rng.normal(size=3000)})
+        result = oeuvre(f"{SCORE} --prediction q --metrics rmse --json").json
+        first, second = (readings["rmse"] for readings in result["predictions"].values())
+        assert np.sign(first["value"] - second["value"]) == np.sign(result["comparison"]["gap"])
+        assert second["lower"] <= second["value"] <= second["upper"]

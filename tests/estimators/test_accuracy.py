@@ -132,7 +132,7 @@ def test_the_blend_does_not_take_a_lasting_rise_for_an_outlier(factor):
 @pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")
 def test_the_blend_is_not_flattered_by_ordered_data():
     y = lfilter([1], [1, -0.9], np.random.default_rng(14).normal(size=20_000))
-    losses = of.evaluate(of.OGD(learning_rate=0.01, power=0), np.zeros((len(y), 1)), y)
+    losses = of.evaluate(of.OGD(learning_rate=0.01, power=0), np.zeros((len(y), 1)), y, estimator=of.Oeuvre())
     a, p = losses.current, losses.previous
     blend, expected = of.BlendedOeuvre().update_many(a, p), ref.blended(a, p)
     assert losses.estimate.mean() < 0.8 * a.mean()

@@ -9,6 +9,7 @@ import pytest
 import oeuvre_fast as of
 from benchmarks import known_truth
 from benchmarks.accuracy import follow, interval_record
+from benchmarks.reports.runs import frozen
 
 ESTIMATORS = [of.Oeuvre, of.BlendedOeuvre, of.Monitor, partial(of.EarlyStopping, target=0.0)]
 ANCHORED = [partial(of.Oeuvre, anchored=True), partial(of.BlendedOeuvre, anchored=True)]
@@ -36,11 +37,58 @@ def test_a_huge_loss_is_set_aside_with_one_warning_and_widens_only_the_upper_bou
     losses, estimator = with_one_huge_loss(), make()
     with pytest.warns(of.HugeLossWarning, match="loss of 100000 at step 2,000") as caught:
         estimator.update_many(losses, losses)
-        estimator.update_many(losses, losses)
+        estimator.update_many(losses[:1500], losses[:1500])
     lower, upper = estimator.interval()
     assert len(caught) == 1
     assert 0.3 < lower < estimator.estimate < 1.3
-    assert upper == pytest.approx(1 + 7.29 * 1e5 / 6000, rel=0.05)  # the score bound on a count of 2
+    assert upper == pytest.approx(1 + 5.66 * 1e5 / 4500, rel=0.05)  # the score bound on a count of 1
+
+
+@pytest.mark.filterwarnings("ignore::oeuvre_fast.HugeLossWarning")
+@pytest.mark.parametrize("make", ESTIMATORS)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_huge_losses_that_recur_count_in_full(make, sign):
+    losses = 1e6 + sign * np.tile(with_one_huge_loss(), 3)
+    estimator = make().update_many(losses, losses).estimator
+    lower, upper = estimator.interval()
+    assert estimator.estimate == pytest.approx(losses.mean(), abs=1) and lower < losses.mean() < upper
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("make", ESTIMATORS)
+@pytest.mark.parametrize(("usual", "click"), [(0.004, 5.5), (2e-5, 1)], ids=["log loss", "Brier score"])
+def test_a_rare_click_is_an_ordinary_loss(make, usual, click):
+    losses = np.random.default_rng(37).uniform(0.5, 1.5, 1000) * usual
+    losses[600] = click
+    assert make().update_many(losses, losses).estimator.estimate == pytest.approx(losses.mean(), rel=0.25)
+
+
+@pytest.mark.parametrize("make", [of.Oeuvre, ANCHORED[0]])
+def test_the_all_steps_interval_waits_for_rare_clicks(make):
+    rng = np.random.default_rng(38)
+    chances = 0.02 * rng.random((100, 5000))
+    losses = -np.log(np.where(rng.random(chances.shape) < chances, chances, 1 - chances))
+    truth = np.full(losses.shape, -np.mean(chances * np.log(chances) + (1 - chances) * np.log1p(-chances)))
+    traces = follow(make, known_truth.Runs(losses, losses, truth, losses, losses))
+    assert interval_record(traces, truth, anytime=True)[0].any(axis=1).mean() <= 0.15
+
+
+@pytest.mark.parametrize("make", [of.BlendedOeuvre, ANCHORED[1]])
+def test_a_frozen_models_estimate_stays_among_its_losses(make):
+    rng = np.random.default_rng(39)
+    losses = np.hstack([0.01 + rng.exponential(size=(20, 400)) * np.linspace(2, 0.2, 400), np.full((20, 200), 0.01)])
+    for a, trace in zip(losses, follow(make, known_truth.Runs(losses, losses, None, losses, losses)), strict=True):
+        weighted = of.BlendedOeuvre().update_many(a, a, sample_weight=rng.lognormal(0, 3, len(a)))
+        for estimate in trace.estimate, weighted.estimate:
+            assert (np.minimum.accumulate(a) <= estimate + 1e-12).all()
+            assert (estimate - 1e-12 <= np.maximum.accumulate(a)).all()
+
+
+@pytest.mark.parametrize("shape", [1, None])
+def test_a_frozen_models_interval_is_narrow_when_steady_and_holds_in_a_slow_drift(shape):
+    holds, width = frozen(0, shape, 100, 20_000)
+    assert holds > 0.95 and width < 1.55
+    assert min(frozen(rise, shape, 100, 20_000)[0] for rise in (0.1, 0.3, -0.5)) > 0.83
 
 
 @pytest.mark.filterwarnings("ignore::oeuvre_fast.HugeLossWarning")

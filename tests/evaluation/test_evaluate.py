@@ -60,7 +60,7 @@ def test_reads_a_memory_map(tmp_path):
 
 
 def test_a_stream_may_change_format():
-    learner, estimator = of.OGD(), of.Oeuvre()
+    learner, estimator = of.OGD(), of.BlendedOeuvre()
     for k, convert in enumerate([np.float32, sparse.csr_array, np.asarray]):
         of.evaluate(learner, convert(X[1000 * k :][:1000]), Y[1000 * k :][:1000], estimator=estimator)
     assert estimator.estimate == estimates(X, Y)[-1]
@@ -92,7 +92,7 @@ def test_one_pass_feeds_several_estimators():
 @pytest.mark.parametrize("labels", [(0, 1), (False, True), (0.0, 1.0), ("no", "yes"), (b"a", b"b")])
 @pytest.mark.parametrize("flip", [1, -1])
 def test_any_two_labels_give_the_same_model(labels, flip):
-    signs, learner, plain, estimator = flip * np.sign(Y), classifier(), classifier(), of.Oeuvre()
+    signs, learner, plain, estimator = flip * np.sign(Y), classifier(), classifier(), of.BlendedOeuvre()
     y = np.array(labels)[(signs > 0).astype(int)]
     for rows in slice(0, 1), slice(1, None):  # the first call sees only one of the labels
         of.evaluate(learner, X[rows], y[rows], estimator=estimator)

@@ -30,7 +30,7 @@ def test_evaluate_weights_both_the_gradient_and_the_estimate(weighted):
     trace = of.evaluate(of.OGD(learning_rate=RATE, fit_intercept=False), X, y, sample_weight=weight)
     np.testing.assert_allclose([trace.current, trace.previous], [current, previous], rtol=1e-6, atol=1e-12)
     np.testing.assert_allclose(
-        trace.estimate, of.Oeuvre().update_many(current, previous, sample_weight=weight).estimate
+        trace.estimate, of.BlendedOeuvre().update_many(current, previous, sample_weight=weight).estimate
     )
 
 
@@ -111,4 +111,4 @@ def test_an_adapter_scores_a_late_label_when_it_comes():
     tracked = Tracked(learn, lambda x, target: (w @ x - target) ** 2)
     for sample in zip(X, y, strict=True):
         tracked.update(*sample)
-    assert tracked.estimate == pytest.approx(of.Oeuvre().update_many(current, previous).estimate[-1])
+    assert tracked.estimate == pytest.approx(of.BlendedOeuvre().update_many(current, previous).estimate[-1])

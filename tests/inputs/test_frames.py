@@ -133,7 +133,7 @@ def test_lengths_around_the_edges_of_a_chunk(kind, edge, width, dtypes):
 @pytest.mark.parametrize("size", [16, 1500])
 def test_a_stream_may_change_container_at_every_call(size):
     columns, y = table(size * len(CONTAINERS), 11, MIXED)
-    whole, learner, estimator, estimates = default_model(), default_model(), of.Oeuvre(), []
+    whole, learner, estimator, estimates = default_model(), default_model(), of.BlendedOeuvre(), []
     expected = of.evaluate(whole, c_array(columns), y)
     for k, convert in enumerate(CONTAINERS.values()):
         rows = slice(k * size, (k + 1) * size)

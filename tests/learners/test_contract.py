@@ -144,7 +144,7 @@ def test_its_anchors_equal_the_reference_however_the_stream_is_cut_and_pickled(c
 def test_cutting_reading_and_pickling_change_nothing(case):
     stream, whole = Stream(case), case.make()
     expected = of.evaluate(whole, *stream.rows())
-    learner, estimator, pieces = case.make(), of.Oeuvre(), []
+    learner, estimator, pieces = case.make(), of.BlendedOeuvre(), []
     cuts = [0, 1, 2, 2, 9, 40, 41, 301, 690, ROWS]
     for start, stop in pairwise(cuts):
         pieces.append(of.evaluate(learner, *stream.rows(start, stop), estimator=estimator).estimate)
@@ -156,7 +156,7 @@ def test_cutting_reading_and_pickling_change_nothing(case):
 
 @pytest.mark.parametrize(("bad", "value"), [(0, np.nan), (1, np.inf), (333, np.nan), (ROWS - 1, -1e200)])
 def test_the_stream_goes_on_after_a_bad_row(case, bad, value):
-    stream, learner, estimator, clean = Stream(case), case.make(), of.Oeuvre(), case.make()
+    stream, learner, estimator, clean = Stream(case), case.make(), of.BlendedOeuvre(), case.make()
     stream.X[bad, 4] = value
     with pytest.raises(ValueError, match=f"row {bad}: feature 4 is") as caught:
         of.evaluate(learner, *stream.rows(), estimator=estimator)

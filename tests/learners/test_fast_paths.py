@@ -186,7 +186,7 @@ def test_cutting_and_saving_change_no_bit(name, cuts, weighted, tmp_path):
     case = CASES[name]
     (X, y, weights), whole = case.stream(weighted), case.make()
     expected = of.evaluate(whole, X, y, sample_weight=weights)
-    learner, estimator, traces = case.make(), of.Oeuvre(), []
+    learner, estimator, traces = case.make(), of.BlendedOeuvre(), []
     for start, stop in pairwise([*CUTS[cuts], ROWS]):
         part = weights[start:stop] if weighted else None
         traces.append(of.evaluate(learner, X[start:stop], y[start:stop], sample_weight=part, estimator=estimator))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import oeuvre_fast as of
+from benchmarks.reports.runs import ever_wins
 from oeuvre_fast import reference
 
 # Pairs of loss columns with the same mean.
@@ -28,11 +29,6 @@ def figures(result):
     return result.steps, result.gap, result.interval(), result.winner
 
 
-def named(result):
-    """The tests' own verdict. It never goes back to nobody, so it shows whether any row had a winner."""
-    return {-1: None, 0: 0, 1: 1}[result._evidence["winner"][0]]
-
-
 @pytest.mark.parametrize("shape", EQUAL)
 def test_equal_models_seldom_have_a_winner_and_the_interval_holds(shape):
     rng, false, held = np.random.default_rng(0), [], []
@@ -40,7 +36,7 @@ def test_equal_models_seldom_have_a_winner_and_the_interval_holds(shape):
         a, b = np.array(EQUAL[shape](rng, 10_000), float)
         result = of.compare(a, b)
         lower, upper = result.interval()
-        false.append(named(result) is not None)
+        false.append(ever_wins(a, b, 20))
         held.append((lower < 0 < upper, lower < np.mean(a - b) < upper, upper - lower < 16 * np.std(a - b) / 100))
     assert np.mean(false) <= 0.05
     assert (np.mean(held, 0) >= [0.95, 0.98, 0.75]).all()
@@ -63,13 +59,32 @@ def test_a_few_disagreements_all_one_way_are_enough():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_verdict_is_the_reference_s(seed):
     rng, result, found = np.random.default_rng(seed), of.Comparison(alpha=0.1), []
-    gaps = (rng.exponential(size=2400) - 1 + np.repeat([-0.3, 0.6, -0.8], 800)) * (rng.random(2400) < 0.8)
-    weights = rng.uniform(0.5, 2, 2400)
-    for gap, weight in zip(gaps, weights, strict=True):
-        result.update(gap, 0, weight)
-        found.append(named(result))
-    assert found == reference.verdicts(gaps * weights, 0.1)
-    assert [new for old, new in pairwise(found) if new != old] == [0, 1, 0]
+    gaps = (rng.exponential(size=6000) - 1 + np.repeat([-0.25, 0.4], 3000)) * (rng.random(6000) < 0.8)
+    for gap in gaps:
+        result.update(gap, 0)
+        found.append(result.winner)
+    assert found == reference.verdicts(gaps, 0.1)
+    assert [new for old, new in pairwise(found) if new != old] == [0, None, 1]
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.002])
+def test_no_winner_is_named_before_the_rare_rows_have_come(rate):
+    """The first model predicts too low. So it wins a little on every negative row, and is the worse."""
+    rng, wrong = np.random.default_rng(10), []
+    for _ in range(100):
+        chances, result = rate * rng.uniform(0.5, 1.5, 10_000), of.Comparison()
+        is_positive = rng.random(10_000) < chances
+        pieces = np.split(-np.log([np.where(is_positive, p, 1 - p) for p in (0.6 * chances, chances)]), 20, axis=1)
+        wrong.append(any(result.update_many(*piece).winner == 0 for piece in pieces))
+    assert np.mean(wrong) <= 0.05
+
+
+def test_a_winner_is_withdrawn_once_the_models_are_equal():
+    rng, winners = np.random.default_rng(11), []
+    for _ in range(30):
+        result = of_gaps(rng.normal(0.3, 1, 3000))
+        winners.append((result.winner, result.update_many(rng.normal(size=30_000), np.zeros(30_000)).winner))
+    assert winners.count((1, None)) >= 27
 
 
 @pytest.mark.parametrize(("before", "winner"), [(-0.3, 0), (0.0, None)])
@@ -82,12 +97,12 @@ def test_a_late_change_is_followed(before, winner):
     assert result.winner == 1 and 0 < lower < 0.3 < upper
 
 
-def test_the_winner_is_withdrawn_while_the_interval_is_against_it():
+def test_the_winner_never_contradicts_the_gap():
     rng, seen = np.random.default_rng(3), []
-    result = of_gaps(rng.normal(-0.15, 1, 2000))
-    for gaps in rng.normal(0.05, 1, (400, 100)):
+    result = of_gaps(rng.normal(-0.15, 1, 4000))
+    for gaps in rng.normal(0.05, 1, (600, 100)):
         result.update_many(gaps, np.zeros(100))
-        assert not (result.winner == 0 and result.interval()[0] > 0)
+        assert result.winner in (None, int(result.gap > 0))
         seen.append(result.winner)
     assert list(dict.fromkeys(seen)) == [0, None, 1]
 
@@ -109,8 +124,8 @@ def test_one_early_disagreement_keeps_the_interval_open():
 def test_identical_columns_and_a_constant_gap():
     losses = np.random.default_rng(5).exponential(size=5000)
     assert figures(of.compare(losses, losses)) == (5000, 0, (-np.inf, np.inf), None)
-    assert of.compare(losses[:99], losses[:99] + 0.1).winner is None
-    result = of.compare(losses[:100], losses[:100] + 0.1)
+    assert of.compare(losses[:2999], losses[:2999] + 0.1).winner is None
+    result = of.compare(losses[:3000], losses[:3000] + 0.1)
     assert result.winner == 0 and result.gap == pytest.approx(-0.1)
 
 
@@ -139,7 +154,7 @@ def test_cuts_and_pickles_change_nothing():
         result.update_many(list(a[start:stop]), pd.Series(b[start:stop]), sample_weight=w[start:stop])
     whole = of.compare(a, b, sample_weight=w, alpha=0.01)
     assert figures(result) == figures(whole) and whole.winner == 0
-    assert result._evidence == whole._evidence
+    assert result._gaps._engine.state == whole._gaps._engine.state
 
 
 @pytest.mark.parametrize(

@@ -96,12 +96,54 @@ def test_the_kernels_equal_the_reference(weighted):
     squares = np.tile((y - means) * (y - np.append(0, means[:-1])), (2, 1))
     expected = [
         1 - blend(reference.ranking_losses(y, p, before, w)),
-        1 - reference.proportion(p[y > 0] <= 0.5, w[y > 0])[-1],
+        1 - blend(np.tile(np.where(y, p <= 0.5, np.nan), (2, 1))),
         1 / blend(reference.ratio_losses(np.array([y, y]), both, w)),
         1 - blend(reference.ratio_losses((both - y) ** 2, squares, w)),
         blend(np.abs(both - y)),
     ]
     assert numbers(card)[:, 1] == pytest.approx(expected, rel=1e-7)
+
+
+def in_runs(rows, size):
+    rng = np.random.default_rng(3)
+    p = expit(rng.normal(-1, 1, rows // size).repeat(size) + rng.normal(0, 0.5, rows))
+    return 1 * (rng.random(rows) < p), p
+
+
+def test_the_auc_is_that_of_the_stream_and_not_of_each_run():
+    (y, p), card = in_runs(200_000, 200), of.Scorecard(["auc"])
+    card.update_many(y, p)
+    lower, upper = card["auc"].interval()
+    assert card["auc"].estimate == pytest.approx(sk.roc_auc_score(y, p), abs=0.02) and upper - lower < 0.08
+    assert card["auc"].design_effect > 2
+
+
+def test_the_auc_of_runs_equals_the_reference():
+    (y, p), card = in_runs(4000, 20), of.Scorecard(["auc"])
+    card.update_many(y, p)
+    losses = reference.ranking_losses(y, p, p, np.ones(len(y)))[0]
+    losses = losses[~np.isnan(losses)]
+    assert card["auc"].estimate == pytest.approx(1 - reference.blended(losses, losses).estimate[-1], rel=1e-7)
+
+
+@pytest.mark.parametrize("segments", [4, 1000])
+def test_equal_segments_get_no_star_though_their_means_differ(segments):
+    rng, starred = np.random.default_rng(4), []
+    for _ in range(10):
+        by, noise = rng.integers(segments, size=20_000), rng.normal(size=(2, 20_000))
+        p, value = expit(noise[0] - 1 - 2 * (by % 2)), noise[0] + 3 * (by % 2)
+        classes, quantities = of.Scorecard(["calibration"]), of.Scorecard(["r2", "mse"])
+        classes.update_many(rng.random(20_000) < p, p, by=by)
+        quantities.update_many(value + noise[1], value, by=by)
+        starred += [any(row.worse for row in card.table()) for card in (classes, quantities)]
+    assert sum(starred) <= 2
+
+
+def test_a_segment_whose_r2_is_worse_than_the_others_gets_a_star():
+    rng, card = np.random.default_rng(5), of.Scorecard(["r2"])
+    by, noise = rng.integers(5, size=40_000), rng.normal(size=(2, 40_000))
+    card.update_many(noise[0] + by + noise[1] * (1 + (by == 3)), noise[0] + by, by=by)
+    assert [row.segment for row in card.table() if row.worse] == [3]
 
 
 def test_it_follows_a_change():

@@ -176,8 +176,7 @@ def test_late_labels_are_learnt_in_the_order_that_they_come():
         late = pickle.loads(pickle.dumps(late)) if k == 300 else late
     assert late.estimate == pytest.approx(feed(plain, X[:550], y[:550]).estimate, rel=1e-12)
     losses = (np.array(served) - y)[:550] ** 2
-    with pytest.warns(of.DependenceWarning):
-        expected = of.BlendedOeuvre().update_many(losses, losses).estimate[-1]
+    expected = of.BlendedOeuvre().update_many(losses, losses).estimate[-1]
     assert late.served.estimate == pytest.approx(expected, rel=1e-9) and late.waiting == 50
 
 

@@ -6,6 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import oeuvre_fast as of
+from benchmarks.reports.runs import autoregressive
 from oeuvre_fast.reference._selection import leaders
 
 RATES = np.geomspace(3e-4, 0.04, 11)
@@ -35,9 +36,10 @@ def test_the_leader_equals_the_reference(weighted):
     X, y, _ = stream()
     weight = np.random.default_rng(1).exponential(size=len(y)) / 2 if weighted else None
     alone = grid()
-    losses = np.array([of.evaluate(one, X, y, estimator=of.EMA(), sample_weight=weight).current for one in alone])
+    traces = [of.evaluate(one, X, y, estimator=of.EMA(), sample_weight=weight) for one in alone]
+    losses, previous = np.array([(trace.current, trace.previous) for trace in traces]).swapaxes(0, 1)
     selection = of.select(grid(), X, y, sample_weight=weight)
-    np.testing.assert_array_equal(selection.leader, leaders(losses.T, weight))
+    np.testing.assert_array_equal(selection.leader, leaders(losses.T, weight, previous=previous.T))
     assert len(set(selection.leader)) > 3
     np.testing.assert_array_equal(selection.leader_after(np.arange(1, len(y) + 1)), selection.leader)
     assert selection.best is selection.learners[selection.leader[-1]]
@@ -185,8 +187,24 @@ def test_bad_candidates_are_refused(make, error, words):
 def test_error_rates_equal_the_reference():
     X, y, _ = stream(1500)
     settings = {"rates": 30 * RATES, "loss": "logistic", "metric": "error_rate"}
-    losses = np.array([of.evaluate(one, X, y > 0, estimator=of.EMA()).current for one in grid(**settings)])
-    np.testing.assert_array_equal(of.select(grid(**settings), X, y > 0).leader, leaders(losses.T, slowest=1))
+    traces = [of.evaluate(one, X, y > 0, estimator=of.EMA()) for one in grid(**settings)]
+    current, previous = np.array([(trace.current, trace.previous) for trace in traces]).transpose(1, 2, 0)
+    np.testing.assert_array_equal(of.select(grid(**settings), X, y > 0).leader, leaders(current, None, 1, previous))
+
+
+def test_equal_candidates_are_not_told_apart_on_rows_that_come_in_runs():
+    rng, held, dropped, effects = np.random.default_rng(9), [], [], []
+    for _ in range(40):
+        X = np.transpose([autoregressive(rng, 12_000, 0.9) for _ in range(2)])
+        pair = [of.OGD(learning_rate=1e-12, fit_intercept=False), of.OGD(learning_rate=1e-12, fit_intercept=False)]
+        for learner, row in zip(pair, np.eye(2), strict=True):
+            of.evaluate(learner, [row * 1e6], [1e6 / 2], estimator=of.EMA())  # so each predicts by one feature
+        selection = of.select(pair, X, np.zeros(len(X)), drop=True, every=len(X))
+        other = selection.table()[1]
+        held.append(other.gap_lower < 0 < other.gap_upper)
+        dropped.append(other.status == "dropped")
+        effects.append(selection.design_effect)
+    assert np.mean(held) >= 0.9 and sum(dropped) <= 2 and 5 < np.median(effects) < 15
 
 
 def test_batches_may_be_cut_anywhere_and_must_be_of_one_size():

@@ -151,11 +151,6 @@ def test_the_fused_loop_ends_as_if_the_data_had(cut):
     assert rule.steps == end < len(X)
 
 
-def test_ordered_samples_give_a_warning():
-    with pytest.warns(of.DependenceWarning, match="easy rows"):
-        run(losses(2 + np.sin(STEP[:20_000] / 100))[0], target=0.1)
-
-
 def test_it_says_why_it_stopped():
     a = np.tile([0.1, 0.3], 2000)
     running, low, flat = run(a, target=0.1), run(a, target=0.3, tolerance=1e-9), run(a, target=0.1, tolerance=0.02)

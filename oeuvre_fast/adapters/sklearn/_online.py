@@ -18,7 +18,7 @@ from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast.adapters._predictions import checked_scorecard
 from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.estimators._oeuvre import Oeuvre
+from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ogd import OGD
@@ -112,7 +112,7 @@ class _Online(BaseEstimator):
         # The learner takes class numbers, so the scorecard does too.
         self.scorecard_ = (card := checked_scorecard(self.scorecard)) and clone(card, classes=None)
         self.learner_ = clone(learner)
-        self.estimator_ = Oeuvre() if self.estimator is None else clone(self.estimator)
+        self.estimator_ = BlendedOeuvre() if self.estimator is None else clone(self.estimator)
         self._recipes = {"learner": self.learner, "estimator": self.estimator, "scorecard": self.scorecard}
 
     def _check_recipes(self) -> None:
@@ -161,7 +161,7 @@ class OnlineRegressor(RegressorMixin, _Online):
     Args:
         learner: The recipe, which stays untrained. By default `Standardised(OGD())`. A search can reach its settings
             as `learner__learning_rate`.
-        estimator: The recipe for the estimator; by default `Oeuvre()`. An `EarlyStopping` rule ends the pass.
+        estimator: The recipe for the estimator; by default `BlendedOeuvre()`. An `EarlyStopping` rule ends the pass.
         shuffle: Whether `fit` takes the rows in a random order. `partial_fit` never does.
         random_state: The seed for that order.
         scorecard: The recipe for a `Scorecard`.

@@ -54,7 +54,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
 
     Args:
         model: The model. It is trained in place, one batch behind; `flush()` brings it up to date.
-        estimator: A new `Oeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
+        estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too.
         loss: For a regressor "squared" (the default) or "absolute". For a classifier "log_loss" (the default, if it
             gives probabilities) or "error_rate". For any model, a function `loss(model, X, y)` that returns each
             row's loss or their mean.

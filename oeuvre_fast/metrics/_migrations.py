@@ -1,0 +1,97 @@
+"""Saved comparisons and proportions from before the blend served them.
+
+Each is read as it was then, and becomes a blend that shows the same and goes on from there.
+"""
+
+import numpy as np
+
+from oeuvre_fast._core.component import State
+from oeuvre_fast._core.limits import LARGEST, UNBOUNDED
+from oeuvre_fast._core.records import restore_array, without_fields
+from oeuvre_fast._jit.lanes import WIDTH
+from oeuvre_fast.estimators import _intervals as intervals
+from oeuvre_fast.estimators._blend_rule import LL, WEIGHT
+from oeuvre_fast.estimators._blend_table import Entry
+from oeuvre_fast.estimators._watched import without_old_tests
+from oeuvre_fast.kernels import _feed as feed
+from oeuvre_fast.metrics._verdict import NOBODY, VerdictState
+
+_GAP_VARIANCE = 10  # its row in a comparison's table
+
+
+def scorecard_to_version_2(state: State) -> State:
+    tallies = {
+        name: {"blends": _of_proportions(tables["proportions"])} if "proportions" in tables else tables
+        for name, tables in state["tallies"].items()
+    }
+    return state | {"tallies": without_old_tests(tallies)}
+
+
+def _of_proportions(old: np.ndarray) -> np.ndarray:
+    mixture = old["mixture"] / np.maximum(old["mixture"].sum(axis=1, keepdims=True), 1 / LARGEST)
+    estimate, scarcity = (mixture * old["means"]).sum(axis=1).clip(0, 1), 1.5 * (mixture * old["noises"]).sum(axis=1)
+    apart = ((mixture + np.array([0, 0, 0, 1, 0.1, 0, 0, 0])) * (old["means"] - estimate[:, None]) ** 2).sum(axis=1)
+    b2 = estimate * (1 - estimate)
+    return _blends(old["steps"], old["mass"], estimate, scarcity * b2 + apart, b2, scarcity)
+
+
+def comparison_to_version_2(state: State) -> State:
+    s, evidence = state["current"]["state"], state["evidence"]
+    gap, variance, b2, scarcity = map(np.atleast_1d, _gap_of(s[0], state["current"]["memory"][0], evidence[0]))
+    weight = np.sqrt(evidence["mass"][0] / max(1, evidence["rows"][0])) or 1.0
+    blend = _blends(evidence["rows"], weight * evidence["rows"], gap, variance, b2, scarcity)
+    blend["skips"]["steps"], blend["ledger"][:, feed.STEPS] = s["steps"] - evidence["rows"], s["steps"]
+
+    new = VerdictState.new(blend=blend["state"])
+    new["blend"]["floor"], kept = -LARGEST, new["evidence"]
+    restore_array("evidence", kept, without_fields(evidence, {"mass", "gaps"}))
+    for name, power in {"sum": 1, "fading_sum": 1, "squares": 2, "fading_squares": 2, "cubes": 3}.items():
+        kept[name] /= weight**power
+    for name in "span", "last_span":
+        kept[name]["squares"] /= weight**2
+    if (gap if kept["winner"][0] == 0 else -gap) > intervals.normal(variance, kept["alpha"][0]):
+        kept["winner"] = NOBODY
+    arrays = {"state": new, "memory": np.empty(0), "ledger": blend["ledger"][0], "skips": blend["skips"]}
+    return arrays | {"known_range": UNBOUNDED}
+
+
+def _gap_of(s: np.void, table: np.ndarray, evidence: np.void) -> tuple[float, float, float, float]:
+    """The gap and its variance, and then one row's variance and the share of that which the gap has."""
+    if not s["mass"].any():
+        return np.nan, np.inf, 0.0, 1.0
+    untied, mass, gaps, squares = np.add(evidence["span"].tolist(), evidence["last_span"].tolist())
+    if untied < 10:
+        mass, gaps, squares = evidence["mass"], 0.0, evidence["squares"]
+    b2, averages = (
+        max(table[_GAP_VARIANCE, :2].max(), squares / mass - (gaps / mass) ** 2 if mass else 0),
+        table[:WIDTH, 0],
+    )
+    half = 4 * np.sqrt(b2 * s["variance"])
+    stale = np.flatnonzero(np.triu(np.abs(averages[:, None] - averages) > half[:, None] + half).any(axis=1))
+    used = np.maximum(np.arange(WIDTH), min(stale[-1] + 2, WIDTH - 1) if len(stale) else 0)
+    gap, scarcity = s["mixture"] @ averages[used], s["mixture"] @ s["variance"][used]
+    variance = 1.5 * b2 * scarcity + 2 * s["mixture"] @ (averages[used] - gap) ** 2
+    variance += (s["mixture"] @ (averages - averages[used]) / 4) ** 2
+    return gap, variance if b2 and s["steps"] >= 30 else np.inf, b2, scarcity
+
+
+def _blends(
+    steps: np.ndarray,
+    mass: np.ndarray,
+    estimate: np.ndarray,
+    variance: np.ndarray,
+    b2: np.ndarray,
+    scarcity: np.ndarray,
+) -> np.ndarray:
+    """Entries whose filters all hold this belief, at the start of a block of one step."""
+    entries = Entry.many(len(steps))
+    s, noise, ledger, begun = entries["state"], entries["state"]["noise"], entries["ledger"], steps > 0
+    s["steps"], s["block_start"], s["block_end"], s["limit"] = steps, steps, steps + 1, np.inf
+    s["centre"] = s["last_current"] = np.where(begun, estimate, 0)
+    s["variance"], s["scarcity"], s["gain"] = variance, scarcity, scarcity / (1 + scarcity)
+    s["last_b2"] = s["recent"] = noise["b2"] = noise["jump"] = b2
+    noise["jumps"], noise["rate"], noise["x_cap"] = steps * (b2 > 0), 1 / np.maximum(steps, 1), np.inf
+    s["filters"][:, LL : LL + WIDTH], s["filters"][:, WEIGHT:] = scarcity[:, None], 1 / WIDTH
+    ledger[:, feed.STEPS], ledger[:, feed.WEIGHT] = steps, mass
+    ledger[:, feed.ESTIMATE], ledger[:, feed.ESTIMATE + 1] = estimate, variance
+    return entries
