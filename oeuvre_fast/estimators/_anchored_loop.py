@@ -89,7 +89,7 @@ def _next_block(s: AnchoredState, tunings: Records[Tuning]) -> None:
     log_decay = (b.steps - b.block_start) * s.log_decay
     s.log_floor, s.realised = s.log_floor + log_decay, s.realised * math.exp(log_decay) + (b.centre - centre) ** 2
     if rarely(s.log_floor == np.inf) and b.steps >= ANYTIME_FROM:
-        s.log_floor = first_log_floor(b.variance, b.centre)
+        s.log_floor = first_log_floor(b.variance, b.centre, b.steps)
     # The error is forgotten at two paces, and to count its epochs by the quicker is the cautious choice.
     s.log_decay = -2 * (1 / b.steps if b.is_frozen else maximum(b.gain, s.level_gain)) - FLOOR_DECAY / b.steps
     s.gap_offset = s.correction = 0.0

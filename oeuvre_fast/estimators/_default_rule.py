@@ -33,7 +33,7 @@ LONGEST_BLOCK = 256.0  # planning a block costs as much as thirty steps
 # These were chosen on simulated streams. `reference.oeuvre` has the same.
 ANYTIME_FROM = 100.0  # the first step of the all-steps interval
 # Rare losses may be still to come, so that interval starts at a multiple of the level, which fades as t to this power.
-_FIRST_FLOOR, FLOOR_DECAY = 20.0, 2.0
+_FIRST_FLOOR, FLOOR_DECAY = 30.0, 2.0
 SURPRISE = 4.0  # a squared change of this many times V ends its block, so that the gain can answer it
 _WARM_UP = 4.0  # steps of a plain mean, which give the first noise levels
 _STALE = 100.0  # times Q. A V above this belongs to a loss that has since fallen by orders of magnitude
@@ -69,8 +69,8 @@ class DefaultRule(Record):
 
 
 @inline
-def first_log_floor(variance: float, level: float) -> float:
-    return np.log(maximum(variance, (_FIRST_FLOOR * level) ** 2))
+def first_log_floor(variance: float, level: float, t: float) -> float:
+    return np.log(maximum(variance, (_FIRST_FLOOR * level * (ANYTIME_FROM / t) ** 2) ** 2))
 
 
 @inline
@@ -100,7 +100,7 @@ def plan_block(s: DefaultRule, runs: DesignEffect) -> None:
         if t < ANYTIME_FROM:
             length = minimum(length, ANYTIME_FROM - t)
         elif b2 > 0:
-            s.log_floor = first_log_floor(maximum(maximum(s.predicted, s.realised), s.inflow), s.level)
+            s.log_floor = first_log_floor(maximum(maximum(s.predicted, s.realised), s.inflow), s.level, t)
     # Until there is any noise, go a step at a time, so as to see its first sign at once.
     s.block_start, s.block_end = s.steps, s.steps + (maximum(1.0, length) if b2 > 0 else 1.0)
 

@@ -110,7 +110,7 @@ def update(
         variance = _variance(s, b, c)
         if ready and s.log_floor == np.inf and (s.guaranteed or t >= ANYTIME_FROM):
             s.log_floor = (
-                math.log(variance) if s.guaranteed else first_log_floor(maximum(variance, s.realised), s.level)
+                math.log(variance) if s.guaranteed else first_log_floor(maximum(variance, s.realised), s.level, t)
             )
 
         _observe(s, a, p, rate)

@@ -5,7 +5,7 @@ from typing import TypeVar, overload
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._inputs.columns import UserData
+from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.sorting import warn_if_sorted
 from oeuvre_fast.estimators._base import Estimator
@@ -91,8 +91,12 @@ def evaluate(
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
     listener = listener_for(scorecard, learner, by, 0 if by is None else Data(X, y, sample_weight).length)
-    parts = map(Data, [X], [y], [sample_weight])
-    return train(learner, parts, None, estimator, every, metric, stop, predictions, listener)
+    parts, is_first = map(Data, [X], [y], [sample_weight]), not learner.steps
+    traces = train(learner, parts, None, estimator, every, metric, stop, predictions, listener)
+    labels = Column("y", y) if is_first and y is not None else None
+    if labels and labels.length // learner._engine.traits.batch == learner.steps:  # unless a rule has stopped it
+        warn_if_sorted(labels)
+    return traces
 
 
 @overload
@@ -169,10 +173,7 @@ def _run(
     for data in parts:
         if not first_row:
             recorder.start((rows or data.length) // batch + 1, metric.range)
-        is_whole = not learner.steps and data.length == (rows or data.length)
         Training(learner, metric, data, recorder, first_row, served).run()
-        if is_whole and data.y:
-            warn_if_sorted(data.y)
         if recorder.halted:
             break
         first_row += data.length

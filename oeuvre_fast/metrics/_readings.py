@@ -98,10 +98,9 @@ def _column(card: "Scorecard", metric: Metric, slots: int, level: float) -> list
     """Each slot's value and bounds, and whether it is surely worse than the whole."""
     tests = max(1, (slots - 1) * len(card.metrics))
     with card._reading(metric) as tally:
-        belief, information = tally.read(slice(slots)), tally.information(slice(slots))
+        belief = tally.read(slice(slots))
         value, lower, upper = value_and_bounds(metric, belief, level)
-        # A small segment may show far less noise than it has, and an equal one would have that of the whole.
-        variance = np.fmax(belief.variance, belief.variance[WHOLE] * information[WHOLE] / information)
+        variance = np.fmax(belief.variance, tally.variance_if_equal(slots))
         _, lowest, highest = value_and_bounds(metric, belief._replace(variance=variance), 1 - error_rate(level) / tests)
     # A segment's best case, against the whole's worst.
     worst = np.fmax(metric.badness(lower[WHOLE]), metric.badness(upper[WHOLE]))

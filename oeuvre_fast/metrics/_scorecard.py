@@ -131,7 +131,7 @@ class Scorecard(Component):
                 self._numbers = {label: float(k) for k, label in enumerate(known) if label is not None}
         if is_first:
             warn_if_sorted(labels)
-            if np.ndim(prediction) == 1:
+            if np.shape(prediction)[1:] in ((), (1,)):
                 warn_if_sorted(Column("prediction", prediction))
 
     def _add(self, y: float, current: UserData, previous: UserData, weight: float, key: UserData) -> None:

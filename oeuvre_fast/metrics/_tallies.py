@@ -15,7 +15,7 @@ from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._blend_table import Blends
 from oeuvre_fast.metrics import _ranking as ranking
 from oeuvre_fast.metrics import _ratios as ratios
-from oeuvre_fast.metrics._runs import Runs, whole
+from oeuvre_fast.metrics._runs import WHOLE, Runs, whole
 
 _WANDERING = 0.1  # this share of the variance that `Oeuvre` would have, by simulation
 
@@ -69,13 +69,18 @@ class Means:
         estimate, variance, more_above = Blends.read(self.tables["blends"][slots])
         return Belief(estimate, variance, more_above=more_above)
 
-    def information(self, slots: slice) -> np.ndarray:
-        """What each slot's variance would be inversely proportional to, if the segments were equal."""
+    def variance_if_equal(self, slots: int) -> np.ndarray:
+        """A small segment may show far less noise than it has. An equal one would have that of all the rows."""
+        s, information = self.states[WHOLE], self._information(slice(slots))
+        return s["last_b2"] * max(1, s["runs"]["inflation"]) / s["steps"] * information[WHOLE] / information
+
+    def _information(self, slots: slice) -> np.ndarray:
+        """What that variance is inversely proportional to."""
         return self.states["steps"][slots]
 
     def warn_of_huge_losses(self) -> None:
         """Once, if any has been set aside."""
-        if (of_all_rows := self.states[0]["huge"])["found"] > 0:
+        if (of_all_rows := self.states[WHOLE]["huge"])["found"] > 0:
             huge.warn_once(of_all_rows)
 
     def get_state(self, slots: int) -> State:
@@ -88,15 +93,22 @@ class Means:
 
 
 class Proportions(Means):
-    """A single update seldom changes a row's predicted label, so the previous model has little to add."""
-
-    takes_previous = False
+    """Of outcomes that are 0 or 1."""
 
     def read(self, slots: slice) -> Belief:
         (estimate, variance, _, _, more_above), scarcity = super().read(slots), self.states["scarcity"][slots]
         estimate = estimate.clip(0, 1)
         variance = np.where(variance < np.inf, variance, scarcity * estimate * (1 - estimate))
         return Belief(estimate, variance, scarcity, more_above=more_above)
+
+    def warn_of_huge_losses(self) -> None:
+        """An outcome is 0 or 1, and only its weight can be huge."""
+
+
+class PartialProportions(Proportions):
+    """Among only some of the rows. Those are too few, or not the same ones, for the previous model to help."""
+
+    takes_previous = False
 
 
 class ClassLosses(Means):
@@ -131,7 +143,7 @@ class Rankings(Linearised):
         estimate = estimate.clip(0, 1)
         return Belief(estimate, np.where(variance < np.inf, variance, estimate * (1 - estimate) / rarer), 2 / rarer)
 
-    def information(self, slots: slice) -> np.ndarray:
+    def _information(self, slots: slice) -> np.ndarray:
         summaries = self.tables["summaries"][slots]
         return 1 / (1 / summaries["negatives"]["seen"] + 1 / summaries["positives"]["seen"])
 
@@ -149,9 +161,9 @@ class LabelRatios(Linearised):
         belief, noise = super().read(slots), self.states["noise"][slots]
         return belief._replace(variance=belief.variance + _WANDERING * np.sqrt(noise["b2"] * noise["s2"]))
 
-    def information(self, slots: slice) -> np.ndarray:
+    def _information(self, slots: slice) -> np.ndarray:
         summaries = self.tables["summaries"][slots]
-        return super().information(slots) * summaries["bottom"] / summaries["mass"]
+        return super()._information(slots) * summaries["bottom"] / summaries["mass"]
 
 
 @functools.cache

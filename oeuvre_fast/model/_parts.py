@@ -11,6 +11,7 @@ from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_sparse
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.sorting import warn_if_sorted
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import for_python
@@ -113,6 +114,8 @@ class Parts:
         except BaseException:
             self._forget(before)
             raise
+        if self.run.rows == length:
+            warn_if_sorted(column)
         self.run.check_constant()
         if self.reading.encoder and (advice := self.run.advice_on_ids(self.reading.encoder.like_ids)):
             self.reading.warn(advice)

@@ -19,7 +19,7 @@ CAP_ERRORS = 2  # a loss is capped at this many standard deviations of the basel
 RISES = np.array([8, 2.5, 1, 0.45, 0.2, 0.08, 0.03, 0.008])  # that each bet suits, as shares of threshold - floor
 LEAST_BETS = np.array([0.4, 0, 0, 0, 0, 0, 0, 0])
 LEAST_BETS_BY_ROOT = np.array([0, 0.7, 0.15, 0, 0, 0, 0, 0])
-DOUBTS = np.array([0.25, 0.3, 0.4, 2.5, 5, 5, 5, 5])  # the share of the doubt about runs that each one has
+DOUBTS = np.array([1, 0.7, 0.33, 2.5, 5, 5, 5, 5])  # the share of the doubt about runs that each one has
 MOST_SIGNAL = 4  # depth**2 / variance
 CHOICE_MARGIN = 0.3  # the threshold allows for the choice of the baseline's window,
 ERROR_MARGIN = 2  # for the error in its mean,
@@ -87,7 +87,7 @@ class BlockPlan:
         signal = min(MOST_SIGNAL, depth**2 / variance) if variance else MOST_SIGNAL
         root = np.sqrt(signal / (1 + signal))
         self.bets = np.maximum(1 - 1 / (1 + RISES * signal), LEAST_BETS + LEAST_BETS_BY_ROOT * root)
-        cautions = bound + DOUBTS * doubt
+        cautions = bound + np.maximum(DOUBTS * doubt, min(doubt, 0.7))
         self.worth = np.minimum(1, max(1, depth**2 / variance / MOST_SIGNAL if variance else np.inf) / cautions)
         self.margins = (self.worth * cautions - 1) * self.bets * (variance / depth / 2 if depth > 0 else 0)
         if limit is None:
@@ -99,8 +99,8 @@ class BlockPlan:
         thresholds = level + self.margins
         if thresholds[0] <= self.floor:
             return MOST_GROWTH * (loss > thresholds)
-        won = np.maximum(self.bets * (loss - thresholds) / (thresholds - self.floor), -1)
-        return np.minimum(1 + self.worth * won / (1 + (1 - self.worth) * won / 2), MOST_GROWTH)
+        u, k = np.maximum(self.bets * (loss - thresholds) / (thresholds - self.floor), -1), self.worth
+        return np.minimum(1 + k * u * (6 + (1 + k) * u) / (6 + (4 - 2 * k) * u), MOST_GROWTH)
 
 
 def likely_episode(candidates: list[np.ndarray], threshold: float, depth: float) -> np.ndarray:

@@ -100,7 +100,7 @@ def test_the_intervals_follow_their_formulas(settings, reference):
 
     first, g = 0 if sure else 99, np.cumprod(np.append(1, 1 - gain[1:]))
     scaled = (v if sure else np.maximum(v, q))[first:] / g[first:] ** 2
-    floor = scaled[0] if sure else (20 * level[first] / g[first] * 100 / np.arange(100, 601)) ** 2
+    floor = scaled[0] if sure else (30 * level[first] / g[first] * 100 / np.arange(100, 601)) ** 2
     scaled = np.maximum(scaled, floor)
     half = 1.7 * g[first:] * np.sqrt(scaled * (np.log(np.log(2 * scaled / floor)) + 0.72 * np.log(10.4 / 0.1)))
     upper = trace.interval(0.9, anytime=True)[1]
