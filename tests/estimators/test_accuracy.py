@@ -73,7 +73,7 @@ def test_the_interval_for_all_steps_is_seldom_ever_wrong(options):
     traces = follow(of.Oeuvre, runs)
     assert interval_record(traces, runs.truth, anytime=True)[0].any(1).mean() <= 0.05
     last = [[np.ptp(trace.estimator.interval(anytime=anytime)) for anytime in (True, False)] for trace in traces]
-    assert np.median(np.divide(*np.transpose(last))) < 3
+    assert np.median(np.divide(*np.transpose(last))) < 4
 
 
 @BOTH

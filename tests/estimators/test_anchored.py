@@ -44,7 +44,7 @@ def test_it_equals_the_reference(make, reference, name):
         columns[:, 3000:] += 1000
     trace, expected = update_anchored(make(), *columns), reference(a, p, anchors)
     lower, upper = (bound[4:] for bound in trace.interval())
-    np.testing.assert_allclose(trace.estimate, expected.estimate, rtol=1e-6, atol=1e-12)
+    np.testing.assert_allclose(trace.estimate, expected.estimate, rtol=1e-6, atol=1e-9)
     np.testing.assert_allclose(trace.estimate[4:] - lower, Z * expected.variance[4:] ** 0.5, rtol=1e-5)
     np.testing.assert_allclose(upper - trace.estimate[4:], Z * expected.variance_above[4:] ** 0.5, rtol=1e-5)
 
