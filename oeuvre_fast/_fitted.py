@@ -1,6 +1,6 @@
 """The constants that `python -m benchmarks.fitting` found. `estimators._tuning` says what each one means.
 
-A number with a point was fitted, but for some of the last table's. They are only numbers, and so the kernels and the
+Whole numbers, and the few that its goals hold fixed, were not fitted. They are only numbers, and so the kernels and the
 reference may share them.
 """
 
@@ -35,60 +35,60 @@ FROZEN = Table(
 )
 BLEND = Table(
     dict(
-        most_change=3, tempering=0.72, renewal=0.54, block_noise_share=0.13, inflation=1, spread=8.7, last_update=0.62
+        most_change=3, tempering=0.68, renewal=0.52, block_noise_share=0.17, inflation=1, spread=6.0, last_update=0.73
     ),
     [
         dict(prior=1, trend_decay=1000),
-        dict(prior=1, model_trend_noise=4.3e-06, trend_decay=1.4, improvement=1),
-        dict(prior=0.0012, model_trend_noise=1.8, trend_decay=3, improvement=5.4),
-        dict(prior=0.00011, model_trend_noise=0.05, improvement=4.2, model_level_noise=0.057),
-        dict(prior=0.26, trust=0.5, model_level_noise=0.099, model_trend_noise=0.011, trend_decay=10, improvement=100),
-        dict(prior=0.0079, model_trend_noise=3.8, trend_decay=1000, fast_level_noise=0.00075),
-        dict(prior=0.23, data_trend_noise=0.055, trend_decay=2, lag=0.58, inflation=1.6),
-        dict(prior=0.022, data_trend_noise=470.0, trend_decay=20, fast_level_noise=3.6e-06, jump=0.0011, lag=0.036),
+        dict(prior=1, model_trend_noise=2e-05, trend_decay=1.4, improvement=1),
+        dict(prior=0.02, model_trend_noise=1.4, trend_decay=3, improvement=14.0),
+        dict(prior=0.00036, model_trend_noise=0.12, improvement=97.0, model_level_noise=0.095),
+        dict(prior=0.32, trust=0.13, model_level_noise=0.44, model_trend_noise=0.0062, trend_decay=10, improvement=100),
+        dict(prior=0.018, model_trend_noise=0.6, trend_decay=1000, fast_level_noise=0.00075),
+        dict(prior=0.28, data_trend_noise=0.041, trend_decay=2, lag=0.66, inflation=1.8),
+        dict(prior=0.079, data_trend_noise=430.0, trend_decay=20, fast_level_noise=0.00011, jump=0.15, lag=0.011),
     ],
 )
 ANCHORED_BLEND = Table(
     dict(
-        most_change=0.015,
+        most_change=0.011,
         tempering=1,
-        renewal=0.36,
-        block_noise_share=0.41,
+        renewal=0.37,
+        block_noise_share=0.5,
         inflation=1,
-        spread=8.8,
-        last_update=0.49,
-        gap_tempering=0.28,
+        spread=13.0,
+        last_update=0.6,
+        gap_tempering=0.27,
         gap_evidence=1,
-        gap_growth=12.0,
-        s2_from_gap=0.031,
+        gap_growth=15.0,
+        s2_from_gap=0.071,
     ),
     [
-        dict(prior=1, trust=0.17, cancelled=1, model_trend_noise=3.3, trend_decay=40, gap_noise=200),
-        dict(prior=0.28, model_level_noise=2.0, trend_decay=1000, fast_level_noise=1.9e-05),
-        dict(prior=1, model_level_noise=0.11, model_trend_noise=2.7, trend_decay=5, improvement=2.1),
-        dict(prior=0.1, model_trend_noise=31.0),
-        dict(prior=1, model_trend_noise=7.5e-06, trend_decay=2),
+        dict(prior=1, trust=0.14, cancelled=1, model_trend_noise=18.0, trend_decay=40, gap_noise=200),
+        dict(prior=0.064, model_level_noise=1.5, trend_decay=1000, fast_level_noise=6.9e-06),
+        dict(prior=1, model_level_noise=0.15, model_trend_noise=1.1, trend_decay=5, improvement=3.0),
+        dict(prior=0.016, model_trend_noise=62.0),
+        dict(prior=1, model_trend_noise=9.5e-06, trend_decay=2),
         dict(
-            prior=0.053,
+            prior=0.091,
             trust=1,
             cancelled=1,
-            data_trend_noise=210.0,
-            fast_level_noise=0.0015,
-            jump=0.0066,
+            data_trend_noise=240.0,
+            fast_level_noise=0.001,
+            jump=0.1,
             gap_noise=200,
-            gap_evidence=0.015,
-            lag=0.0086,
+            gap_evidence=0.11,
+            lag=0.0095,
         ),
         dict(
-            prior=0.2,
+            prior=0.27,
             trust=1,
             cancelled=1,
-            data_trend_noise=0.032,
+            data_trend_noise=0.036,
             trend_decay=2,
-            lag=0.61,
+            lag=0.53,
             gap_noise=200,
             gap_evidence=0,
-            inflation=3.9,
+            inflation=3.2,
         ),
         dict(prior=1, trend_decay=20, gap_noise=200, snapshot_noise=2),
     ],

@@ -20,10 +20,11 @@ from oeuvre_fast._fitted import Table
 
 # `Oeuvre` must not lean on the data's drift, so only the way that it learns the noise is fitted.
 _OF_THE_FILTERS = "prior", "jump", "fast_level_noise", "tempering", "gap_tempering", "renewal"
+# Nor is a learner's `jump`: few of its cases have a large one, so the search would let that go.
 GOALS = {
     "FROZEN": Goal(rounds=120, half_width=1.6, drift=0.3, worst_weight=0, most_misses=0.06),
-    "BLEND": Goal(rounds=400, drift=0.6, most_drift_misses=0.08),
-    "ANCHORED_BLEND": Goal(rounds=300, drift=0.6, most_drift_misses=0.08),
+    "BLEND": Goal(rounds=400, drift=0.6, most_drift_misses=0.08, fixed=["jump"]),
+    "ANCHORED_BLEND": Goal(rounds=300, drift=0.6, most_drift_misses=0.08, fixed=["jump"]),
     "ANCHORED_OEUVRE": Goal(rounds=60, second_half=1, drift=0, most_misses=0.075, fixed=_OF_THE_FILTERS),
 }
 

@@ -1,6 +1,6 @@
 """Where the search starts: round numbers, for filters that each stand for one kind of stream.
 
-A number written with a point is fitted. A whole number is part of the design, and stays.
+A number written with a point is fitted, unless the goal fixes it. A whole number is part of the design, and stays.
 """
 
 # ruff: noqa: C408
@@ -31,7 +31,7 @@ BLEND = Table(
         dict(prior=0.2, trust=0.7, model_level_noise=0.2, model_trend_noise=0.01, trend_decay=10, improvement=100),
         dict(prior=0.01, model_trend_noise=5.0, trend_decay=1000, fast_level_noise=5e-4),
         dict(prior=0.2, data_trend_noise=1.0, trend_decay=2, lag=0.5, inflation=2.0),
-        dict(prior=0.01, data_trend_noise=500.0, trend_decay=20, fast_level_noise=1e-4, jump=0.05, lag=0.1),
+        dict(prior=0.01, data_trend_noise=500.0, trend_decay=20, fast_level_noise=1e-4, jump=0.15, lag=0.1),
     ],
 )
 
@@ -44,7 +44,7 @@ ANCHORED_BLEND = Table(
         dict(prior=1, model_level_noise=0.1, model_trend_noise=5.0, trend_decay=5, improvement=2.0),
         dict(prior=0.02, model_trend_noise=10.0),
         dict(prior=1, model_trend_noise=1e-5, trend_decay=2),
-        dict(prior=0.02, trust=1, cancelled=1, data_trend_noise=300.0, fast_level_noise=0.002, jump=0.02)
+        dict(prior=0.02, trust=1, cancelled=1, data_trend_noise=300.0, fast_level_noise=0.002, jump=0.1)
         | dict(gap_noise=200, gap_evidence=0.2, lag=0.1),
         dict(prior=0.1, trust=1, cancelled=1, data_trend_noise=1.0, trend_decay=2, lag=0.5)
         | dict(gap_noise=200, gap_evidence=0, inflation=2.0),
