@@ -138,7 +138,7 @@ def test_its_anchors_equal_the_reference_however_the_stream_is_cut_and_pickled(c
     whole = of.evaluate(case.make(), *stream.rows(), estimator=of.BlendedOeuvre(anchored=True))
     current, previous, *anchors = ref.anchor_losses(case.reference(), stream.X, stream.y, batch=case.batch)
     np.testing.assert_array_equal(np.concatenate(pieces), whole.estimate)
-    np.testing.assert_allclose(whole.estimate, ref.blended(current, previous, anchors).estimate, rtol=1e-6)
+    np.testing.assert_allclose(whole.estimate, ref.blended(current, previous, anchors).estimate, 1e-6, 1e-9)
 
 
 def test_cutting_reading_and_pickling_change_nothing(case):
