@@ -6,15 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
-from oeuvre_fast.metrics._tallies import (
-    ClassLosses,
-    LabelRatios,
-    Means,
-    PartialProportions,
-    Proportions,
-    Rankings,
-    Unexplained,
-)
+from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Unexplained
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES = "quantities", "classes", "two classes"
@@ -107,11 +99,10 @@ METRICS = {metric.name: metric for metric in [
     Metric("error_rate", "error rate", CLASSES, DECISIONS, _error, Proportions),
     Metric("brier", "Brier score", CLASSES, PROBABILITIES, _squared, ClassLosses),
     Metric("auc", "AUC", TWO_CLASSES, RANKS, _prediction, Rankings, _COMPLEMENT, "it needs rows of both classes"),
-    Metric("precision", "precision", TWO_CLASSES, DECISIONS, _PREDICTED, PartialProportions, _COMPLEMENT,
+    Metric("precision", "precision", TWO_CLASSES, DECISIONS, _PREDICTED, Proportions, _COMPLEMENT,
            "no row has been predicted to be positive"),
-    Metric("recall", "recall", TWO_CLASSES, DECISIONS, _POSITIVE, PartialProportions, _COMPLEMENT,
-           "no row has been positive"),
-    Metric("f1", "F1", TWO_CLASSES, DECISIONS, _EITHER, PartialProportions, _F1,
+    Metric("recall", "recall", TWO_CLASSES, DECISIONS, _POSITIVE, Proportions, _COMPLEMENT, "no row has been positive"),
+    Metric("f1", "F1", TWO_CLASSES, DECISIONS, _EITHER, Proportions, _F1,
            "no row has been positive, or predicted to be"),
     Metric("calibration", "calibration ratio", QUANTITIES, VALUES, _prediction, LabelRatios, _INVERSE,
            "it needs over 8 rows, with a mean label and a mean prediction above 0"),

@@ -93,7 +93,9 @@ class Means:
 
 
 class Proportions(Means):
-    """Of outcomes that are 0 or 1."""
+    """A single update seldom changes a row's predicted label, so the previous model has little to add."""
+
+    takes_previous = False
 
     def read(self, slots: slice) -> Belief:
         (estimate, variance, _, _, more_above), scarcity = super().read(slots), self.states["scarcity"][slots]
@@ -103,12 +105,6 @@ class Proportions(Means):
 
     def warn_of_huge_losses(self) -> None:
         """An outcome is 0 or 1, and only its weight can be huge."""
-
-
-class PartialProportions(Proportions):
-    """Among only some of the rows. Those are too few, or not the same ones, for the previous model to help."""
-
-    takes_previous = False
 
 
 class ClassLosses(Means):

@@ -40,7 +40,7 @@ class MetricMonitor(Monitor):
         name, test = self._metric.name, self._engine.state["test"]
         if name == "calibration" and limit in (None, 1):
             raise ValueError("calibration can go wrong either way: give a limit above 1, such as 1.2, or one below 1")
-        self._most = 1.0 if issubclass(self._metric.tally, Proportions | Rankings) else np.inf  # of the loss
+        self._most = 1.0 if self._metric.tally in (Proportions, Rankings) else np.inf  # of the loss
         self._sign = -1.0 if name == "calibration" and limit and limit > 1 else 1.0
         if limit is not None:
             least, most = sorted(self._value_of(np.array([0, self._most]) * self._sign))

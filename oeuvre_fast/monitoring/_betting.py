@@ -34,7 +34,7 @@ HORIZON, TAIL_ROOT = 3000.0, 3  # a share (1 + t / HORIZON) ** (-1 / TAIL_ROOT) 
 
 RISES = np.array([8, 2.5, 1, 0.45, 0.2, 0.08, 0.03, 0.008])  # that each bet suits, as shares of threshold - floor
 # Each bet's share of the doubt about runs. Short, strong runs mislead the boldest, and long, weak ones the timid.
-DOUBTS = np.array([1, 0.7, 0.33, 2.5, 5, 5, 5, 5])
+DOUBTS = np.array([0.4, 0.5, 0.33, 2.5, 5, 5, 5, 5])
 LINGERING_DOUBT = 0.7  # every bet has the whole doubt once it is this small
 MORE_AFTER_ALERT = 2.0  # see `note_runs`
 MOST_SIGNAL = 4.0  # keeps the bets away from 1, at which one loss on the floor would take all the wealth

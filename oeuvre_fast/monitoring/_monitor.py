@@ -58,7 +58,7 @@ class Monitor(BlendedOeuvre):
         >>> monitor = Monitor()
         >>> _ = monitor.update_many([0.1, 0.3] * 500 + [0.5, 0.7] * 500)
         >>> [(alert.step, round(alert.estimate, 1)) for alert in monitor.alerts]
-        [(1022, 0.6)]
+        [(1024, 0.6)]
     """
 
     callback = Setting(checked_callback)
