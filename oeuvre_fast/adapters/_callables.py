@@ -22,8 +22,7 @@ class Tracked(Pairing[None, list[UserData]]):
         learn: Updates the model, as `learn(*sample)`.
         score: The model's loss, as `score(*sample)`. It must change nothing.
         estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too. It cannot be
-            anchored,
-            since the model cannot be copied.
+            anchored, since the model cannot be copied.
 
     Example:
         >>> seen = [0.0]

@@ -106,6 +106,11 @@ def effect(s: DesignEffect) -> float:
     return maximum(1.0, s.effect)
 
 
+def read_effects(states: np.ndarray) -> np.ndarray:
+    """The `effect` of each of these states, from outside a kernel."""
+    return np.maximum(1.0, states["effect"])
+
+
 @inline
 def inflation(s: DesignEffect) -> float:
     """The same for a noise level that comes from successive differences, which runs also shrink."""

@@ -8,6 +8,7 @@ from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._anchored_loop import COLUMNS
 from oeuvre_fast.estimators._anchored_rule import AnchoredState, check_saved
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._design_effect import read_effects
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.kernels._contracts import EstimatorKernel
 
@@ -22,7 +23,7 @@ class WatchedEstimator(Estimator):
     def design_effect(self) -> float:
         """How many rows of this stream are worth one independent row. It is 1 until the rows clearly come in runs."""
         self._flush()
-        return max(1.0, float(self._runs["effect"][0]))
+        return float(read_effects(self._runs)[0])
 
     def _start_watched(self, engine: EstimatorEngine, watched: np.ndarray) -> None:
         """`watched` is the part of the state that has the fields `runs` and `huge`."""

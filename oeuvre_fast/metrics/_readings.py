@@ -7,6 +7,7 @@ import numpy as np
 
 from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.warning import warn
+from oeuvre_fast.estimators._design_effect import read_effects
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.metrics._bounds import value_and_bounds
 from oeuvre_fast.metrics._definitions import Metric
@@ -67,7 +68,7 @@ class Gauge:
     def design_effect(self) -> float:
         """How many rows are worth one independent row, for this metric."""
         with self._card._reading(self._metric) as tally:
-            return max(1.0, float(tally.states["runs"]["effect"][self._slot]))
+            return float(read_effects(tally.states["runs"][self._slot]))
 
     @property
     def note(self) -> str:

@@ -14,6 +14,7 @@ from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part, pointer
+from oeuvre_fast.estimators._design_effect import read_effects
 from oeuvre_fast.estimators._recorder import CHUNK
 from oeuvre_fast.estimators._summaries import check_used
 from oeuvre_fast.estimators._watched import without_old_tests
@@ -166,8 +167,8 @@ class KeyedMonitor(Component):
     def design_effect(self) -> np.ndarray:
         """How many of each key's rows are worth one independent row."""
         with self._lock:
-            effects = [states["blend"]["runs"]["effect"] for states in self._states()]
-            return np.concatenate([NOTHING, *effects]).clip(min=1)
+            effects = [read_effects(states["blend"]["runs"]) for states in self._states()]
+            return np.concatenate([NOTHING, *effects])
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper bounds on each key's current loss."""

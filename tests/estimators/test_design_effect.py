@@ -146,3 +146,14 @@ def test_real_files_have_runs_in_order_and_not_shuffled(real_data, name, separat
         assert (blend.estimator.design_effect > 1) == expected
         assert blend.estimate.mean() == pytest.approx(a.mean(), rel=0.05)
         assert len(warned_at(lambda a=a, p=p: of.Oeuvre().update_many(a, p))) <= expected
+
+
+def test_each_key_reads_its_own_design_effect():
+    rng = np.random.default_rng(0)
+    streams = {"runs": np.repeat(rng.random(2000), 10), "independent": rng.random(20_000)}
+    keyed = of.KeyedMonitor()
+    assert keyed.design_effect.shape == (0,)
+    for key, losses in streams.items():
+        keyed.update_many([key] * len(losses), losses, losses)
+    alone = [of.Monitor().update_many(losses, losses).estimator.design_effect for losses in streams.values()]
+    assert keyed.design_effect.tolist() == alone and alone[0] > 5 and alone[1] == 1
