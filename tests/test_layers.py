@@ -31,6 +31,7 @@ ORDER = [
     "encoding",
     "_inputs",
     "_older",
+    "_display",
     "_core",
     "_jit",
     "reference",

@@ -9,6 +9,7 @@ import typer
 
 import oeuvre_fast as of
 from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._display.tables import Cell, TextTable, styled
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
@@ -105,30 +106,33 @@ def _summarise(tables: list[dict[str, np.ndarray]]) -> "Result":
     return result
 
 
+def _with_margin(table: dict[str, np.ndarray], name: str, i: int) -> str:
+    value, upper = table[name][i], table.get(f"{name}_upper")
+    return f"{value:.3f}" if upper is None else f"{value:.3f} ± {upper[i] - value:.3f}"
+
+
 def _screen(first: dict[str, np.ndarray], result: "Result") -> list["RenderableType"]:
     from rich.text import Text
 
     labels = {name: wording.estimator(name)[0] for name in result["accuracy"]} | {"window": f"Last {_WINDOW}"}
-    steps = terminal.table(">Row", ">True loss", *(f">{label}" for label in labels.values()))
+    rows: list[list[Cell]] = []
     for i in np.searchsorted(first["step"], _SHOWN):
-        cells = [
-            f"{first[name][i]:.3f}" + (f" ± {upper[i] - first[name][i]:.3f}" if upper is not None else "")
-            for name in labels
-            for upper in [first.get(f"{name}_upper")]
-        ]
-        truth = Text(f"{first['truth'][i]:.3f}", "bold")
-        steps.add_row(f"{first['step'][i]:,}", truth, Text(cells[0], "green"), *cells[1:])
+        blended, *others = (_with_margin(first, name, i) for name in labels)
+        rows.append(
+            [f"{first['step'][i]:,}", styled(f"{first['truth'][i]:.3f}", "bold"), styled(blended, "green"), *others]
+        )
+    steps = TextTable(["Row", "True loss", *labels.values()], rows, right=range(2 + len(labels)))
 
-    errors = terminal.table("", ">Error (RMS)", "", ">Truth in interval")
-    worst = max(one["rmse"] for one in result["accuracy"].values())
+    rows, worst = [], max(one["rmse"] for one in result["accuracy"].values())
     block = "#" if terminal.console(sys.stdout).options.ascii_only else "━"
     for name, one in result["accuracy"].items():
         bar, held = block * max(1, round(_BAR * one["rmse"] / worst)), one.get("coverage")
         row = labels[name], f"{one['rmse']:.3f}", bar, "" if held is None else f"{held:.0%}"
-        errors.add_row(*row, style="green" if name == "blended" else "")
+        rows.append([styled(cell, "green" if name == "blended" else "") for cell in row])
+    errors = TextTable(["", "Error (RMS)", "", "Truth in interval"], rows, right=(1, 3))
 
     return [
-        Text("How good is a model that learns from a stream, right now?", "bold"),
+        styled("How good is a model that learns from a stream, right now?", "bold"),
         "",
         f"A linear model learns {_FEATURES} weights from {_ROWS:,} made-up rows, so its true loss is",
         f"known. The estimators see only the losses on each new row. ± is a {_LEVEL:.0%} interval.",

@@ -19,9 +19,8 @@ from oeuvre_fast.kernels._feed import EVERY_STEP
 from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import BINARY, Objective
-from oeuvre_fast.selection._comparison import Losses
 from oeuvre_fast.selection._ogd_grid import Grid
-from oeuvre_fast.selection._standings import make_losses
+from oeuvre_fast.selection._ranking import Losses, make_losses
 
 _LOSSES, _FEWEST_STEPS = 1 << 17, 4096  # in a chunk: few enough to stay in cache, and enough to hide each call's cost
 

@@ -26,7 +26,7 @@ from oeuvre_fast.learners._ogd import GradientDescent
 from oeuvre_fast.learners._schedule import decay
 from oeuvre_fast.learners._weights import is_constrained
 from oeuvre_fast.losses._one_score import Logistic
-from oeuvre_fast.selection._comparison import Losses
+from oeuvre_fast.selection._ranking import Losses
 
 _WIDEST = 4096  # features
 _TILE_VALUES = 1 << 14  # in a tile of rows, which every group reads in turn

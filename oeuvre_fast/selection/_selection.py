@@ -9,11 +9,11 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component, State, rebuild
-from oeuvre_fast._core.display import html_table
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.locking import Locks
+from oeuvre_fast._display.tables import as_html, as_text
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._older import states as older
@@ -23,8 +23,8 @@ from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import LossLike, as_metric
 from oeuvre_fast.selection._candidates import Candidates, Failure
-from oeuvre_fast.selection._comparison import Losses
-from oeuvre_fast.selection._standings import Standing, Standings
+from oeuvre_fast.selection._ranking import Losses, Ranking
+from oeuvre_fast.selection._standings import Standing, plot_gaps, table_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,7 +34,6 @@ _logger = logging.getLogger("oeuvre_fast.select")
 Learners: TypeAlias = Iterable[Learner] | Mapping[Any, Learner]
 
 _NEVER = 2**62  # a step that no stream reaches
-_HEADER = "candidate", "status", "steps", "loss", "95% interval", "gap to leader", "95% interval"
 
 
 class _Figures(NamedTuple):
@@ -81,7 +80,7 @@ class Selection(Component):
         if len({(one.name, one.function or one.kernel) for one in self._metrics}) > 1:
             names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
             raise ValueError(f"the candidates are scored in different ways ({names}); choose one for all with metric=")
-        self._standings = Standings(len(self._all), self._metrics[0].name == "error_rate")
+        self._ranking = Ranking(len(self._all), self._metrics[0].name == "error_rate")
         self._served = BlendedOeuvre()
         self._offsets = [one.steps for one in self._all]  # the steps that each took before it came here
         self._looks = 0  # for candidates to drop
@@ -104,7 +103,7 @@ class Selection(Component):
         return self
 
     def _update(self, X: UserData, y: UserData, sample_weight: UserData, recorder: Recorder) -> None:
-        running = {k: self._all[k] for k in self._standings.alive}
+        running = {k: self._all[k] for k in self._ranking.alive}
         self._check_in_step(running)
         failure = None
         try:
@@ -121,12 +120,12 @@ class Selection(Component):
 
     @property
     def steps(self) -> int:
-        return self._standings.steps
+        return self._ranking.steps
 
     @property
     def design_effect(self) -> float:
         """How many rows are worth one independent row, in the gap between the leader and its closest rival."""
-        return self._standings.design_effect
+        return self._ranking.design_effect
 
     @property
     def best(self) -> Learner:
@@ -135,7 +134,7 @@ class Selection(Component):
 
     @property
     def best_index(self) -> int:
-        return self._standings.leader
+        return self._ranking.leader
 
     @property
     def best_name(self) -> Hashable:
@@ -167,17 +166,13 @@ class Selection(Component):
 
     def plot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
         """Draw the gaps of the table's first 20 rows on Matplotlib axes (new ones by default), and return them."""
-        from oeuvre_fast.selection._plotting import plot_gaps
-
         return plot_gaps(self.table(level), ax, level)
 
     def _repr_html_(self) -> str:
-        return html_table(f"Selection of {len(self._all):,} candidates", list(map(_line, self.table())), _HEADER)
+        return as_html(table_of(self.table(), f"Selection of {len(self._all):,} candidates"))
 
     def __str__(self) -> str:
-        lines = [_HEADER, *map(_line, self.table())]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return as_text(table_of(self.table()))
 
     def __repr__(self) -> str:
         return f"<Selection of {len(self._all):,} candidates: after {self.steps:,} steps, {self.best_name} leads>"
@@ -186,14 +181,14 @@ class Selection(Component):
         return list(self.learners)[k] if isinstance(self.learners, dict) else repr(self._all[k])
 
     def _figures(self) -> dict[int, _Figures]:
-        gap, variance = (column.tolist() for column in self._standings.gaps())
+        gap, variance = (column.tolist() for column in self._ranking.gaps())
         loss, loss_variance = self._served.estimate, self._served._variance
         status = {self.best_index: "leader"}
         return {
             k: _Figures(
                 status.get(k, "running"), self.steps, loss + gap[k], loss_variance + variance[k], gap[k], variance[k]
             )
-            for k in self._standings.alive
+            for k in self._ranking.alive
         }
 
     def _check_in_step(self, running: dict[int, Learner]) -> None:
@@ -241,26 +236,26 @@ class Selection(Component):
         if self.steps == self._next_look:
             self._looks += 1
             spent = self._looks - 1  # the shares 1 / (n (n + 1)) add up to 1
-            for k in self._standings.look(self.alpha / (spent * self._looks) if spent else 0.0):
+            for k in self._ranking.look(self.alpha / (spent * self._looks) if spent else 0.0):
                 self._remove(candidates, k, _Figures("dropped", *self._figures()[k][1:]))
         if errors:
             raise errors[0]
 
     def _compare(self, losses: Losses, start: int, stop: int, recorder: Recorder) -> None:
         first = self.steps
-        (current, previous), leaders = self._standings.take(losses, start, stop)
+        (current, previous), leaders = self._ranking.take(losses, start, stop)
         changes = np.flatnonzero(np.diff(leaders, prepend=self._switches[-1][1]))
         self._switches += zip((first + changes).tolist(), leaders[changes].tolist(), strict=True)
         recorder.feed_quietly(current, previous, losses.weight[start:stop])
 
     def _remove(self, candidates: Candidates, k: int, figures: _Figures) -> None:
         candidates.remove(k)
-        self._standings.remove(k)
+        self._ranking.remove(k)
         self._out[k] = figures
 
     def _get_state(self) -> State:
         return {
-            "standings": self._standings.get_state(),
+            "standings": self._ranking.get_state(),
             "served": self._served.__getstate__()["state"],
             "offsets": self._offsets,
             "looks": self._looks,
@@ -269,14 +264,14 @@ class Selection(Component):
         }
 
     def _set_state(self, state: State) -> None:
-        self._standings.set_state(state["standings"])
+        self._ranking.set_state(state["standings"])
         self._served = rebuild(BlendedOeuvre, {}, state["served"])
         self.trace = self._served.update_many([], [])
         self._offsets = list(state["offsets"])
         self._out = {k: _Figures(*figures) for k, figures in state["out"].items()}
         self._looks = whole_number("looks", state["looks"], least=0)
         self._switches = [(int(step), int(leader)) for step, leader in state["switches"]]
-        everyone = sorted([*self._out, *self._standings.alive])
+        everyone = sorted([*self._out, *self._ranking.alive])
         if everyone != list(range(len(self._offsets))) or len(everyone) != len(self._all) or self._looks > 62:
             raise ValueError("the saved state does not fit these candidates")
         if self.steps >= self._next_look or self.steps != self._served.steps:
@@ -336,13 +331,3 @@ def _checked(learners: list[Learner]) -> list[Learner]:
 def _with_bounds(value: float, variance: float, alpha: float, within: Range) -> tuple[float, float, float]:
     lower, upper = intervals.bounds(np.array(value), intervals.skewed(np.array(variance), 0.0, alpha), within)
     return value, float(lower), float(upper)
-
-
-def _line(row: Standing) -> tuple[str, ...]:
-    gap = ("", "") if row.status == "leader" else _cells(row.gap, row.gap_lower, row.gap_upper)
-    name = str(row.name) if str(row.name).isprintable() else repr(row.name)
-    return name, row.status, f"{row.steps:,}", *_cells(row.loss, row.lower, row.upper), *gap
-
-
-def _cells(value: float, lower: float, upper: float) -> tuple[str, str]:
-    return "" if math.isnan(value) else f"{value:.4g}", f"{lower:.4g} to {upper:.4g}" if math.isfinite(lower) else ""

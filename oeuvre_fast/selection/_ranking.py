@@ -1,4 +1,4 @@
-"""The kernel that compares candidates.
+"""`Ranking`, and its kernel, which compares candidates.
 
 It keeps eight moving averages of each candidate's loss, with memories from most of the stream down to 30 steps.
 
@@ -9,18 +9,35 @@ differences: what a sample does to both cancels. The weights follow how well eac
 matter, those close to the leader.
 """
 
+import functools
 import math
+from statistics import NormalDist
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
-from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.records import Record, restore_array
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import first_true, largest, smallest, total
-from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, maximum, minimum, sqrt, where, with_lane
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.compose import Function, inline
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lane_numbers,
+    lanes,
+    maximum,
+    minimum,
+    padded,
+    sqrt,
+    where,
+    with_lane,
+)
 from oeuvre_fast._jit.pointers import part, signed, unsigned
+from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, steady_steps
 from oeuvre_fast.kernels._maths import exp
 
@@ -47,7 +64,7 @@ FASTEST = WIDTH - 1
 ) = range(WIDTH, WIDTH + 14)
 
 
-class Comparison(Record):
+class RankingState(Record):
     slowest_gain: float  # the gain of the longest average is this over the number of steps
     steps: float
     block_start: float
@@ -102,7 +119,7 @@ _STALE_RATIO = 100.0  # after a change of leader, a gap's variance is at most th
 
 
 @inline
-def take_block(s: Comparison, memory: np.ndarray, n: float) -> None:
+def take_block(s: RankingState, memory: np.ndarray, n: float) -> None:
     """Score the averages on a block of n steps, move them, and mix them."""
     gains, per_mass, per_mass2 = _gains(s, n), 1 / s.block_mass, 1 / s.block_mass2
     mean_variance = s.block_mass2 * per_mass * per_mass  # of the block's mean, for losses of variance 1
@@ -136,7 +153,7 @@ def take_block(s: Comparison, memory: np.ndarray, n: float) -> None:
 
 
 @inline
-def _mix(s: Comparison, memory: np.ndarray, weight: Lanes, n: float) -> None:
+def _mix(s: RankingState, memory: np.ndarray, weight: Lanes, n: float) -> None:
     """Set the levels. Each average gets some fresh weight, which comes with the level: so it forgets a bad start."""
     fresh = load_whole(PRIOR, 0) * (RENEWAL * n / s.steps)
     renewed = fma(1.0 - total(fresh), weight, fresh)
@@ -152,7 +169,7 @@ def _mix(s: Comparison, memory: np.ndarray, weight: Lanes, n: float) -> None:
 
 
 @inline
-def _gains(s: Comparison, n: float) -> Lanes:
+def _gains(s: RankingState, n: float) -> Lanes:
     """How far each average moves towards the block's mean. The gains for one step are spaced geometrically."""
     slowest, fastest = math.log(s.slowest_gain / s.steps), math.log(FASTEST_GAIN + FASTEST_GAIN_BY_AGE / s.steps)
     forgotten = 1.0 - exp(-n * exp(fma(lane_numbers(), (fastest - slowest) / (WIDTH - 1), slowest)))
@@ -163,7 +180,7 @@ def _gains(s: Comparison, n: float) -> Lanes:
 
 
 @inline
-def _noise_gain(s: Comparison, n: float) -> float:
+def _noise_gain(s: RankingState, n: float) -> float:
     """How far the noise levels move towards the block's own."""
     forgotten = 1 - math.exp(-n * (NOISE_GAIN_BY_AGE / s.steps + NOISE_GAIN))
     s.noise_mass += forgotten * (s.block_mass2 / n - s.noise_mass)
@@ -171,7 +188,7 @@ def _noise_gain(s: Comparison, n: float) -> float:
 
 
 @inline
-def _track_noise(s: Comparison, memory: np.ndarray, group: int, gain: float, per_mass2: float) -> tuple[Lanes, Lanes]:
+def _track_noise(s: RankingState, memory: np.ndarray, group: int, gain: float, per_mass2: float) -> tuple[Lanes, Lanes]:
     """Move a group's noise levels. Return the variance of each gap, and what the block alone shows of it."""
     noise, block_noise = get(memory, group, GAP_VARIANCE), get(memory, group, GAP_SQUARES) * per_mass2
     if s.switched:  # the last leader may have blown up, and its noise is no guide
@@ -208,7 +225,7 @@ class Losses(NamedTuple):
 
 
 @inline
-def _choose_leader(s: Comparison, memory: np.ndarray) -> None:
+def _choose_leader(s: RankingState, memory: np.ndarray) -> None:
     """The leader becomes the candidate with the least level + MARGIN (the standard error of its gap)."""
     level_variance = effect(s.runs) * total(load_whole(s.mixture, 0) * load_whole(s.variance, 0))  # for variance 1
     leader_level, leader_alive = get_one(memory, s.leader, LEVEL), get_one(memory, s.leader, ALIVE)
@@ -233,7 +250,7 @@ def _choose_leader(s: Comparison, memory: np.ndarray) -> None:
 
 
 def compare(
-    s: Comparison, memory: np.ndarray, losses: Losses, start: int, stop: int, served: np.ndarray, leaders: np.ndarray
+    s: RankingState, memory: np.ndarray, losses: Losses, start: int, stop: int, served: np.ndarray, leaders: np.ndarray
 ) -> None:
     """Take these steps. Write the leader after each, and in `served` the loss pair of the leader before it.
 
@@ -300,3 +317,132 @@ def _add_up(
     put(memory, group, PROGRESS_SUM, progress_sum)
     put(memory, group, GAP_SQUARES, gap_squares)
     put(memory, group, PROGRESS_SQUARES, progress_squares)
+
+
+# What is read from the kernel's state: gaps to the leader, and whom to drop.
+
+# The averages lag behind a moving gap. These allowances for that were set by simulation.
+_INFLATION = 1.5  # of the mixture's own variance
+_DISAGREEMENT_WEIGHT = 2  # of the squared distance from the mixture, for each average and for the reported gap
+_CLIP_ERRORS = 1.5  # the reported gap is within this many standard errors of each shorter average
+_PROGRESS_DIVISOR = 12  # the mean squares of both candidates' progress, over this, are added to the variance
+_FEWEST_STEPS = 30  # behind an interval
+
+# Heuristics that spare a candidate which is worse. They can only make a drop less likely.
+_HORIZON = 10  # its progress would close its gap in this many times the steps so far
+_BENEFIT_OF_DOUBT = 2  # the standard errors added to the progress of one that moves less than the leader
+_BEHIND_ALPHA = 0.05  # its current gap is not above zero at this level
+
+
+def make_losses(candidates: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Room for the two columns of `Losses`."""
+    shape = -(-candidates // WIDTH), steps, WIDTH
+    current, previous = (padded(shape[0] * steps * WIDTH).reshape(shape) for _ in range(2))
+    return current, previous
+
+
+@functools.cache
+def _kernel() -> Function:
+    losses = Losses(*make_losses(16, 2), np.empty(0))
+    state, served, leaders = RankingState.new()[0], np.empty((2, 2)), np.empty(2, np.int64)
+    return specialise(compare, state, losses.current, losses, 0, 0, served, leaders, unroll=True)
+
+
+class Ranking:
+    def __init__(self, count: int, error_rates: bool) -> None:
+        self._count = count
+        slowest_gain = SLOWEST_GAIN_FOR_ERRORS if error_rates else SLOWEST_GAIN
+        self._state = RankingState.new(slowest_gain=slowest_gain, mixture=PRIOR)
+        self._memory = make_losses(count, ROWS)[0]
+        self._memory[:, ALIVE].flat[:count] = 1
+        self._last_look = np.zeros((2, count))  # each gap, and its standard error
+        self._was_worse = np.zeros(count, bool)  # at the last look
+
+    @property
+    def steps(self) -> int:
+        return int(self._state["steps"][0])
+
+    @property
+    def leader(self) -> int:
+        return int(self._state["leader"][0])
+
+    @property
+    def alive(self) -> list[int]:
+        return np.flatnonzero(self._row(ALIVE)).tolist()
+
+    @property
+    def design_effect(self) -> float:
+        return max(1.0, float(self._state["runs"]["effect"][0]))
+
+    def remove(self, candidate: int) -> None:
+        self._memory[candidate // WIDTH, ALIVE, candidate % WIDTH] = 0
+
+    def take(self, losses: Losses, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Compare on these steps. Return the served model's two loss columns, and the leader after each step."""
+        served, leaders = np.empty((4, max(stop, 2))), np.empty(stop, np.int64)
+        _kernel()(self._state[0], self._memory, losses, start, stop, served, leaders)
+        return served[:2, start:stop], leaders[start:]
+
+    def gaps(self) -> tuple[np.ndarray, np.ndarray]:
+        """How much higher each candidate's current loss is than the leader's, and the variance of that."""
+        s, leader = self._state[0], self.leader
+        noise, progress_square = self.design_effect * self._row(GAP_VARIANCE), self._row(PROGRESS_MEAN_SQUARE)
+        gap = mixed = self._row(LEVEL) - self._row(LEVEL)[leader]
+        mixed_variance = s["mixture"] @ s["variance"]
+        variance = _INFLATION * mixed_variance * noise
+        # The mixture suits the close candidates. A gap that moves faster shows in the shorter averages.
+        for j in range(WIDTH):
+            own, half = self._row(j) - self._row(j)[leader], _CLIP_ERRORS * np.sqrt(s["variance"][j] * noise)
+            variance += _DISAGREEMENT_WEIGHT * s["mixture"][j] * (own - mixed) ** 2
+            if s["variance"][j] > mixed_variance:
+                gap = np.clip(gap, own - half, own + half)
+        last_update = (progress_square + progress_square[leader]) / _PROGRESS_DIVISOR
+        variance += _DISAGREEMENT_WEIGHT * (gap - mixed) ** 2 + last_update
+        variance[(noise == 0) | (self.steps < _FEWEST_STEPS)] = np.inf
+        variance[leader] = 0
+        return gap, variance
+
+    def look(self, alpha: float) -> list[int]:
+        """End a span of steps, and return those to drop. `alpha` is the chance of error that this look may spend."""
+        gap, gap_error, progress, progress_error = self._end_span()
+        worse = gap > -NormalDist().inv_cdf(max(alpha / self._count, TINY)) * gap_error
+        # Small steps lose early and win late, so being worse is not enough.
+        closing = self._last_look[0] - gap > np.hypot(self._last_look[1], gap_error)
+        # One that moves less than the leader gets the benefit of the doubt; any other must show its progress.
+        hoped, shown = progress + _BENEFIT_OF_DOUBT * progress_error, progress * (progress > progress_error)
+        learning = _HORIZON * self.steps * np.where(progress_error < progress_error[self.leader], hoped, shown) > gap
+        # A restless learner, such as a young network, can be behind on average while its progress is lost in noise.
+        now, variance = self.gaps()
+        behind_now = now > intervals.normal(variance, _BEHIND_ALPHA)
+        dropped = worse & self._was_worse & behind_now & ~closing & ~learning
+        self._last_look[:], self._was_worse[:] = (gap, gap_error), worse
+        return [k for k in self.alive if dropped[k] and k != self.leader]
+
+    def _end_span(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each candidate's mean gap over the span and its standard error, then the same for its progress."""
+        mass = self._state["span_mass"][0] or np.inf
+        gap, progress, gap_squares, progress_squares = map(self._row, range(SPAN_GAP_SUM, ROWS))
+        self._memory[:, SPAN_GAP_SUM:] = self._state["span_mass"][:] = 0
+        runs = self._state[0]["runs"]
+        gap_error = np.sqrt((max(1.0, runs["bound"]) + runs["doubt"]) * gap_squares)
+        return gap / mass, gap_error / mass, progress / mass, progress_squares**0.5 / mass
+
+    def _row(self, row: int) -> np.ndarray:
+        return self._memory[:, row].flatten()[: self._count]
+
+    def get_state(self) -> State:
+        return {
+            "state": self._state,
+            "memory": self._memory,
+            "last_look": self._last_look,
+            "was_worse": self._was_worse,
+        }
+
+    def set_state(self, state: State) -> None:
+        for name, array in self.get_state().items():
+            restore_array(name, array, state[name])
+        s = self._state[0]
+        in_block = s["steps"] >= 0 and s["block_end"] - s["steps"] in range(1, LONGEST_BLOCK + 1)
+        unused = self._memory[:, ALIVE].flatten()[self._count :]
+        if not (in_block and self.leader in self.alive and s["rival"] in range(self._count)) or unused.any():
+            raise ValueError("the saved state is damaged: its leader or its block does not fit the candidates")

@@ -1,0 +1,138 @@
+"""`TextTable`, and its writers: for plain text, a terminal, HTML, Markdown and LaTeX."""
+
+import html
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from rich.table import Table
+    from rich.text import Text
+
+Cell: TypeAlias = "str | Text"  # the second is from `styled`, and only a terminal shows its style
+
+_MOST_ROWS, _MOST_CHARACTERS = 12, 100  # in HTML, which is for a notebook
+_MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&$~]")
+_LATEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # a row's \\ would take these for its own arguments
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "'": r"\textquotesingle{}",
+        '"': r"\texttt{\char34}",
+        "±": r"$\pm$",
+        "†": r"$^\dagger$",
+    }
+)
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Rows of text, which each writer escapes. A Rich console prints it as it is."""
+
+    headings: Sequence[str]  # HTML may do without
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+    right: Sequence[int] = ()  # the columns that a terminal sets to the right
+
+    def __rich__(self) -> "Table":
+        from rich.table import Table
+
+        table = Table(
+            title=styled(self.title), title_justify="left", box=None, header_style="dim", padding=(0, 0, 0, 2)
+        )
+        for i, heading in enumerate(self.headings):
+            table.add_column(styled(heading), justify="right" if i in self.right else "left", overflow="fold")
+        for row in self.rows:
+            table.add_row(*map(styled, row))
+        return table
+
+
+def as_text(table: TextTable) -> str:
+    """Under a title, the rows are indented."""
+    rows = [[printable(str(cell)) for cell in row] for row in (table.headings, *table.rows) if table.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n  ".join([printable(table.title), *lines]) if table.title else "\n".join(lines)
+
+
+def as_html(table: TextTable) -> str:
+    """The first rows, and a count of the others. Long text is cut."""
+    rows = [[_html("th", heading) for heading in table.headings]] if table.headings else []
+    rows += [[_html("td", cell) for cell in row] for row in table.rows[:_MOST_ROWS]]
+    if (more := len(table.rows) - _MOST_ROWS) > 0:
+        rows.append([_html("td", f"and {more:,} more", f' colspan="{len(table.rows[0])}"')])
+    caption = _html("caption", table.title, style="caption-side:top;text-align:left;font-weight:bold")
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    # These classes keep Jupyter from reading a user's dollar signs as maths.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'
+
+
+def as_markdown(table: TextTable, notes: Sequence[str] = ()) -> str:
+    """Markdown has no place for a title."""
+    rows = table.headings, ["---"] * len(table.headings), *table.rows
+    lines = "\n".join(f"| {' | '.join(map(_markdown, row))} |" for row in rows)
+    return "\n\n".join([lines, *map(_markdown, notes)]) + "\n"
+
+
+def as_latex(parts: Sequence[TextTable], notes: Sequence[str] = ()) -> str:
+    """One tabular for booktabs, of tables that share their headings. Each row is a name, and then numbers."""
+    count = len(headings := parts[0].headings)
+    lines = [rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule", " & ".join(map(_latex, headings)) + r" \\"]
+    for part in parts:
+        lines += [r"\midrule", rf"\multicolumn{{{count}}}{{l}}{{\textit{{{_latex(part.title)}}}}} \\"]
+        for name, *numbers in part.rows:
+            cells = [_latex(name), *(re.sub("^-", "$-$", _latex(number)) for number in numbers)]
+            lines.append(" & ".join(cells) + r" \\")
+    below = " ".join(map(_latex, notes))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", rf"\par\smallskip{{\footnotesize {below}\par}}", ""])
+
+
+def _html(tag: str, cell: Cell, attributes: str = "", style: str = "text-align:left") -> str:
+    return f'<{tag}{attributes} style="{style}">{html.escape(shortened(str(cell), _MOST_CHARACTERS))}</{tag}>'
+
+
+def _markdown(cell: Cell) -> str:
+    return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", printable(str(cell)))
+
+
+def _latex(cell: Cell) -> str:
+    escaped = printable(str(cell)).translate(_LATEX_ESCAPES)
+    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would make a dash
+
+
+# What goes in a cell.
+
+
+def styled(cell: Cell, style: str = "") -> "Text":
+    """In one of Rich's styles, such as "bold green", over any that it has."""
+    from rich.text import Text
+
+    return Text.assemble(printable(cell) if isinstance(cell, str) else cell, style=style)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would break a line, and which a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shortened(text: str, most: int) -> str:
+    """On one line, and without its middle if it is too long: names often differ only at the end."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
+
+
+def with_interval(value: float, lower: float | None = None, upper: float | None = None) -> str:
+    """An estimate, and its 95% interval if it has one."""
+    if lower is None or upper is None:
+        return f"{value:.4g}"
+    span = f"{lower:.4g} to {upper:.4g}" if math.isfinite(upper - lower) else "not known yet"
+    return f"{value:.4g} (95% interval {span})"
