@@ -1,27 +1,31 @@
 """`oeuvre study` and `oeuvre experiments`."""
 
 import contextlib
-import json
-import math
-import tomllib
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oeuvre_fast._core.files import replacing
+from oeuvre_fast._display.tables import printable
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import CommandError, UsageError, require
 from oeuvre_fast.cli._flags import with_groups
 from oeuvre_fast.cli._outputs import check_apart
 from oeuvre_fast.cli._progress import progress
-from oeuvre_fast.cli._publishing import PublishFlags, check, describe_pairs, publish
-from oeuvre_fast.cli._specs import choose
+from oeuvre_fast.cli._result import as_json
+from oeuvre_fast.cli._specs import choose, value_of
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from oeuvre_fast.studies import Results, Study
+
+_NAMES = "stream", "learner", "estimator"
+_TABLE_WRITERS = {".md": "to_markdown", ".tex": "to_latex"}
 
 
 @dataclass
@@ -33,6 +37,31 @@ class RunFlags:
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, in place of threads.")
     ] = None
+
+
+def _option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="To publish", show_default=False)
+
+
+@dataclass
+class PublishFlags:
+    """What to make of the results: a part of them, a paired comparison, a table and figures."""
+
+    select: Annotated[
+        list[str] | None,
+        _option("Show only this stream, learner, estimator or swept value. Repeat it for more.", metavar="KEY=VALUE"),
+    ] = None
+    paired: Annotated[tuple[str, str] | None, _option("Compare two estimators seed by seed.", metavar="A B")] = None
+    measure: Annotated[str, _option("For --paired and the figures. By default rmse.", metavar="M")] = "rmse"
+    table: Annotated[Path | None, _option("Write the summary to a .md or .tex file.", metavar="FILE")] = None
+    columns: Annotated[str | None, _option("Those of --table, such as rmse,coverage.", metavar="NAMES")] = None
+    plot: Annotated[Path | None, _option("Draw lines to a .pdf, .svg or .png file.", metavar="FILE")] = None
+    plot_summary: Annotated[Path | None, _option("Draw the summary to such a file.", metavar="FILE")] = None
+    x: Annotated[str, _option("The axis of --plot: step, or a swept setting.", "--x", metavar="NAME")] = "step"
+    width: Annotated[str | None, _option("A figure's: column, page, or inches.", metavar="W")] = None
+    log_x: Annotated[bool | None, _option("By default, whichever suits.", "--log-x/--linear-x")] = None
+    log_y: Annotated[bool | None, _option("By default, whichever suits.", "--log-y/--linear-y")] = None
+    bands: Annotated[bool, _option("Shade 95% bands, as by default.")] = True
 
 
 @with_groups
@@ -53,15 +82,16 @@ def study(
     Example: oeuvre study examples/study.toml --format csv
     """
     from oeuvre_fast.studies import Study
+    from oeuvre_fast.studies._file import read_study
 
     with _ready(flags):
-        plan = Study.read(file) if seeds is None else Study.read(file, seeds=seeds)
-        check(wanted, plan)
+        plan, inputs = read_study(Study, file, {} if seeds is None else {"seeds": seeds})
+        _check(wanted, plan)
         out = out or file.with_name(f"{file.stem}-results")
-        check_apart(_inputs_of(file), out=out, table=wanted.table, plot=wanted.plot, plot_summary=wanted.plot_summary)
+        check_apart(inputs, out=out, table=wanted.table, plot=wanted.plot, plot_summary=wanted.plot_summary)
         report = _run(plan, out, flags, wanted)
     if flags.json:
-        terminal.write(json.dumps(report))
+        terminal.write(as_json(report))
     return 0
 
 
@@ -102,7 +132,7 @@ def experiments(
                 rows = studies.Table.read(table, target=-1, task=task, standardise=True)
         plans = studies.experiments(table=rows, seeds=seeds)
         typed = {name.replace("-", "_"): name for name in plans}
-        reports: dict[str, object] = {}
+        reports: Any = {}
         names = dict.fromkeys(typed[choose("--only", one, typed)] for one in only or plans)
         for name in names:
             check_apart([table] if table else [], out=out / name)
@@ -111,15 +141,8 @@ def experiments(
                 terminal.write("\n" * bool(reports) + f"== {name} ==\n")
             reports[name] = _run(plans[name], out / name, flags, PublishFlags())
     if flags.json:
-        terminal.write(json.dumps(reports))
+        terminal.write(as_json(reports))
     return 0
-
-
-def _inputs_of(file: Path) -> list[Path]:
-    """A study file that has been found sound, and the tables that it names. A pipe cannot be read again."""
-    streams = tomllib.loads(file.read_text("utf-8-sig"))["streams"] if file.is_file() else []
-    tables = [one for one in streams if "path" in one or "path" in one.get("sweep", ())]
-    return [file, *(file.parent / path for one in tables for path in one.get("sweep", {}).get("path") or [one["path"]])]
 
 
 @contextlib.contextmanager
@@ -141,20 +164,19 @@ def _ready(flags: RunFlags) -> Iterator[None]:
         yield
 
 
-def _run(plan: "Study", folder: Path, flags: RunFlags, wanted: PublishFlags) -> dict[str, object]:
+def _run(plan: "Study", folder: Path, flags: RunFlags, wanted: PublishFlags) -> Any:
     """Run a study into a folder, print its summary unless JSON is wanted, and return what the JSON holds."""
     results, has_run = _with_progress(plan, folder, flags)
     if flags.figures:
         results.plot_summary(folder / "summary.png")
         results.plot(folder / "over_time.png")
-    shown, paired = publish(results, wanted)
+    shown, paired = _publish(results, wanted)
     if not flags.json:
-        text = str(shown) if paired is None else f"{shown}\n\n{describe_pairs(paired, wanted.measure)}"
-        terminal.write("\n".join(map(terminal.printable, text.splitlines())))
+        terminal.write(str(shown) if paired is None else f"{shown}\n\n{_describe_pairs(paired, wanted.measure)}")
     what = "Tables and figures" if flags.figures else "Tables"
     terminal.say(f"{what} are in {folder}" + ("" if has_run else ", where this study had already finished"))
     tables = {"summary": shown.summary, "second_half": shown.second_half, "paired": paired}
-    rows = {name: list(map(_finite, table.to_pylist())) for name, table in tables.items() if table is not None}
+    rows = {name: table.to_pylist() for name, table in tables.items() if table is not None}
     return {"folder": str(folder), **rows, "diverged": shown.diverged.num_rows}
 
 
@@ -180,5 +202,73 @@ def _with_progress(plan: "Study", folder: Path, flags: RunFlags) -> tuple["Resul
     return results, bool(counts)
 
 
-def _finite(row: dict[str, object]) -> dict[str, object]:
-    return {key: None if isinstance(cell, float) and not math.isfinite(cell) else cell for key, cell in row.items()}
+def _check(flags: PublishFlags, study: "Study") -> None:
+    """Refuse what can be refused before any work."""
+    _selection(flags)
+    if flags.paired and not study.keep_runs:
+        raise UsageError("--paired needs the measures of each run; put keep_runs = true at the top of the study file")
+    if flags.table and flags.table.suffix not in _TABLE_WRITERS:
+        raise UsageError(f"--table must end in .md or .tex; got {flags.table}")
+    draws = flags.plot or flags.plot_summary
+    needs = [
+        ("--columns", flags.columns, "--table", flags.table),
+        ("--measure", flags.measure != "rmse", "--paired, --plot or --plot-summary", flags.paired or draws),
+        ("each of --width and --log-x", flags.width or flags.log_x is not None, "--plot or --plot-summary", draws),
+        (
+            "each of --x, --log-y and --no-bands",
+            flags.x != "step" or flags.log_y is not None or not flags.bands,
+            "--plot",
+            flags.plot,
+        ),
+    ]
+    for flag, is_given, other, other_is_given in needs:
+        if is_given and not other_is_given:
+            raise UsageError(f"{flag} needs {other}")
+    if draws:
+        require("plot", "drawing a figure")
+
+
+def _publish(results: "Results", flags: PublishFlags) -> tuple["Results", "pa.Table | None"]:
+    """Write the files that the flags ask for. Return the selected results, and any paired comparison."""
+    if flags.select:
+        results = results.select(**_selection(flags))
+    paired = results.paired(*flags.paired, measure=flags.measure) if flags.paired else None
+    if flags.table:
+        columns = [name.strip() for name in flags.columns.split(",")] if flags.columns else None
+        with replacing(flags.table) as file:
+            file.write(getattr(results, _TABLE_WRITERS[flags.table.suffix])(columns).encode())
+    shared: dict[str, Any] = {
+        "measure": flags.measure,
+        "width": flags.width and value_of(flags.width),
+        "log_x": flags.log_x,
+    }
+    if flags.plot:
+        results.plot(flags.plot, x=flags.x, log_y=flags.log_y, bands=flags.bands, **shared)
+    if flags.plot_summary:
+        results.plot_summary(flags.plot_summary, **shared)
+    return results, paired
+
+
+def _describe_pairs(paired: "pa.Table", measure: str) -> str:
+    from oeuvre_fast.studies._report import plus_minus
+
+    lines, last = [], None
+    for row in sorted(paired.to_pylist(), key=lambda row: (row["a"], row["b"])):
+        if (pair := (row["a"], row["b"])) != last:
+            lines.append(f"{measure} of ({row['a']}) less that of ({row['b']}), on the same seeds:")
+        found = "no run has both"
+        if row["runs"]:
+            found = f"{plus_minus(row, 'difference')}, lower in {row['won']:.1%} of {row['runs']:,} runs"
+        lines.append(f"  {row['learner']} on {row['stream']}: {found}")
+        last = pair
+    return "\n".join(map(printable, lines))
+
+
+def _selection(flags: PublishFlags) -> dict[str, Any]:
+    wanted: dict[str, list[object]] = {}
+    for text in flags.select or ():
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise UsageError(f"--select takes KEY=VALUE, such as estimator=blend or features=5; got {text!r}")
+        wanted.setdefault(key, []).append(value if key in _NAMES else value_of(value))
+    return wanted

@@ -2,14 +2,9 @@
 
 import oeuvre_fast as of
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.studies._cells import EstimatorChoice, OneOrMore
+from oeuvre_fast.studies._plan import EstimatorChoice, OneOrMore, Tuned
+from oeuvre_fast.studies._streams import AnyStream, Classification, Experts, LinearRegression, Table
 from oeuvre_fast.studies._study import Study
-from oeuvre_fast.studies._tuned import Tuned
-from oeuvre_fast.studies.streams._base import Stream
-from oeuvre_fast.studies.streams._classification import Classification
-from oeuvre_fast.studies.streams._experts import Experts
-from oeuvre_fast.studies.streams._regression import LinearRegression
-from oeuvre_fast.studies.streams._table import Table
 
 _BATCH = 16
 
@@ -34,7 +29,11 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
     }
 
     def study(
-        usual_seeds: int, streams: OneOrMore[Stream], learners: OneOrMore[Learner], steps: int, every: int | None = None
+        usual_seeds: int,
+        streams: OneOrMore[AnyStream],
+        learners: OneOrMore[Learner],
+        steps: int,
+        every: int | None = None,
     ) -> Study:
         count = usual_seeds if seeds is None else seeds
         return Study(streams=streams, learners=learners, estimators=estimators, seeds=count, steps=steps, every=every)

@@ -18,11 +18,8 @@ from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import Loss
 from oeuvre_fast.monitoring._monitor import Monitor
-from oeuvre_fast.studies._cells import usual_name
-from oeuvre_fast.studies._settings import STREAMS
-from oeuvre_fast.studies._sweep import Sweep
-from oeuvre_fast.studies._tuned import Tuned
-from oeuvre_fast.studies.streams._table import Table
+from oeuvre_fast.studies._plan import Sweep, Tuned, usual_name
+from oeuvre_fast.studies._streams import STREAMS, Table
 
 T = TypeVar("T")
 
@@ -34,9 +31,13 @@ _ESTIMATORS |= {cls.__name__: cls for cls in (*catalogue.by_command_name(Estimat
 _NOT_FOR_FILES = {"paths", "weight", "shuffle", "seed", "resume", "append", "stop", "progress"}  # of `io.read`
 
 
-def read_study(study: Callable[..., T], path: str | os.PathLike[str], changes: Mapping[str, object]) -> T:
+def read_study(
+    study: Callable[..., T], path: str | os.PathLike[str], changes: Mapping[str, object]
+) -> tuple[T, list[Path]]:
+    """The study, and the files that it was read from: its own, and those of its tables."""
+    files = [Path(path)]
     readers: dict[str, Callable[[TomlTable], object]] = {
-        "streams": functools.partial(_stream, folder=Path(path).parent),
+        "streams": functools.partial(_stream, files=files),
         "learners": _learner,
         "estimators": _estimator,
     }
@@ -48,7 +49,7 @@ def read_study(study: Callable[..., T], path: str | os.PathLike[str], changes: M
         _check_keys(settings, _parameters(study))
         for section, read in readers.items():
             settings[section] = _section(section, settings.get(section), read)
-        return study(**settings | dict(changes))
+        return study(**settings | dict(changes)), files
 
 
 @contextlib.contextmanager
@@ -76,7 +77,8 @@ def _section(section: str, tables: object, read: Callable[[TomlTable], object]) 
     return named
 
 
-def _stream(table: TomlTable, folder: Path) -> object:
+def _stream(table: TomlTable, files: list[Path]) -> object:
+    """`files` begins with the study's, and gains any that is read."""
     cls = _class_of(table, STREAMS)
     if cls is not Table:
         return _made(cls, cls, *_arguments(table, _parameters(cls), "name"))
@@ -84,7 +86,8 @@ def _stream(table: TomlTable, folder: Path) -> object:
     def read(path: object = None, **arguments: Any) -> Table:
         if not isinstance(path, str):
             raise ValueError('a Table needs its file, as path = "..."')
-        return Table.read((folder / path).absolute(), **arguments)
+        files.append(files[0].parent / path)
+        return Table.read(files[-1].absolute(), **arguments)
 
     options = [name for name in _parameters(io.read) if name not in _NOT_FOR_FILES]
     return _made(cls, read, *_arguments(table, _parameters(Table.read) + options, "name"))

@@ -1,14 +1,14 @@
-"""The summary as cells of text, which `_markup` lays out."""
+"""A study's summary for people, as plain text, Markdown or LaTeX."""
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import pyarrow as pa
 
-from oeuvre_fast.studies._findings import FINDINGS
-from oeuvre_fast.studies._names import TUNED
+from oeuvre_fast._display.tables import TextTable, as_latex, as_markdown, as_text
+from oeuvre_fast.studies._measures import FINDINGS
+from oeuvre_fast.studies._plan import TUNED
 from oeuvre_fast.studies._tables import TableRow
 
 HEADINGS = {
@@ -42,26 +42,43 @@ _NOTES = {
 }
 
 
-class Section(NamedTuple):
-    """Of one stream and learner."""
+class Report:
+    """A table for each stream and learner, and notes on them all."""
 
-    stream: str
-    learner: str
-    runs: str
-    lines: list[list[str]]  # an estimator, and then its measures
+    def __init__(self, summary: pa.Table, second_half: pa.Table, level: float, columns: Sequence[str] | None) -> None:
+        columns = _checked_columns(columns, summary)
+        self._headings = ["estimator", *(HEADINGS[name] for name in columns)]
+        self._parts: dict[tuple[str, str, str], TextTable] = {}  # by stream, learner and runs
+        pairs = zip(summary.to_pylist(), second_half.to_pylist(), strict=True)
+        for (stream, learner, runs), cell in itertools.groupby(pairs, lambda pair: _cell_of(pair[0])):
+            rows = [
+                [_estimator(row), *(_measure(row, late, name) for name in columns)] for row, late in cell if row["runs"]
+            ]
+            self._parts[stream, learner, runs] = TextTable(self._headings, rows, f"{learner} on {stream}: {runs}")
 
-    @property
-    def title(self) -> str:
-        return f"{self.learner} on {self.stream}: {self.runs}"
+        self._notes, percent = ["± is one standard error."], f"{100 * level:g}%"
+        if {"coverage", "width"} & set(columns):
+            self._notes[0] += f" Coverage and width are of {percent} intervals."
+        self._notes += [_NOTES[name].format(level=percent) for name in columns if name in _NOTES]
+        if any(summary["hindsight"].to_pylist()):
+            afresh = ", and afresh for the second half" * ("second_half" in columns)
+            self._notes.append(f"* Tuned with hindsight, on the true loss of these runs{afresh}.")
+            if any(EDGE in cell for part in self._parts.values() for row in part.rows for cell in row):
+                self._notes.append(EDGE_NOTE)
+
+    def text(self) -> str:
+        return "\n\n".join([*map(as_text, self._parts.values()), "\n".join(self._notes)])
+
+    def markdown(self) -> str:
+        blank = [[""] * len(self._headings)]
+        rows = [[*cell, *row] for cell, part in self._parts.items() for row in part.rows or blank]
+        return as_markdown(TextTable(["stream", "learner", "runs", *self._headings], rows), self._notes)
+
+    def latex(self) -> str:
+        return as_latex(list(self._parts.values()), self._notes)
 
 
-class Report(NamedTuple):
-    headings: list[str]
-    sections: list[Section]
-    notes: list[str]
-
-
-def report_of(summary: pa.Table, second_half: pa.Table, level: float, columns: Sequence[str] | None) -> Report:
+def _checked_columns(columns: Sequence[str] | None, summary: pa.Table) -> Sequence[str]:
     known = [name for name in HEADINGS if name in ("second_half", *summary.column_names)]
     if columns is None:
         empty = [name for name in summary.column_names if summary[name].null_count == len(summary)]
@@ -69,29 +86,14 @@ def report_of(summary: pa.Table, second_half: pa.Table, level: float, columns: S
     columns = [columns] if isinstance(columns, str) else columns
     if unknown := [name for name in columns if name not in known]:
         raise ValueError(f"columns must be among {', '.join(known)}; got {unknown[0]!r}")
-    pairs = zip(summary.to_pylist(), second_half.to_pylist(), strict=True)
-    cells = itertools.groupby(pairs, lambda pair: (pair[0]["stream"], pair[0]["learner"]))
-    sections = [_section(*names, list(rows), columns) for names, rows in cells]
-
-    notes, percent = ["± is one standard error."], f"{100 * level:g}%"
-    if {"coverage", "width"} & set(columns):
-        notes[0] += f" Coverage and width are of {percent} intervals."
-    notes += [_NOTES[name].format(level=percent) for name in columns if name in _NOTES]
-    if any(summary["hindsight"].to_pylist()):
-        afresh = ", and afresh for the second half" * ("second_half" in columns)
-        notes.append(f"* Tuned with hindsight, on the true loss of these runs{afresh}.")
-        if any(EDGE in cell for section in sections for line in section.lines for cell in line):
-            notes.append(EDGE_NOTE)
-    return Report(["estimator", *(HEADINGS[name] for name in columns)], sections, notes)
+    return columns
 
 
-def _section(stream: str, learner: str, pairs: list[tuple[TableRow, TableRow]], columns: Sequence[str]) -> Section:
-    runs, diverged = pairs[0][0]["runs"], pairs[0][0]["diverged"]
-    counts = f"{runs:,} run{'s' * (runs != 1)}"
-    if diverged:
-        counts += f", and {diverged:,} that diverged, which are left out"
-    lines = [[_estimator(row), *(_measure(row, late, name) for name in columns)] for row, late in pairs if runs]
-    return Section(stream, learner, counts, lines)
+def _cell_of(row: TableRow) -> tuple[str, str, str]:
+    runs = f"{row['runs']:,} run{'s' * (row['runs'] != 1)}"
+    if row["diverged"]:
+        runs += f", and {row['diverged']:,} that diverged, which are left out"
+    return row["stream"], row["learner"], runs
 
 
 def _estimator(row: TableRow) -> str:

@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from oeuvre_fast.studies._markup import as_latex, as_markdown, as_plain_text
-from oeuvre_fast.studies._queries import Names, paired, selected
-from oeuvre_fast.studies._report import Report, report_of
-from oeuvre_fast.studies._schemas import TABLES
-from oeuvre_fast.studies._settings import Settings
-from oeuvre_fast.studies._storage import Folder, checked_format
+from oeuvre_fast.studies._figures import draw_lines, draw_summary
+from oeuvre_fast.studies._report import Report
+from oeuvre_fast.studies._storage import Folder, Settings, checked_format, read_results
+from oeuvre_fast.studies._tables import TABLES, SweptColumn, paired, selected
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from oeuvre_fast.studies._names import SweptColumn
-
 Path = str | os.PathLike[str]
+Names = str | Sequence[str] | None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -51,18 +48,13 @@ class Results:
     @classmethod
     def load(cls, folder: Path) -> "Results":
         """Read a finished study's folder."""
-        place = Folder(folder)
-        record = place.record()
-        if not record["tables"]:
-            raise ValueError(f"the study in {place.path} is unfinished; run it again with that folder to resume it")
-        tables = place.read_tables(record)
-        return cls(**tables, settings=record["settings"], versions=record["versions"], _totals=place.read_totals())
+        return cls(**read_results(folder))
 
     def save(self, folder: Path, *, format: str = "parquet") -> None:
         """Write the tables, as "parquet" or "csv", and study.json. It refuses a folder that holds another study."""
-        place, format = Folder(folder), checked_format(format)
-        with place.claimed(self.settings):
-            self._write(place, format)
+        place, format = Folder(folder, self.settings), checked_format(format)
+        with place.claimed():
+            place.write_results(vars(self), format)
 
     def select(
         self, /, *, stream: Names = None, learner: Names = None, estimator: Names = None, **swept: object
@@ -72,7 +64,8 @@ class Results:
         wanted = {role: given for role, given in names.items() if given is not None} | swept
         # The mark keeps a saved part from passing for the whole study.
         settings = self.settings | {"selected": [*self.settings.get("selected", []), repr(wanted)]}
-        return Results(**selected(self._tables, self._sweeps, wanted), settings=settings, versions=self.versions)
+        tables = {name: table for name in TABLES if (table := getattr(self, name)) is not None}
+        return Results(**selected(tables, self._sweeps, wanted), settings=settings, versions=self.versions)
 
     def paired(self, a: str, b: str, *, measure: str = "rmse") -> pa.Table:
         """Compare two estimators seed by seed, with a row for each stream and learner. It needs `keep_runs=True`.
@@ -86,11 +79,11 @@ class Results:
 
     def to_markdown(self, columns: Sequence[str] | None = None) -> str:
         """The summary as a Markdown table. `columns` are measures, "second_half" or "rmse_ratio"."""
-        return as_markdown(self._report(columns))
+        return self._report(columns).markdown()
 
     def to_latex(self, columns: Sequence[str] | None = None) -> str:
         """The summary as a LaTeX tabular, which needs the package booktabs. `columns` is as in `to_markdown`."""
-        return as_latex(self._report(columns))
+        return self._report(columns).latex()
 
     def plot(
         self,
@@ -114,8 +107,6 @@ class Results:
             log_y: By default, for errors and widths.
             bands: Whether to shade a 95% confidence band around each line.
         """
-        from oeuvre_fast.studies._figures import draw_lines
-
         if x == "step" and log_x is None:
             log_x = bool(self.settings.get("log_points"))
         table = self.over_time if x == "step" else self.summary
@@ -130,23 +121,14 @@ class Results:
         log_x: bool | None = None,
     ) -> "Figure":
         """Draw each estimator's measure over the whole run and its second half. The arguments are as in `plot`."""
-        from oeuvre_fast.studies._figures import draw_summary
-
         return draw_summary(self.summary, self.second_half, path, measure, width, log_x)
 
     def __repr__(self) -> str:
-        return as_plain_text(self._report(None))
+        return self._report(None).text()
 
     @property
-    def _tables(self) -> dict[str, pa.Table]:
-        return {name: table for name in TABLES if (table := getattr(self, name)) is not None}
-
-    @property
-    def _sweeps(self) -> "dict[str, SweptColumn]":
+    def _sweeps(self) -> dict[str, SweptColumn]:
         return self.settings.get("sweeps", {})
 
     def _report(self, columns: Sequence[str] | None) -> Report:
-        return report_of(self.summary, self.second_half, self.settings["level"], columns)
-
-    def _write(self, place: Folder, format: str) -> None:
-        place.write_results(self.settings, self.versions, self._tables, self._totals, format)
+        return Report(self.summary, self.second_half, self.settings["level"], columns)

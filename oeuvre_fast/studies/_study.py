@@ -2,34 +2,42 @@
 
 import contextlib
 import os
-import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
 
 from oeuvre_fast._core.arguments import number, whole_number
-from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.settings import FixedSettings
 from oeuvre_fast._core.warning import warn
+from oeuvre_fast._version import __version__
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.studies._block import Outcome
-from oeuvre_fast.studies._cells import EstimatorChoice, OneOrMore, make_cells
-from oeuvre_fast.studies._plan import Plan
+from oeuvre_fast.studies._measures import Outcome
+from oeuvre_fast.studies._plan import EstimatorChoice, OneOrMore, Plan, make_cells
 from oeuvre_fast.studies._results import Results
-from oeuvre_fast.studies._settings import Settings, settings_of
-from oeuvre_fast.studies._storage import Folder, checked_format, current_versions, is_finished, packed
+from oeuvre_fast.studies._simulation import run_block
+from oeuvre_fast.studies._storage import (
+    Fields,
+    Folder,
+    Settings,
+    checked_format,
+    current_versions,
+    packed,
+    read_results,
+    settings_of,
+)
+from oeuvre_fast.studies._streams import AnyStream, checked_seed
 from oeuvre_fast.studies._tables import make_tables
-from oeuvre_fast.studies._tally import kernels
-from oeuvre_fast.studies._totals import Totals
-from oeuvre_fast.studies._workers import on_dask, on_threads
-from oeuvre_fast.studies.streams._base import Stream, checked_seed
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _POINTS = 100  # steps of a run that are scored, by default
-_SAVE_SECONDS = 2.0
-_SLOW_SAVE = 0.2  # seconds; a save that takes longer, as of many kept runs, comes that much less often
+_AHEAD = 4  # blocks in hand for each thread: enough to keep it busy, and a bound on memory
+_CONNECT_SECONDS = 10
 
 
 class Study(FixedSettings):
@@ -57,7 +65,7 @@ class Study(FixedSettings):
     def __init__(
         self,
         *,
-        streams: OneOrMore[Stream],
+        streams: OneOrMore[AnyStream],
         learners: OneOrMore[Learner],
         estimators: OneOrMore[EstimatorChoice],
         seeds: int | range = 100,
@@ -89,7 +97,7 @@ class Study(FixedSettings):
         """The study in a TOML file, with any changes, such as `seeds=2000`. The file runs no code."""
         from oeuvre_fast.studies._file import read_study
 
-        return read_study(cls, path, changes)
+        return read_study(cls, path, changes)[0]
 
     def run(
         self,
@@ -119,17 +127,15 @@ class Study(FixedSettings):
             raise ValueError("give threads or a scheduler, not both: Dask's workers have their own threads")
         settings = settings_of(plan)
         if folder is None:
-            return self._compute(settings, None, threads, scheduler, progress)
-        place = Folder(folder)
-        if place.has_results(settings, format):
+            return Results(**self._compute(settings, None, threads, scheduler, progress))
+        place = Folder(folder, settings)
+        if place.finished_format() == format:  # so that nothing need be written
             return Results.load(folder)
-        with place.claimed(settings, more_seeds=True) as record:
-            finished = is_finished(record, settings)
-            if record["tables"] and not finished and not place.has_totals():
-                warn(f"the results in {place.path} came without totals, as in format 1, so every seed runs again")
-            results = Results.load(folder) if finished else self._compute(settings, place, threads, scheduler, progress)
-            results._write(place, format)
-        return results
+        with place.claimed(more_seeds=True):
+            is_done = place.finished_format()
+            fields = read_results(folder) if is_done else self._compute(settings, place, threads, scheduler, progress)
+            place.write_results(fields, format)
+        return Results(**fields)
 
     def _compute(
         self,
@@ -138,18 +144,25 @@ class Study(FixedSettings):
         threads: int | None,
         scheduler: "str | Client | None",
         progress: Callable[[int, int], None] | None,
-    ) -> Results:
-        plan = self._plan
-        work = _Work(plan, settings, folder)
+    ) -> Fields:
+        plan, totals = self._plan, self._plan.new_totals()
+        if folder:
+            folder.restore(totals)
         report, runs = progress or (lambda done, total: None), len(plan.seeds) * len(plan.cells)
-        report(work.done, runs)
-        pool = on_threads(plan, threads) if scheduler is None else on_dask(plan, scheduler)
-        with pool as workers, contextlib.closing(work):
-            for index, seeds, outcome in workers.outcomes(plan.blocks([one.done for one in work.totals])):
-                work.add(index, seeds, outcome)
-                report(work.done, runs)
-        tables = make_tables(plan, work.totals, settings["sweeps"])
-        return Results(**tables, settings=settings, versions=current_versions(), _totals=packed(settings, work.totals))
+        report(done := sum(one.done for one in totals), runs)
+        blocks = plan.blocks([one.done for one in totals])
+        with _on_threads(plan, blocks, threads) if scheduler is None else _on_dask(plan, blocks, scheduler) as outcomes:
+            try:
+                for index, seeds, outcome in outcomes:
+                    totals[index].add(outcome)
+                    if folder:
+                        folder.save_progress(totals, if_due=True)
+                    report(done := done + len(seeds), runs)
+            finally:
+                if folder:
+                    folder.save_progress(totals)
+        tables = make_tables(plan, totals, settings["sweeps"])
+        return {**tables, "settings": settings, "versions": current_versions(), "_totals": packed(settings, totals)}
 
     def __repr__(self) -> str:
         plan = self._plan
@@ -174,28 +187,78 @@ def _checked_scoring(
     return burn_in, every, None
 
 
-class _Work:
-    """The totals of each cell so far. With a folder, they start from there, and are kept there."""
+# Where blocks run: on threads, or on a Dask cluster. Either way their outcomes come back in the plan's order.
 
-    def __init__(self, plan: Plan, settings: Settings, folder: Folder | None) -> None:
-        self._settings, self._folder = settings, folder
-        self.totals = [Totals(plan, cell) for cell in plan.cells]
-        if folder:
-            folder.restore(settings, self.totals)
-        self.done = self._saved = sum(one.done for one in self.totals)
-        self._due = time.monotonic() + _SAVE_SECONDS
+Blocks: TypeAlias = Iterable[tuple[int, range]]  # the position of each one's cell, and its seeds
+Outcomes: TypeAlias = Iterator[tuple[int, range, Outcome]]
 
-    def add(self, index: int, seeds: range, outcome: Outcome) -> None:
-        kernels()  # any compiling is done while Ctrl-C is still heard
-        with Uninterrupted():
-            self.totals[index].add(outcome)
-            self.done += len(seeds)
-        if time.monotonic() >= self._due:
-            self.close()
 
-    def close(self) -> None:
-        began = time.monotonic()
-        if self._folder and self.done > self._saved:
-            self._folder.write_progress(self._settings, self.totals)
-        ended = time.monotonic()
-        self._saved, self._due = self.done, ended + _SAVE_SECONDS * max(1, (ended - began) / _SLOW_SAVE)
+def _in_order(blocks: Blocks, submit: Callable[[int, range], Future], threads: Callable[[], int]) -> Outcomes:
+    waiting: deque[tuple[int, range, Future]] = deque()
+
+    def oldest() -> tuple[int, range, Outcome]:
+        index, seeds, future = waiting.popleft()
+        return index, seeds, future.result()
+
+    for index, seeds in blocks:
+        waiting.append((index, seeds, submit(index, seeds)))
+        while len(waiting) >= _AHEAD * max(1, threads()):
+            yield oldest()
+    while waiting:
+        yield oldest()
+
+
+@contextlib.contextmanager
+def _on_threads(plan: Plan, blocks: Blocks, threads: int | None) -> Iterator[Outcomes]:
+    count = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+    pool, cancelled = ThreadPoolExecutor(count, "oeuvre-study"), np.zeros(1)
+
+    def submit(index: int, seeds: range) -> Future:
+        return pool.submit(run_block, plan, index, seeds, cancelled)
+
+    try:
+        yield _in_order(blocks, submit, lambda: count)
+    finally:
+        cancelled[0] = 1
+        pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _on_dask(plan: Plan, blocks: Blocks, scheduler: "str | Client") -> Iterator[Outcomes]:
+    """Dask runs again whatever a dead worker had."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("a scheduler needs Dask: install the dask extra, or pip install distributed") from error
+    if not isinstance(scheduler, str | Client):
+        raise TypeError(f"scheduler must be a Dask scheduler's address or a Client; got {scheduler!r}")
+    with contextlib.ExitStack() as stack:
+        client: Client = scheduler
+        if isinstance(scheduler, str):
+            try:
+                client = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
+            except OSError as error:
+                raise ConnectionError(f"no Dask scheduler answers at {scheduler}; start one: dask scheduler") from error
+        if not client.nthreads():
+            warn("the scheduler has no workers yet, so the study waits; start some: dask worker")
+        # A task, unlike scattered data, can be had again if the only worker that holds it dies.
+        shared = client.submit(_checked, plan, __version__, pure=False)
+
+        def submit(index: int, seeds: range) -> Future:
+            return client.submit(_run_remotely, shared, __version__, index, seeds, pure=False)
+
+        try:
+            yield _in_order(blocks, submit, lambda: sum(client.nthreads().values()))
+        finally:
+            with contextlib.suppress(Exception):  # the scheduler may be what has failed
+                shared.cancel()  # and with it every block
+
+
+def _checked(plan: Plan, version: str) -> Plan:
+    if version != __version__:
+        raise ValueError(f"a worker has oeuvre-fast {__version__}, and this process has {version}; install the same")
+    return plan
+
+
+def _run_remotely(plan: Plan, version: str, index: int, seeds: range) -> Outcome:
+    return run_block(_checked(plan, version), index, seeds)

@@ -13,7 +13,7 @@ import pytest
 import oeuvre_fast as of
 from oeuvre_fast.cli import main
 from oeuvre_fast.studies import LinearRegression, Results, Study, Sweep, Table, Tuned
-from oeuvre_fast.studies._settings import settings_of
+from oeuvre_fast.studies._storage import settings_of
 
 ROOT = Path(__file__).parents[2]
 FILE = """
@@ -206,15 +206,15 @@ def test_a_fault_in_a_file_is_named_before_any_work(tmp_path, capsys, old, new, 
 STUCK = """
 import sys, time
 from oeuvre_fast.cli import main
+from oeuvre_fast.studies import _storage as storage
 from oeuvre_fast.studies import _study as study
-from oeuvre_fast.studies import _workers as workers
 
-def run_block(plan, index, seeds, cancelled, run=workers.run_block, stuck_at=int(sys.argv.pop())):
+def run_block(plan, index, seeds, cancelled, run=study.run_block, stuck_at=int(sys.argv.pop())):
     while seeds[0] >= stuck_at and not cancelled[0]:
         time.sleep(0.01)
     return run(plan, index, seeds, cancelled)
 
-study._SAVE_SECONDS, workers.run_block = 0, run_block
+storage._SAVE_SECONDS, study.run_block = 0, run_block
 sys.exit(main())
 """
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.studies import LinearRegression, Results, Study, Sweep, Tuned, _workers
+from oeuvre_fast.studies import LinearRegression, Results, Study, Sweep, Tuned, _study
 
 STORED = Path(__file__).parent / "stored"
 
@@ -38,13 +38,13 @@ def first(seeds):
 @pytest.fixture
 def seeds_run(monkeypatch):
     """The seeds of the first cell that run from now on."""
-    seen, run = [], _workers.run_block
+    seen, run = [], _study.run_block
 
     def spy(plan, index, seeds, cancelled):
         seen.extend(seeds if index == 0 else ())
         return run(plan, index, seeds, cancelled)
 
-    monkeypatch.setattr(_workers, "run_block", spy)
+    monkeypatch.setattr(_study, "run_block", spy)
     return seen
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast import extend, reference, studies
-from oeuvre_fast.studies._settings import _plain
+from oeuvre_fast.studies._storage import _plain
 
 
 class Line(studies.Stream):

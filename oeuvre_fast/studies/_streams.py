@@ -1,0 +1,525 @@
+"""The built-in streams, whose true loss is known. Each class is beside the distribution that draws its rows."""
+
+import os
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+
+from oeuvre_fast._core.arguments import number, whole_number
+from oeuvre_fast._core.component import Component
+from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.data import features_of
+from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._jit.access import load, load_whole, store
+from oeuvre_fast._jit.across import total
+from oeuvre_fast._jit.bits import child, uniform
+from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, lanes, padded, sqrt
+from oeuvre_fast._jit.pointers import part
+from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
+from oeuvre_fast.losses._one_score import Squared
+from oeuvre_fast.studies._sampling import (
+    NO_TRUTH,
+    Distribution,
+    RunState,
+    Sampler,
+    beta,
+    built_in_sampler,
+    draw_rows,
+    mean,
+    pick,
+    scaled_normal,
+    student,
+)
+
+_IN_WORDS = {
+    REGRESSION: "regression targets",
+    BINARY: "two classes",
+    MULTICLASS: "several classes",
+    NO_TARGET: "experts' losses",
+}
+
+
+class AnyStream(Component):
+    """A source of samples on which any model's expected loss can be worked out: a built-in one, or a user's."""
+
+    _shape: tuple[int, int]  # of its probes
+    _has_target = True
+    _class_count = 0  # if its targets are labels from 0
+    _why_no_truth: ClassVar[str] = "its true loss is -inf"  # for the error, should its kernel give `NO_TRUTH`
+
+    def sample(self, steps: int, *, seed: int = 0, batch_size: int = 1) -> tuple[np.ndarray, np.ndarray | None]:
+        """X and y as a study's run with this seed, number of steps and batch size sees them. Experts have no y."""
+        steps, batch = whole_number("steps", steps), whole_number("batch_size", batch_size)
+        X, y = np.empty((steps * batch, self._shape[1])), np.empty(steps * batch)
+        args = self._sampler(steps, None), checked_seed(seed), 0, batch, X.reshape(-1), y
+        specialise(draw_rows, *args)(*args)
+        return X, self._decode(y)
+
+    def _check(self, learner: LearnerEngine) -> None:
+        """Raise ValueError if this new learner does not suit the stream."""
+        of_classes = [BINARY, MULTICLASS] if self._class_count == 2 else [MULTICLASS]
+        tasks = of_classes if self._class_count else [REGRESSION if self._has_target else NO_TARGET]
+        if (task := learner.loss.task) not in tasks:
+            raise ValueError(f"the stream gives {_IN_WORDS[tasks[0]]}, and the learner takes {_IN_WORDS[task]}")
+        class_codes(learner, np.arange(self._class_count))
+
+    def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
+        """For runs of this length, with targets as this new learner takes them."""
+        raise NotImplementedError
+
+    def _decode(self, y: np.ndarray) -> np.ndarray | None:
+        """The user's targets, from those of a sampler that was made with no learner."""
+        return y.astype(np.int64) if self._class_count else y if self._has_target else None
+
+
+def checked_seed(seed: int) -> int:
+    if whole_number("a seed", seed, least=0) >= 2**32:
+        raise ValueError(f"a seed must be below 2**32; got {seed}")
+    return int(seed)
+
+
+def class_codes(learner: LearnerEngine | None, labels: np.ndarray) -> np.ndarray:
+    """What the learner's kernel takes for each label, which the learner then knows. With no learner, its position."""
+    if learner is None or not len(labels):
+        return np.arange(len(labels), dtype=np.float64)
+    learner.settle_classes(Column("y", labels))
+    codes, error = learner.encode(labels, 0)
+    if error:
+        raise ValueError(error.cause)
+    return np.array(codes, dtype=np.float64)
+
+
+class Drifting(AnyStream):
+    """A built-in stream, which may move from one concept towards a second, and whose rows may be correlated."""
+
+    def __init__(
+        self,
+        drift: str | None,
+        drift_at: float | None,
+        drift_size: float,
+        drift_every: float | None,
+        correlation: float,
+    ) -> None:
+        if drift not in (None, "sudden", "gradual", "recurring"):
+            raise ValueError(f'drift must be "sudden", "gradual" or "recurring", or left out; got {drift!r}')
+        self.drift = drift
+        self.drift_at = None if drift_at is None else number("drift_at", drift_at, most=1)
+        self.drift_size = number("drift_size", drift_size, most=1)
+        self.drift_every = None if drift_every is None else number("drift_every", drift_every, above=0, most=1)
+        self.correlation = number("correlation", correlation, most=1)
+        if drift is None and (drift_at is not None or drift_size != 1):
+            raise ValueError('drift_at and drift_size need drift="sudden", "gradual" or "recurring"')
+        if drift != "recurring" and drift_every is not None:
+            raise ValueError('drift_every needs drift="recurring"')
+        if self.correlation == 1:
+            raise ValueError("correlation must be below 1, or every row would be the first")
+
+    def _distribution(self, steps: int, probes: np.ndarray) -> Distribution:
+        """With these probes, and this stream's drift over a run of this length."""
+        every = max(1, round(steps * (self.drift_every or 0.25))) if self.drift == "recurring" else 0
+        usual_start = every or (0 if self.drift == "gradual" else round(steps / 2))
+        start = float(usual_start if self.drift_at is None else round(steps * self.drift_at))
+        return Distribution(
+            RunState.new(),
+            probes,
+            drift_from=start,
+            drift_steps=max(1.0, steps - start) if self.drift == "gradual" else 1.0,
+            drift_size=self.drift_size if self.drift else 0.0,
+            drift_every=every,
+            correlation=self.correlation,
+        )
+
+
+def _checked_tails(tails: float | None) -> float | None:
+    return None if tails is None else number("tails (the degrees of freedom of Student's t)", tails, above=2, most=1e6)
+
+
+_REMEDY = "give the stream a population, such as population=2000, which suits any learner and metric"
+_FAR = 100  # standard deviations: the reach of the probe that checks that a model is linear
+_ROUNDING = 1e-9  # the relative error that the check puts down to rounding
+
+
+class NoisyLinear(Distribution):
+    """With no population, the probes are the unit vectors, the origin, and a far point that checks the model."""
+
+    def choose_concept(self, key: int) -> None:
+        width = self.probes.shape[1]
+        for side in range(2):
+            scaled_normal(child(key, side), 1 / sqrt(width), part(self.concept, side * self.concept.shape[1], width))
+
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
+        width = len(x)
+        signal = lanes(0.0)
+        for k in range(0, width, WIDTH):
+            row, old = load_whole(normals, k), load_whole(self.concept, k)
+            store(x, k, row)
+            signal += row * (old + drifted * (load_whole(self.concept, self.concept.shape[1] + k) - old))
+        noise = student(child(key, -1), 0, self.shape_parameter)[0] if self.shape_parameter else normals[width]
+        return total(signal) + self.scale * noise
+
+    def true_loss(self, drifted: float, scores: np.ndarray) -> float:
+        if self.population:
+            return mean(scores)
+        width = self.probes.shape[1]
+        intercept = scores[width]
+        # With standard normal x, the loss is noise^2 + intercept^2 + |model's weights - true weights|^2.
+        loss, if_linear, magnitude = self.scale**2 + intercept**2, intercept, abs(intercept)
+        for j in range(width):
+            weight, old = scores[j] - intercept, self.concept[0, j]
+            loss += (weight - old - drifted * (self.concept[1, j] - old)) ** 2
+            if_linear += weight * self.probes[width + 1, j]
+            magnitude += (abs(weight) + abs(intercept)) * abs(self.probes[width + 1, j])
+        return NO_TRUTH if abs(if_linear - scores[width + 1]) > _ROUNDING * magnitude else loss
+
+
+class LinearRegression(Drifting):
+    """y = w . x + noise, with standard normal x. Each run draws its own w, of length about 1.
+
+    The true loss of a linear model under squared loss has a closed form. For any other, give `population`.
+
+    Args:
+        features: The length of x.
+        noise: The noise's standard deviation.
+        tails: For heavy tails, the degrees of freedom of Student's t, above 2. The noise is normal by default.
+        population: Draw this many samples at the start of a run, and then sample those with replacement.
+        drift: "sudden" or "gradual": w moves towards a second one, drawn in the same way. "recurring": it switches
+            to the second and back, again and again.
+        drift_at: When the drift comes or starts, as a share of the run: by default 0.5 if sudden, 0 if gradual, and
+            `drift_every` if recurring. A gradual drift goes on to the end.
+        drift_size: How much of the way it moves, up to 1.
+        drift_every: The share of the run between two switches of a recurring drift: by default 0.25.
+        correlation: That of each row with the one before, from 0 to below 1. Each row alone keeps its distribution, and
+            the true loss is still that on a fresh, independent row.
+    """
+
+    _why_no_truth = f"the model is not linear, so its true loss has no closed form; {_REMEDY}"
+
+    def __init__(
+        self,
+        *,
+        features: int = 10,
+        noise: float = 0.5,
+        tails: float | None = None,
+        population: int | None = None,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
+    ) -> None:
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
+        self.features = whole_number("features", features)
+        self.noise, self.tails = number("noise", noise, most=1e12), _checked_tails(tails)
+        self.population = None if population is None else whole_number("population", population)
+        self._shape = self.population or self.features + 2, self.features
+
+    def _check(self, learner: LearnerEngine) -> None:
+        super()._check(learner)
+        if not self.population and not isinstance(learner.metric.kernel, Squared):
+            raise ValueError(f"the true loss has no closed form for the metric {learner.metric.name}; {_REMEDY}")
+
+    def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
+        probes, population = np.eye(*self._shape), self.population or 0
+        probes[-1] = _FAR * np.cos(np.arange(self.features))
+        source = self._distribution(steps, probes)._replace(
+            targets=np.empty(population),
+            concept=np.zeros((2, len(padded(self.features)))),
+            population=population,
+            scale=self.noise,
+            shape_parameter=self.tails or 0.0,
+        )
+        return built_in_sampler(NoisyLinear, source, normals_per_row=self.features + 1)  # the last is the noise
+
+
+_LEAST_MEAN, _RANGE_OF_MEANS = 0.1, 0.8
+
+
+@inline
+def _means(experts: Distribution, drifted: float, k: int) -> Lanes:
+    old = load(experts.concept, k)
+    return old + drifted * (load(experts.concept, experts.concept.shape[1] + k) - old)
+
+
+class ExpertLosses(Distribution):
+    """The one probe holds the experts' mean losses, since the loss of a mixture of experts is linear in theirs."""
+
+    def choose_concept(self, key: int) -> None:
+        for k in range(0, self.concept.size, WIDTH):
+            store(self.concept, k, _LEAST_MEAN + _RANGE_OF_MEANS * uniform(key, k // WIDTH))
+
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
+        for k in range(0, len(x), WIDTH):
+            means = _means(self, drifted, k)
+            if self.shape_parameter:
+                store(x, k, beta(child(key, k), self.shape_parameter * means, self.shape_parameter * (1.0 - means)))
+            else:
+                store(x, k, uniform(key, k // WIDTH) < means)
+        return 0.0
+
+    def move_probes(self, drifted: float) -> None:
+        for k in range(0, self.probes.size, WIDTH):
+            store(part(self.probes, 0, self.probes.size), k, _means(self, drifted, k))
+
+    def true_loss(self, drifted: float, scores: np.ndarray) -> float:
+        return scores[0]
+
+
+class Experts(Drifting):
+    """Each row holds the experts' losses, from 0 to 1, for `Hedge`. Each run draws their means from 0.1 to 0.9.
+
+    Args:
+        count: How many experts there are.
+        losses: "beta" or "bernoulli".
+        concentration: a + b of the Beta distribution. The lower it is, the more the losses spread.
+
+    Under `drift`, the means move towards a second set. See `LinearRegression` for that, and `correlation`.
+    """
+
+    _has_target = False
+
+    def __init__(
+        self,
+        *,
+        count: int = 10,
+        losses: str = "beta",
+        concentration: float = 4.0,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
+    ) -> None:
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
+        if losses not in ("beta", "bernoulli"):
+            raise ValueError(f'losses must be "beta" or "bernoulli"; got {losses!r}')
+        self.count = whole_number("count", count)
+        self.losses, self.concentration = losses, number("concentration", concentration, least=1e-6, most=1e6)
+        self._shape = 1, self.count
+
+    def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
+        source = self._distribution(steps, np.empty(self._shape))._replace(
+            concept=np.empty((2, len(padded(self.count)))),
+            shape_parameter=self.concentration if self.losses == "beta" else 0.0,
+        )
+        return built_in_sampler(ExpertLosses, source, normals_per_row=0)
+
+
+class ClusterMixture(Distribution):
+    """`codes` has each cluster's class, and `scale` is the root-mean-square distance between two centres."""
+
+    def choose_concept(self, key: int) -> None:
+        scaled_normal(key, self.scale / sqrt(2 * self.probes.shape[1]), part(self.concept, 0, self.concept.size))
+
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
+        width, cluster = len(x), pick(child(key, -1), len(self.codes))
+        for k in range(0, width, WIDTH):
+            old = load(self.concept, cluster * width + k)
+            new = load(self.concept, self.concept.shape[1] + cluster * width + k)
+            offset = student(key, k // WIDTH, self.shape_parameter) if self.shape_parameter else load(normals, k)
+            store(x, k, old + drifted * (new - old) + offset)
+        return self.codes[cluster]
+
+
+class Classification(Drifting):
+    """Equally likely classes, labelled from 0, each made of clusters of variance 1 about random centres.
+
+    Each run draws a population, and samples it with replacement. The mean loss over the population is then the
+    exact true loss, for any learner and metric.
+
+    Args:
+        features: The length of x.
+        classes: How many classes there are.
+        clusters: How many clusters each class has. With more than one, no linear model is best.
+        separation: The root-mean-square distance between two centres.
+        tails: For heavy-tailed features, the degrees of freedom of Student's t, above 2.
+        population: How many samples a run draws at its start.
+
+    Under `drift`, the centres move towards a second set. See `LinearRegression` for that, and `correlation`.
+    """
+
+    def __init__(
+        self,
+        *,
+        features: int = 10,
+        classes: int = 2,
+        clusters: int = 1,
+        separation: float = 3.0,
+        tails: float | None = None,
+        population: int = 2000,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
+    ) -> None:
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
+        self.features = whole_number("features", features)
+        self.classes, self.clusters = whole_number("classes", classes, least=2), whole_number("clusters", clusters)
+        self.separation, self.tails = number("separation", separation, most=1e12), _checked_tails(tails)
+        self.population = whole_number("population", population)
+        self._shape, self._class_count = (self.population, self.features), self.classes
+
+    def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
+        codes = np.tile(class_codes(learner, np.arange(self.classes)), self.clusters)
+        source = self._distribution(steps, np.empty(self._shape))._replace(
+            targets=np.empty(self.population),
+            concept=np.empty((2, len(codes) * self.features)),
+            codes=codes,
+            population=self.population,
+            scale=self.separation,
+            shape_parameter=self.tails or 0.0,
+        )
+        return built_in_sampler(ClusterMixture, source, normals_per_row=0 if self.tails else self.features)
+
+
+_CLIP = 8.0  # standard deviations, as `Standardised` has by default
+_MOST_VALUES = 1 << 30  # 8 GB of float64
+
+
+class TableRows(Distribution):
+    """The probes are the table. Under drift, `drifted` is the chance that a row comes from its second half."""
+
+    def draw(self, key: int, drifted: float, normals: np.ndarray, x: np.ndarray) -> float:
+        count, width = self.probes.shape
+        first = 0
+        if self.drift_size:
+            half = count // 2
+            first, count = (half, count - half) if uniform(child(key, -1), 0)[0] < drifted else (0, half)
+        i = first + pick(key, count)
+        for k in range(0, width, WIDTH):
+            store(x, k, load(self.probes, i * width + k))
+        return self.targets[i]
+
+    def true_loss(self, drifted: float, losses: np.ndarray) -> float:
+        if not self.drift_size:
+            return mean(losses)
+        half = len(losses) // 2
+        return (1 - drifted) * mean(part(losses, 0, half)) + drifted * mean(part(losses, half, len(losses) - half))
+
+
+class Table(Drifting):
+    """The rows of a table, sampled with replacement. The mean loss over all of them is the exact true loss.
+
+    Args:
+        X: Rows by features, in any form that `evaluate` takes. They are copied, and held dense.
+        y: The target or label of each row. Without it, the rows are experts' losses.
+        standardise: Scale each feature beforehand to mean 0 and variance 1, and keep it within ±8.
+
+    Under `drift`, rows come from the table's first half, and then from its second. See `LinearRegression` for that,
+    and `correlation`.
+    """
+
+    def __init__(
+        self,
+        X: UserData,
+        y: UserData = None,
+        *,
+        standardise: bool = False,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
+    ) -> None:
+        super().__init__(drift, drift_at, drift_size, drift_every, correlation)
+        features = features_of(X)
+        self._shape = features.length, features.width
+        if features.length < 2:
+            raise ValueError(f"a Table needs two rows or more; got {features.length}")
+        _check_size(features.length, features.width)
+        rows, error = features.rows(0, features.length, sparse=False)
+        if error := features.error_in(rows, 0) or error:
+            raise error
+        self.X = np.array(rows.values, dtype=np.float64, order="C")
+        self.y = None if y is None else np.array(Column("y", y, features.length).raw(0, features.length))
+        warn_if_misaligned(X, y)
+        self.standardise, self._has_target = bool(standardise), y is not None
+        self._rows = _standardised(self.X) if standardise else self.X
+
+    @classmethod
+    def read(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        target: str | int | None = None,
+        standardise: bool = False,
+        drift: str | None = None,
+        drift_at: float | None = None,
+        drift_size: float = 1.0,
+        drift_every: float | None = None,
+        correlation: float = 0.0,
+        **options: Any,
+    ) -> "Table":
+        """Read a file as `oeuvre_fast.io.read` does, with its options. Classes become numbers from 0."""
+        from oeuvre_fast import io
+
+        X, y = [], []
+        with io.read(path, target=target, **options) as reader:
+            for batch in reader:
+                _check_size(reader.rows, reader.n_features)
+                if batch.weight is not None:
+                    raise ValueError("a Table's rows are equally likely, so it takes no weight")
+                X.append(batch.X.toarray() if reader.sparse else batch.X)
+                y.append(batch.y)
+        for message in reader.warnings:
+            warnings.warn(message, stacklevel=2)
+        if not X:
+            raise ValueError(f"{path} has no rows")
+        labels = np.concatenate(y).astype(np.float64 if reader.task == "regression" else np.int64)
+        return cls(
+            np.concatenate(X),
+            labels,
+            standardise=standardise,
+            drift=drift,
+            drift_at=drift_at,
+            drift_size=drift_size,
+            drift_every=drift_every,
+            correlation=correlation,
+        )
+
+    def __repr__(self) -> str:
+        drift = f", drift={self.drift!r}" if self.drift else ""
+        every = f", drift_every={self.drift_every}" if self.drift_every else ""
+        correlation = f", correlation={self.correlation}" if self.correlation else ""
+        return f"Table({len(self.X)} x {self.X.shape[1]}{drift}{every}{correlation})"
+
+    def _check(self, learner: LearnerEngine) -> None:
+        if self.y is None:
+            super()._check(learner)
+        elif learner.loss.task == NO_TARGET:
+            raise ValueError('the table has targets, so the learner needs a loss: Hedge(loss="squared"), say')
+        self._targets(learner)
+
+    def _targets(self, learner: LearnerEngine | None) -> np.ndarray:
+        if learner is None or self.y is None:
+            return np.arange(len(self.X), dtype=np.float64)
+        if learner.loss.task in (BINARY, MULTICLASS):
+            return class_codes(learner, self.y)
+        targets, error = Column("y", self.y).checked(0, len(self.y))
+        if error:
+            raise ValueError(str(error))
+        return np.array(targets, dtype=np.float64)
+
+    def _decode(self, y: np.ndarray) -> np.ndarray | None:
+        return None if self.y is None else self.y[y.astype(np.intp)]
+
+    def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
+        source = self._distribution(steps, self._rows)._replace(targets=self._targets(learner))
+        return built_in_sampler(TableRows, source, normals_per_row=0)
+
+
+def _check_size(rows: int, width: int) -> None:
+    if rows * width > _MOST_VALUES:
+        raise ValueError(f"a Table is held dense, and {rows:,} rows of {width:,} features would take over 8 GB")
+
+
+def _standardised(X: np.ndarray) -> np.ndarray:
+    spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+    return np.clip((X - X.mean(axis=0)) / spread, -_CLIP, _CLIP)
+
+
+STREAMS: dict[str, type[Component]] = {cls.__name__: cls for cls in (LinearRegression, Experts, Classification, Table)}
