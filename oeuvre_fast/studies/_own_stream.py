@@ -47,7 +47,7 @@ class Stream(OwnSettings, AnyStream):
         classes: For classification, how many there are. Labels are whole numbers from 0.
     """
 
-    _shape, _class_count = set_by_init(), set_by_init()
+    _probe_shape, _class_count = set_by_init(), set_by_init()
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Stream(OwnSettings, AnyStream):
         self._probes = np.array(probes, dtype=np.float64, order="C")
         if self._probes.ndim != 2 or not self._probes.size or not np.isfinite(self._probes).all():
             raise ValueError("probes must be a table of finite numbers, with a row for each probe")
-        self._shape = self._probes.shape
+        self._probe_shape = self._probes.shape
         self._class_count = 0 if classes is None else whole_number("classes", classes, least=2)
         self._targets = np.empty(0) if targets is None else np.array(targets, dtype=np.float64)
         if targets is not None:
@@ -109,7 +109,7 @@ class Stream(OwnSettings, AnyStream):
         """Call the functions from Python, since within a run no error can say which of them it came from."""
         start, draw, true_loss = self._functions
         state, memory = self._first_state.copy(), np.zeros(self._memory_size)
-        rows, scores = np.zeros((steps, self._shape[1])), np.zeros(len(self._probes))
+        rows, scores = np.zeros((steps, self._probe_shape[1])), np.zeros(len(self._probes))
 
         def call(function: Function, sizes: str, *rest: object) -> None:
             try:

@@ -323,7 +323,7 @@ class Plan:
 
     def _blocks_of(self, index: int, done: int) -> Iterator[tuple[int, range]]:
         cell = self.cells[index]
-        (probes, width), stops = cell.stream._shape, len(self.stops(cell))
+        (probes, width), stops = cell.stream._probe_shape, len(self.stops(cell))
         rows = self.steps * cell.learner._engine.traits.batch + stops * probes
         by_time = _BLOCK_VALUES // (rows * (width + len(cell.estimators)))
         size = max(1, min(by_time, self.stops_at_once(cell) // stops, len(self.seeds) // _LEAST_BLOCKS))

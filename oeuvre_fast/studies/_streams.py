@@ -46,7 +46,7 @@ _IN_WORDS = {
 class AnyStream(Component):
     """A source of samples on which any model's expected loss can be worked out: a built-in one, or a user's."""
 
-    _shape: tuple[int, int]  # of its probes
+    _probe_shape: tuple[int, int]  # of its probes
     _has_target = True
     _class_count = 0  # if its targets are labels from 0
     _why_no_truth: ClassVar[str] = "its true loss is -inf"  # for the error, should its kernel give `NO_TRUTH`
@@ -54,7 +54,7 @@ class AnyStream(Component):
     def sample(self, steps: int, *, seed: int = 0, batch_size: int = 1) -> tuple[np.ndarray, np.ndarray | None]:
         """X and y as a study's run with this seed, number of steps and batch size sees them. Experts have no y."""
         steps, batch = whole_number("steps", steps), whole_number("batch_size", batch_size)
-        X, y = np.empty((steps * batch, self._shape[1])), np.empty(steps * batch)
+        X, y = np.empty((steps * batch, self._probe_shape[1])), np.empty(steps * batch)
         args = self._sampler(steps, None), checked_seed(seed), 0, batch, X.reshape(-1), y
         specialise(draw_rows, *args)(*args)
         return X, self._decode(y)
@@ -215,7 +215,7 @@ class LinearRegression(Drifting):
         self.features = whole_number("features", features)
         self.noise, self.tails = number("noise", noise, most=1e12), _checked_tails(tails)
         self.population = None if population is None else whole_number("population", population)
-        self._shape = self.population or self.features + 2, self.features
+        self._probe_shape = self.population or self.features + 2, self.features
 
     def _check(self, learner: LearnerEngine) -> None:
         super()._check(learner)
@@ -223,7 +223,7 @@ class LinearRegression(Drifting):
             raise ValueError(f"the true loss has no closed form for the metric {learner.metric.name}; {_REMEDY}")
 
     def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
-        probes, population = np.eye(*self._shape), self.population or 0
+        probes, population = np.eye(*self._probe_shape), self.population or 0
         probes[-1] = _FAR * np.cos(np.arange(self.features))
         source = self._distribution(steps, probes)._replace(
             targets=np.empty(population),
@@ -298,10 +298,10 @@ class Experts(Drifting):
             raise ValueError(f'losses must be "beta" or "bernoulli"; got {losses!r}')
         self.count = whole_number("count", count)
         self.losses, self.concentration = losses, number("concentration", concentration, least=1e-6, most=1e6)
-        self._shape = 1, self.count
+        self._probe_shape = 1, self.count
 
     def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
-        source = self._distribution(steps, np.empty(self._shape))._replace(
+        source = self._distribution(steps, np.empty(self._probe_shape))._replace(
             concept=np.empty((2, len(padded(self.count)))),
             shape_parameter=self.concentration if self.losses == "beta" else 0.0,
         )
@@ -361,11 +361,11 @@ class Classification(Drifting):
         self.classes, self.clusters = whole_number("classes", classes, least=2), whole_number("clusters", clusters)
         self.separation, self.tails = number("separation", separation, most=1e12), _checked_tails(tails)
         self.population = whole_number("population", population)
-        self._shape, self._class_count = (self.population, self.features), self.classes
+        self._probe_shape, self._class_count = (self.population, self.features), self.classes
 
     def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
         codes = np.tile(class_codes(learner, np.arange(self.classes)), self.clusters)
-        source = self._distribution(steps, np.empty(self._shape))._replace(
+        source = self._distribution(steps, np.empty(self._probe_shape))._replace(
             targets=np.empty(self.population),
             concept=np.empty((2, len(codes) * self.features)),
             codes=codes,
@@ -427,7 +427,7 @@ class Table(Drifting):
     ) -> None:
         super().__init__(drift, drift_at, drift_size, drift_every, correlation)
         features = features_of(X)
-        self._shape = features.length, features.width
+        self._probe_shape = features.length, features.width
         if features.length < 2:
             raise ValueError(f"a Table needs two rows or more; got {features.length}")
         _check_size(features.length, features.width)
