@@ -155,9 +155,9 @@ class Study(FixedSettings):
             try:
                 for index, seeds, outcome in outcomes:
                     totals[index].add(outcome)
+                    report(done := done + len(seeds), runs)
                     if folder:
                         folder.save_progress(totals, if_due=True)
-                    report(done := done + len(seeds), runs)
             finally:
                 if folder:
                     folder.save_progress(totals)
