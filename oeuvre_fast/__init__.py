@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.learners._ogd import OGD as OGD
     from oeuvre_fast.learners._omd import OMD as OMD
     from oeuvre_fast.learners._rda import RDA as RDA
-    from oeuvre_fast.learners.standardised import Standardised as Standardised
+    from oeuvre_fast.learners._standardised import Standardised as Standardised
     from oeuvre_fast.losses import Huber as Huber
     from oeuvre_fast.metrics._comparison import Comparison as Comparison
     from oeuvre_fast.metrics._scorecard import Scorecard as Scorecard

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent / NAME
 ORDER = [
     "__main__",
     "cli",
-    "studies adapters",
+    "runs studies adapters",
     "__init__",
     "extend",
     "model",

@@ -16,7 +16,7 @@ from oeuvre_fast._version import __version__
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._commands import estimate, predict, run, score
 from oeuvre_fast.cli._demo import demo
-from oeuvre_fast.cli._errors import FAILED, CommandError, explain
+from oeuvre_fast.cli._errors import FAILED, MISUSED, CommandError, UsageError, explain
 from oeuvre_fast.cli._study import experiments, study
 
 
@@ -64,9 +64,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return 128 + signal.SIGINT
     except Exception as error:
-        if os.environ.get("OEUVRE_DEBUG") and not isinstance(error, CommandError):
+        if os.environ.get("OEUVRE_DEBUG") and not isinstance(error, CommandError | UsageError):
             raise
         terminal.say(explain(error), label="error")
         if isinstance(error, CommandError) and error.remark:
             terminal.say(error.remark)
-        return getattr(error, "exit_code", FAILED)
+        return MISUSED if isinstance(error, UsageError) else getattr(error, "exit_code", FAILED)

@@ -1,14 +1,16 @@
 """`oeuvre run`, `oeuvre predict`, `oeuvre estimate` and `oeuvre score`."""
 
+import contextlib
 import csv
+import math
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from oeuvre_fast.cli._errors import UsageError
+import oeuvre_fast as of
 from oeuvre_fast.cli._flags import (
     SWITCH,
     AlertFlags,
@@ -25,6 +27,8 @@ from oeuvre_fast.cli._flags import (
     ScoreOutputFlags,
     with_groups,
 )
+from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError
+from oeuvre_fast.runs._periods import UNITS
 
 
 @with_groups
@@ -49,16 +53,13 @@ def run(
     Example: oeuvre run data.csv --target label --shuffle --plot loss.png
     """
     from oeuvre_fast import io
-    from oeuvre_fast.cli._estimators import make_run
     from oeuvre_fast.cli._job import Job
-    from oeuvre_fast.cli._learners import LearnerChoice
-    from oeuvre_fast.cli._metrics import MetricChoice
-    from oeuvre_fast.cli._modes import LearnerMode
     from oeuvre_fast.io._options import Options
     from oeuvre_fast.io._reader import GrowingReader
-    from oeuvre_fast.model._runs import TrainingRun
+    from oeuvre_fast.runs._training import RaceRun, TrainingRun
 
-    choice, metrics = LearnerChoice(model), MetricChoice(_split(scoring.metrics), scoring.threshold)
+    choice = LearnerChoice(model.learner or [], model.loss, model.metric, not model.raw, model.drop)
+    metrics = MetricChoice(_split(scoring.metrics), scoring.threshold)
     if not metrics.asked and (scoring.by, scoring.threshold) != (None, None):
         raise UsageError("--by and --threshold are for metrics: give --metrics too, as in --metrics auc,f1")
     if metrics.asked and len(choice.specs) > 1:
@@ -73,11 +74,13 @@ def run(
     for name in "classes", "ignore", "categorical", "numeric":
         options[name] = _split(options[name])
     job = Job("run", files, output, decisions, saving, products)
-    run, serves = make_run(TrainingRun, output.estimator or [], decisions, output.level), bool(products.predictions)
+    estimators, kind = _estimators(output, decisions), RaceRun if len(choice.specs) > 1 else TrainingRun
     return job.run(
         lambda **how: (GrowingReader if choice.grows else io.Reader)(files, Options.among(options), **how),
-        partial(LearnerMode, run=run, choice=choice, metrics=metrics, shuffle=columns.shuffle, serves=serves),
-        run,
+        lambda reader: kind(
+            reader, choice, estimators, metrics, output.level, columns.shuffle, bool(products.predictions)
+        ),
+        estimators,
     )
 
 
@@ -123,15 +126,12 @@ def estimate(
     Example: ./train | oeuvre estimate - --limit 0.4 --jsonl
     """
     from oeuvre_fast import io
-    from oeuvre_fast.cli._estimators import make_run
     from oeuvre_fast.cli._job import Job
-    from oeuvre_fast.cli._modes import LogMode
-    from oeuvre_fast.model._runs import Run
+    from oeuvre_fast.runs._losses import LogRun
 
     read = partial(io.read_losses, files, current=current, previous=previous, **asdict(reading))
-    job = Job("estimate", files, output, decisions, saving)
-    run = make_run(Run, output.estimator or [], decisions, output.level)
-    return job.run(read, partial(LogMode, run=run, frozen=frozen), run)
+    job, estimators = Job("estimate", files, output, decisions, saving), _estimators(output, decisions)
+    return job.run(read, lambda reader: LogRun(reader, estimators, output.level, frozen), estimators)
 
 
 @with_groups
@@ -149,12 +149,9 @@ def score(
 
     Example: oeuvre score log.csv --label y --prediction p --metrics auc,f1 --by country
     """
-    from oeuvre_fast.cli._estimators import alert_settings
     from oeuvre_fast.cli._job import Job
-    from oeuvre_fast.cli._metrics import MetricChoice
-    from oeuvre_fast.cli._score import ScoreMode, period_length
     from oeuvre_fast.io._predictions import PredictionOptions, PredictionReader
-    from oeuvre_fast.model._scoring import purpose_of
+    from oeuvre_fast.runs._scoring import ScoreRun, purpose_of
 
     predictions, previous = columns.prediction or [], columns.previous or []
     if len(predictions) > 2:
@@ -165,8 +162,10 @@ def score(
         raise UsageError("--period needs --time")
     if columns.shuffle and (columns.time or columns.version):
         raise UsageError("--shuffle does not go with --time or --version, which need the rows in their order")
-    alert_settings(alerts)  # a mistake in them should not wait for a pipe's first row
-    choice, period = MetricChoice(_split(scoring.metrics), scoring.threshold), period_length(columns.period)
+    if not 1e-15 <= alerts.alpha <= 0.5:
+        raise UsageError(f"--alpha must be above 0 and at most 0.5; got {alerts.alpha:g}")
+    watch, is_drawn = _alert_settings(alerts), bool(output.plot)
+    choice, period = MetricChoice(_split(scoring.metrics), scoring.threshold), _period_length(columns.period)
     options = asdict(columns) | asdict(reading) | {"classes": _split(columns.classes), "by": scoring.by}
     options |= {"target": columns.label, "predictions": predictions, "earlier": previous, "previous": None}
     options["shuffle"] = bool(columns.shuffle)
@@ -174,10 +173,56 @@ def score(
         lambda **how: PredictionReader(
             files, PredictionOptions.among(options), purpose_of(choice.asked.values()), **how
         ),
-        partial(ScoreMode, choice=choice, period=period, alerts=alerts, output=output, shuffle=columns.shuffle),
+        lambda reader: ScoreRun(reader, choice, period, watch, alerts.alpha, output.level, columns.shuffle, is_drawn),
+        None,
     )
+
+
+# From the flags' text to values.
 
 
 def _split(values: list[str] | None) -> list[str]:
     """Each value is a line of CSV, so that a name with a comma in it can be quoted."""
     return [name for value in values or () for line in csv.reader(value.splitlines()) for name in line]
+
+
+def _estimators(output: OutputFlags, flags: DecisionFlags) -> EstimatorChoice:
+    settings, plateau = _alert_settings(flags), flags.stop_plateau
+    gain, relative = (None, False) if plateau is None else _amount("--stop-plateau", plateau)
+    try:
+        monitor, stop = of.Monitor(**settings) if settings else None, None
+        if flags.stop_below is not None or plateau is not None:
+            stop = of.EarlyStopping(target=flags.stop_below, tolerance=gain, relative=relative, alpha=flags.alpha)
+    except ValueError as error:
+        raise UsageError(f"the stopping or alert flags cannot be used: {error}") from None
+    return EstimatorChoice(output.estimator or [], monitor, stop)
+
+
+def _alert_settings(flags: DecisionFlags | AlertFlags) -> dict[str, Any]:
+    """The arguments of a monitor, or none if no alert is asked for."""
+    if flags.limit is not None and flags.rise is not None:
+        raise UsageError("give --limit or --rise, not both")
+    if flags.limit is None and flags.rise is None:
+        if flags.warmup or flags.exit_on_alert:
+            raise UsageError("--warmup and --exit-on-alert are for alerts: give --limit or --rise too")
+        return {}
+    rise = 0.0 if flags.rise is None else _amount("--rise", flags.rise)[0]
+    return {"limit": flags.limit, "min_rise": rise, "warmup": flags.warmup, "alpha": flags.alpha}
+
+
+def _amount(flag: str, text: str) -> tuple[float, bool]:
+    """The number, and whether it was given as a percentage."""
+    percent = text.endswith("%")
+    with contextlib.suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%"))) < math.inf:
+            return value / 100 if percent else value, percent
+    raise UsageError(f"{flag} takes a positive number or a percentage, such as 0.02 or 2%; got {text!r}")
+
+
+def _period_length(text: str | None) -> str | float | None:
+    if text is None or text.lower() in UNITS:
+        return text and text.lower()
+    with contextlib.suppress(ValueError):
+        if 1e-40 < float(text) < math.inf:
+            return float(text)
+    raise UsageError(f"--period takes {', '.join(UNITS)} or, for times that are plain numbers, a length; got {text!r}")

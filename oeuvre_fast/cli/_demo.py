@@ -21,7 +21,7 @@ from oeuvre_fast.estimators._base import Estimator
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from oeuvre_fast.cli._result import Result
+    from oeuvre_fast.runs._result import Result
 
 _FEATURES, _NOISE = 100, 0.5
 _ROWS, _EVERY = 5000, 100
@@ -38,7 +38,7 @@ def demo(
     json: Annotated[bool, typer.Option("--json", metavar=SWITCH, help="Print the result as one JSON object.")] = False,
 ) -> None:
     """See the estimates beside the true loss, on made-up data. Needs no file."""
-    from oeuvre_fast.cli._result import as_json
+    from oeuvre_fast.cli._terminal import as_json
 
     check_outputs(plot=plot)
     rng, tables = np.random.default_rng(whole_number("--seed", seed, least=0)), []

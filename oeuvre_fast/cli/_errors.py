@@ -2,6 +2,8 @@
 
 import importlib.util
 
+from oeuvre_fast.runs._choices import UsageError as UsageError
+
 FAILED, MISUSED, ALERTED = 1, 2, 3
 
 _EXTRAS = {"plot": ("matplotlib", "Matplotlib"), "dask": ("distributed", "Dask")}
@@ -11,17 +13,9 @@ _EXTRAS["prometheus"] = "prometheus_client", "the Prometheus client"
 class CommandError(Exception):
     """The command cannot go on. `remark` is a second line."""
 
-    exit_code = FAILED
-
     def __init__(self, message: str, remark: str = "") -> None:
         super().__init__(message)
         self.remark = remark
-
-
-class UsageError(CommandError):
-    """The flags make no sense."""
-
-    exit_code = MISUSED
 
 
 def require(extra: str, what: str) -> None:
@@ -39,6 +33,6 @@ def explain(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
         return "there is not enough memory"
-    if isinstance(error, CommandError | ValueError | ArithmeticError | ImportError | OSError):
+    if isinstance(error, CommandError | UsageError | ValueError | ArithmeticError | ImportError | OSError):
         return str(error)
     return f"unexpected {type(error).__name__}: {error} (set OEUVRE_DEBUG=1 to see where)"

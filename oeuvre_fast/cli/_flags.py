@@ -10,16 +10,7 @@ from typing import Annotated
 
 import typer
 
-from oeuvre_fast._core import catalogue
-from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.model._runs import USUAL_ESTIMATORS
-
-# The class that takes the settings after each name. "averaged" alone is short for "averaged-ogd".
-LEARNERS = catalogue.by_command_name(Learner) | {"averaged": OGD}
-DEFAULT_LEARNER = "ogd"
-ESTIMATORS = catalogue.by_command_name(Estimator)
+from oeuvre_fast.runs._choices import ESTIMATORS, LEARNERS, USUAL_ESTIMATORS
 
 SWITCH = " "  # the placeholder of a flag that takes no value, for which Typer would show its type
 
@@ -35,7 +26,7 @@ def _any_of(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} or {names[-1]}"
 
 
-_LEARNER_NAMES = f"{_any_of(list(LEARNERS))}; by default {DEFAULT_LEARNER}, or ftrl where there are categories"
+_LEARNER_NAMES = f"{_any_of(list(LEARNERS))}; by default ogd, or ftrl where there are categories"
 _OTHER_ESTIMATORS = _any_of([name for name in ESTIMATORS if name not in USUAL_ESTIMATORS])
 
 _model, _output, _decide = _panel("Model"), _panel("Results"), _panel("Stopping and alerts")

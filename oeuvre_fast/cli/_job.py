@@ -1,22 +1,21 @@
 """The loop of `run`, `estimate` and `score`: it feeds each batch, and shows, writes and saves what comes."""
 
 import contextlib
-import copy
 import logging
 import os
 import threading
 import time
-import warnings
 from collections.abc import Callable
 
 import oeuvre_fast as of
 from oeuvre_fast import io
 from oeuvre_fast._core.component import State
-from oeuvre_fast._inputs.columns import Column
-from oeuvre_fast._inputs.sorting import SortedWarning, Sorting
+from oeuvre_fast.cli import _describing as describing
 from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._compiling import load_kernels
+from oeuvre_fast.cli._csv import Columns
 from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError, require
 from oeuvre_fast.cli._flags import (
     AlertFlags,
@@ -27,16 +26,19 @@ from oeuvre_fast.cli._flags import (
     ScoreOutputFlags,
 )
 from oeuvre_fast.cli._growing_file import GrowingFile
-from oeuvre_fast.cli._mode import Mode
 from oeuvre_fast.cli._outputs import check_outputs, has_data, keeping_older, sparing
+from oeuvre_fast.cli._predict import served_columns
 from oeuvre_fast.cli._progress import progress
-from oeuvre_fast.cli._result import Result, as_json
-from oeuvre_fast.cli._resuming import RunCheckpoint
 from oeuvre_fast.cli._signals import held_signals
+from oeuvre_fast.cli._terminal import as_json
 from oeuvre_fast.encoding._errors import Message
 from oeuvre_fast.io._stream import Stream
-from oeuvre_fast.model._history import Table, multiples
-from oeuvre_fast.model._runs import USUAL_ESTIMATORS, AnyBatch, Run
+from oeuvre_fast.model._history import multiples
+from oeuvre_fast.runs._choices import EstimatorChoice
+from oeuvre_fast.runs._result import Result
+from oeuvre_fast.runs._resuming import Resuming
+from oeuvre_fast.runs._run import AnyBatch, Run
+from oeuvre_fast.runs._training import TrainingRun
 
 _NEWS_SECONDS = 0.25
 
@@ -63,49 +65,46 @@ class Job:
             raise UsageError(f"--level must be between 0 and 1, such as 0.95; got {output.level:g}")
         self._products = products = products or ProductFlags()
         check_outputs(files, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint, **vars(products))
-        self._files, self._output, self._decisions, self._append = files, output, decisions, saving.append
-        self._checkpoint = RunCheckpoint(command, saving)
+        self._files, self._output, self._decisions = files, output, decisions
+        self._resuming = Resuming(command, saving.checkpoint, saving.checkpoint_seconds, saving.append)
 
-        self._reader: Stream
-        self._mode: Mode
+        self._run: Run
         self._growing: dict[str, GrowingFile] = {}  # the trace and the predictions, if they are asked for
         self._had_older: set[str] = set()  # those of them whose file was there before
-        self._warnings: list[str] = []  # beyond the reader's
-        self._sortings: dict[str, Sorting] = {}  # by column
-        self._settled: State | None = None  # the run as it was before an input's last half line
-        self._from_first_row = True  # whether the input holds every row of the run
-
         self._signals: list[int] = []
         self._feeding = threading.Lock()  # against a scrape
         self._started = self._closed = False
         self._told: set[str] = set()
-        self._old_alerts = self._told_alerts = self._told_rows = self._saved_rows = 0
+        self._old_alerts = self._told_alerts = self._told_rows = 0
         self._next_news, self._news = 0.0, "Reading"
 
-    def run(
-        self,
-        read: Callable[..., Stream],
-        make_mode: Callable[..., Mode],
-        run: Run | None = None,
-    ) -> int:
-        """Do the job, and return the exit code. `make_mode` takes the reader. Any `run` is the one that it will use."""
+    def run(self, read: Callable[..., Stream], make_run: Callable[..., Run], choice: EstimatorChoice | None) -> int:
+        """Do the job, and return the exit code. `make_run` takes the reader, and will use any such estimators."""
+        output, products = self._output, self._products
+        settings = {"--trace": output.trace and "given", "--predictions": products.predictions and "given"}
         with held_signals() as self._signals:
             with contextlib.ExitStack() as stack:
+
+                def open_reader(**resume: object) -> Stream:
+                    return stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
+
                 self._serve_metrics(stack)
-                endless = not all(os.path.isfile(name) or os.path.isdir(name) for name in self._files)
-                hidden = self._output.quiet or self._output.jsonl
-                self._show = stack.enter_context(progress(self._news, log_seconds=1 if endless else 10, hidden=hidden))
-                saved = self._checkpoint.claim(stack)
-                if run and endless and all(name == "-" or os.path.exists(name) for name in self._files):
-                    run.load_kernels(USUAL_ESTIMATORS)  # so that the first rows from a pipe need not wait
+                is_live = not all(os.path.isfile(name) or os.path.isdir(name) for name in self._files)
+                hidden = output.quiet or output.jsonl
+                self._show = stack.enter_context(progress(self._news, log_seconds=1 if is_live else 10, hidden=hidden))
+                self._resuming.claim(stack)
+                if choice and is_live and all(name == "-" or os.path.exists(name) for name in self._files):
+                    choice.load_kernels()
                 try:
-                    saved = self._open(read, make_mode, saved, stack, endless)
+                    self._run = self._resuming.open(
+                        open_reader, make_run, settings | {"--every": output.every, "--level": output.level}, is_live
+                    )
                 except io.StoppedError:
                     terminal.say("Interrupted before the first row.")
                     return self._exit_code()
                 except io.ReadError as error:
                     raise CommandError(error.message.shell) from None
-                self._start(saved, stack)
+                self._start(stack)
                 self._consume()
             self._deliver(self._result())
             return self._exit_code()
@@ -115,68 +114,21 @@ class Job:
             require("prometheus", "--prometheus")
             from oeuvre_fast.cli._prometheus import serving
 
-            stack.enter_context(
-                serving(self._output, lambda: (self._mode, self._reader) if self._started else None, self._feeding)
-            )
+            stack.enter_context(serving(self._output, lambda: self._run if self._started else None, self._feeding))
 
-    def _open(
-        self,
-        read: Callable[..., Stream],
-        make_mode: Callable[..., Mode],
-        saved: State | None,
-        stack: contextlib.ExitStack,
-        endless: bool,
-    ) -> State | None:
-        """Make the reader and the mode, and return the state to go on from."""
-
-        def open_reader(**resume: object) -> Stream:
-            return stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
-
-        def use(reader: Stream) -> None:
-            self._reader, self._mode = reader, make_mode(reader)
-
-        if not saved:
-            use(open_reader())
-            return None
-        self._from_first_row = saved.get("from_first_row", False) and not self._append
-        settled = None if self._append else saved.get("settled")
-        saved = settled or saved
-        use(open_reader(resume=saved["reader"], append=self._append))
-        self._mode.keep_to_saved(saved)
-        self._checkpoint.compare(saved["settings"], self._settings())
-        if settled and self._from_first_row and not endless:
-            with open_reader() as fresh:  # half a label, say, may have been planned for as a class of its own
-                outdated = fresh.plan() != self._reader.plan()
-            if outdated:
-                terminal.say("The input has grown and has other columns or classes now, so the run starts again.")
-                use(open_reader())
-                return None
-        return saved
-
-    def _settings(self) -> dict[str, object]:
-        output = self._output
-        return self._mode.settings() | {
-            "--trace": output.trace and "given",
-            "--predictions": self._products.predictions and "given",
-            "--every": output.every,
-            "--level": output.level,
-        }
-
-    def _start(self, saved: State | None, stack: contextlib.ExitStack) -> None:
-        run = self._mode.run
-        plan = self._mode.plan()
+    def _start(self, stack: contextlib.ExitStack) -> None:
+        run, saved, plan = self._run, self._resuming.saved, describing.plan(self._run)
+        if self._resuming.has_restarted:
+            terminal.say("The input has grown and has other columns or classes now, so the run starts again.")
         if saved:
-            run.set_state(saved)
-            self._saved_rows, self._warnings = run.rows, saved["warnings"]
-            self._sortings = {name: Sorting(**fields) for name, fields in saved.get("sortings", {}).items()}
             self._old_alerts = self._told_alerts = len(run.alerts)
-            self._told.update(self._mode.news())
-            plan.append(("Resuming", f"after {wording.count(run.rows, 'row')}, from {self._checkpoint.path}"))
+            self._told.update(run.news())
+            plan.append(("Resuming", f"after {wording.count(run.rows, 'row')}, from {self._resuming.path}"))
         for what, path in {"trace": self._output.trace, "predictions": self._products.predictions}.items():
             if path:
                 if not saved and has_data(path):
                     self._had_older.add(what)
-                    stack.enter_context(keeping_older(path, self._is_whole, resumable=bool(self._checkpoint.path)))
+                    stack.enter_context(keeping_older(path, self._is_whole, resumable=bool(self._resuming.path)))
                 self._growing[what] = GrowingFile(path, what, saved[what] if saved else None)
                 stack.callback(self._growing[what].close)
         if not self._output.quiet:
@@ -184,7 +136,8 @@ class Job:
         self._started, self._news = True, "Starting"
         self._show(0, None, self._news)
         self._tell_warnings()
-        self._mode.load_kernels()
+        if isinstance(run, TrainingRun):
+            load_kernels(run)
 
     def _is_whole(self) -> bool:
         """Whether the run's files may replace older ones."""
@@ -193,140 +146,89 @@ class Job:
     def _should_end(self) -> bool:
         if self._signals or self._closed or not self._started:
             return bool(self._signals) or self._closed
-        run = self._mode.run
+        run = self._run
         return run.halted or (self._decisions.exit_on_alert and len(run.alerts) > self._old_alerts)
 
     def _consume(self) -> None:
-        reader = self._reader
+        run, reader = self._run, self._run.reader
         try:
-            for batch in () if self._mode.run.halted else reader:
-                self._keep_settled()
+            for batch in () if run.halted else reader:
+                self._resuming.before_batch(run, self._places)
                 self._take(batch)
                 self._tick(reader.bytes_done, reader.bytes_total)
         except io.ReadError as error:  # every row before it has been taken, so the run can resume from here
             self._finish(save=True)
             raise self._failure(error.message.shell) from None
         self._finish(save=True)
-        self._refuse_if_sorted()
-        self._warnings = [*self._warnings, *self._mode.conclusions()]  # once saved, as they may not hold later
+        run.conclude()
         self._tell_warnings()
 
-    def _refuse_if_sorted(self) -> None:
-        for name, sorting in self._sortings.items():
-            if sorting.is_sorted and self._mode.shuffle is None and not self._reader.stopped:
-                raise CommandError(
-                    f"the rows are sorted by {name!r}, so the last ones are not the latest, and there is no current "
-                    "figure. Give --shuffle for that of all the rows, or --no-shuffle if this is the order of time"
-                )
-
     def _take(self, batch: AnyBatch) -> None:
-        with self._feeding, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            warnings.simplefilter("ignore", SortedWarning)  # only the whole input can show that
-            steps, failure = self._mode.run.take(batch, self._output.every if self._output.trace else None)
-        for warning in caught:
-            self._note(self._mode.explain(warning.message, batch))
-        if not self._sortings or any(one.may_be_sorted for one in self._sortings.values()):
-            for name, values in self._mode.unsorted_columns(batch).items():
-                self._sortings.setdefault(name, Sorting()).add(Column(name, values))
-        self._mode.last_batch = batch
-        if self._output.trace and len(steps["step"]):
-            self._write_trace(multiples(steps, self._output.every))
-        if self._products.predictions:
-            self._closed |= not self._growing["predictions"].write(self._mode.predictions(batch))
+        run, output = self._run, self._output
+        with self._feeding:
+            steps, failure = run.take(batch, output.every if output.trace else None)
+        if output.trace and len(steps["step"]):
+            self._write("trace", multiples(steps, output.every))
+        if isinstance(run, TrainingRun) and self._products.predictions:
+            self._write("predictions", served_columns(run, batch))
         if failure:
             self._finish(save=False)  # the reader is now ahead of the rest
             raise self._failure(f"{batch.where(failure.row)}: {Message(failure.cause).shell}")
 
-    def _note(self, text: str) -> None:
-        if text and text not in self._warnings:
-            self._warnings.append(text)
+    def _write(self, what: str, columns: Columns) -> None:
+        self._closed |= not self._growing[what].write(columns)
 
-    def _write_trace(self, table: Table) -> None:
-        self._closed |= not self._growing["trace"].write(table | self._mode.trace_columns(table["step"]))
+    def _places(self) -> State:
+        return {what: file.state() for what, file in self._growing.items()}
 
     def _tick(self, done: int, total: int | None) -> None:
         """Called after each batch, and by the reader while it waits or reads ahead."""
         if self._started:
             self._tell_warnings()
-            if self._mode.run.rows > self._told_rows and time.monotonic() >= self._next_news:
+            if self._run.rows > self._told_rows and time.monotonic() >= self._next_news:
                 self._tell_news()
-            if self._mode.run.rows > self._saved_rows and self._checkpoint.due:
-                self._save()
+            self._resuming.save_if_due(self._run, self._places)
         self._show(done, total, self._news)
 
-    def _all_warnings(self) -> list[str]:
-        return [*(one.shell for one in self._reader.messages), *self._mode.warnings(), *self._warnings]
-
     def _tell_warnings(self) -> None:
-        for text in self._all_warnings():
-            if text not in self._told:
-                self._told.add(text)
-                terminal.say(text, label="warning")
-        for text in self._mode.news():
-            if text not in self._told:
-                self._told.add(text)
-                terminal.say(text, label="note")
-        for text in self._mode.alert_messages(self._told_alerts):
+        for label, texts in {"warning": self._run.warnings(), "note": self._run.news()}.items():
+            for text in texts:
+                if text not in self._told:
+                    self._told.add(text)
+                    terminal.say(text, label=label)
+        for text in describing.alerts(self._run, self._told_alerts):
             self._told_alerts += 1
             terminal.say(text, label="alert")
 
     def _tell_news(self) -> None:
-        result = self._result_so_far("running")
-        self._told_rows, self._next_news = self._mode.run.rows, time.monotonic() + _NEWS_SECONDS
+        result = self._run.result("running")
+        self._told_rows, self._next_news = self._run.rows, time.monotonic() + _NEWS_SECONDS
         self._news = report.brief(result)
         if self._output.jsonl and not terminal.write(as_json(result)):
             self._closed = True
 
-    def _state(self) -> State:
-        return self._mode.run.get_state() | {
-            "settings": self._settings(),
-            "reader": self._reader.state(),
-            "warnings": self._warnings,
-            "sortings": {name: vars(sorting) for name, sorting in self._sortings.items()},
-            **{what: file.state() for what, file in self._growing.items()},
-            "from_first_row": self._from_first_row,
-        }
-
-    def _keep_settled(self) -> None:
-        """Half a line cannot be unlearnt, so a run that finds the rest of it goes on from before it."""
-        if self._checkpoint.path and self._reader._unsettled and not self._settled:
-            state = self._state()
-            self._settled = copy.deepcopy(state | {"reader": state["reader"]["settled"]})
-
-    def _save(self) -> None:
-        self._checkpoint.save(self._state() | {"settled": self._settled})
-        self._saved_rows = self._mode.run.rows
-
     def _finish(self, save: bool) -> None:
         self._tell_warnings()
-        if save and self._checkpoint.path and self._mode.run.rows:
-            self._keep_settled()
-            if self._settled or self._mode.run.rows > self._saved_rows:
-                self._save()
+        if save:
+            self._resuming.save_at_end(self._run, self._places)
         # After the checkpoint's place in the trace, since a resumed run will have another last step.
-        if self._output.trace and self._mode.run.steps % self._output.every:
-            self._write_trace(self._mode.run.history.last)
+        if self._output.trace and self._run.steps % self._output.every:
+            self._write("trace", self._run.last_step())
 
     def _failure(self, message: str) -> CommandError:
-        if not self._mode.run.steps:
+        if not self._run.steps:
             return CommandError(message)
-        result = self._result_so_far("failed")
+        result = self._run.result("failed")
         if self._output.jsonl:  # or its reader would take the last line that it had for the truth
             terminal.write(as_json(result | {"warnings": [*result["warnings"], message]}))
         return CommandError(message, f"Before that, {report.brief(result)}")
 
-    def _result_so_far(self, status: str) -> Result:
-        run = self._mode.run
-        result: Result = {"status": status, "rows": run.rows, "skipped": self._reader.skipped, "steps": run.steps}
-        return result | {"level": self._output.level, "warnings": self._all_warnings()} | self._mode.result_so_far()
-
     def _result(self) -> Result:
-        if self._mode.run.halted or not self._reader.stopped:
-            status = "stopped" if self._mode.run.halted else "finished"
+        if self._run.halted or not self._run.reader.stopped:
+            status = "stopped" if self._run.halted else "finished"
         else:
             status = "interrupted" if self._signals or self._closed else "alerted"
-        return self._result_so_far(status) | self._mode.summary()
+        return self._run.result(status) | self._run.summary()
 
     def _deliver(self, result: Result) -> None:
         output, is_whole = self._output, self._is_whole()
@@ -336,15 +238,15 @@ class Job:
             else:
                 delivered = terminal.show(*report.in_full(result))
         finally:  # whatever becomes of the result and the plot
-            if model := self._products.save if self._mode.run.rows else None:
-                model = model if is_whole else sparing(model)
-                of.save(self._mode.model(), model)
+            if model := self._products.save if self._run.rows else None:
+                assert isinstance(self._run, TrainingRun)
+                of.save(self._run.model, model := model if is_whole else sparing(model))
         if self._closed or not delivered:
             terminal.say(f"The output was closed. The result so far, from {report.brief(result)}")
-        if plot := output.plot if self._mode.run.steps else None:
+        if plot := output.plot if self._run.steps else None:
             plot = plot if is_whole else sparing(plot)
             source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
-            self._mode.draw(plot, source, result)
+            describing.draw(self._run, plot, source, result, self._decisions.limit)
         written = {"plot": plot, "trace": output.trace, "predictions": self._products.predictions, "model": model}
         told = () if is_whole else self._had_older  # `keeping_older` has said where these are
         files: list[str] = [f"the {what} to {path}" for what, path in written.items() if path and what not in told]
@@ -352,4 +254,4 @@ class Job:
             terminal.say(f"Wrote {', '.join([*files[:-2], ' and '.join(files[-2:])])}", style="dim")
 
     def _exit_code(self) -> int:
-        return ALERTED if self._started and self._mode.run.alerts else 128 + self._signals[0] if self._signals else 0
+        return ALERTED if self._started and self._run.alerts else 128 + self._signals[0] if self._signals else 0

@@ -7,9 +7,9 @@ from rich.table import Table
 from rich.text import Text
 
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._result import Reading, Readings, Result
 from oeuvre_fast.cli._terminal import fits, printable, table
 from oeuvre_fast.cli._wording import count, figure, interval_heading, span
+from oeuvre_fast.runs._result import Reading, Readings, Result
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from oeuvre_fast.cli._result import Result
-    from oeuvre_fast.model._periods import Periods
+    from oeuvre_fast.runs._periods import Periods
+    from oeuvre_fast.runs._result import Result
 
 _FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
 _FIRST_LOG_STEP = 50

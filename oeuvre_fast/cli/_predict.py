@@ -9,15 +9,14 @@ import oeuvre_fast as of
 from oeuvre_fast import io
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._csv import Choices, as_csv
+from oeuvre_fast.cli._csv import Choices, Columns, as_csv
 from oeuvre_fast.cli._errors import CommandError
 from oeuvre_fast.cli._signals import held_signals
-from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.io._new_rows import NewRowReader
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.model._answers import Answers
-from oeuvre_fast.selection._selection import Selection
+from oeuvre_fast.io._places import files_and_lines
+from oeuvre_fast.model._serving import Answers
+from oeuvre_fast.runs._training import TrainingRun, trained_in
 
 
 def prediction_columns(
@@ -38,14 +37,27 @@ def labelled(numbers: np.ndarray, classes: Sequence[object]) -> Choices:
     return Choices([str(label) for label in classes], numbers.astype(np.int64))
 
 
+def served_columns(run: TrainingRun, batch: io.Batch) -> Columns:
+    """What was predicted for the rows of the run's last batch that were used."""
+    assert run.served is not None
+    classes, used = run.reader.classes, slice(len(run.served))
+    columns = prediction_columns(run.learning.answers, run.served, classes)
+    columns["label"] = labelled(batch.y[used], classes) if classes else batch.y[used]
+    files, columns["line"] = files_and_lines(batch._places[used])
+    if len(batch._files) > 1:
+        columns["file"] = labelled(files, [name for name, _ in batch._files])
+    return columns
+
+
 def predict_files(path: Path, files: list[str], **options: object) -> int:
     """Write the predictions to standard output as they are made, and return the exit code."""
-    encoder, learner = _parts_of(path)
-    target = encoder.target
-    assert target
-    learner._engine.take_class_numbers(target.classes.is_turned)
-    classes = [name or label for name, label in zip(target.names, target.classes.completed, strict=True)]
-    answers, told = Answers(learner, target.task), 0
+    if not (learning := trained_in(of.load(path))):
+        raise CommandError(
+            f"{path} does not say how to read a table: give a file from oeuvre run --save or --checkpoint, "
+            "or a saved OnlineModel"
+        )
+    encoder, learner, answers, told = learning.encoder, learning.learner, learning.answers, 0
+    classes = [name or label for name, label in zip(learning.target.names, learning.classes, strict=True)]
     with held_signals() as signals:
         try:
             with NewRowReader(files, encoder, Options.among(options), stop=lambda: bool(signals)) as reader:
@@ -64,19 +76,3 @@ def predict_files(path: Path, files: list[str], **options: object) -> int:
         except io.ReadError as error:
             raise CommandError(error.message.shell) from None
     return 128 + signals[0] if signals else 0
-
-
-def _parts_of(path: Path) -> tuple[Encoder, Learner]:
-    """Those of a saved model, or of a run's checkpoint."""
-    saved = of.load(path)
-    if isinstance(saved, of.OnlineModel):
-        learner, encoder = saved.learner_, saved._parts.reading.encoder
-        assert encoder
-        return encoder, learner
-    if not isinstance(saved, dict) or saved.get("command") != "run":
-        raise CommandError(
-            f"{path} does not say how to read a table: give a file from oeuvre run --save or --checkpoint, "
-            "or a saved OnlineModel"
-        )
-    trained = saved["learner"]
-    return Encoder.restore(saved["reader"]), trained.best if isinstance(trained, Selection) else trained

@@ -11,33 +11,31 @@ from oeuvre_fast.adapters.prometheus import Collector
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import CommandError, UsageError
 from oeuvre_fast.cli._flags import OutputFlags, ScoreOutputFlags
-from oeuvre_fast.cli._mode import Mode
-from oeuvre_fast.io._stream import Stream
-from oeuvre_fast.model._runs import Run
-from oeuvre_fast.model._scoring import COUNTED_SEGMENTS, ScoreRun
+from oeuvre_fast.runs._losses import LossRun
+from oeuvre_fast.runs._run import Run
+from oeuvre_fast.runs._scoring import COUNTED_SEGMENTS, ScoreRun
 
 _LOOPBACK = "127.0.0.1"
 
-Parts = Callable[[], tuple[Mode, Stream] | None]  # None until the run has started
+Started = Callable[[], Run | None]  # None until the run has started
 
 
 class _RunCollector(Collector):
     """It looks everything up at each scrape, since a run replaces its estimators and scorecard as it goes."""
 
-    def __init__(self, parts: Parts, feeding: threading.Lock, level: float) -> None:
+    def __init__(self, run: Started, feeding: threading.Lock, level: float) -> None:
         super().__init__({}, level=level, max_segments=COUNTED_SEGMENTS)
-        self._parts, self._feeding = parts, feeding
+        self._run, self._feeding = run, feeding
 
     def _read(self, scrape: Scrape) -> None:
         with self._feeding:
-            if parts := self._parts():
-                mode, reader = parts
-                if isinstance(mode.run, Run):
-                    scrape.read_estimators(mode.run.members)
-                scrape.read(mode.scorecard)
-                scrape.add("skipped_rows_total", reader.skipped)
-                if isinstance(mode.run, ScoreRun):
-                    _count_all_versions(scrape, mode.run)
+            if run := self._run():
+                if isinstance(run, LossRun):
+                    scrape.read_estimators(run.members)
+                scrape.read(run.scorecard)
+                scrape.add("skipped_rows_total", run.reader.skipped)
+                if isinstance(run, ScoreRun):
+                    _count_all_versions(scrape, run)
 
 
 def _count_all_versions(scrape: Scrape, run: ScoreRun) -> None:
@@ -50,11 +48,11 @@ def _count_all_versions(scrape: Scrape, run: ScoreRun) -> None:
 
 
 @contextlib.contextmanager
-def serving(output: OutputFlags | ScoreOutputFlags, parts: Parts, feeding: threading.Lock) -> Iterator[None]:
+def serving(output: OutputFlags | ScoreOutputFlags, run: Started, feeding: threading.Lock) -> Iterator[None]:
     """The run holds `feeding` while it takes a batch, so that a scrape sees whole batches."""
     host, port = _address(output.prometheus or "")
     registry = CollectorRegistry()
-    registry.register(_RunCollector(parts, feeding, output.level))
+    registry.register(_RunCollector(run, feeding, output.level))
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:  # the second is for a name that no host can have

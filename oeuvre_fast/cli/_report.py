@@ -8,9 +8,9 @@ from rich.text import Text
 
 from oeuvre_fast.cli import _metric_report as metric_report
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._result import Reading, Result
 from oeuvre_fast.cli._terminal import printable, table
 from oeuvre_fast.cli._wording import count, figure, interval_heading, span
+from oeuvre_fast.runs._result import Reading, Result
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

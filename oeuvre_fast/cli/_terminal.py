@@ -3,8 +3,11 @@
 import contextlib
 import errno
 import functools
+import json
+import math
 import os
 import sys
+from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, AnyStr
 
 if TYPE_CHECKING:
@@ -100,3 +103,15 @@ def _send(text: AnyStr, stream: IO[AnyStr]) -> bool:
             return False
         raise OSError(error.errno, error.strerror, "standard output") from None
     return True
+
+
+def as_json(result: Mapping[str, object]) -> str:
+    return json.dumps(_finite(result), allow_nan=False)
+
+
+def _finite(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -2,14 +2,10 @@
 
 import contextlib
 import math
-import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from oeuvre_fast.metrics._definitions import metric_named
-
-if TYPE_CHECKING:
-    from oeuvre_fast.io import Column
 
 _ESTIMATORS = {
     "blended": ("Blended", "least error, follows drift"),
@@ -30,7 +26,7 @@ _METRICS = {
     "hinge": "hinge loss",
     "error_rate": "error rate",
 }
-_MOST_NAMES, _MOST_GROUPS = 30, 20
+_MOST_NAMES = 30
 
 
 def estimator(name: str) -> tuple[str, str]:
@@ -75,27 +71,3 @@ def count(number: int, noun: str) -> str:
 
 def listing(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def _group(names: list[str], description: str) -> str:
-    places = [int(match[1]) for name in names if (match := re.fullmatch(r"column (\d{1,9})", name))]
-    is_run = len(places) == len(names) > 2 and places[-1] - places[0] == len(places) - 1
-    listed = f"columns {places[0]} to {places[-1]}" if is_run else listing(names)
-    if description == "a number":
-        return f"{count(len(names), 'number')}: {listed}"
-    return f"{listed} - {description}"
-
-
-def columns(found: Sequence["Column"]) -> list[tuple[str, str]]:
-    """What the reader made of each column, with those that it treated alike in one line."""
-    lines = []
-    for heading in "Target", "Weight", "Features", "Ignored":
-        groups: dict[str, list[str]] = {}
-        for column in found:
-            if heading == (column.kind.title() if column.kind in ("target", "weight", "ignored") else "Features"):
-                groups.setdefault(column.description, []).append(column.name)
-        texts = [_group(names, description) for description, names in groups.items()]
-        if len(texts) > _MOST_GROUPS:
-            texts[_MOST_GROUPS:] = ["and others, which --json lists"]
-        lines += [("" if i else heading, text) for i, text in enumerate(texts)]
-    return lines

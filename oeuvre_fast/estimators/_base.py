@@ -45,6 +45,15 @@ if TYPE_CHECKING:
 _LARGEST_FLOAT32 = 1e38  # within this, even a float32 can be compared without overflow
 
 
+class EstimatorTraits(NamedTuple):
+    """What an estimator says of itself."""
+
+    needs_previous: bool
+    needs_anchors: bool
+    has_interval: bool
+    halts: bool
+
+
 class Estimator(Component):
     """Turns pairs of losses into an estimate of the current model's expected loss."""
 
@@ -52,7 +61,8 @@ class Estimator(Component):
 
     def _start(self, engine: EstimatorEngine) -> None:
         """Every subclass's constructor calls this."""
-        self._engine = engine
+        self._engine, halts = engine, engine.verdict is not None
+        self.traits = EstimatorTraits(engine.needs_previous, engine.needs_anchors, engine.columns > 1, halts)
         # The buffer's steps from `_fed` to `_written` wait for the kernel. Another thread may feed them so as to read
         # the estimate, so only `update` ever changes `_written`.
         self._fed = self._written = 0
@@ -506,11 +516,8 @@ class Trace:
 
     def _table(self, level: float, anytime: bool) -> dict[str, np.ndarray]:
         table = {"step": self.step, "current": self.current, "previous": self.previous, "estimate": self.estimate}
-        try:
+        if anytime or self.estimator.traits.has_interval:
             table["lower"], table["upper"] = self.interval(level, anytime=anytime)
-        except NotImplementedError:
-            if anytime:
-                raise
         return table
 
     def __repr__(self) -> str:

@@ -36,7 +36,7 @@ class Learner(Protocol):
     @property
     def steps(self) -> int: ...
     @property
-    def _engine(self) -> Any: ...
+    def traits(self) -> Any: ...
     def _guarantee(self, rows: RowBounds) -> tuple[Stability, float, Range]: ...
 
 
@@ -126,6 +126,12 @@ class Oeuvre(WatchedEstimator):
             ValueError: If there is no bound. It says what is missing.
         """
         return GuaranteedOeuvre(learner, row_norm=row_norm, target_bound=target_bound, feature_range=feature_range)
+
+    @property
+    def holds(self) -> bool:
+        """False once the rows have looked ordered or drifting. The estimate is then biased, and its intervals fail."""
+        self._flush()
+        return not self._drift_step[0]
 
     def _start_rate_rule(self) -> None:
         s = rate_rule.RateState.new()
@@ -235,7 +241,7 @@ class GuaranteedOeuvre(Oeuvre):
             scaled = type(learner).__name__ == "Standardised"
             hint = "; an OnlineModel needs standardise=False" if scaled else "; derive another for it"
             raise ValueError(f"this guarantee was derived for {self.learner!r}, and not for {learner!r}{hint}")
-        if metric != (own := learner._engine.metric):
+        if metric != (own := learner.traits.metric):
             raise ValueError(
                 f"this guarantee is for the metric {own.name}; give metric= to the learner, and derive another for it"
             )

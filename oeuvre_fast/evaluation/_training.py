@@ -4,22 +4,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DataError, DivergenceError
+from oeuvre_fast._core.errors import DataError, DivergenceError, WildValueWarning
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.warning import warn
+from oeuvre_fast._inputs.bounds import RowBounds, tightest
 from oeuvre_fast._inputs.data import Data
-from oeuvre_fast._inputs.rows import Samples, as_rows
+from oeuvre_fast._inputs.rows import Samples, SparseRows, as_rows
 from oeuvre_fast.encoding._errors import Message
-from oeuvre_fast.estimators._base import Recorder
-from oeuvre_fast.evaluation._row_bounds import bounds_for
+from oeuvre_fast.estimators._base import Estimator, Recorder
+from oeuvre_fast.estimators._oeuvre import GuaranteedOeuvre
 from oeuvre_fast.evaluation._served import Served
-from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.learners._engine import LearnerEngine, Traits
 from oeuvre_fast.learners._lagged import LaggedModel
+from oeuvre_fast.learners._scalers import QUIET_ROWS, TARGET
 from oeuvre_fast.losses import NO_TARGET, Objective
 
 _SERVED_SCORES = 1 << 19  # at a time, where there is one for each class
+_CLOSE = 0.02  # a sparse feature's early wild value is known only roughly
 
 
 class Training:
@@ -38,22 +41,21 @@ class Training:
         served: Served | None = None,
     ) -> None:
         """`first_row` is the number by which errors and warnings are to name the data's first row."""
-        self._learner, self._data, self._recorder, self._first_row = learner, data, recorder, first_row
-        self._served = served
+        self._data, self._recorder, self._first_row, self._served = data, recorder, first_row, served
         self.engine = engine = learner._engine
         self.metric = metric
-        if (data.y is None) != (engine.loss.task == NO_TARGET):
+        if (data.y is None) != (learner.traits.task == NO_TARGET):
             raise TypeError(
-                f"y is missing: {engine.name} with the loss {engine.loss.name} needs targets"
+                f"y is missing: {learner.traits.name} with the loss {learner.traits.loss.name} needs targets"
                 if data.y is None
                 else 'y was given, so the rows are predictions and need a loss: Hedge(loss="squared"), say'
             )
         self._bounds = bounds_for(recorder.estimators, learner, metric)
-        self._may_raise = engine.runs_users_code or metric.function is not None or recorder.runs_users_code
+        self._may_raise = learner.traits.runs_users_code or metric.function is not None or recorder.runs_users_code
         if metric.function:
             engine.require_order()
         if data.length:
-            self.model = learner._begin(data.features, data.y)
+            self.model = engine.begin(data.features, data.y)
             if served and served.listener:
                 served.listener.check(None if data.is_encoded else data.y)
 
@@ -100,9 +102,8 @@ class Training:
         error: Exception | None
         samples, error = self.read(start, stop)
         count, held, raised = len(samples.y), model.held, None
-        anchors = self._learner._build if recorder.outlet.anchors else None
-        model.prepare(samples.rows, self.metric.kernel, anchors, self._may_raise)  # it may compile: Ctrl-C must work
-        with Uninterrupted():
+        model.prepare(samples.rows, self.metric.kernel, recorder.outlet.anchors != 0, self._may_raise)
+        with Uninterrupted():  # only now, since Ctrl-C must be able to end a compile
             recorder.prepare(count // model.batch + 1, len(samples.weight) > 0)
             if self._served:
                 self._served.open(model, samples)
@@ -126,10 +127,8 @@ class Training:
         recorder.notify()
         if self._served and self._served.listener:
             self._served.listener.notify()
-        if (log := model.wild_log) is not None and log["told"][0] < log["size"][0]:
-            warn_of_wild_values(
-                log[0], [held, samples.cut(0, taken)], self._first_row + start - len(held.y), self.engine
-            )
+        if model.has_wild_values:
+            warn_of_wild_values(self.engine, [held, samples.cut(0, taken)], self._first_row + start - len(held.y))
         if recorder.halted:
             return False
         if isinstance(error, DataError | DivergenceError):
@@ -163,7 +162,7 @@ class Training:
         could get past them.
         """
         model, recorder, waiting = self.model, self._recorder, self.model.waiting
-        losses = model.losses_in_step(self._learner._build, samples, self.metric.kernel)
+        losses = model.losses_in_step(samples, self.metric.kernel)
         bad = np.flatnonzero(~((losses >= recorder.low) & (losses <= recorder.high)).all(axis=0))
         if not len(bad):  # the scores are at fault, under a metric that hides it
             return 0
@@ -179,19 +178,57 @@ class Training:
     def _diagnose(self, sample: Samples, row: int) -> DataError | DivergenceError:
         if error := self._data.features.error_in(as_rows(sample.rows), row):
             return error
-        return refusal(self.engine, self.metric, self._recorder, self.model.refused, row, self._aside)
+        return refusal(self.engine.traits, self.metric, self._recorder, self.model.refused, row, self._aside)
 
 
 def refusal(
-    engine: LearnerEngine, metric: Objective, recorder: Recorder, losses: Iterable[float], row: int, aside: str = ""
+    learner: Traits, metric: Objective, recorder: Recorder, losses: Iterable[float], row: int, aside: str = ""
 ) -> DataError | DivergenceError:
     """Why the estimators would not take a step with these losses."""
     low, high = recorder.low, recorder.high
     loss = next(float(loss) for loss in losses if not low <= loss <= high)
     if abs(loss) <= LARGEST:
         return DataError(f"the loss is {loss!r}{aside}, outside loss_range ({low:g}, {high:g})", row)
-    cause = f"{engine.name} has diverged (its loss is {loss:.3g}{aside})"
+    cause = f"{learner.name} has diverged (its loss is {loss:.3g}{aside})"
     if metric.function:
         cause = f"either {metric.name} cannot score this row, or {cause}"
     remedy = Message("lower learning_rate, or scale the data with Standardised", "lower learning_rate in --learner")
     return DivergenceError(f"{cause}; " + remedy, row)
+
+
+def bounds_for(estimators: Iterable[Estimator], learner: Learner, metric: Objective) -> RowBounds | None:
+    """The bounds that the rows must keep, if any. Call it before the learner feeds the estimators.
+
+    Raises:
+        ValueError: If a guarantee does not hold for this learner and metric.
+    """
+    bounds = [one._follow(learner, metric) for one in estimators if isinstance(one, GuaranteedOeuvre)]
+    return tightest(bounds) if bounds else None
+
+
+def warn_of_wild_values(engine: LearnerEngine, runs: list[Samples], first_row: int) -> None:
+    """Warn of what is new in the scaler's log. It holds no rows, so each value is looked for in these latest runs."""
+    assert engine.model is not None
+    log = engine.model.wild_log[0]
+    passed: dict[int, int] = {}  # by feature, the rows in which a value has been found already
+    while (i := log["told"]) < log["size"]:
+        log["told"] += 1
+        feature, value, row = int(log["features"][i]), float(log["values"][i]), None
+        # The first entry stands for a value that is in none of the runs.
+        column = np.concatenate([[np.inf], *(_column(run, feature, engine.model.shape.width) for run in runs)])
+        misses = np.abs(np.abs(column) - abs(value))
+        misses[: passed.get(feature, 0)] = np.inf
+        if misses[at := int(misses.argmin())] <= _CLOSE * abs(value):
+            value, row, passed[feature] = float(column[at]), first_row + at - 1, at + QUIET_ROWS
+        if row is not None and engine.order is not None:
+            row = int(engine.order[row])
+        place = None if feature == TARGET else feature
+        name = None if place is None else engine.name_of(place)
+        warn(WildValueWarning(value, row, place, name))
+
+
+def _column(samples: Samples, feature: int, width: int) -> np.ndarray:
+    if feature == TARGET:
+        return samples.y
+    rows = as_rows(samples.rows)
+    return rows.matrix(width)[:, [feature]].toarray()[:, 0] if isinstance(rows, SparseRows) else rows.values[:, feature]

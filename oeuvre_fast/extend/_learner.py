@@ -12,7 +12,6 @@ from oeuvre_fast.extend._settings import OwnSettings, set_by_init
 from oeuvre_fast.kernels import _rows as rows
 from oeuvre_fast.kernels._contracts import LearnerKernel, Scores
 from oeuvre_fast.learners import _base as base
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._rollback import arrays_of
 from oeuvre_fast.losses import LossLike
@@ -51,15 +50,15 @@ class Learner(OwnSettings, base.Learner):
 
     takes_sparse = False
     takes_classes = False
-    _engine = set_by_init()
+    traits, _engine, _trainer = set_by_init(), set_by_init(), set_by_init()
 
     def __init__(
         self, *, loss: LossLike = "squared", metric: LossLike | None = None, classes: base.Labels = None
     ) -> None:
-        traits = Traits(
-            bool(self.takes_sparse), bool(self.takes_classes), averageable=True, symmetric=False, is_users=True
+        takes = {"takes_sparse": bool(self.takes_sparse), "takes_classes": bool(self.takes_classes)}
+        super().__init__(
+            loss=loss, metric=metric, classes=classes, **takes, averageable=True, symmetric=False, is_users=True
         )
-        super().__init__(traits, loss=loss, metric=metric, classes=classes)
         self._is_vetted, self._class_count = False, self._engine.shape_for(0).classes
 
     def build(self, width: int) -> LearnerKernel:

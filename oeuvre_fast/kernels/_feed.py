@@ -148,7 +148,7 @@ def feed(bound: Bound[Sinks], current: np.ndarray, previous: np.ndarray, weight:
         size = min(TILE, len(current) - first)
         a, p = part(current, first, size), part(previous, first, size)
         w = part(weight, first, size) if len(weight) else part(sinks.ones, 0, size)
-        good = _count_in_range(a, p, sinks.low, sinks.high)
+        good = count_in_range(a, p, sinks.low, sinks.high)
         for j in range(len(sinks.table)):
             if good:
                 good = _advance(sinks, sinks.table[j], part(a, 0, good), p, w, len(weight) > 0)
@@ -159,7 +159,7 @@ def feed(bound: Bound[Sinks], current: np.ndarray, previous: np.ndarray, weight:
 
 
 @inline
-def _count_in_range(a: np.ndarray, p: np.ndarray, low: float, high: float) -> int:
+def count_in_range(a: np.ndarray, p: np.ndarray, low: float, high: float) -> int:
     inside, i = lanes(0.0), signed(0)
     while i + WIDTH <= len(a):
         prefetch(a, i + TILE)

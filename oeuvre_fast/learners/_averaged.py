@@ -308,7 +308,7 @@ class Averaged(Wrapper):
 
     def __init__(self, learner: Learner, *, start: int = 0) -> None:
         super().__init__(learner)
-        if not learner._engine.traits.averageable:
+        if not learner.traits.averageable:
             raise ValueError(
                 f"Averaged cannot read the weights of {type(learner).__name__}. It takes a plain learner; "
                 "to scale the data too, use Standardised(Averaged(learner))"
@@ -328,7 +328,7 @@ class Averaged(Wrapper):
 
     def _build(self, shape: Shape) -> LearnerKernel:
         inner = self._build_inner(shape)
-        if self._engine.traits.is_users:
+        if self.traits.is_users:
             require_plain_weights(inner)
             return array_average(lambda: self._build_inner(shape), self.start)
         if isinstance(inner, Network):

@@ -1,7 +1,7 @@
 """`Learner`: what every learner shares. A subclass gives `_build` and `stability`."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -33,11 +33,16 @@ class Learner(Component):
 
     _migrations = older.LEARNER
 
-    def __init__(self, traits: Traits, *, loss: LossLike, metric: LossLike | None, classes: Labels = None) -> None:
+    def __init__(self, *, loss: LossLike, metric: LossLike | None, classes: Labels = None, **abilities: Any) -> None:
+        """`abilities` are fields of `Traits`."""
         self.loss: LossLike | None = loss
         self.metric, self.classes = metric, checked_classes(classes)
         objective = as_loss(loss, None if self.classes is None else BINARY if len(self.classes) == 2 else MULTICLASS)
-        self._engine = LearnerEngine(type(self).__name__, objective, as_metric(metric, objective), self.classes, traits)
+        self._start(Traits(type(self).__name__, objective, as_metric(metric, objective), **abilities))
+
+    def _start(self, traits: Traits) -> None:
+        self.traits, self._engine = traits, LearnerEngine(traits, self.classes, self._build)
+        self._trainer: Any = None  # that of the last call, which the next may use again
 
     def _build(self, shape: Shape) -> LearnerKernel:
         """A kernel that has learnt nothing."""
@@ -54,6 +59,11 @@ class Learner(Component):
         return self._engine.model.steps if self._engine.model else 0
 
     @property
+    def is_trained(self) -> bool:
+        """Whether it has taken a row, even one that waits for its batch."""
+        return self._engine.is_trained
+
+    @property
     def coef_(self) -> np.ndarray:
         """The weight of each feature; for several classes, a row of them for each class."""
         return self._linear().coefficients()[0][..., : self._model().shape.width] * self._engine.sign
@@ -66,8 +76,8 @@ class Learner(Component):
     @property
     def classes_(self) -> np.ndarray:
         """The labels, in the order of `predict_proba`. Of two, a positive score means the second."""
-        if self._engine.loss.task not in (BINARY, MULTICLASS):
-            raise AttributeError(f"a learner with the loss {self._engine.loss.name} has no classes")
+        if self.traits.loss.task not in (BINARY, MULTICLASS):
+            raise AttributeError(f"a learner with the loss {self.traits.loss.name} has no classes")
         self._model()
         assert self._engine.classes
         return self._engine.classes.array.copy()
@@ -81,7 +91,7 @@ class Learner(Component):
 
     def predict_proba(self, X: UserData) -> np.ndarray:
         """The probability of each class in `classes_`, for each row."""
-        loss = self._engine.loss
+        loss = self.traits.loss
         if not loss.gives_probabilities:
             raise ValueError(f"the loss {loss.name} gives no probabilities; use predict or decision_function")
         return probabilities(self.decision_function(X))
@@ -90,7 +100,7 @@ class Learner(Component):
         """The raw score of each row: for the logistic loss, the log-odds; for softmax, one for each class."""
         self._model()
         with self._lock:
-            model = self._engine.model_for(self._build, features := features_of(X))
+            model = self._engine.model_for(features := features_of(X))
         sparse, classes = model.shape.sparse, model.shape.classes
         out, start = np.empty((features.length, classes) if classes else features.length), 0
         while start < features.length:
@@ -99,13 +109,13 @@ class Learner(Component):
             if error := features.error_in(rows, start) or error:
                 raise error
             with self._lock:
-                model.score(self._build, rows, out[start:stop])
+                model.score(rows, out[start:stop])
             start = stop
         return out * self._engine.sign
 
     def _guarantee(self, rows: RowBounds) -> Guarantee:
         """What holds on any rows within these bounds. `NoBoundError` says what is missing."""
-        premises = Premises(self._engine, rows, len(self.classes or ()))
+        premises = Premises(self.traits, rows, len(self.classes or ()))
         scores = self._score_range(premises)
         return premises.guarantee(scores, lambda: self._score_change(premises, scores))
 
@@ -118,7 +128,7 @@ class Learner(Component):
         raise NotImplementedError
 
     def _begin(self, features: Features, y: Column | None) -> LaggedModel:
-        return self._engine.begin(self._build, features, y)
+        return self._engine.begin(features, y)
 
     def _model(self) -> LaggedModel:
         if self._engine.model is None:
@@ -127,13 +137,13 @@ class Learner(Component):
 
     def _linear(self) -> Linear:
         with self._lock:
-            return as_linear(self._model().caught_up(self._build))
+            return as_linear(self._model().caught_up())
 
     def _get_state(self) -> State:
         return self._engine.get_state()
 
     def _set_state(self, state: State) -> None:
-        self._engine.set_state(self._build, state)
+        self._engine.set_state(state)
 
 
 class Wrapper(Learner):
@@ -143,13 +153,10 @@ class Wrapper(Learner):
         name = type(self).__name__
         if not isinstance(learner, Learner):
             raise TypeError(f"{name} wraps a learner such as OGD(); got {learner!r}")
-        inner = learner._engine
-        if inner.is_trained:
+        if learner.is_trained:
             raise ValueError(f"{name} needs a learner that has not been trained yet")
         self.learner, self.loss, self.metric, self.classes = learner, learner.loss, learner.metric, learner.classes
-        self._engine = LearnerEngine(
-            name, inner.loss, inner.metric, self.classes, inner.traits._replace(averageable=False)
-        )
+        self._start(learner.traits._replace(name=name, averageable=False))
 
     def _build_inner(self, shape: Shape) -> LearnerKernel:
         return clone(self.learner)._build(shape)  # a user's `build` may change its object

@@ -16,7 +16,6 @@ from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._rows import add_row, dot
 from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import make_layer
 from oeuvre_fast.losses import LossLike
@@ -131,7 +130,7 @@ class FTL(Learner):
     ) -> None:
         if not isinstance(loss, str) or loss not in ("squared", "mse"):
             raise ValueError(f'FTL is least squares, so its loss is "squared"; for {loss!r}, use OGD or FTRL')
-        super().__init__(Traits(takes_sparse=False, averageable=True), loss=loss, metric=metric)
+        super().__init__(loss=loss, metric=metric, takes_sparse=False, averageable=True)
         self.ridge, self.fit_intercept = number("ridge", ridge, above=0), bool(fit_intercept)
 
     @property

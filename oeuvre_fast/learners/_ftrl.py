@@ -15,7 +15,6 @@ from oeuvre_fast._jit.rows import Row, entries, gather, gather_three, is_sparse_
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Scores, predict, slope
 from oeuvre_fast.kernels._rows import dot, entry, fetch_features, read_ahead, squared_norm
 from oeuvre_fast.learners._base import Labels
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._rda import DualAveraging, DualState
@@ -293,8 +292,17 @@ class FTRL(GradientLearner):
                 f'learning_rate must be above 0, None or, with per_coordinate, "by_loss"; got {learning_rate!r}'
             )
         rate = None if isinstance(learning_rate, str) else positive_or_none("learning_rate", learning_rate)
-        traits = Traits(takes_classes=bool(per_coordinate), averageable=True, grows=True)
-        super().__init__(traits, rate, 0.5, fit_intercept, loss=loss, metric=metric, classes=classes)
+        super().__init__(
+            rate,
+            0.5,
+            fit_intercept,
+            loss=loss,
+            metric=metric,
+            classes=classes,
+            takes_classes=bool(per_coordinate),
+            averageable=True,
+            grows=True,
+        )
         self.learning_rate = learning_rate if by_loss else rate
         if beta is not None and not per_coordinate:
             raise ValueError("beta is for per_coordinate=True only")
@@ -307,7 +315,7 @@ class FTRL(GradientLearner):
             return DualAveraging(self._schedule, self.l1, self.l2, False, intercept, DualState.new(), padded(width))
         schedule, beta = self._schedule, np.nan if self.learning_rate is None else 1.0
         if by_loss := self.learning_rate == "by_loss":
-            rate, beta = _BY_LOSS[self._engine.loss.task]
+            rate, beta = _BY_LOSS[self.traits.loss.task]
             schedule = schedule._replace(rate=rate)
         settings = Settings(schedule, by_loss, beta if self.beta is None else self.beta, self.l1, self.l2, intercept)
         if classes := shape.classes:

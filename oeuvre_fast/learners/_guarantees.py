@@ -11,7 +11,7 @@ from typing import NamedTuple
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._inputs.bounds import RowBounds
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.losses import MULTICLASS, REGRESSION, Objective
 from oeuvre_fast.losses._bounds import LossBounds, NoBoundError, loss_bounds
 from oeuvre_fast.losses._one_score import Squared
@@ -30,7 +30,7 @@ class Guarantee(NamedTuple):
 class Premises:
     """What a derivation starts from, besides the learner's own settings. Asking for what is unknown is an error."""
 
-    def __init__(self, learner: LearnerEngine, rows: RowBounds, classes: int) -> None:
+    def __init__(self, learner: Traits, rows: RowBounds, classes: int) -> None:
         self._learner, self._rows, self.classes = learner, rows, classes
         if learner.loss.task != REGRESSION and rows.target_bound < math.inf:
             raise NoBoundError(f"target_bound is for regression, and the loss {learner.loss.name} is not")

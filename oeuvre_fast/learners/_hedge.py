@@ -19,7 +19,6 @@ from oeuvre_fast.kernels._maths import exp
 from oeuvre_fast.kernels._rows import dot
 from oeuvre_fast.kernels._scoring import load_scores, value
 from oeuvre_fast.learners._base import Labels, Learner
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import decay
@@ -96,8 +95,14 @@ class Hedge(Learner):
         power: float | None = None,
         classes: Labels = None,
     ) -> None:
-        traits = Traits(takes_sparse=False, averageable=True, symmetric=False)
-        super().__init__(traits, loss="given" if loss is None else loss, metric=metric, classes=classes)
+        super().__init__(
+            loss="given" if loss is None else loss,
+            metric=metric,
+            classes=classes,
+            takes_sparse=False,
+            averageable=True,
+            symmetric=False,
+        )
         self.loss = loss
         self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
         self.power = number("power", (0.5 if learning_rate is None else 0.0) if power is None else power, most=1)

@@ -10,9 +10,12 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.records import misfit, restore_arrays
+from oeuvre_fast._core.interrupts import Uninterrupted
+from oeuvre_fast._core.limits import Range
+from oeuvre_fast._core.records import Records, misfit, quick_view, restore_arrays
+from oeuvre_fast._inputs.classes import Classes
 from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, copy_of, from_state, join, no_samples, to_state
+from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, as_rows, copy_of, from_state, join, no_samples, to_state
 from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import Compiled, specialise
@@ -24,10 +27,13 @@ from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop, make_tile
 from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
 from oeuvre_fast.learners._anchors import Anchors
 from oeuvre_fast.learners._rollback import Rollback, arrays_of, copy_state
+from oeuvre_fast.learners._scalers import WildLog
 from oeuvre_fast.learners._stepper import Stepper
+from oeuvre_fast.learners._tray import SMALL, Tray, has_numbers_for_labels
+from oeuvre_fast.losses import BINARY, NO_TARGET, Objective
 
 _COPIED_PER_LEARNT = 16  # a kernel copies about this many weights in the time that it learns one sparse entry
-_SMALL = 1 << 13  # values; copying this many costs less than a second call of the loop
+_NO_WILD_VALUES = WildLog.new()
 
 
 class Shape(NamedTuple):
@@ -58,12 +64,13 @@ class LaggedModel:
     Attributes:
         stepper: What has taken rows one at a time since the last `advance`, if anything has.
         refused: The current and the previous loss at which the loop last stopped short.
-        wild_log: That of the kernel's scaler, if it has one.
+        wild_log: That of the kernel's scaler, or an empty one.
     """
 
     def __init__(self, build: Build, shape: Shape, loss: LossKernel, batch: int) -> None:
-        self.kernel, self.shape, self.batch = build(shape), shape, batch
-        self.wild_log: np.ndarray | None = getattr(self.kernel, "wild_log", None)
+        self._build, self.kernel, self.shape, self.batch = build, build(shape), shape, batch
+        self.wild_log: Records[WildLog] = getattr(self.kernel, "wild_log", _NO_WILD_VALUES)
+        self._wild, self._told = quick_view(self.wild_log["size"]), quick_view(self.wild_log["told"])
         self._steps, self._held = 0, no_samples(shape.width, shape.sparse)
         self.stepper: Stepper | None = None
         self._served: tuple[np.ndarray, int] | None = None  # where scores are kept, and the step that comes first
@@ -73,7 +80,7 @@ class LaggedModel:
         self._was_read = False  # whether that has been used since the last `advance`
         self._metric: LossKernel | None = None  # the one in `_parts`
         self._readers: dict[object, Function] = {}
-        self._anchors: Anchors | None = None  # made when an estimator first asks for them
+        self._anchors: Anchors | None = None
         self._may_raise = False
 
     @property
@@ -85,28 +92,34 @@ class LaggedModel:
         """The last step's rows, and then any of a step that is not yet whole."""
         return self.stepper.held() if self.stepper else self._held
 
-    def start_stepping(self, build: Build, metric: LossKernel, outlet: Outlet, row: Rows) -> Stepper:
+    @property
+    def has_wild_values(self) -> bool:
+        """Whether its scaler has set aside a value that the user has not been told of."""
+        return self._wild[0] != self._told[0]
+
+    def start_stepping(self, metric: LossKernel, outlet: Outlet, row: Rows) -> Stepper:
         """For built-in parts, and steps of one row, each of which is to be written in `row`."""
-        lead, objectives = self.caught_up(build), (self._loss, metric)
-        anchors = self._anchors_by(build).pair(metric) if outlet.anchors else None
+        lead, objectives = self.caught_up(), (self._loss, metric)
+        anchors = self.anchors().pair(metric) if outlet.anchors else None
         self.stepper = Stepper(
             lead, self.kernel, objectives, outlet, row, self.held, self.steps, self.shape.classes, anchors
         )
         return self.stepper
 
-    def _anchors_by(self, build: Build) -> Anchors:
+    def anchors(self) -> Anchors:
+        """They are made when an estimator first asks for them."""
         if self._anchors is None:
-            self._anchors = Anchors(self.kernel, lambda: build(self.shape), self.steps, self.batch)
+            self._anchors = Anchors(self.kernel, lambda: self._build(self.shape), self.steps, self.batch)
         return self._anchors
 
-    def widened(self, build: Build, width: int) -> "LaggedModel":
+    def widened(self, width: int) -> "LaggedModel":
         """A copy with more features, of which it has learnt nothing. It is for a learner that `grows`."""
-        new = LaggedModel(build, self.shape._replace(width=width), self._loss, self.batch)
+        new = LaggedModel(self._build, self.shape._replace(width=width), self._loss, self.batch)
         new.move_to(self.steps, self.held)
         copy_state(new.kernel, self.kernel)
         self.stepper = None  # so that whoever steps with it knows
         if self._anchors:
-            new._anchors_by(build).take_over(self._anchors)
+            new.anchors().take_over(self._anchors)
         return new
 
     def serve_into(self, scores: np.ndarray | None) -> None:
@@ -119,20 +132,18 @@ class LaggedModel:
         return len(self.held.y) % self.batch
 
     def prepare(
-        self, rows: Rows | Columns, metric: LossKernel, build_anchors: Build | None = None, may_raise: bool = False
+        self, rows: Rows | Columns, metric: LossKernel, anchored: bool = False, may_raise: bool = False
     ) -> None:
         """Get ready to `advance` over such rows. The first time, this compiles.
 
-        An outlet that takes anchors needs the last two: how to build one, and whether a user's code will run.
+        It is `anchored` if the outlet takes anchors, and `may_raise` if a user's code will run.
         """
         if metric is not self._metric or may_raise > self._may_raise:
             self._parts, self._metric = Bound(Parts(self.kernel, self._loss, metric, self._tile)), metric
             self._loops: dict[tuple[np.dtype, bool], tuple[Compiled, int]] = {}
             self._may_raise = may_raise
-        if build_anchors:
-            self._anchors_by(build_anchors)
-        self._loop(rows, build_anchors is not None)
-        if isinstance(rows, Columns) and _dtype_and_size(rows)[1] > _SMALL:
+        self._loop(rows, anchored)
+        if isinstance(rows, Columns) and _dtype_and_size(rows)[1] > SMALL:
             prepare_columns()
 
     def advance(self, new: Samples, outlet: Outlet) -> int:
@@ -144,7 +155,7 @@ class LaggedModel:
             return 0
         waiting = held % batch
         # The loop wants the held rows just before the new ones. Copy only enough of those to get it started.
-        head = count if _dtype_and_size(new.rows)[1] <= _SMALL else min(count, 2 * batch - waiting)
+        head = count if _dtype_and_size(new.rows)[1] <= SMALL else min(count, 2 * batch - waiting)
         joined = join(self._held, new if head == count else new.cut(0, head))
         due = (waiting + count) // batch * batch  # the rows of whole steps, counted from the first that waits
 
@@ -186,6 +197,24 @@ class LaggedModel:
         self._was_read = False
         return taken
 
+    def new_tray(self, metric: Objective, classes: Classes | None, outlet: Outlet, limits: Range) -> Tray | None:
+        """For built-in parts, and an outlet that takes any losses within these limits. None if it cannot use one."""
+        has_targets = metric.task != NO_TARGET and has_numbers_for_labels(classes)
+        if self.shape.sparse or self.batch > 1 or not self.steps or not has_targets:
+            return None
+        parts = Parts(self.kernel, self._loss, metric.kernel, self._tile)
+        return Tray(parts, as_rows(self.held.rows).values, classes, metric.task == BINARY, outlet, limits)
+
+    def advance_by(self, tray: Tray, count: int) -> bool:
+        """Take all the rows that have been loaded, or none."""
+        steps, snapshot = self.steps, self._rollback.save()
+        with Uninterrupted():
+            if is_taken := tray.take(count) == count:
+                self.move_to(steps + count, tray.samples(count, count + 1))
+            else:
+                self._rollback.restore(snapshot)
+        return is_taken
+
     def _is_cheaper_than_a_copy(self, new: Samples) -> bool:
         """Whether to teach these rows to the copy that has caught up, for one who predicts between short batches."""
         is_short = isinstance(new.rows, SparseRows) and len(new.rows.values) < self.shape.width // _COPIED_PER_LEARNT
@@ -217,8 +246,8 @@ class LaggedModel:
         key = _dtype_and_size(rows)[0], anchored
         if key not in self._loops:
             example = no_samples(1, self.shape.sparse, key[0])
-            if anchored and self._anchors:
-                self._loops[key] = self._anchors.loop(self._parts, example, self._may_raise)
+            if anchored:
+                self._loops[key] = self.anchors().loop(self._parts, example, self._may_raise)
             else:
                 self._loops[key] = compile_loop(fused_loop, self._parts, example), self._parts
         return self._loops[key]
@@ -230,10 +259,10 @@ class LaggedModel:
             self._readers[key] = specialise(function, kernel, no_samples(1, self.shape.sparse, dtype), *rest)
         self._readers[key](kernel, samples, *rest)
 
-    def caught_up(self, build: Build) -> LearnerKernel:
+    def caught_up(self) -> LearnerKernel:
         """A copy of the kernel that has learnt from every whole step."""
         if self._caught_up is None:
-            lead = build(self.shape)
+            lead = self._build(self.shape)
             copy_state(lead, self.kernel)
             if self.steps:
                 self._call(catch_up, lead, self.held, self.batch, self._loss)
@@ -241,16 +270,16 @@ class LaggedModel:
         self._was_read = True
         return self._caught_up
 
-    def score(self, build: Build, rows: Rows, out: np.ndarray) -> None:
+    def score(self, rows: Rows, out: np.ndarray) -> None:
         """Write each row's score under the model that has caught up."""
-        self._call(score_rows, self.caught_up(build), Samples(rows, NOTHING), out)
+        self._call(score_rows, self.caught_up(), Samples(rows, NOTHING), out)
 
-    def losses_in_step(self, build: Build, new: Samples, metric: LossKernel) -> np.ndarray:
+    def losses_in_step(self, new: Samples, metric: LossKernel) -> np.ndarray:
         """The current and the previous loss of each row of the step that the first of `new` would finish."""
         held = len(self.held.y)
         step = join(self.held.cut(held - self.waiting, held), new.cut(0, self.batch - self.waiting))
         losses = np.empty((2, self.batch))
-        for kernel, out in zip((self.caught_up(build), self.kernel), losses, strict=True):
+        for kernel, out in zip((self.caught_up(), self.kernel), losses, strict=True):
             self._call(losses_of, kernel, step, metric, out)
         return losses
 
@@ -265,7 +294,7 @@ class LaggedModel:
         anchors = {"anchors": self._anchors.get_state()} if self._anchors else {}
         return {"steps": self.steps, "held": to_state(self.held), "arrays": arrays_of(self.kernel)} | anchors
 
-    def set_state(self, build: Build, state: State) -> None:
+    def set_state(self, state: State) -> None:
         self.move_to(whole_number("steps", state["steps"], least=0), from_state(state["held"], self.shape.width))
         if (
             len(self.held.y) // self.batch != min(1, self.steps)
@@ -278,4 +307,4 @@ class LaggedModel:
             raise misfit("its last rows are not one step")
         restore_arrays(arrays_of(self.kernel), state["arrays"])
         if "anchors" in state:
-            self._anchors_by(build).set_state(state["anchors"])
+            self.anchors().set_state(state["anchors"])

@@ -20,7 +20,6 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score
 from oeuvre_fast.kernels._maths import exp
 from oeuvre_fast.kernels._rows import add_row, entry, squared_norm
 from oeuvre_fast.learners._base import Labels
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import add_outer, apply_layer, as_score, make_layer, replace_by_slopes
 from oeuvre_fast.learners._schedule import GradientLearner, Schedule, decay
@@ -287,8 +286,17 @@ class MLP(GradientLearner):
         classes: Labels = None,
     ) -> None:
         self.batch_size = whole_number("batch_size", batch_size)
-        traits = Traits(takes_classes=True, averageable=True, batch=self.batch_size)
-        super().__init__(traits, learning_rate, power, True, loss=loss, metric=metric, classes=classes)
+        super().__init__(
+            learning_rate,
+            power,
+            True,
+            loss=loss,
+            metric=metric,
+            classes=classes,
+            takes_classes=True,
+            averageable=True,
+            batch=self.batch_size,
+        )
         widths = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
         self.hidden = tuple(whole_number("each width in hidden", width) for width in widths)
         if not self.hidden:
@@ -300,7 +308,7 @@ class MLP(GradientLearner):
     @property
     def layers_(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each layer, its weights (inputs by outputs) and its biases."""
-        model = self._model().caught_up(self._build)
+        model = self._model().caught_up()
         assert isinstance(model, Network)
         *hidden, (weights, biases) = model.each_layer(model.parameters)
         return [*((w.copy(), b.copy()) for w, b in hidden), (weights * self._engine.sign, biases * self._engine.sign)]

@@ -17,7 +17,6 @@ from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._rows import add_row, dot, fetch_features, read_ahead, squared_norm
 from oeuvre_fast.learners._base import Labels
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
@@ -205,11 +204,20 @@ class OGD(GradientLearner):
         fit_intercept: bool = True,
         classes: Labels = None,
     ) -> None:
-        traits = Traits(takes_classes=True, averageable=True, grows=True)
         if isinstance(learning_rate, str) and learning_rate != "by_classes":
             raise ValueError(f'learning_rate must be a finite number, None or "by_classes"; got {learning_rate!r}')
         rate = None if isinstance(learning_rate, str) else learning_rate
-        super().__init__(traits, rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
+        super().__init__(
+            rate,
+            power,
+            fit_intercept,
+            loss=loss,
+            metric=metric,
+            classes=classes,
+            takes_classes=True,
+            averageable=True,
+            grows=True,
+        )
         if isinstance(learning_rate, str):
             self.learning_rate = learning_rate
         self.l2 = number("l2", l2)

@@ -17,7 +17,6 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, s
 from oeuvre_fast.kernels._maths import MOST_EXPONENT, exp
 from oeuvre_fast.kernels._rows import read_ahead, squared_norm
 from oeuvre_fast.learners._base import Labels
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import gradient_descent
@@ -199,8 +198,18 @@ class OMD(GradientLearner):
         classes: Labels = None,
     ) -> None:
         is_descent = mirror != "entropic"
-        traits = Traits(takes_classes=is_descent, averageable=True, symmetric=bool(signed), grows=is_descent)
-        super().__init__(traits, learning_rate, power, fit_intercept, loss=loss, metric=metric, classes=classes)
+        super().__init__(
+            learning_rate,
+            power,
+            fit_intercept,
+            loss=loss,
+            metric=metric,
+            classes=classes,
+            takes_classes=is_descent,
+            averageable=True,
+            symmetric=bool(signed),
+            grows=is_descent,
+        )
         if mirror not in ("euclidean", "entropic"):
             raise ValueError(f'mirror must be "euclidean" or "entropic"; got {mirror!r}')
         if mirror == "euclidean" and not signed:

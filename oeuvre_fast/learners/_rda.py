@@ -15,7 +15,6 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, s
 from oeuvre_fast.kernels._maths import soft_threshold
 from oeuvre_fast.kernels._rows import add_row, squared_norm
 from oeuvre_fast.learners._base import Labels
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
@@ -94,13 +93,14 @@ class RDA(GradientLearner):
         classes: Labels = None,
     ) -> None:
         super().__init__(
-            Traits(averageable=True, grows=True),
             learning_rate,
             0.5,
             fit_intercept,
             loss=loss,
             metric=metric,
             classes=classes,
+            averageable=True,
+            grows=True,
         )
         self.l1, self.l2 = number("l1", l1), number("l2", l2)
 

@@ -1,6 +1,6 @@
 """Step sizes for the gradient learners."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record
@@ -10,7 +10,6 @@ from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import Differentiable
 from oeuvre_fast.learners._base import Labels, Learner
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.losses import LossLike
 from oeuvre_fast.losses._bounds import NoBoundError
 
@@ -76,7 +75,6 @@ class GradientLearner(Learner):
 
     def __init__(
         self,
-        traits: Traits,
         learning_rate: float | None,
         power: float,
         fit_intercept: bool,
@@ -84,9 +82,10 @@ class GradientLearner(Learner):
         loss: LossLike,
         metric: LossLike | None,
         classes: Labels,
+        **abilities: Any,
     ) -> None:
-        super().__init__(traits, loss=loss, metric=metric, classes=classes)
-        objective = self._engine.loss
+        super().__init__(loss=loss, metric=metric, classes=classes, **abilities)
+        objective = self.traits.loss
         if not isinstance(objective.kernel, Differentiable):
             raise ValueError(f"{objective.name} has no gradient to train on; pass it as metric= beside another loss")
         self.learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)

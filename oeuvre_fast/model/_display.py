@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from oeuvre_fast._core.display import html_table, shortened, with_interval
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.model._history import Table
-from oeuvre_fast.model._runs import TrainingRun
-from oeuvre_fast.model._waiting import Waiting
+from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.model._learning import Learning
+from oeuvre_fast.model._serving import Waiting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,17 +18,17 @@ _MOST_NAMES, _MOST_CHARACTERS = 4, 20  # for each kind of column
 
 
 def summary(
-    task: str | None, run: TrainingRun, has_begun: bool, served: Estimator, waiting: Waiting
+    task: str | None, learning: Learning | None, card: Scorecard | None, served: Estimator, waiting: Waiting
 ) -> list[tuple[str, str]]:
-    rows = [("task", task or "not known yet")]
-    if has_begun:
-        rows += [("learner", repr(run.learner)), ("metric", run.learner._engine.metric.name)]
-    rows.append(("steps", f"{run.steps:,}"))
-    if has_begun and run.steps:
-        rows.append(("current loss", _loss_of(next(iter(run.estimators.values())))))
-        if (constant := run.constant_loss) is not None:
+    rows, steps = [("task", task or "not known yet")], learning.learner.steps if learning else 0
+    if learning:
+        rows += [("learner", repr(learning.learner)), ("metric", learning.learner.traits.metric.name)]
+    rows.append(("steps", f"{steps:,}"))
+    if learning and steps:
+        rows.append(("current loss", _loss_of(next(iter(learning.estimators.values())))))
+        if (constant := learning.constant_loss) is not None:
             rows.append(("best constant's loss", with_interval(constant)))
-    if card := run.scorecard:
+    if card:
         rows += [(name, card[name].note or with_interval(*card[name]._read())) for name in card.metrics]
     if served.steps:
         rows.append(("served loss", _loss_of(served)))
@@ -42,26 +42,23 @@ def summary_html(rows: list[tuple[str, str]], columns: Sequence["Column"]) -> st
     return html_table("OnlineModel", rows) + (html_table("Columns", kinds, ("kind", "count", "names")) if kinds else "")
 
 
-def plot_history(run: TrainingRun, history: Table, constant: float | None, ax: "Axes | None") -> "Axes":
+def plot_history(learning: Learning, ax: "Axes | None") -> "Axes":
     from oeuvre_fast.estimators._plotting import as_text, plot_level, plot_trace
 
-    if not history:
+    if not (history := learning.history.table()):
         raise ValueError("this OnlineModel has not finished its first step, so it has no loss to plot")
-    name = next(iter(run.estimators))
+    name = next(iter(learning.estimators))
     columns = {"step": "step", "estimate": name, "lower": f"{name}_lower", "upper": f"{name}_upper"}
     table = {key: history[column] for key, column in columns.items() if column in history}
-    ax = plot_trace(table, ax, "current loss", run.level)
-    if constant is not None:
+    ax = plot_trace(table, ax, "current loss", learning.history.level)
+    if (constant := learning.constant_loss) is not None:
         plot_level(constant, ax, "best constant")
-    ax.set_ylabel(as_text(f"loss ({run.learner._engine.metric.name})"))
+    ax.set_ylabel(as_text(f"loss ({learning.learner.traits.metric.name})"))
     return ax
 
 
 def _loss_of(estimator: Estimator) -> str:
-    try:
-        return with_interval(estimator.estimate, *estimator.interval())
-    except NotImplementedError:
-        return with_interval(estimator.estimate)
+    return with_interval(estimator.estimate, *(estimator.interval() if estimator.traits.has_interval else ()))
 
 
 def _by_kind(columns: Sequence["Column"]) -> list[tuple[str, str, str]]:

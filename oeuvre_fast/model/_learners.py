@@ -8,7 +8,7 @@ from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ftrl import FTRL
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.learners.standardised import Standardised
+from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 
 # Each task's losses, the default first.
@@ -22,28 +22,24 @@ def default_learner(loss: str, classes: int, is_indexed: bool) -> tuple[type[OGD
     return OGD, {"learning_rate": "by_classes"} if loss == "softmax" and classes > 3 else {}
 
 
-def needs_scaling(learner: Learner) -> bool:
-    """A `Hedge`'s features are predictions, in the target's own units."""
-    return (
-        needs_scaling(learner.learner)
-        if isinstance(learner, Averaged)
-        else not isinstance(learner, Hedge | Standardised)
-    )
-
-
 def learner_for(given: Learner | None, task: str, classes: int, is_indexed: bool, standardise: bool) -> Learner:
     """A new learner. `classes` is their number."""
     if given is None:
-        loss, count = LOSSES[task][0], classes if task == MULTICLASS else None
-        kind, settings = default_learner(loss, classes, is_indexed)
-        learner: Learner = kind(loss=loss, classes=count, **settings)
-    else:
-        learner = _with_class_numbers(given, classes)
-    return Standardised(learner) if standardise and needs_scaling(learner) else learner
+        kind, settings = default_learner(LOSSES[task][0], classes, is_indexed)
+        given = kind(loss=LOSSES[task][0], **settings)
+    learner = _with_class_numbers(given, classes)
+    return Standardised(learner) if standardise and _needs_scaling(learner) else learner
+
+
+def _needs_scaling(learner: Learner) -> bool:
+    """A `Hedge`'s features are predictions, in the target's own units."""
+    if isinstance(learner, Averaged):
+        return _needs_scaling(learner.learner)
+    return not isinstance(learner, Hedge | Standardised)
 
 
 def _with_class_numbers(learner: Learner, classes: int) -> Learner:
     if isinstance(learner, Wrapper):
         return clone(learner, learner=_with_class_numbers(learner.learner, classes))
-    needs_count = learner.classes is not None or learner._engine.loss.task == MULTICLASS
+    needs_count = learner.classes is not None or learner.traits.task == MULTICLASS
     return clone(learner, classes=classes) if needs_count and "classes" in settings_of(learner) else clone(learner)

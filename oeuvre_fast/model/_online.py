@@ -1,36 +1,40 @@
 """`OnlineModel`: an encoder, a learner and what follows its loss, in one object."""
 
+import contextlib
 import pickle
 import sys
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
-from oeuvre_fast._core.component import Component, State, clone, rebuild
-from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.component import Component, State, clone, rebuild, settings_of
+from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._inputs.classes import Classes, checked_classes
-from oeuvre_fast._inputs.columns import as_float, describe
+from oeuvre_fast._inputs.classes import checked_classes
+from oeuvre_fast._inputs.columns import Column, as_float, describe
 from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast._inputs.data import Data
+from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.sorting import warn_if_sorted
 from oeuvre_fast.estimators._base import Estimator, Trace
 from oeuvre_fast.estimators._blended import BlendedOeuvre
-from oeuvre_fast.evaluation._evaluate import in_order
+from oeuvre_fast.evaluation._trainer import in_order
 from oeuvre_fast.learners._base import Learner, NotFittedError
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
 from oeuvre_fast.metrics._scorecard import Scorecard
-from oeuvre_fast.model._answers import Answers
 from oeuvre_fast.model._display import plot_history, summary, summary_html
 from oeuvre_fast.model._learners import learner_for
-from oeuvre_fast.model._runs import TrainingRun
-from oeuvre_fast.model._waiting import Id, Waiting
+from oeuvre_fast.model._learning import Learning
+from oeuvre_fast.model._serving import Id, Waiting
 
 if TYPE_CHECKING:  # these load Matplotlib and Arrow
     from matplotlib.axes import Axes
 
+    from oeuvre_fast.encoding import _fields as fields
     from oeuvre_fast.encoding._encoder import Encoder
-    from oeuvre_fast.encoding._fields import Column
+    from oeuvre_fast.model._stepping import Stepping
 
 Names = Sequence[str | int]
 COLUMN_SETTINGS = "categorical", "numeric", "ignore", "missing", "date_order", "category_slots", "n_features"
@@ -94,7 +98,6 @@ class OnlineModel(Component):
         n_features: int | None = None,
         max_waiting: int = 100_000,
     ) -> None:
-        from oeuvre_fast.model._parts import Parts
         from oeuvre_fast.model._reading import Reading
 
         self.learner, self.task, self.classes = _checked_learner(learner), task, checked_classes(classes)
@@ -106,36 +109,34 @@ class OnlineModel(Component):
         self.date_order, self.category_slots, self.n_features = date_order, category_slots, n_features
 
         self.metrics = metrics if isinstance(metrics, Scorecard) else _listed(metrics)
-        card = metrics if isinstance(metrics, Scorecard) else Scorecard(metrics) if self.metrics else None
-        named = dict(self.estimator) if isinstance(self.estimator, Mapping) else {"estimate": self.estimator}
-        if not in_order(list(named.values())):
+        self._card = card = metrics if isinstance(metrics, Scorecard) else Scorecard(metrics) if self.metrics else None
+        self._named = dict(self.estimator) if isinstance(self.estimator, Mapping) else {"estimate": self.estimator}
+        if not in_order(list(self._named.values())):
             raise ValueError("estimator is an empty dict")
-        self._first, labels = next(iter(named.values())), self.classes or (learner.classes if learner else None)
+        self._first, labels = next(iter(self._named.values())), self.classes or (learner.classes if learner else None)
         if card and card.classes and (labels := labels or card.classes) != card.classes:
             raise ValueError(f"the scorecard has the classes {card.classes}, and the model has {labels}")
         columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
-        reading = Reading(_task_of(learner, task, labels), labels, columns, learner)
-        self._parts = Parts(reading, TrainingRun(named), self._new_learner)
-        self._parts.run.scorecard = card
+        self._reading = Reading(_task_of(learner, task, labels), labels, columns, learner)
+        self._learning: Learning | None = None  # from the first target on
+        self._stepping: Stepping | None = None  # while events are coming
         self._waiting, self._served = Waiting(self.max_waiting), ServedLoss()
 
-    @classmethod
-    def _of_run(cls, encoder: "Encoder", run: TrainingRun) -> Self:
-        """The model whose own run is this one over files. A stopping rule is not saved with it, so it can learn on."""
+    def _begin(self, encoder: "Encoder", learner: Learner | None = None) -> Learning:
+        """Train on the rows of this encoder, which has its target. A run over files feeds what this returns."""
         assert encoder.target
-        model = cls(
-            clone(run.learner),
-            task=encoder.target.task,
-            standardise=False,
-            estimator={name: one for name, one in run.members.items() if one is not run.stop},
-            metrics=run.scorecard or (),
-            **{name: getattr(encoder.options, name) for name in COLUMN_SETTINGS},
+        learner = learner or learner_for(
+            self.learner, encoder.target.task, len(encoder.target.codes), encoder.is_indexed, self.standardise
         )
-        model._parts.adopt(encoder, run)
-        return model
+        self._reading.use(encoder)
+        self._learning, self._stepping = Learning(encoder, learner, self._named, self._card), None
+        return self._learning
 
-    def _new_learner(self, task: str, classes: int, is_indexed: bool) -> Learner:
-        return learner_for(self.learner, task, classes, is_indexed, self.standardise)
+    def _forget(self, encoder: "Encoder | None") -> None:
+        """A first call that failed at its first row must leave no plan behind. It began with this encoder."""
+        if not (encoder and encoder.target) and not (self._learning and self._learning.learner.is_trained):
+            self._reading.use(encoder)
+            self._learning = self._stepping = None
 
     # Tables
 
@@ -162,56 +163,120 @@ class OnlineModel(Component):
         Raises:
             ValueError: At a row that cannot be used. The rows before it are kept, and the error has its `.row`.
         """
+        from oeuvre_fast.model._reading import column_of, rows_in
+
         if by is not None:
             self._check_by()
         with self._lock:
+            by = column_of(X, "by", by) if isinstance(by, str) else by
+            before, (table, y, name) = self._reading.encoder, self._reading.split(X, y)
+            column = Column("y", y, rows_in(table))
+            weights = None if sample_weight is None else Column("sample_weight", sample_weight, column.length)
+            warn_if_misaligned(X, y, sample_weight, by)
+            if not column.length:
+                return self._first.update_many([], [])
+            self._settle()
             try:
-                return next(iter(self._parts.learn_many(X, y, sample_weight, every, predictions, by).values()))
-            except (DataError, ArithmeticError) as error:
-                if isinstance(traces := getattr(error, "trace", None), dict):
-                    error.trace = next(iter(traces.values()))  # type: ignore[union-attr]
+                trace = self._learn_table(table, column, name, weights, every, predictions, by)
+            except BaseException:
+                self._forget(before)
                 raise
+            if self._trained.history.rows == column.length:
+                warn_if_sorted(column)
+            self._trained.check_constant()
+            if advice := self._trained.advice_on_ids():
+                self._reading.warn(advice)
+            return trace
+
+    def _learn_table(
+        self, table: UserData, y: Column, name: str | None, weights: Column | None, *options: UserData
+    ) -> Trace:
+        """If it fails, it keeps only the classes that were known before, and those of the rows that it took."""
+        reading, learning = self._reading, self._learning
+        known = learning.target.classes if learning else None
+        if not learning:
+            reading.use(reading.encoder or reading.plan_features(table))
+            learning = self._begin(reading.plan_targets(y, name))
+        assert reading.targets
+        weight, error = (None, None) if weights is None else weights.checked(0, y.length, low=0)
+        targets, found = reading.targets.of_column(y, error.row if error else y.length)
+
+        def parts() -> Iterator[Data]:
+            for start, stop, X in reading.parts(table, len(targets), learning=True):
+                yield Data(X, targets[start:stop], None if weight is None else weight[start:stop], is_encoded=True)
+            if failure := found or error:
+                raise failure
+
+        target, first = learning.target, learning.history.rows
+        learning.follow_classes()
+        try:
+            return next(iter(learning.learn(parts(), y.length, *options).values()))
+        except BaseException as failure:
+            target.keep_to(target.classes.only(targets[: learning.history.rows - first], known))
+            learning.follow_classes()
+            if isinstance(failure, DataError | DivergenceError) and failure.trace:
+                failure.trace = next(iter(failure.trace.values()))
+            raise
 
     def predict(self, X: UserData) -> np.ndarray:
         """Each row's predicted target, or label. Predicting changes nothing."""
         with self._lock:
-            answers, classes = self._answers, self._classes
-            return self._parts.answered(X, lambda scores: answers.predictions(scores, classes))
+            answers, classes = self._trained.answers, self._trained.target.classes
+            return self._answered(X, lambda scores: answers.predictions(scores, classes))
 
     def predict_proba(self, X: UserData) -> np.ndarray:
         """The probability of each class in `classes_`, for each row."""
         with self._lock:
-            return self._parts.answered(X, self._answers.probabilities)
+            return self._answered(X, self._trained.answers.probabilities)
 
-    # Events
+    def _answered(self, X: UserData, answer: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Each row's `answer` to its scores, which are found for only a part of the rows at a time."""
+        from oeuvre_fast.model._reading import rows_in
+
+        table, learner = self._reading.table(X), self.learner_
+        parts = self._reading.parts(table, rows_in(table), learning=False)
+        found = [answer(learner.decision_function(rows)) for *_, rows in parts]
+        no_scores = np.empty((0, len(self._trained.classes)) if learner.traits.task == MULTICLASS else 0)
+        return np.concatenate(found) if found else answer(no_scores)
+
+    # Events. A usual one goes straight to the stepping. Its lock is taken without `with`, which is twice as slow.
 
     def learn_one(self, x: UserData, y: UserData, w: float = _ONE, by: UserData = None) -> None:
         """Score and learn one event: a dict, a 1-D array or a sparse row. A bad one leaves the model as it was."""
         weight = w if w is _ONE else self._checked_weight(w)
         if by is not None:
             self._check_by()
-        with self._lock:
-            stepping = self._parts.stepping
-            if not (stepping and stepping.learn_usual(x, y, weight, by)):
-                self._parts.learn_one(x, y, weight, by)
+        self._lock.acquire()
+        try:
+            if not ((stepping := self._stepping) and stepping.learn_usual(x, y, weight, by)):
+                with self._refusing():
+                    self._learn_cells(self._reading.events(x).cells(x), y, weight, by)
+        finally:
+            self._lock.release()
 
     def predict_one(self, x: UserData, id: Id | None = None) -> Hashable:
         """The predicted target, or label. With an `id`, the event waits for `label`."""
-        with self._lock:
-            parts = self._parts
-            if scores := (id is None and parts.stepping and parts.stepping.score_usual(x)) or self._serve(x, id):
-                return parts.answers.prediction(scores, parts.classes)
-            return 0.0 if parts.task == REGRESSION else next(iter(self._first_classes()), None)
+        self._lock.acquire()
+        try:
+            scores = (id is None and self._stepping and self._stepping.score_usual(x)) or self._serve(x, id)
+            if learning := self._learning:
+                return learning.answers.prediction(scores, learning.classes)
+            return 0.0 if self._task == REGRESSION else next(iter(self.classes_), None)
+        finally:
+            self._lock.release()
 
     def predict_proba_one(self, x: UserData, id: Id | None = None) -> dict[Hashable, float]:
         """The probability of each label. With an `id`, the event waits for `label`."""
-        with self._lock:
-            parts = self._parts
-            if id is not None and parts.targets:
-                parts.answers.check_probabilities()  # before the event is made to wait
-            if scores := (id is None and parts.stepping and parts.stepping.score_usual(x)) or self._serve(x, id):
-                return parts.answers.chances(scores, parts.classes)
-            return {label: 1 / len(self._first_classes()) for label in self._first_classes()}
+        self._lock.acquire()
+        try:
+            if (learning := self._learning) and id is not None:
+                learning.answers.check_probabilities()  # before the event is made to wait
+            scores = (id is None and self._stepping and self._stepping.score_usual(x)) or self._serve(x, id)
+            if learning:
+                return learning.answers.chances(scores, learning.classes)
+            return {label: 1 / len(self.classes_) for label in self.classes_}
+        finally:
+            self._lock.release()
 
     def label(self, id: Id, y: UserData, w: float = 1.0, by: UserData = None) -> None:
         """Learn an event that was served with this `id`, and count the loss of what was served for it.
@@ -226,33 +291,82 @@ class OnlineModel(Component):
 
             def count(number: float) -> None:
                 self._waiting.remove(id)
-                loss = self._parts.stepping.loss_of(scores, number)  # type: ignore[union-attr]
+                loss = self._stepping.loss_of(scores, number)  # type: ignore[union-attr]
                 self._served.update(loss, loss, weight)
 
-            self._parts.learn(cells, y, weight, by, count)
+            with self._refusing():
+                self._learn_cells(cells, y, weight, by, count)
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """A block in which an event is read. It says at which step a cell was bad."""
+        before = self._reading.encoder
+        try:
+            yield
+        except BaseException as error:
+            from oeuvre_fast.encoding._rows import BadCellError
+
+            self._forget(before)
+            if isinstance(error, BadCellError):
+                raise DataError(str(error), self.steps) from None
+            raise
 
     def _serve(self, x: UserData, id: Id | None) -> Sequence[float]:
-        """The event's scores, of which a model that has learnt nothing has none."""
-        parts = self._parts
-        if id is None:
-            return parts.score(parts.cells(x)) if parts.targets else ()
-        id, cells = self._waiting.checked(id), parts.cells(x)
-        self._waiting.add(id, scores := parts.score(cells), cells)
+        """The event's scores, which are good until the next call. A model that has learnt nothing has none."""
+        if id is None and not self._learning:
+            return ()
+        id = None if id is None else self._waiting.checked(id)
+        with self._refusing():
+            cells = self._reading.events(x).cells(x)
+        scores = self._step_with(cells, learns=False).score() if self._learning else ()
+        if id is not None:
+            self._waiting.add(id, scores, cells)
         return scores
 
+    def _learn_cells(
+        self, cells: list[float], y: UserData, weight: float, by: UserData, then: Callable[[float], None] | None = None
+    ) -> None:
+        """`then` is called with the learner's number for y once that is learnt, and before any warning or callback."""
+        reading = self._reading
+        learning = self._learning or self._begin(reading.plan_targets(reading.first_label(y), None))
+        assert reading.targets
+        number, is_new = reading.targets.of_one(y)
+        if (stepping := self._step_with(cells, learns=True)).learn(number, weight, by):
+            if is_new:
+                reading.targets.keep(y, number)
+                learning.follow_classes()
+            notes = reading.events().learn()
+            if then:
+                then(number)
+            stepping.notify()
+            for note in notes:
+                reading.warn(note)
+
+    def _step_with(self, cells: list[float], learns: bool) -> "Stepping":
+        """The stepping, with these cells as its row."""
+        events = self._reading.write(cells, learns)
+        if self._stepping is None or self._stepping.is_stale():
+            from oeuvre_fast.model._stepping import stepping_for
+
+            assert self._reading.targets
+            self._settle()
+            self._stepping = stepping_for(self._trained, events, self._reading.targets)
+        return self._stepping
+
+    def _settle(self) -> None:
+        """Bring the history up to date with the events so far, before the model is used in another way."""
+        if self._stepping:
+            self._stepping.gather()
+        self._stepping = None
+
     def _check_by(self) -> None:
-        if not self.scorecard:
+        if not self._card:
             raise TypeError("by= is for the scorecard, so give OnlineModel metrics= too")
 
     def _checked_weight(self, w: object) -> float:
         if not 0 <= (weight := as_float(w)) <= LARGEST:
             raise DataError(f"w {describe(w, low=0)}", self.steps)
         return weight
-
-    def _first_classes(self) -> list[Hashable]:
-        """Before any label, two classes are False and True, as in River."""
-        reading = self._parts.reading
-        return list(reading.classes or [False, True] * (reading.options.task == BINARY))
 
     # What it knows
 
@@ -277,7 +391,7 @@ class OnlineModel(Component):
     @property
     def scorecard(self) -> Scorecard | None:
         """The `metrics` of the current model, if any were asked for."""
-        return self._parts.run.scorecard
+        return self._card
 
     @property
     def served(self) -> Estimator:
@@ -297,35 +411,30 @@ class OnlineModel(Component):
     @property
     def learner_(self) -> Learner:
         """The learner that is being trained. It takes the encoded features, and gives class numbers."""
-        return self._run.learner
+        return self._trained.learner
 
     @property
     def classes_(self) -> list[Hashable]:
         """The labels, in the order of `predict_proba`; none for regression. None is a label that is yet to come."""
-        if not self._parts.targets:
-            return self._first_classes()
-        return list(self._classes.completed[:: -1 if self._classes.is_turned else 1])
+        if not self._learning:  # two classes are then False and True, as in River
+            return list(self._reading.classes or [False, True] * (self._task == BINARY))
+        classes = self._learning.target.classes
+        return list(classes.completed[:: -1 if classes.is_turned else 1])
 
     @property
-    def _classes(self) -> Classes:
-        assert self._parts.targets
-        return self._parts.targets.target.classes
-
-    @property
-    def columns(self) -> list["Column"]:
+    def columns(self) -> list["fields.Column"]:
         """What was made of each column."""
-        encoder = self._parts.reading.encoder
-        return encoder.columns() if encoder else []
+        return self._reading.encoder.columns() if self._reading.encoder else []
 
     @property
-    def _run(self) -> TrainingRun:
-        if not self._parts.targets:
+    def _task(self) -> str | None:
+        return self._learning.target.task if self._learning else self._reading.options.task
+
+    @property
+    def _trained(self) -> Learning:
+        if not self._learning:
             raise NotFittedError("this OnlineModel has learnt nothing yet; call learn_many or learn_one first")
-        return self._parts.run
-
-    @property
-    def _answers(self) -> Answers:
-        return Answers(self.learner_, self._parts.task)
+        return self._learning
 
     @property
     def _last_step(self) -> object:
@@ -334,8 +443,7 @@ class OnlineModel(Component):
             raise AttributeError("River is not in use")
         from river import linear_model
 
-        task = self._parts.task
-        return linear_model.LinearRegression() if task == REGRESSION else linear_model.LogisticRegression()
+        return linear_model.LinearRegression() if self._task == REGRESSION else linear_model.LogisticRegression()
 
     @property
     def _raw_memory_usage(self) -> int:
@@ -345,36 +453,48 @@ class OnlineModel(Component):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the loss so far, with its interval and the best constant's, on Matplotlib axes, and return them."""
         with self._lock:
-            self._parts.settle()
-            history, constant = self._run.history.table(), self._run.constant_loss
-        return plot_history(self._run, history, constant, ax)
+            self._settle()
+            return plot_history(self._trained, ax)
 
     def _repr_html_(self) -> str:
         with self._lock:
-            (parts := self._parts).settle()
-            rows = summary(parts.task, parts.run, bool(parts.targets), self._served, self._waiting)
-            return summary_html(rows, self.columns)
+            self._settle()
+            return summary_html(
+                summary(self._task, self._learning, self._card, self._served, self._waiting), self.columns
+            )
 
     def __repr__(self) -> str:
-        if not self.steps or not self._parts.targets:
+        if not self.steps or not self._learning:
             return "<OnlineModel that has learnt nothing>"
-        loss = f"{self.learner_._engine.metric.name} loss is {self.estimate:.4g}"
+        loss = f"{self.learner_.traits.metric.name} loss is {self.estimate:.4g}"
         return f"<OnlineModel of {self.learner_!r}: after {self.steps:,} steps, its {loss}>"
+
+    # Saving
 
     def __getstate__(self) -> State:
         saved = super().__getstate__()
-        saved["settings"]["metrics"] = self.scorecard or self.metrics
+        saved["settings"]["metrics"] = self._card or self.metrics
         return saved
 
     def _members(self) -> Sequence[Component]:
-        return [*self._parts.run.members.values(), *filter(None, [self.scorecard])]
+        return [*self._named.values(), *filter(None, [self._card])]
 
     def _get_state(self) -> State:
-        served = self._served.__getstate__()["state"]
-        return self._parts.get_state() | {"waiting": self._waiting.get_state(), "served": served}
+        if self._stepping:
+            self._stepping.gather()
+        encoder, learning = self._reading.encoder, self._learning
+        state: State = {"encoder": encoder and encoder.state(), "warned": sorted(self._reading.warned)}
+        if learning:
+            learner = {"recipe": clone(learning.learner), "state": learning.learner.__getstate__()["state"]}
+            state |= {"learner": learner, **learning.get_state()}
+        return state | {"waiting": self._waiting.get_state(), "served": self._served.__getstate__()["state"]}
 
     def _set_state(self, state: State) -> None:
-        self._parts.set_state(state)
+        self._reading.set_state(state)
+        if encoder := self._reading.encoder if "learner" in state else None:
+            recipe = state["learner"]["recipe"]
+            learning = self._begin(encoder, rebuild(type(recipe), settings_of(recipe), state["learner"]["state"]))
+            learning.set_state(state)
         self._waiting.set_state(state["waiting"])
         self._served = rebuild(ServedLoss, {}, state["served"])
 
@@ -384,9 +504,9 @@ def _checked_learner(learner: Learner | None) -> Learner | None:
         return None
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
-    if learner._engine.is_trained:
+    if learner.is_trained:
         raise ValueError("OnlineModel needs a learner that has not been trained yet")
-    if learner._engine.loss.task == NO_TARGET:
+    if learner.traits.task == NO_TARGET:
         raise ValueError('OnlineModel predicts a target, so its learner needs a loss: Hedge(loss="squared"), say')
     return learner
 
@@ -397,7 +517,7 @@ def _task_of(learner: Learner | None, task: str | None, classes: Sequence[Hashab
         task = BINARY if len(classes) == 2 else MULTICLASS
     if learner is None:
         return task
-    loss = learner._engine.loss
+    loss = learner.traits.loss
     if task not in (None, loss.task) and (task, loss.task) not in ((BINARY, REGRESSION), (BINARY, MULTICLASS)):
         raise ValueError(f"the learner's loss {loss.name} is for the task {loss.task}, and not {task}")
     return task if loss.task == REGRESSION and task else loss.task

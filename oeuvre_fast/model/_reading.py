@@ -6,30 +6,39 @@ from dataclasses import replace
 import numpy as np
 
 from oeuvre_fast._core.ahead import one_ahead
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
-from oeuvre_fast._inputs.containers import UserData, is_sparse
+from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse
 from oeuvre_fast._inputs.sparse_formats import checked_csr
 from oeuvre_fast._inputs.values import as_cell, spell
 from oeuvre_fast.encoding._blocks import unnamed
+from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._errors import Message, ReadError
-from oeuvre_fast.encoding._events import SparseEvents
+from oeuvre_fast.encoding._events import SparseEvents, TableEvents, as_event
 from oeuvre_fast.encoding._features import FEW_ROWS, SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._kernel import PREDICT, TRY
 from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import BadCellError, Converter, Rows
 from oeuvre_fast.encoding._sample import Sample, sample_rows
 from oeuvre_fast.encoding._tables import Table
+from oeuvre_fast.encoding._values import flat_items
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._hedge import Hedge
+from oeuvre_fast.losses import BINARY, REGRESSION
+from oeuvre_fast.model._targets import Targets, plan_targets
+
+Events = TableEvents | SparseEvents
 
 _PART_CELLS, _FEWEST_ROWS = 1 << 19, 16  # of the features that are made at a time
 _MOST_WARNINGS = 50
 
 
 class Reading:
-    """Its `encoder` is None until the first rows."""
+    """The first rows give it its `encoder`, and the first labels its `targets`."""
 
     def __init__(
         self,
@@ -38,7 +47,7 @@ class Reading:
         settings: Mapping[str, object],
         learner: Learner | None,
     ) -> None:
-        self.classes, self._grows = classes, learner is None or learner._engine.traits.grows
+        self.classes, self._grows = classes, learner is None or learner.traits.grows
         # Features are added for what may yet come, but a Hedge would count them as experts.
         self._adds_features = not isinstance(learner, Hedge)
         try:
@@ -46,8 +55,12 @@ class Reading:
             self.options = ColumnOptions.among({"task": task, "classes": texts, **settings})
         except ReadError as error:
             raise ValueError(error.message.python) from None
-        self.encoder: Encoder | None = None
         self.warned: set[str] = set()
+        self.use(None)
+
+    def use(self, encoder: Encoder | None) -> None:
+        self.encoder, self.targets = encoder, Targets(encoder) if encoder and encoder.target else None
+        self._events: Events | None = None
 
     def warn(self, note: str) -> None:
         """Each note is given once."""
@@ -94,8 +107,7 @@ class Reading:
 
     def plan_features(self, table: "Table | UserData") -> Encoder:
         if not isinstance(table, Table):
-            self.encoder = self._sparse_encoder(table.shape[1])
-            return self.encoder
+            return self._sparse_encoder(table.shape[1])
         options, rows = self.options, min(table.length, sample_rows(len(table.names)))
         if table.is_numeric and not table.has_names and not (options.ignore or options.categorical):
             fields = [Field(name, "number") for name in table.names]
@@ -111,8 +123,56 @@ class Reading:
                 self.warn(spec.remark if spec.used else f"{spec.name!r} is left out: " + spec.remark)
         is_short = rows < FEW_ROWS and self._adds_features and (table.has_names or not table.is_numeric)
         features = TableEncoder.fit(used, sample.good(), False, options, self._grows, is_short)
-        self.encoder = Encoder(options, fields, features)
-        return self.encoder
+        return Encoder(options, fields, features)
+
+    def plan_targets(self, y: Column, name: str | None) -> Encoder:
+        """The encoder with these first targets. `name` is that of their column in X."""
+        assert self.encoder
+        return plan_targets(self.encoder, y, name, self.classes, self.warn)
+
+    def events(self, x: UserData = None) -> Events:
+        """What reads one event at a time. If x is the first row of all, it settles the columns."""
+        if self._events is None:
+            encoder = self.encoder or self.plan_features(self.table(_as_table(as_event(x))))
+            self.encoder, self._events = (
+                encoder,
+                (SparseEvents if encoder.takes_indices else TableEvents)(encoder, self.warn),
+            )
+        return self._events
+
+    def write(self, cells: list[float], learns: bool) -> Events:
+        """Make an event's cells into the row of the `events`."""
+        (events := self.events()).write(cells, TRY if learns else PREDICT)
+        return events
+
+    def first_label(self, y: UserData) -> Column:
+        """That of a first event, as a column to plan from."""
+        options = self.options
+        if not options.task and not options.classes:
+            raise ValueError(
+                'one label cannot tell the task: give OnlineModel task="regression" or task="binary", or classes='
+            )
+        if options.task not in (REGRESSION, BINARY) and not options.classes:
+            raise ValueError("to learn several classes one event at a time, name them all with classes=")
+        return Column("y", np.fromiter([y], object, 1))
+
+    def set_state(self, state: State) -> None:
+        encoder, self.warned = state["encoder"] and Encoder.restore(state["encoder"]), set(state["warned"])
+        if "labels" in state:  # up to format 6, they were not the encoder's
+            assert encoder.target
+            encoder.target.classes = replace(encoder.target.classes, labels=tuple(state["labels"]))
+            encoder.target.texts = [None if label is None else str(label) for label in state["labels"]]
+        self.use(encoder)
+
+    def split(self, X: UserData, y: UserData) -> "tuple[Table | UserData, UserData, str | None]":
+        """X as a `table` without the targets, those, and the name of any column of X that held them."""
+        is_named = isinstance(y, str)
+        name, y = (tidy(y), column_of(X, "y", y)) if is_named else (_name_in(X, y), y)
+        if self.encoder and any(spec.name == name for spec in self.encoder.converter.features):
+            if is_named:
+                raise DataError(f"y is {name!r}, but the model began with that column as a feature", 0)
+            name = None
+        return self.table(X, without=name), y, name
 
     def parts(self, table: "Table | UserData", stop: int, learning: bool) -> Iterator[tuple[int, int, UserData]]:
         """Runs of the first `stop` rows: where each starts and ends, and its features. A bad row raises `DataError`."""
@@ -149,3 +209,40 @@ class Reading:
             unnamed(int(name)) if name.isdecimal() and unnamed(int(name)) in known else name for name in names
         ]
         return converter.convert(table.block(start, stop, converter.hints), 0, table)
+
+
+def rows_in(table: "Table | UserData") -> int:
+    return table.length if isinstance(table, Table) else table.shape[0]
+
+
+def _name_in(X: UserData, y: UserData) -> str | None:
+    """The name of any column of X that these targets may have come from, and that is therefore no feature."""
+    if isinstance(X, Mapping) and (found := [key for key, values in X.items() if values is y]):
+        return tidy(str(found[0]))
+    if isinstance(y, list | tuple):  # it has no name, and need not be made into an array twice
+        return None
+    y = Column("y", y).data
+    name = getattr(y, "_name" if is_arrow(y) else "name", None)
+    # A frame made from an array numbers its columns, so there a name alone shows nothing.
+    is_column = name is not None and is_a(X, "pandas", "DataFrame") and name in X.columns and X[name].equals(y)
+    return tidy(str(name)) if isinstance(name, str | tuple) or is_column else None
+
+
+def column_of(X: UserData, argument: str, name: str) -> UserData:
+    try:
+        if isinstance(X, list | tuple):
+            return [row[name] if name in row else dict(flat_items(row))[name] for row in X]
+        return X[name]
+    except Exception:  # each library has an error of its own
+        raise DataError(f"{argument} is {name!r}, but X has no such column", 0) from None
+
+
+def _as_table(x: UserData) -> UserData:
+    """One event as a table of one row."""
+    if is_sparse(x):
+        return x.reshape(1, -1)
+    if isinstance(x, Mapping):
+        return [x]
+    if np.ndim(x) != 1:
+        raise DataError(f"x must be a dict or an array of one dimension; got {x!r:.80}", 0)
+    return np.asarray(x)[None] if isinstance(x, np.ndarray) else [list(x)]

@@ -1,4 +1,4 @@
-"""Taking a run along one event at a time."""
+"""Learning one event at a time."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,34 +13,31 @@ from oeuvre_fast._inputs.data import Data, features_of
 from oeuvre_fast._inputs.rows import SparseRows
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._cells import LARGEST_CELL
-from oeuvre_fast.encoding._events import SparseEvents, TableEvents
 from oeuvre_fast.encoding._kernel import PREDICT, TRY
 from oeuvre_fast.estimators._base import Estimator, Recorder
-from oeuvre_fast.evaluation._evaluate import in_order
-from oeuvre_fast.evaluation._row_bounds import bounds_for
-from oeuvre_fast.evaluation._training import refusal
-from oeuvre_fast.evaluation._wild_values import warn_of_wild_values
+from oeuvre_fast.evaluation._served import listener_for
+from oeuvre_fast.evaluation._trainer import in_order
+from oeuvre_fast.evaluation._training import bounds_for, refusal, warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
 from oeuvre_fast.kernels._step import TAKEN, UNSOUND
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.losses import BINARY
-from oeuvre_fast.model._runs import TrainingRun
+from oeuvre_fast.model._learning import Learning
+from oeuvre_fast.model._reading import Events
 from oeuvre_fast.model._targets import Targets
 
-Events = TableEvents | SparseEvents
-
-_FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the run's history
+_FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the history
 _CELL_NORM, _ANY_NORM = LARGEST_CELL**2, LARGEST**2  # the squared norms that rows may have
 
 
-def stepping_for(run: TrainingRun, events: Events, targets: Targets) -> "Stepping":
+def stepping_for(learning: Learning, events: Events, targets: Targets) -> "Stepping":
     """Call this once the events have a row."""
-    engine, model = run.learner._engine, run.learner._begin(features_of(events.as_features()), None)
-    recorder = Recorder(in_order(list(run.members.values())), every=1)
-    may_raise = engine.runs_users_code or engine.metric.function or recorder.runs_users_code
-    if may_raise or engine.traits.batch > 1 or model.shape.sparse != isinstance(events.row, SparseRows):
-        return Stepping(run, events, model, recorder)
-    return QuickStepping(run, events, model, recorder, targets)
+    traits, model = learning.learner.traits, learning.engine.begin(features_of(events.as_features()), None)
+    recorder = Recorder(in_order(list(learning.estimators.values())), every=1)
+    may_raise = traits.runs_users_code or traits.metric.function or recorder.runs_users_code
+    if may_raise or traits.batch > 1 or model.shape.sparse != isinstance(events.row, SparseRows):
+        return Stepping(learning, events, model, recorder)
+    return QuickStepping(learning, events, model, recorder, targets)
 
 
 class Stepping:
@@ -49,18 +46,20 @@ class Stepping:
     `score` and `learn` take the row that the events have last written.
     """
 
-    def __init__(self, run: TrainingRun, events: Events, model: LaggedModel, recorder: Recorder) -> None:
-        self._run, self._events, self._model, self._recorder = run, events, model, recorder
-        self._engine = run.learner._engine
-        self._signed = self._engine.loss.task == BINARY  # kernels take two classes as -1 and 1
+    def __init__(self, learning: Learning, events: Events, model: LaggedModel, recorder: Recorder) -> None:
+        self._learning, self._events, self._model, self._recorder = learning, events, model, recorder
+        self._engine, self._metric = learning.engine, learning.learner.traits.metric
+        self._signed = learning.learner.traits.task == BINARY  # kernels take two classes as -1 and 1
 
-    def is_stale(self, width: int) -> bool:
+    def is_stale(self) -> bool:
         """Whether the learner has been trained in some other way since, or the rows have outgrown it."""
         return False
 
     def score(self) -> Sequence[float]:
         """The row's score, or one for each class. They are good until the next call."""
-        return (self._engine.sign * self._run.learner.decision_function(self._events.as_features())).ravel().tolist()
+        return (
+            (self._engine.sign * self._learning.learner.decision_function(self._events.as_features())).ravel().tolist()
+        )
 
     def learn(self, y: float, weight: float, by: UserData) -> bool:
         """Return False if a stopping rule has stopped the run."""
@@ -68,7 +67,7 @@ class Stepping:
             return False
         is_weighted = weight != 1 or any(e._engine.has_uneven_weights for e in self._recorder.estimators)
         data = Data(self._events.as_features(), [y], [weight] if is_weighted else None, is_encoded=True)
-        self._run.learn([data], 1, by=None if by is None else [by])
+        self._learning.learn([data], 1, by=None if by is None else [by])
         return True
 
     def score_usual(self, x: UserData) -> Sequence[float] | None:
@@ -81,10 +80,10 @@ class Stepping:
 
     def notify(self) -> None:
         """Call this after each event that is learnt, once all else is up to date: it may warn, or call back."""
-        self._run.check_constant()
+        self._learning.check_constant()
 
     def gather(self) -> None:
-        """Bring the run's history and its best constant up to date."""
+        """Bring the history and the best constant up to date."""
 
     def loss_of(self, scores: Sequence[float], y: float) -> float:
         """By the learner's metric. No scores stand for those of a model that has learnt nothing."""
@@ -97,25 +96,23 @@ class Stepping:
     def _scoring(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[], None]]:
         classes = self._model.shape.classes
         arrays = np.zeros((1, classes) if classes else 1), np.zeros(1), np.zeros(1)
-        metric = self._engine.metric.kernel
+        metric = self._metric.kernel
         return *arrays, functools.partial(specialise(losses_of_scores, metric, *arrays), metric, *arrays)
 
 
 class QuickStepping(Stepping):
-    """By a `Stepper`, with the run's own books kept only now and then."""
+    """By a `Stepper`, with the history brought up to date only now and then."""
 
     def __init__(
-        self, run: TrainingRun, events: Events, model: LaggedModel, recorder: Recorder, targets: Targets
+        self, learning: Learning, events: Events, model: LaggedModel, recorder: Recorder, targets: Targets
     ) -> None:
-        super().__init__(run, events, model, recorder)
-        self._bounds = bounds_for(recorder.estimators, run.learner, self._engine.metric)
-        self._scores = run.scorecard._fed_by(run.learner) if run.scorecard else None
+        super().__init__(learning, events, model, recorder)
+        self._bounds = bounds_for(recorder.estimators, learning.learner, self._metric)
+        self._scores = listener_for(learning.scorecard, learning.learner, None, 0)
         if self._scores:
             self._scores.check(None)
             self._learn_staged = Uninterrupted()(self._learn_staged)  # type: ignore[method-assign]
-        self._stepper = model.start_stepping(
-            run.learner._build, self._engine.metric.kernel, recorder.outlet, events.row
-        )
+        self._stepper = model.start_stepping(self._metric.kernel, recorder.outlet, events.row)
         self._numbers, self._takes_numbers = targets.numbers, targets.takes_numbers
         # With one estimator, as is usual, its own methods spare a loop at each step.
         one, *others = recorder.estimators
@@ -125,13 +122,13 @@ class QuickStepping(Stepping):
         recorder.prepare(1, weighted=False)
         self._targets, self._weights = map(quick_view, np.empty((2, _MOST_GATHERED)))
         self._count = self._room = 0
-        log = self._model.wild_log
-        self._wild, self._told = map(quick_view, np.zeros((2, 1)) if log is None else (log["size"], log["told"]))
+        self._wild, self._told = quick_view(model.wild_log["size"]), quick_view(model.wild_log["told"])
         self._start_recording()
 
-    def is_stale(self, width: int) -> bool:
+    def is_stale(self) -> bool:
         is_current = self._engine.model is self._model and self._model.stepper is self._stepper
-        return not (is_current and self._events.row is self._stepper.row and width == self._model.shape.width)
+        is_wide_enough = self._learning.encoder.features.width == self._model.shape.width
+        return not (is_current and self._events.row is self._stepper.row and is_wide_enough)
 
     def score(self) -> Sequence[float]:
         self._stepper.score(_ANY_NORM)
@@ -179,8 +176,8 @@ class QuickStepping(Stepping):
             if self._scores:
                 self._scores.take_one(self._stepper.both_scores, y, weight, by)
         elif outcome != UNSOUND and not self._recorder.halted:
-            stepper, engine = self._stepper, self._engine
-            raise refusal(engine, engine.metric, self._recorder, stepper.losses[:2], stepper.steps)
+            stepper = self._stepper
+            raise refusal(self._engine.traits, self._metric, self._recorder, stepper.losses[:2], stepper.steps)
         return outcome
 
     def notify(self) -> None:
@@ -188,17 +185,19 @@ class QuickStepping(Stepping):
         if self._scores:
             self._scores.notify()
         if self._wild[0] != self._told[0]:
-            assert self._model.wild_log is not None
-            warn_of_wild_values(self._model.wild_log[0], [], 0, self._engine)
+            warn_of_wild_values(self._engine, [], 0)
         if not self._count:
-            self._run.check_constant()
+            self._learning.check_constant()
 
     def gather(self) -> None:
         if count := self._count:
-            self._run.constant.add(np.array(self._targets[:count]), np.array(self._weights[:count]))
-            self._run.keep(self._recorder.traces(), count)
+            self._learning.count(np.array(self._targets[:count]), np.array(self._weights[:count]))
+            traces = {id(trace.estimator): trace for trace in self._recorder.traces()}
+            self._learning.history.add_traces(
+                {name: traces[id(one)] for name, one in self._learning.estimators.items()}
+            )
             self._start_recording()
 
     def _start_recording(self) -> None:
         self._count, self._room = 0, min(max(self._stepper.steps, _FEWEST_GATHERED), _MOST_GATHERED)
-        self._recorder.start(self._room, self._engine.metric.range)
+        self._recorder.start(self._room, self._metric.range)

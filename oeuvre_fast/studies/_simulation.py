@@ -25,7 +25,7 @@ from oeuvre_fast._jit.lanes import WIDTH
 from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.estimators._base import Estimator, Recorder
-from oeuvre_fast.evaluation._row_bounds import bounds_for
+from oeuvre_fast.evaluation._training import bounds_for
 from oeuvre_fast.kernels._anchors import AnchoredLoop
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, predict
 from oeuvre_fast.kernels._feed import Outlet, Sinks

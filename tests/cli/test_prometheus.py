@@ -50,8 +50,8 @@ def test_a_run_serves_whichever_scorecard_it_has_and_then_frees_the_port(oeuvre,
 
     def scrape_and_finish(job, save):
         for error in 1.0, 2.0:
-            monkeypatch.setattr(type(job._mode), "scorecard", of.Scorecard(["mae"]))
-            job._mode.scorecard.update(error, 0.0)
+            monkeypatch.setattr(type(job._run), "scorecard", of.Scorecard(["mae"]))
+            job._run.scorecard.update(error, 0.0)
             found.append(scrape(servers[0][0].server_port))
         finish(job, save)
 

@@ -14,7 +14,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast.cli import main
-from oeuvre_fast.model import _runs as runs
+from oeuvre_fast.model._learning import Learning
 
 RUN = "run data.csv --target y --json --trace trace.csv --every 7 --checkpoint a.ckpt"
 
@@ -104,8 +104,8 @@ def test_a_shuffled_run_resumes_after_a_signal(oeuvre, save_table, monkeypatch):
     unbroken = outputs(oeuvre(f"{RUN} --shuffle").json)
     start_afresh()
     with monkeypatch.context() as patch:
-        train = runs.train
-        patch.setattr(runs, "train", lambda *a: signal.raise_signal(signal.SIGINT) or train(*a))
+        learn = Learning.learn
+        patch.setattr(Learning, "learn", lambda *a: signal.raise_signal(signal.SIGINT) or learn(*a))
         broken = oeuvre(f"{RUN} --shuffle")
     assert broken.code == 130 and 0 < broken.json["rows"] < 70_000
     assert outputs(oeuvre(f"{RUN} --shuffle").json) == unbroken

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.cli._flags import LEARNERS
+from oeuvre_fast.runs._choices import LEARNERS
 
 RUN = "run data.csv --target y"
 

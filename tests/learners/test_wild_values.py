@@ -62,7 +62,7 @@ def test_rare_and_skewed_columns_keep_their_scale():
     rare, skewed = rng.random((5000, 20)) < 0.002, rng.lognormal(size=(5000, 20))
     X = np.hstack([rare, np.arange(5000.0)[:, None], skewed, rare * skewed])
     learner, _, found = train(X, rng.normal(size=5000))
-    ratios = learner._model().caught_up(learner._build).scaler.factors[:61] * X.std(axis=0)
+    ratios = learner._model().caught_up().scaler.factors[:61] * X.std(axis=0)
     assert not found
     np.testing.assert_allclose(ratios[:21], 1, rtol=0.06)  # a rare value may have come since the last refresh
     assert np.median(ratios[21:]) == pytest.approx(1, rel=0.01)

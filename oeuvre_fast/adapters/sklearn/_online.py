@@ -24,7 +24,7 @@ from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.learners._base import Learner, Wrapper
 from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.learners.standardised import Standardised
+from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION, Objective
 from oeuvre_fast.metrics._definitions import CLASSES, metric_named
 from oeuvre_fast.metrics._scorecard import Scorecard

@@ -1,10 +1,11 @@
 """`ScoreRun`: a log's labels and predictions go to scorecards, one for each version of each model."""
 
 import copy
+import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.coded import Coded
+from oeuvre_fast.io._predictions import LABELS, PredictionBatch, PredictionReader
 from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import (
     CLASSES,
@@ -26,12 +28,11 @@ from oeuvre_fast.metrics._definitions import (
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.metrics._segments import Segments
 from oeuvre_fast.metrics._watching import MetricAlert
-from oeuvre_fast.model._history import History, Table, stride
-from oeuvre_fast.model._periods import MOST_PERIODS, Timeline
-from oeuvre_fast.model._runs import AlertEntry, alert_entry
-
-if TYPE_CHECKING:  # the readers load Arrow
-    from oeuvre_fast.io._predictions import PredictionBatch
+from oeuvre_fast.model._history import Table, stride
+from oeuvre_fast.runs._choices import MetricChoice, UsageError
+from oeuvre_fast.runs._periods import MOST_PERIODS, UNITS, Periods, Timeline
+from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry, by_segment, overall, value_and_interval
+from oeuvre_fast.runs._run import Run
 
 MOST_VERSIONS = 32
 COUNTED_SEGMENTS = 100  # those whose rows are counted over all versions
@@ -48,10 +49,6 @@ _USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
 # The loss on each row that two models are compared by, for each metric that has one.
 _ROW_LOSSES = {name: name for name in ("log_loss", "brier", "error_rate", "mse", "mae")}
 _ROW_LOSSES |= {"accuracy": "error_rate", "rmse": "mse", "r2": "mse"}
-
-
-def usual_metrics(classes: int, predictions: str) -> tuple[str, ...]:
-    return _USUAL_METRICS[predictions][classes > 2]
 
 
 def purpose_of(metrics: Iterable[Metric]) -> str | None:
@@ -93,24 +90,67 @@ class Findings:
     segment_rows: dict[str, int] = field(default_factory=dict)  # of all versions together
 
 
-class ScoreRun:
-    """It is fed and saved as a `Run` is. Each version starts as a copy of `blank`.
+class ScoreRun(Run):
+    """`oeuvre score`. `watch` has the settings of a monitor on the first metric, if there is to be one.
 
     Attributes:
         versions: By name, in the order of their first rows. A log with no versions has one, called "".
-        compared_by: The loss on each row of the first metric that has one, or else of the first such `usual` one.
+        metric: The name of the first metric.
     """
 
-    halted = False  # it has no stopping rule
+    reader: PredictionReader
 
     def __init__(
-        self, blank: Version, usual: Iterable[str], timeline: Timeline | None, level: float, keeps_history: bool
+        self,
+        reader: PredictionReader,
+        choice: MetricChoice,
+        period: str | float | None,
+        watch: Mapping[str, Any],
+        alpha: float,
+        level: float,
+        shuffle: bool | None,
+        is_drawn: bool,
     ) -> None:
+        super().__init__(reader, level, shuffle)
+        self.names = [model.name for model in reader.predictions]
+        classes, models = len(reader.label.names), reader.predictions + reader.earlier
+        kind = VALUES if not classes else DECISIONS if any(model.kind == LABELS for model in models) else PROBABILITIES
+        is_hard = kind == PROBABILITIES and any(model.is_hard for model in models)
+        usual = _USUAL_METRICS[DECISIONS if is_hard else kind][classes > 2]
+        new_card = functools.partial(choice.scorecard, classes, kind, usual, numbered=True)
+        first, *others = (new_card() for _ in self.names)
+        self.metric = first.metrics[0]
+        if watch:
+            try:
+                first.watch(self.metric, **watch)
+            except ValueError as error:
+                raise UsageError(f"the alert flags cannot be used for {self.metric}: {error}") from None
+        self._blank = Version([first, *others], Comparison(alpha=alpha) if others else None)  # each starts as a copy
         self.versions: dict[str, Version] = {}
-        self.timeline, self.findings, self.history, self.rows = timeline, Findings(), History(), 0
-        losses = (_ROW_LOSSES.get(metric_named(name).name) for name in (*blank.cards[0].metrics, *usual))
-        self.compared_by = metric_named(next(filter(None, losses)))
-        self._blank, self._level, self._keeps_history = blank, level, keeps_history
+        self.timeline = Timeline(self._periods(period), new_card()) if reader.clock else None
+        self.findings, self._keeps_history = Findings(), is_drawn and not self.timeline
+        # The loss on each row of the first metric that has one, or else of the first such usual one.
+        losses = (_ROW_LOSSES.get(metric_named(name).name) for name in (*first.metrics, *usual))
+        self._compared_by = metric_named(next(filter(None, losses)))
+
+    def _periods(self, length: str | float | None) -> Periods:
+        clock = self.reader.clock
+        assert clock
+        if length is None:
+            return Periods("day") if clock.is_dated else Periods.within(clock.span)
+        if isinstance(length, str) != clock.is_dated:
+            wanted = f"one of {', '.join(UNITS)}" if clock.is_dated else "a number"
+            raise UsageError(f"the column {self.reader.column('time')!r} has {clock.unit}, so give --period {wanted}")
+        return Periods(length)
+
+    def settings(self) -> dict[str, object]:
+        card = self._blank.cards[0]
+        parts = {"the scorecard": card, "the alert": card.monitors, "the comparison": self._blank.comparison}
+        return parts | {"--period": self.timeline and self.timeline.periods.length}
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return self.current.cards[0]
 
     @property
     def steps(self) -> int:
@@ -129,7 +169,7 @@ class ScoreRun:
     def current(self) -> Version:
         return self.versions.get(self.current_name, self._blank)
 
-    def take(self, batch: "PredictionBatch", every: int | None = None) -> tuple[Table, DataError | None]:
+    def _take(self, batch: PredictionBatch, every: int | None) -> tuple[Table, DataError | None]:
         if self.timeline:
             self._take_times(batch, self.timeline)
         if batch.version is not None and batch.by is not None:
@@ -139,11 +179,11 @@ class ScoreRun:
             for stop in self._stops(offset + len(batch), every):
                 for name, rows in self._by_version(batch, start, stop - offset):
                     self._feed(name, batch, rows, offset)
-                start, self.rows = stop - offset, stop
+                start, self.history.rows = stop - offset, stop
                 if every or self._keeps_history:
                     readings.append(self._reading())
         except _TooManyVersionsError as error:
-            self.rows, failure = offset + error.row, error
+            self.history.rows, failure = offset + error.row, error
             readings.append(self._reading())
         self.alerts.sort(key=lambda alert: alert["step"])
         steps = {name: np.array([one[name] for one in readings]) for name in (readings[0] if readings else ["step"])}
@@ -154,13 +194,13 @@ class ScoreRun:
         """The history or, if none was kept, the last step."""
         return self.history.table() or {name: np.array([value]) for name, value in self._reading().items()}
 
-    def second_reading(self, name: str) -> tuple[float, float, float]:
+    def _second_reading(self, name: str) -> tuple[float, float, float]:
         """The second model's metric, with its interval.
 
         Each model's loss has a memory of its own. Where those put the two in the wrong order, the gap knows best.
         """
-        metric, loss, comparison = metric_named(name), self.compared_by.name, self.current.comparison
-        (first, *_), (value, lower, upper) = (value_and_interval(one, name, self._level) for one in self.current.cards)
+        metric, loss, comparison = metric_named(name), self._compared_by.name, self.current.comparison
+        (first, *_), (value, lower, upper) = (value_and_interval(one, name, self.level) for one in self.current.cards)
         if comparison is not None and metric.name != "r2" and _ROW_LOSSES.get(metric.name) == loss:
             one, other = metric.scale.to_loss(np.array([first, value]))
             if (one - other) * comparison.gap < 0:
@@ -179,11 +219,11 @@ class ScoreRun:
     def _reading(self) -> dict[str, float]:
         reading: dict[str, float] = {"step": self.rows}
         for name in (card := self.current.cards[0]).metrics:
-            values = value_and_interval(card, name, self._level)
+            values = value_and_interval(card, name, self.level)
             reading |= zip([name, f"{name}_lower", f"{name}_upper"], values, strict=True)
         return reading
 
-    def _take_times(self, batch: "PredictionBatch", timeline: Timeline) -> None:
+    def _take_times(self, batch: PredictionBatch, timeline: Timeline) -> None:
         assert batch.time is not None
         early = np.flatnonzero(np.diff(batch.time, prepend=timeline.latest) < 0)
         if len(early) and timeline.is_in_order:
@@ -210,7 +250,7 @@ class ScoreRun:
         counts = np.bincount(segments.slots_of(by), minlength=1 + len(segments.slots))
         totals |= {str(key): totals.get(str(key), 0) + int(counts[slot]) for key, slot in segments.slots.items()}
 
-    def _by_version(self, batch: "PredictionBatch", start: int, stop: int) -> Iterator[tuple[str, slice | np.ndarray]]:
+    def _by_version(self, batch: PredictionBatch, start: int, stop: int) -> Iterator[tuple[str, slice | np.ndarray]]:
         """Each version's rows. All the rows before a new version's first come before it is started."""
         if batch.version is None:
             if not self.versions:
@@ -228,7 +268,7 @@ class ScoreRun:
                 yield str(names[number]), start + np.flatnonzero(known == number)
             start += len(known)
 
-    def _start(self, name: str, batch: "PredictionBatch", row: int) -> None:
+    def _start(self, name: str, batch: PredictionBatch, row: int) -> None:
         if len(self.versions) == MOST_VERSIONS:
             self._forget_one(name, row)
         since = self._moment(batch, row)
@@ -251,10 +291,10 @@ class ScoreRun:
         forgotten[name] = forgotten.get(name, 0) + 1
         warn(f"there are over {MOST_VERSIONS} versions, so those that have been absent longest are forgotten")
 
-    def _moment(self, batch: "PredictionBatch", row: int) -> str:
+    def _moment(self, batch: PredictionBatch, row: int) -> str:
         return self.timeline.periods.moment(batch.time[row]) if self.timeline and batch.time is not None else ""
 
-    def _feed(self, name: str, batch: "PredictionBatch", rows: slice | np.ndarray, offset: int) -> None:
+    def _feed(self, name: str, batch: PredictionBatch, rows: slice | np.ndarray, offset: int) -> None:
         version = self.versions[name]
         places = range(len(batch))[rows] if isinstance(rows, slice) else rows
         before, told = version.rows, [len(monitor.alerts) for monitor in version.cards[0].monitors]
@@ -280,29 +320,65 @@ class ScoreRun:
 
     def _losses(self, card: Scorecard, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         are_labels = predictions.ndim == 1 and len(card.classes or ()) > 2
-        return 1.0 * (y != predictions if are_labels else self.compared_by.term(y, predictions, card.threshold))
+        return 1.0 * (y != predictions if are_labels else self._compared_by.term(y, predictions, card.threshold))
+
+    def _ordered_columns(self, batch: PredictionBatch) -> dict[str, np.ndarray]:
+        named = zip([self.reader.label.column, *self.names], [batch.y, *batch.predictions], strict=True)
+        return {name: values if values.ndim == 1 else values.max(axis=1) for name, values in named}
+
+    def news(self) -> list[str]:
+        return self.findings.changes
+
+    def _figures(self) -> Result:
+        card, comparison = self.scorecard, self.current.comparison
+        result: Result = {"metric": self.metric, "metrics": overall(card, self.level)}
+        result["design_effect"] = card[self.metric].design_effect
+        if self.reader.column("version"):
+            result["version"] = self.current_name
+        if comparison is not None:
+            lower, upper = comparison.interval(self.level)
+            result["comparison"] = {
+                "gap": comparison.gap,
+                "lower": lower,
+                "upper": upper,
+                "winner": None if comparison.winner is None else self.names[comparison.winner],
+                "metric": self._compared_by.name,
+            }
+        return result | {"alerts": self.alerts} if card.monitors else result
+
+    def summary(self) -> Result:
+        target, level = self.reader.label, self.level
+        result: Result = {"target": target.column, "task": target.task, "classes": target.names}
+        result["segments"] = by_segment(self.scorecard, level)
+        if len(self.names) > 1:
+            first, second = (overall(card, level) for card in self.current.cards)
+            for name, reading in second.items():
+                reading["value"], reading["lower"], reading["upper"] = self._second_reading(name)
+            result["predictions"] = dict(zip(self.names, (first, second), strict=True))
+        if self.timeline:
+            periods = by_segment(self.timeline.card, level, judged=False)
+            result["period"] = self.timeline.periods.length
+            result["periods"] = {key: periods[key] for key in self.timeline.latest_keys()}
+        if self.reader.column("version"):
+            result["versions"] = {
+                name: {key: one | {"rows": version.rows} for key, one in overall(version.cards[0], level).items()}
+                for name, version in self.versions.items()
+            }
+        return result
 
     def get_state(self) -> State:
         timeline = self.timeline and vars(self.timeline) | {"periods": None}
         versions = [[name, dict(vars(version))] for name, version in self.versions.items()]
-        state = {"rows": self.rows, **self.history.get_state()}
-        return state | {"versions": versions, "timeline": timeline, "findings": vars(self.findings)}
+        return super().get_state() | {"versions": versions, "timeline": timeline, "findings": vars(self.findings)}
 
     def set_state(self, state: State) -> None:
-        self.rows, self.history = state["rows"], History.restore(state)
+        super().set_state(state)
         self.versions = {name: Version(**version) for name, version in state["versions"]}
         self.timeline = self.timeline and Timeline(**state["timeline"] | {"periods": self.timeline.periods})
         self.findings = Findings(**state["findings"])
 
 
-def value_and_interval(card: Scorecard, metric: str, level: float) -> tuple[float, float, float]:
-    """All three are NaN, with no warning, while the metric is not defined."""
-    gauge = card[metric]
-    lower, upper = gauge.interval(level)
-    return (math.nan,) * 3 if lower == -math.inf and gauge.note else (gauge.estimate, lower, upper)
-
-
-def _update(card: Scorecard, batch: "PredictionBatch", model: int, rows: slice | np.ndarray, by: Coded | None) -> None:
+def _update(card: Scorecard, batch: PredictionBatch, model: int, rows: slice | np.ndarray, by: Coded | None) -> None:
     previous = batch.previous[model][rows] if batch.previous else None
     weight = None if batch.weight is None else batch.weight[rows]
     card.update_many(batch.y[rows], batch.predictions[model][rows], previous, by, sample_weight=weight)

@@ -21,8 +21,7 @@ from oeuvre_fast.kernels._scoring import keep_score, serve
 from oeuvre_fast.learners._base import Learner, Wrapper, as_linear
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import GradientDescent, descend
-from oeuvre_fast.learners._weights import fold
-from oeuvre_fast.learners.standardised._scalers import (
+from oeuvre_fast.learners._scalers import (
     TARGET,
     DenseScaler,
     SparseScaler,
@@ -34,6 +33,7 @@ from oeuvre_fast.learners.standardised._scalers import (
     scale_if_near,
     sparse_scaler,
 )
+from oeuvre_fast.learners._weights import fold
 from oeuvre_fast.losses import NO_TARGET, REGRESSION
 
 # The kernel, as plain equations.
@@ -281,7 +281,7 @@ class Standardised(Wrapper):
 
     def __init__(self, learner: Learner, *, target: bool = True, clip: float | None = 8.0) -> None:
         super().__init__(learner)
-        if self._engine.loss.task == NO_TARGET:
+        if self.traits.task == NO_TARGET:
             raise ValueError("Standardised would rescale the experts' losses; use Hedge on its own")
         self.target, self.clip = bool(target), positive_or_none("clip", clip)
 
@@ -292,7 +292,7 @@ class Standardised(Wrapper):
 
     def _build(self, shape: Shape) -> LearnerKernel:
         width, clip = shape.width, self.clip or np.inf
-        scales_target = self.target and self._engine.loss.task == REGRESSION
+        scales_target = self.target and self.traits.task == REGRESSION
         numbers = shape.numbers if shape.sparse else width
         scaler = sparse_scaler(width, clip) if numbers is None else dense_scaler(numbers, clip)
         inner = self._build_inner(shape)

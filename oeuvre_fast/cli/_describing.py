@@ -1,0 +1,114 @@
+"""What is said of each kind of run: its plan, its alerts and its plot."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from oeuvre_fast.cli import _picture as picture
+from oeuvre_fast.cli._wording import count, listing, metric
+from oeuvre_fast.io import Column
+from oeuvre_fast.io._predictions import LABELS, Predicted
+from oeuvre_fast.learners._standardised import Standardised
+from oeuvre_fast.runs._losses import LogRun, LossRun
+from oeuvre_fast.runs._result import Result
+from oeuvre_fast.runs._run import Run
+from oeuvre_fast.runs._scoring import ScoreRun
+from oeuvre_fast.runs._training import TrainingRun
+
+Plan = list[tuple[str, str]]  # headings and text
+
+_MOST_GROUPS = 20
+
+
+def plan(run: Run) -> Plan:
+    """What is about to be done."""
+    if isinstance(run, LogRun):
+        previous = "the same, as the model is frozen" if run.frozen else run.reader.previous or "none"
+        return [("Current", run.reader.current), ("Previous", previous)]
+    if isinstance(run, TrainingRun):
+        return _training_plan(run)
+    assert isinstance(run, ScoreRun)
+    return _scoring_plan(run)
+
+
+def _training_plan(run: TrainingRun) -> Plan:
+    is_scaled = any(isinstance(learner, Standardised) for learner in run.learners.values())
+    scored = f"; scored by {run.metric}" if run.metric != run.loss else ""
+    lines = [
+        *_columns(run.columns),
+        ("Learner", " against ".join(run.learners) + ", on features standardised as they come" * is_scaled),
+        ("Loss", f"{run.loss}, {run.why_loss}{scored}"),
+    ]
+    by = f", in all and by {column}" if (column := run.reader.column("by")) else ""
+    return [*lines, ("Metrics", ", ".join(run.scorecard.metrics) + by)] if run.scorecard else lines
+
+
+def _columns(found: Sequence[Column]) -> Plan:
+    """What the reader made of each column, with those that it treated alike in one line."""
+    lines = []
+    for heading in "Target", "Weight", "Features", "Ignored":
+        groups: dict[str, list[str]] = {}
+        for column in found:
+            if heading == (column.kind.title() if column.kind in ("target", "weight", "ignored") else "Features"):
+                groups.setdefault(column.description, []).append(column.name)
+        texts = [_group(names, description) for description, names in groups.items()]
+        if len(texts) > _MOST_GROUPS:
+            texts[_MOST_GROUPS:] = ["and others, which --json lists"]
+        lines += [("" if i else heading, text) for i, text in enumerate(texts)]
+    return lines
+
+
+def _group(names: list[str], description: str) -> str:
+    places = [int(match[1]) for name in names if (match := re.fullmatch(r"column (\d{1,9})", name))]
+    is_run = len(places) == len(names) > 2 and places[-1] - places[0] == len(places) - 1
+    listed = f"columns {places[0]} to {places[-1]}" if is_run else listing(names)
+    if description == "a number":
+        return f"{count(len(names), 'number')}: {listed}"
+    return f"{listed} - {description}"
+
+
+def _scoring_plan(run: ScoreRun) -> Plan:
+    reader, target, card = run.reader, run.reader.label, run.scorecard
+
+    def describe(model: Predicted) -> str:
+        if target.task == "binary" and model.kind != LABELS:
+            of = "the positive class," if model.number else "the negative class; the positive one is"
+            return f"{model.columns[-1]} - the probability of {of} predicted above {card.threshold:g}"
+        return f"{listing(model.columns, 5)} - {model.kind}"
+
+    positive = f", so {target.names[1]!r} is positive" if target.task == "binary" and target.names[1] else ""
+    lines = [("Label", f"{target.column} - {target.describe()}{positive}")]
+    lines += [("Prediction", describe(model)) for model in reader.predictions]
+    lines += [("Previous", ", ".join(model.name for model in reader.earlier) or "none: the model is taken as frozen")]
+    named = {"Weight": "weight", "Segments": "by", "Version": "version"}
+    lines += [(heading, name) for heading, role in named.items() if (name := reader.column(role))]
+    if reader.clock and run.timeline:
+        lines.append(("Time", f"{reader.column('time')} - {reader.clock.unit}, by {run.timeline.periods}"))
+    return [*lines, ("Metrics", ", ".join(card.metrics) + f"; alerts are for {run.metric}" * bool(card.monitors))]
+
+
+def alerts(run: Run, start: int) -> list[str]:
+    """A message for each of the run's alerts from this one on."""
+    if isinstance(run, LossRun):
+        return list(map(str, run.monitor.alerts[start:])) if run.monitor else []
+    assert isinstance(run, ScoreRun)
+    return [
+        f"{alert['where']}{', at ' + alert['time'] if 'time' in alert else ''}: the {metric(run.metric)}"
+        f"{' of version ' + repr(alert['version']) if 'version' in alert else ''} is {alert['side']} "
+        f"{alert['threshold']:.4g}, at about {alert['value']:.4g} ({alert['lower']:.4g} to {alert['upper']:.4g})"
+        for alert in run.alerts[start:]
+    ]
+
+
+def draw(run: Run, path: Path, source: str, result: Result, limit: float | None) -> None:
+    """`source` names the input."""
+    if not isinstance(run, ScoreRun):
+        title = f"{result['target']} in {source}" if "target" in result else source
+        # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
+        picture.draw(path, run.history.table(), title, result, limit=limit, log=bool(run.shuffle) and run.steps >= 1000)
+        return
+    title, later = f"{run.names[0]} in {source}", list(run.versions.values())[1:]
+    if run.timeline:
+        picture.draw_periods(path, run.timeline.periods, title, result, limit, [one.since for one in later])
+    else:
+        picture.draw_metrics(path, run.table(), title, result, limit, [one.first for one in later])
