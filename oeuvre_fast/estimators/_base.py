@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -14,7 +14,7 @@ from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
-from oeuvre_fast._core.locking import Locks
+from oeuvre_fast._core.locking import Lock, Locks
 from oeuvre_fast._core.records import quick_view, restore_array
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
 from oeuvre_fast._inputs.frames import warn_if_misaligned
@@ -384,6 +384,15 @@ class Recorder:
     def notify(self) -> None:
         for estimator in self.estimators:
             estimator._after()
+
+    def quickest(self) -> tuple[Lock | Locks, Callable[[], None], bool]:
+        """For single steps: what stands for `locks` and for `notify`, and whether even such a step must be prepared.
+
+        With one estimator, as is usual, its own lock and method spare two loops.
+        """
+        one, *others = self.estimators
+        prepares = any(type(each)._before is not Estimator._before for each in self.estimators)
+        return (self.locks, self.notify, prepares) if others else (one._lock, one._after, prepares)
 
     @property
     def halted(self) -> bool:

@@ -21,7 +21,7 @@ from oeuvre_fast.kernels._reading import put_score
 from oeuvre_fast.kernels._rows import squared_norm
 from oeuvre_fast.kernels._scoring import finish_losses, keep_score
 
-TAKEN, UNSOUND, REFUSED = range(3)  # what becomes of a row
+TAKEN, FILLED, UNSOUND, REFUSED = range(4)  # what becomes of a row. The second is taken too, and has filled the log
 
 
 class Last(Record):
@@ -30,6 +30,8 @@ class Last(Record):
     steps: int
     y: float
     weight: float
+    logged: int  # rows, of which the log is to hold at most `room`
+    room: int
 
 
 class Replicas(NamedTuple):
@@ -43,6 +45,7 @@ class Replicas(NamedTuple):
     last: Records[Last]
     scores: np.ndarray  # of one row, under the lead and the lagged replica: a number, or one for each class
     losses: np.ndarray  # the step's current and previous loss, and its weight
+    log: np.ndarray  # the target and the weight of each row that has been taken
 
 
 def _copy_row(target: Rows, source: Rows) -> None:
@@ -94,7 +97,8 @@ def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight
     learn(r.lead, row, y, weight, r.loss)
     _copy_row(r.held, r.new)
     last.steps, last.y, last.weight = last.steps + 1, y, weight
-    return TAKEN
+    r.log[last.logged, 0], r.log[last.logged, 1], last.logged = y, weight, last.logged + 1
+    return FILLED if last.logged == last.room else TAKEN
 
 
 def learn_anchored(

@@ -13,6 +13,8 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._feed import Outlet
 from oeuvre_fast.kernels._step import Last, Replicas, learn_anchored, learn_new, score_new
 
+_FEWEST_LOGGED, _MOST_LOGGED = 256, 4096
+
 
 class Stepper:
     """Write a row in `row`. Then call `score` or `learn`, which return what became of it.
@@ -39,9 +41,9 @@ class Stepper:
         self._last = Last.new(steps=steps, y=held.y.sum(), weight=held.weight[0] if len(held.weight) else 1.0)
         self.both_scores, self.losses = np.zeros((2, classes) if classes else 2), np.zeros(3)
         self.scores = quick_view(self.both_scores[:1].ravel())
-        bound = Bound(
-            Replicas(lead, lagged, *objectives, outlet, row, self._held, self._last, self.both_scores, self.losses)
-        )
+        self._log = np.empty((_MOST_LOGGED, 2))
+        arrays = self.both_scores, self.losses, self._log
+        bound = Bound(Replicas(lead, lagged, *objectives, outlet, row, self._held, self._last, *arrays))
         self.score = functools.partial(specialise(score_new, bound, 0.0), bound)
         learn, *parts = (learn_new, bound) if anchors is None else (learn_anchored, Bound(anchors), bound)
         self.learn = functools.partial(specialise(learn, *parts, 0.0, 0.0, 0.0), *parts)
@@ -49,6 +51,15 @@ class Stepper:
     @property
     def steps(self) -> int:
         return int(self._last["steps"][0])
+
+    def open_log(self) -> int:
+        """Empty the log, and return how many rows it will take. Call this first, and whenever it has been filled."""
+        self._last["logged"], self._last["room"] = 0, (room := min(max(self.steps, _FEWEST_LOGGED), _MOST_LOGGED))
+        return room
+
+    def logged(self) -> np.ndarray:
+        """The targets and the weights of the rows that it has taken since."""
+        return self._log[: self._last["logged"][0]].T.copy()
 
     def held(self) -> Samples:
         """A copy of the row that the lagged replica is yet to learn, if there is one."""

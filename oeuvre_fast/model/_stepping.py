@@ -14,19 +14,18 @@ from oeuvre_fast._inputs.rows import SparseRows
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._cells import LARGEST_CELL
 from oeuvre_fast.encoding._kernel import PREDICT, TRY
-from oeuvre_fast.estimators._base import Estimator, Recorder
+from oeuvre_fast.estimators._base import Recorder
 from oeuvre_fast.evaluation._served import listener_for
 from oeuvre_fast.evaluation._trainer import in_order
 from oeuvre_fast.evaluation._training import bounds_for, refusal, warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
-from oeuvre_fast.kernels._step import TAKEN, UNSOUND
+from oeuvre_fast.kernels._step import FILLED, TAKEN, UNSOUND
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.losses import BINARY
 from oeuvre_fast.model._learning import Learning
 from oeuvre_fast.model._reading import Events
 from oeuvre_fast.model._targets import Targets
 
-_FEWEST_GATHERED, _MOST_GATHERED = 256, 4096  # steps, between two updates of the history
 _CELL_NORM, _ANY_NORM = LARGEST_CELL**2, LARGEST**2  # the squared norms that rows may have
 
 
@@ -101,29 +100,28 @@ class Stepping:
 
 
 class QuickStepping(Stepping):
-    """By a `Stepper`, with the history brought up to date only now and then."""
+    """By a `Stepper`. The history is brought up to date only when that has filled its log.
+
+    A call of a Python function costs a tenth as much as all the arithmetic, so a usual event makes as few as it can.
+    """
 
     def __init__(
         self, learning: Learning, events: Events, model: LaggedModel, recorder: Recorder, targets: Targets
     ) -> None:
         super().__init__(learning, events, model, recorder)
         self._bounds = bounds_for(recorder.estimators, learning.learner, self._metric)
-        self._scores = listener_for(learning.scorecard, learning.learner, None, 0)
-        if self._scores:
-            self._scores.check(None)
-            self._learn_staged = Uninterrupted()(self._learn_staged)  # type: ignore[method-assign]
+        self._card = listener_for(learning.scorecard, learning.learner, None, 0)
+        if self._card:
+            self._card.check(None)
+            self._learn_with_care = Uninterrupted()(self._learn_with_care)  # type: ignore[method-assign]
         self._stepper = model.start_stepping(self._metric.kernel, recorder.outlet, events.row)
         self._numbers, self._takes_numbers = targets.numbers, targets.takes_numbers
-        # With one estimator, as is usual, its own methods spare a loop at each step.
-        one, *others = recorder.estimators
-        self._lock = recorder.locks if others else one._lock
-        self._after = recorder.notify if others else one._after
-        self._prepares = any(type(one)._before is not Estimator._before for one in recorder.estimators)
+        self._lock, self._after, self._prepares = recorder.quickest()
+        self._needs_care = bool(self._bounds or self._card or self._prepares)
         recorder.prepare(1, weighted=False)
-        self._targets, self._weights = map(quick_view, np.empty((2, _MOST_GATHERED)))
-        self._count = self._room = 0
         self._wild, self._told = quick_view(model.wild_log["size"]), quick_view(model.wild_log["told"])
-        self._start_recording()
+        self._has_gathered = False
+        recorder.start(self._stepper.open_log(), self._metric.range)
 
     def is_stale(self) -> bool:
         is_current = self._engine.model is self._model and self._model.stepper is self._stepper
@@ -135,12 +133,15 @@ class QuickStepping(Stepping):
         return self._stepper.scores
 
     def learn(self, y: float, weight: float, by: UserData) -> bool:
-        return self._learn_staged(_ANY_NORM, y, weight, by) == TAKEN
+        return self._learn_with_care(_ANY_NORM, y, weight, by) == TAKEN
 
     def score_usual(self, x: UserData) -> Sequence[float] | None:
         stepper = self._stepper
-        is_staged = self._model.stepper is stepper and self._events.stage(x, PREDICT)
-        return stepper.scores if is_staged and not stepper.score(_CELL_NORM) else None
+        if self._model.stepper is not stepper:
+            return None
+        if not self._events.stage(x, PREDICT):
+            return None
+        return None if stepper.score(_CELL_NORM) else stepper.scores
 
     def learn_usual(self, x: UserData, y: UserData, weight: float, by: UserData) -> bool:
         try:
@@ -149,55 +150,62 @@ class QuickStepping(Stepping):
             return False
         if self._model.stepper is not self._stepper or not self._events.stage(x, TRY):
             return False
-        if (outcome := self._learn_staged(_CELL_NORM, number, weight, by)) == UNSOUND:
+        if self._needs_care or weight != 1.0:
+            outcome = self._learn_with_care(_CELL_NORM, number, weight, by)
+        else:
+            self._lock.acquire()
+            try:
+                outcome = self._stepper.learn(_CELL_NORM, 2.0 * number - 1.0 if self._signed else number, 1.0)
+            finally:
+                self._lock.release()
+            outcome = outcome and self._settled(outcome)
+        if outcome == UNSOUND:
             return False
-        notes = self._events.learn() if outcome == TAKEN else ()
+        notes = () if outcome else self._events.learn()
         self.notify()
         for note in notes:
             self._events.warn(note)
         return True
 
-    def _learn_staged(self, most_squared_norm: float, y: float, weight: float, by: UserData) -> int:
+    def _learn_with_care(self, most_squared_norm: float, y: float, weight: float, by: UserData) -> int:
+        """With any guarantee, weight, scorecard, or estimator that must get ready for each step."""
         if self._bounds and (error := self._bounds.error_in(self._stepper.row, np.array([y]), self._stepper.steps)):
             raise error
-        self._lock.acquire()
-        try:
+        with self._lock:
             if self._prepares or weight != 1.0:
                 self._recorder.prepare(1, weight != 1.0)
             outcome = self._stepper.learn(most_squared_norm, 2.0 * y - 1.0 if self._signed else y, weight)
-        finally:
-            self._lock.release()
-        if outcome == TAKEN:
-            count = self._count
-            self._targets[count], self._weights[count] = y, weight
-            self._count = count = count + 1
-            if count == self._room:
-                self.gather()
-            if self._scores:
-                self._scores.take_one(self._stepper.both_scores, y, weight, by)
-        elif outcome != UNSOUND and not self._recorder.halted:
+        if not (outcome := outcome and self._settled(outcome)) and self._card:
+            self._card.take_one(self._stepper.both_scores, y, weight, by)
+        return outcome
+
+    def _settled(self, outcome: int) -> int:
+        """Deal with a full log, which leaves the row taken, or with a step that the estimators have refused."""
+        if outcome == FILLED:
+            self.gather()
+            self._has_gathered = True
+            return TAKEN
+        if outcome != UNSOUND and not self._recorder.halted:
             stepper = self._stepper
             raise refusal(self._engine.traits, self._metric, self._recorder, stepper.losses[:2], stepper.steps)
         return outcome
 
     def notify(self) -> None:
         self._after()
-        if self._scores:
-            self._scores.notify()
+        if self._card:
+            self._card.notify()
         if self._wild[0] != self._told[0]:
             warn_of_wild_values(self._engine, [], 0)
-        if not self._count:
+        if self._has_gathered:
+            self._has_gathered = False
             self._learning.check_constant()
 
     def gather(self) -> None:
-        if count := self._count:
-            self._learning.count(np.array(self._targets[:count]), np.array(self._weights[:count]))
+        y, weight = self._stepper.logged()
+        if len(y):
+            self._learning.count(np.maximum(y, 0) if self._signed else y, weight)
             traces = {id(trace.estimator): trace for trace in self._recorder.traces()}
             self._learning.history.add_traces(
                 {name: traces[id(one)] for name, one in self._learning.estimators.items()}
             )
-            self._start_recording()
-
-    def _start_recording(self) -> None:
-        self._count, self._room = 0, min(max(self._stepper.steps, _FEWEST_GATHERED), _MOST_GATHERED)
-        self._recorder.start(self._room, self._metric.range)
+            self._recorder.start(self._stepper.open_log(), self._metric.range)
