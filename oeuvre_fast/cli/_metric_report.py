@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from rich.table import Table
 from rich.text import Text
 
+from oeuvre_fast._display.tables import Cell, TextTable, printable, shortened, styled
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._terminal import fits, printable, table
+from oeuvre_fast.cli._terminal import fits
 from oeuvre_fast.cli._wording import count, figure, interval_heading, span
 from oeuvre_fast.runs._result import Reading, Readings, Result
 
@@ -35,16 +35,14 @@ def tables(result: Result) -> list["RenderableType"]:
     return parts + (_segments(result) if result.get("segments") else [])
 
 
-def _overall(result: Result) -> Table:
+def _overall(result: Result) -> TextTable:
     models = result.get("predictions") or {"Value": result["metrics"]}
-    shown = table("Metric")
-    for name in models:
-        shown.add_column(_key(name), justify="right")
-        shown.add_column(interval_heading(result["level"]), overflow="fold")
-    for metric in result["metrics"]:
-        cells = (cell for readings in models.values() for cell in _value_and_span(readings[metric]))
-        shown.add_row(wording.heading(metric), *cells)
-    return shown
+    headings = [text for name in models for text in (shortened(name, _KEY_WIDTH), interval_heading(result["level"]))]
+    rows = [
+        [wording.heading(metric), *(cell for readings in models.values() for cell in _value_and_span(readings[metric]))]
+        for metric in result["metrics"]
+    ]
+    return TextTable(["Metric", *headings], rows, right=range(1, len(headings), 2))
 
 
 def _value_and_span(reading: Reading) -> tuple[str, str]:
@@ -91,22 +89,19 @@ def _section(
 
 def _grid(
     heading: str, shown: dict[str, Readings], metrics: list[str], level: float, remarks: Mapping[str, Text]
-) -> Table:
-    first, *others = (f">{wording.heading(name)}" for name in metrics)
-    grid = table(heading, ">Rows", first, interval_heading(level), *others)
+) -> TextTable:
+    rows: list[list[Cell]] = []
     for key, readings in shown.items():
         main, values = readings[metrics[0]], [_marked(readings[name]) for name in metrics]
-        interval = "not defined" if "note" in main else span(main)
-        grid.add_row(_key(key) + remarks.get(key, ""), f"{main['rows']:,}", values[0], interval, *values[1:])
-    return grid
+        name = styled(shortened(key, _KEY_WIDTH)) + remarks.get(key, "")
+        rows.append(
+            [name, f"{main['rows']:,}", values[0], "not defined" if "note" in main else span(main), *values[1:]]
+        )
+    first, *others = map(wording.heading, metrics)
+    headings = [heading, "Rows", first, interval_heading(level), *others]
+    return TextTable(headings, rows, right=[1, 2, *range(4, len(headings))])
 
 
 def _marked(reading: Reading) -> Text:
     text = figure(reading["value"])
     return Text(f"*{text}", "red") if reading.get("worse") else Text(text)
-
-
-def _key(key: str) -> Text:
-    """A long one keeps both its ends, since either may be what tells it from the others."""
-    text, half = printable(key), _KEY_WIDTH // 2
-    return Text(text if len(text) <= _KEY_WIDTH else f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}")

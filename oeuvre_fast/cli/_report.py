@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
+from oeuvre_fast._display.tables import Cell, TextTable, printable, styled
 from oeuvre_fast.cli import _metric_report as metric_report
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._terminal import printable, table
 from oeuvre_fast.cli._wording import count, figure, interval_heading, span
 from oeuvre_fast.runs._result import Reading, Result
 
@@ -65,31 +65,32 @@ def _headline(result: Result) -> Text:
     return Text.assemble((f"{what}: {value}", "bold"), f"{interval} after {count(result['rows'], 'row')}{skipped}")
 
 
-def _estimates(result: Result) -> Table:
-    has_intervals = any(map(span, result["estimates"].values()))
-    shown = table("Estimator", ">Loss", interval_heading(result["level"]) if has_intervals else "", "")
+def _estimates(result: Result) -> TextTable:
+    rows: list[list[Cell]] = []
     for name, estimate in result["estimates"].items():
         label, remark = wording.estimator(name)
-        chosen = name == result["recommended"]
-        note = Text(f"read this: {remark}", "green") if chosen else Text(remark, "dim")
+        cells = label, figure(estimate["value"]), span(estimate)
         if not estimate.get("holds", True):
-            shown.add_row(label, "", "", Text("does not hold: the rows are ordered or drift", "yellow"))
-            continue
-        shown.add_row(label, figure(estimate["value"]), span(estimate), note, style="bold" if chosen else "")
-    return shown
+            rows.append([label, "", "", styled("does not hold: the rows are ordered or drift", "yellow")])
+        elif name == result["recommended"]:
+            rows.append([*(styled(cell, "bold") for cell in cells), styled(f"read this: {remark}", "bold green")])
+        else:
+            rows.append([*cells, styled(remark, "dim")])
+    interval = interval_heading(result["level"]) if any(map(span, result["estimates"].values())) else ""
+    return TextTable(["Estimator", "Loss", interval, ""], rows, right=[1])
 
 
-def _standings(result: Result) -> Table:
-    shown = table("Candidate", ">Loss", ">Behind by", interval_heading(result["level"]), "")
+def _standings(result: Result) -> TextTable:
+    rows: list[list[Cell]] = []
     for row in result["candidates"]:
-        name, status = Text(printable(row["name"])), row["status"]
+        name, loss, status = row["name"], figure(row["loss"]), row["status"]
         if status == "leader":
-            shown.add_row(name, figure(row["loss"]), "", "", Text(status, "green"), style="bold")
+            rows.append([styled(name, "bold"), styled(loss, "bold"), "", "", styled(status, "bold green")])
         else:
             doubt = span({"lower": row["gap_lower"], "upper": row["gap_upper"]}) if math.isfinite(row["gap"]) else ""
             note = "" if status == "running" else f"{status} after {count(row['steps'], 'step')}"
-            shown.add_row(name, figure(row["loss"]), figure(row["gap"]), doubt, Text(note, "dim"))
-    return shown
+            rows.append([name, loss, figure(row["gap"]), doubt, styled(note, "dim")])
+    return TextTable(["Candidate", "Loss", "Behind by", interval_heading(result["level"]), ""], rows, right=[1, 2])
 
 
 def _notes(result: Result) -> list[str]:

@@ -10,28 +10,14 @@ import sys
 from collections.abc import Mapping
 from typing import IO, TYPE_CHECKING, AnyStr
 
+from oeuvre_fast._display.tables import printable
+
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
-    from rich.table import Table
 
 CLOSED = errno.EPIPE, errno.EINVAL, errno.EIO  # from writing to a closed pipe, one on Windows, and a closed terminal
 
 _LABEL_STYLES = {"error": "bold red", "warning": "bold yellow", "alert": "bold red"}
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def table(*headings: str) -> "Table":
-    """Columns under these headings. One that starts with > is set to the right."""
-    from rich.table import Table
-
-    made = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
-    for heading in headings:
-        made.add_column(heading.lstrip(">"), justify="right" if heading.startswith(">") else "left", overflow="fold")
-    return made
 
 
 @functools.lru_cache(maxsize=2)

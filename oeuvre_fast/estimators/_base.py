@@ -11,11 +11,12 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import Component, State
-from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._core.locking import Lock, Locks
 from oeuvre_fast._core.records import quick_view, restore_array
+from oeuvre_fast._display.plots import Band, plot_loss
+from oeuvre_fast._display.tables import TextTable, as_html, with_interval
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._jit.binding import Bound, address, unbind
@@ -519,9 +520,9 @@ class Trace:
         self, ax: "Axes | None" = None, *, level: float = 0.95, anytime: bool = False, label: str | None = None
     ) -> "Axes":
         """Draw the estimate and its interval on Matplotlib axes (new ones by default), and return them."""
-        from oeuvre_fast.estimators._plotting import plot_trace
-
-        return plot_trace(self._table(level, anytime), ax, label or type(self.estimator).__name__, level)
+        table = self._table(level, anytime)
+        band = Band(self.step, self.estimate, table.get("lower"), table.get("upper"))
+        return plot_loss(band, ax, label or type(self.estimator).__name__, level)
 
     def _table(self, level: float, anytime: bool) -> dict[str, np.ndarray]:
         table = {"step": self.step, "current": self.current, "previous": self.previous, "estimate": self.estimate}
@@ -539,4 +540,4 @@ class Trace:
         figures = [table[name].tolist() for name in ("step", "estimate", "lower", "upper") if name in table]
         rows = [(f"{step:,}", with_interval(*estimate)) for step, *estimate in zip(*figures, strict=True)]
         title = f"Trace of {type(self.estimator).__name__}: {len(self):,} records"
-        return html_table(title, rows, ("step", "estimate"))
+        return as_html(TextTable(("step", "estimate"), rows, title))

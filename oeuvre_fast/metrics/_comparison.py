@@ -4,9 +4,9 @@ import numpy as np
 
 from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.component import Component, State
-from oeuvre_fast._core.display import with_interval
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._display.tables import with_interval
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast.estimators import _blend_kernel as blend

@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from oeuvre_fast._core.display import html_table, with_interval
 from oeuvre_fast._core.warning import warn
+from oeuvre_fast._display.tables import TextTable, as_html, with_interval
 from oeuvre_fast.estimators._design_effect import read_effects
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.metrics._bounds import value_and_bounds
@@ -133,4 +133,4 @@ def html_of(table: list[Score], metrics: int) -> str:
     for row in table[: (1 + _SHOWN_SEGMENTS) * metrics]:
         value = row.note or with_interval(row.estimate, row.lower, row.upper)
         cells.append(("all" if row.segment is None else str(row.segment), f"{row.rows:,}", row.metric, value))
-    return html_table("Scorecard", cells, ("segment", "rows", "metric", "value"))
+    return as_html(TextTable(("segment", "rows", "metric", "value"), cells, "Scorecard"))

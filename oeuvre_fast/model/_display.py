@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from oeuvre_fast._core.display import html_table, shortened, with_interval
+import numpy as np
+
+from oeuvre_fast._display.plots import Band, draw_level, fit_view, literal, plot_loss
+from oeuvre_fast._display.tables import TextTable, as_html, shortened, with_interval
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._learning import Learning
@@ -39,21 +42,19 @@ def summary(
 
 def summary_html(rows: list[tuple[str, str]], columns: Sequence["Column"]) -> str:
     kinds = _by_kind(columns)
-    return html_table("OnlineModel", rows) + (html_table("Columns", kinds, ("kind", "count", "names")) if kinds else "")
+    tables = TextTable((), rows, "OnlineModel"), TextTable(("kind", "count", "names"), kinds, "Columns")
+    return "".join(as_html(table) for table in tables if table.rows)
 
 
 def plot_history(learning: Learning, ax: "Axes | None") -> "Axes":
-    from oeuvre_fast.estimators._plotting import as_text, plot_level, plot_trace
-
     if not (history := learning.history.table()):
         raise ValueError("this OnlineModel has not finished its first step, so it has no loss to plot")
-    name = next(iter(learning.estimators))
-    columns = {"step": "step", "estimate": name, "lower": f"{name}_lower", "upper": f"{name}_upper"}
-    table = {key: history[column] for key, column in columns.items() if column in history}
-    ax = plot_trace(table, ax, "current loss", learning.history.level)
+    ax = plot_loss(Band.named(history, next(iter(learning.estimators))), ax, "current loss", learning.history.level)
     if (constant := learning.constant_loss) is not None:
-        plot_level(constant, ax, "best constant")
-    ax.set_ylabel(as_text(f"loss ({learning.learner.traits.metric.name})"))
+        draw_level(ax, constant, f"best constant, {constant:.4g}")
+        fit_view(ax, [np.array([*ax.get_ylim(), constant])])
+        ax.legend(frameon=False, loc="best")
+    ax.set_ylabel(literal(f"loss ({learning.learner.traits.metric.name})"))
     return ax
 
 
