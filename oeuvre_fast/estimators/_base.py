@@ -52,6 +52,7 @@ class EstimatorTraits(NamedTuple):
     needs_previous: bool
     needs_anchors: bool
     has_interval: bool
+    has_anytime_interval: bool
     halts: bool
 
 
@@ -59,11 +60,14 @@ class Estimator(Component):
     """Turns pairs of losses into an estimate of the current model's expected loss."""
 
     _buffer_size: ClassVar[int] = 4096  # steps that `update` holds back until a read; 0 where it must act at once
+    _has_anytime_interval: ClassVar[bool] = False
 
     def _start(self, engine: EstimatorEngine) -> None:
         """Every subclass's constructor calls this."""
-        self._engine, halts = engine, engine.verdict is not None
-        self.traits = EstimatorTraits(engine.needs_previous, engine.needs_anchors, engine.columns > 1, halts)
+        self._engine, intervals = engine, (engine.columns > 1, self._has_anytime_interval)
+        self.traits = EstimatorTraits(
+            engine.needs_previous, engine.needs_anchors, *intervals, engine.verdict is not None
+        )
         # The buffer's steps from `_fed` to `_written` wait for the kernel. Another thread may feed them so as to read
         # the estimate, so only `update` ever changes `_written`.
         self._fed = self._written = 0
@@ -86,7 +90,8 @@ class Estimator(Component):
         return False
 
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> Margins:
-        raise NotImplementedError(f"{type(self).__name__} has no interval; Oeuvre and BlendedOeuvre have")
+        """For one whose kernel writes more than the estimate."""
+        raise NotImplementedError
 
     def update(self, current: float, previous: UserData = None, weight: float | None = None) -> None:
         """Take one step: the losses of the current and of the previous model on a sample that neither has seen."""
@@ -166,7 +171,12 @@ class Estimator(Component):
     def _bounds(
         self, columns: np.ndarray, level: float, anytime: bool, known_range: Range = UNBOUNDED
     ) -> tuple[np.ndarray, np.ndarray]:
-        return bounds(columns[0], self._margins(columns, error_rate(level), anytime), known_range)
+        alpha, name = error_rate(level), type(self).__name__
+        if not self.traits.has_interval:
+            raise NotImplementedError(f"{name} has no interval; Oeuvre and BlendedOeuvre have")
+        if anytime and not self.traits.has_anytime_interval:
+            raise NotImplementedError(f"{name} has no interval for all steps at once; Oeuvre has")
+        return bounds(columns[0], self._margins(columns, alpha, anytime), known_range)
 
     def _or_current(self, previous: UserData, current: UserData) -> UserData:
         if previous is None and self._engine.needs_previous:
@@ -399,10 +409,14 @@ class Recorder:
     def halted(self) -> bool:
         return bool(self._connections) and self._connections[0].engine.has_halted
 
+    def arrays(self) -> list[np.ndarray]:
+        """All of the estimators' that a step can change."""
+        return [array for one in self._connections for array in one.engine.arrays().values()]
+
     @contextlib.contextmanager
     def undoing(self) -> Iterator[None]:
         """A block that leaves the estimators as they were if it raises, which only users' code does."""
-        arrays = [self.sinks.value.table, *(a for one in self._connections for a in one.engine.arrays().values())]
+        arrays = [self.sinks.value.table, *self.arrays()]
         copies = [array.copy() for array in arrays]
         try:
             yield

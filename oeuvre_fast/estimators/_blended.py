@@ -51,6 +51,4 @@ class BlendedOeuvre(WatchedEstimator):
         return float(np.nan_to_num(variance + np.fmax(more, 0), nan=np.inf, posinf=np.inf))
 
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
-        if anytime:
-            raise NotImplementedError("BlendedOeuvre has no interval for all steps at once; Oeuvre has")
         return intervals.skewed(columns[blend.VARIANCE], intervals.more_above(columns, blend.MORE_ABOVE), alpha)

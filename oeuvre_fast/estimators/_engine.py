@@ -46,10 +46,6 @@ class EstimatorEngine:
         return known if self.high == LARGEST else (max(known[0], self.low), min(known[1], self.high))
 
     @property
-    def halts(self) -> bool:
-        return self.verdict is not None
-
-    @property
     def has_uneven_weights(self) -> bool:
         """Whether its steps so far have had a mean weight other than 1."""
         return bool(self.ledger[WEIGHT] != self.ledger[STEPS] - self.skips["steps"][0])

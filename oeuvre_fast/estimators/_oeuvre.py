@@ -69,6 +69,7 @@ class Oeuvre(WatchedEstimator):
     """
 
     _migrations = older.WATCHED_ESTIMATOR
+    _has_anytime_interval = True
 
     def __init__(
         self,

@@ -59,9 +59,10 @@ class Learner(Component):
         return self._engine.model.steps if self._engine.model else 0
 
     @property
-    def is_trained(self) -> bool:
-        """Whether it has taken a row, even one that waits for its batch."""
-        return self._engine.is_trained
+    def rows_seen_(self) -> int:
+        """How many rows it has taken, with any that wait for their batch."""
+        model = self._engine.model
+        return model.steps * model.batch + model.waiting if model else 0
 
     @property
     def coef_(self) -> np.ndarray:
@@ -115,7 +116,7 @@ class Learner(Component):
 
     def _guarantee(self, rows: RowBounds) -> Guarantee:
         """What holds on any rows within these bounds. `NoBoundError` says what is missing."""
-        premises = Premises(self.traits, rows, len(self.classes or ()))
+        premises = Premises(self.traits.loss, self.traits.metric, rows, len(self.classes or ()))
         scores = self._score_range(premises)
         return premises.guarantee(scores, lambda: self._score_change(premises, scores))
 
@@ -153,7 +154,7 @@ class Wrapper(Learner):
         name = type(self).__name__
         if not isinstance(learner, Learner):
             raise TypeError(f"{name} wraps a learner such as OGD(); got {learner!r}")
-        if learner.is_trained:
+        if learner.rows_seen_:
             raise ValueError(f"{name} needs a learner that has not been trained yet")
         self.learner, self.loss, self.metric, self.classes = learner, learner.loss, learner.metric, learner.classes
         self._start(learner.traits._replace(name=name, averageable=False))

@@ -78,15 +78,6 @@ class LearnerEngine:
         return self.namer(feature) if self.namer else self.names[feature] if self.names else feature
 
     @property
-    def is_trained(self) -> bool:
-        return self.model is not None and len(self.model.held.y) > 0
-
-    @property
-    def rows(self) -> int:
-        """How many it has taken, with those that wait for their batch."""
-        return self.model.steps * self.traits.batch + self.model.waiting if self.model else 0
-
-    @property
     def sign(self) -> int:
         """By which the kernel's scores are those of the positive class."""
         return -1 if self.classes and self.classes.is_turned else 1
@@ -162,7 +153,7 @@ class LearnerEngine:
         return LaggedModel(self.build, shape, self.traits.loss.kernel, self.traits.batch)
 
     def get_state(self) -> State:
-        if self.model is None or not self.is_trained:
+        if self.model is None or not len(self.model.held.y):
             return {}
         labels = {"labels": self.classes and list(self.classes.labels), "is_turned": self.sign < 0}
         shape = {"width": self.model.shape.width, "numbers": self.model.shape.numbers}

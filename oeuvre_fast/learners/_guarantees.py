@@ -11,7 +11,6 @@ from typing import NamedTuple
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._inputs.bounds import RowBounds
 from oeuvre_fast.estimators._stability import Stability
-from oeuvre_fast.learners._engine import Traits
 from oeuvre_fast.losses import MULTICLASS, REGRESSION, Objective
 from oeuvre_fast.losses._bounds import LossBounds, NoBoundError, loss_bounds
 from oeuvre_fast.losses._one_score import Squared
@@ -30,10 +29,10 @@ class Guarantee(NamedTuple):
 class Premises:
     """What a derivation starts from, besides the learner's own settings. Asking for what is unknown is an error."""
 
-    def __init__(self, learner: Traits, rows: RowBounds, classes: int) -> None:
-        self._learner, self._rows, self.classes = learner, rows, classes
-        if learner.loss.task != REGRESSION and rows.target_bound < math.inf:
-            raise NoBoundError(f"target_bound is for regression, and the loss {learner.loss.name} is not")
+    def __init__(self, loss: Objective, metric: Objective, rows: RowBounds, classes: int) -> None:
+        self._loss, self._metric, self._rows, self.classes = loss, metric, rows, classes
+        if loss.task != REGRESSION and rows.target_bound < math.inf:
+            raise NoBoundError(f"target_bound is for regression, and the loss {loss.name} is not")
 
     def norm(self, intercept: bool = False) -> float:
         """Of the longest row, with the intercept's feature of 1 if there is one."""
@@ -50,7 +49,7 @@ class Premises:
 
     def loss(self, scores: Range) -> LossBounds:
         """Of the loss that it trains on."""
-        return self._bounds(self._learner.loss, scores)
+        return self._bounds(self._loss, scores)
 
     def _bounds(self, loss: Objective, scores: Range) -> LossBounds:
         if loss.task == MULTICLASS and not self.classes:
@@ -61,7 +60,7 @@ class Premises:
 
     def penalised_scores(self, pull: float) -> Range:
         """For a penalty that keeps each score within `pull` times the greatest slope that the loss has had."""
-        if not isinstance(self._learner.loss.kernel, Squared):
+        if not isinstance(self._loss.kernel, Squared):
             return within(pull * self.loss(UNBOUNDED).slope)
         if 2 * pull >= 1:
             raise NoBoundError(
@@ -71,14 +70,15 @@ class Premises:
         return within(2 * pull * self._rows.target_bound / (1 - 2 * pull))  # solves S = pull * 2 (S + target_bound)
 
     def guarantee(self, scores: Range, score_change: Callable[[], tuple[float, Stability]]) -> Guarantee:
-        metric = self._learner.metric
-        low, high, slope = self._bounds(metric, scores)
+        low, high, slope = self._bounds(self._metric, scores)
         if not high - low <= LARGEST:
             raise NoBoundError(f"its loss could span {high - low:.3g}, and {LARGEST:g} is the limit")
         if slope == math.inf:
-            raise NoBoundError(f"the least change of a score can flip {metric.name}; score it by its loss instead")
+            raise NoBoundError(
+                f"the least change of a score can flip {self._metric.name}; score it by its loss instead"
+            )
         (change, rate), margin = score_change(), _ROUNDING * max(abs(low), abs(high))
-        return Guarantee(rate, slope * change, (max(low - margin, metric.range[0]), high + margin))
+        return Guarantee(rate, slope * change, (max(low - margin, self._metric.range[0]), high + margin))
 
 
 def within(reach: float) -> Range:

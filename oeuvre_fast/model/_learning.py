@@ -74,11 +74,11 @@ class Learning:
 
         def counted() -> Generator[Data, None, None]:
             for data in parts:
-                before = self.engine.rows
+                before = self.learner.rows_seen_
                 try:
                     yield data
                 finally:  # a part may end early, at a bad row, a stop or Ctrl-C
-                    count = max(self.engine.rows - before, 0)
+                    count = max(self.learner.rows_seen_ - before, 0)
                     assert data.y
                     self.count(data.y.floats(0, count), data.weight.floats(0, count) if data.weight else None)
 

@@ -134,7 +134,7 @@ class OnlineModel(Component):
 
     def _forget(self, encoder: "Encoder | None") -> None:
         """A first call that failed at its first row must leave no plan behind. It began with this encoder."""
-        if not (encoder and encoder.target) and not (self._learning and self._learning.learner.is_trained):
+        if not (encoder and encoder.target) and not (self._learning and self._learning.learner.rows_seen_):
             self._reading.use(encoder)
             self._learning = self._stepping = None
 
@@ -504,7 +504,7 @@ def _checked_learner(learner: Learner | None) -> Learner | None:
         return None
     if not isinstance(learner, Learner):
         raise TypeError(f"learner must be one such as OGD(); got {learner!r}. Other libraries' models need an adapter")
-    if learner.is_trained:
+    if learner.rows_seen_:
         raise ValueError("OnlineModel needs a learner that has not been trained yet")
     if learner.traits.task == NO_TARGET:
         raise ValueError('OnlineModel predicts a target, so its learner needs a loss: Hedge(loss="squared"), say')

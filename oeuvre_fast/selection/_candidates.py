@@ -155,7 +155,7 @@ def _is_surely_in_range(rows: Rows) -> bool:
 
 def _reading(training: Training) -> Hashable:
     """Learners that agree in this accept the same rows."""
-    return training.model.shape.sparse, training.engine.loss.task == BINARY, training.engine.classes
+    return training.model.shape.sparse, training.engine.traits.task == BINARY, training.engine.classes
 
 
 # The grid trains `OGD` candidates that differ only in `learning_rate` together, one in each lane.
@@ -275,7 +275,7 @@ def _train(
 def _family(training: Training) -> object:
     """What the members of a grid have in common, or None for a learner that cannot join one."""
     model, engine = training.model, training.engine
-    kernel, losses = model.kernel, (engine.loss, training.metric)
+    kernel, losses = model.kernel, (engine.traits.loss, training.metric)
     if type(kernel) is not GradientDescent or kernel.schedule.adaptive or is_constrained(kernel.weights):
         return None
     if model.shape.sparse or model.shape.width > _WIDEST or any(loss.function for loss in losses):
@@ -309,7 +309,7 @@ class Grid:
         values = padded(len(groups) * (_VECTOR + size) * WIDTH).reshape(len(groups), -1, WIDTH)
         rows = padded((tile + 1) * size).reshape(-1, size)
         self._models = _Models(kernel.schedule.power, kernel.intercept, np.array(groups), values, rows, np.empty(tile))
-        self._loss, self._metric = one.engine.loss.kernel, one.metric.kernel
+        self._loss, self._metric = one.engine.traits.loss.kernel, one.metric.kernel
         self._compiled: dict[np.dtype, Function] = {}  # by the type of the rows
         if self._steps:
             rows[0, : one.model.shape.width] = as_rows(self._held.rows).values[0]

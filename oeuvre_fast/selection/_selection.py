@@ -73,9 +73,9 @@ class Selection(Component):
         self.metric, self.drop, self.alpha = metric, bool(drop), number("alpha", alpha, least=1e-15, most=0.5)
         self.min_steps = whole_number("min_steps", min_steps, least=200)
         self._all = _checked(list(self.learners.values() if isinstance(self.learners, dict) else self.learners))
-        self._engines = [one._engine for one in self._all]
-        self._metrics = [one.metric if metric is None else as_metric(metric, one.loss) for one in self._engines]
-        if len(sizes := sorted({one.traits.batch for one in self._engines})) > 1:
+        traits = [one.traits for one in self._all]
+        self._metrics = [one.metric if metric is None else as_metric(metric, one.loss) for one in traits]
+        if len(sizes := sorted({one.batch for one in traits})) > 1:
             raise ValueError(f"the candidates must take the same number of rows in a step, but they take {sizes}")
         if len({(one.name, one.function or one.kernel) for one in self._metrics}) > 1:
             names = ", ".join(dict.fromkeys(one.name for one in self._metrics))
@@ -108,7 +108,7 @@ class Selection(Component):
         failure = None
         try:
             data = Data(X, y, sample_weight)
-            recorder.start(data.length // self._engines[0].traits.batch + 1, self._metrics[0].range)
+            recorder.start(data.length // self._all[0].traits.batch + 1, self._metrics[0].range)
             self._run(Candidates(running, self._metrics, data), data.length, recorder)
         except (DataError, DivergenceError) as error:
             failure = error
@@ -195,7 +195,7 @@ class Selection(Component):
         for k, learner in running.items():
             if learner.steps != self._offsets[k] + self.steps:
                 raise ValueError(f"{self._name(k)} has been trained outside this selection; train a copy of it instead")
-        if len({model.waiting if (model := self._engines[k].model) else 0 for k in running}) > 1:
+        if len({one.rows_seen_ % one.traits.batch for one in running.values()}) > 1:
             raise ValueError("the candidates are at different places in a batch, so their steps cannot be paired")
 
     @property

@@ -36,16 +36,8 @@ FINDINGS = *_OF_INTERVALS, *_OF_BOUNDS, *_OF_MONITORS
 def findings_of(estimator: Estimator, anytime: bool) -> tuple[str, ...]:
     """Those that apply to it."""
     has_bound = isinstance(estimator, Oeuvre) and None not in (estimator.stability_constant, estimator.loss_range)
-    has_interval = anytime and _has_anytime_interval(estimator)
+    has_interval = anytime and estimator.traits.has_anytime_interval
     return _OF_INTERVALS * has_interval + _OF_BOUNDS * has_bound + _OF_MONITORS * isinstance(estimator, Monitor)
-
-
-def _has_anytime_interval(estimator: Estimator) -> bool:
-    try:
-        estimator.interval(anytime=True)
-    except NotImplementedError:
-        return False
-    return True
 
 
 class Errors(NamedTuple):

@@ -102,7 +102,7 @@ class Stream(OwnSettings, AnyStream):
 
     def _check(self, learner: LearnerEngine) -> None:
         super()._check(learner)
-        if learner.loss.task == MULTICLASS and not len(self._targets):
+        if learner.traits.task == MULTICLASS and not len(self._targets):
             raise ValueError("the model has a score for each class, so the stream's probes need targets")
 
     def _try_first_steps(self, steps: int) -> None:

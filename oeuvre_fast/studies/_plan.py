@@ -324,7 +324,7 @@ class Plan:
     def _blocks_of(self, index: int, done: int) -> Iterator[tuple[int, range]]:
         cell = self.cells[index]
         (probes, width), stops = cell.stream._probe_shape, len(self.stops(cell))
-        rows = self.steps * cell.learner._engine.traits.batch + stops * probes
+        rows = self.steps * cell.learner.traits.batch + stops * probes
         by_time = _BLOCK_VALUES // (rows * (width + len(cell.estimators)))
         size = max(1, min(by_time, self.stops_at_once(cell) // stops, len(self.seeds) // _LEAST_BLOCKS))
         for first in range(done, len(self.seeds), size):
@@ -357,6 +357,6 @@ def _new(one: object, kind: type[Runnable], example: str) -> Runnable:
         raise TypeError(f"each {kind.__name__.lower()} must be one such as {example}; got {one!r}")
     if one.steps:
         raise ValueError(f"{one!r} has already taken {one.steps:,} steps, and each run starts afresh; give a new one")
-    if isinstance(one, Estimator) and one._engine.halts:
+    if isinstance(one, Estimator) and one.traits.halts:
         raise ValueError(f"{one!r} would end a run early, so it cannot be in a study")
     return clone(one)

@@ -82,9 +82,9 @@ class _Scorer:
             covered, width = self._intervals(truth, columns, anytime=True)
             self._ever_wrong, self._last_width = self._ever_wrong | ~covered.all(axis=1), width[:, -1]
         truth, columns = _only(is_scored, truth), _only(is_scored, columns)
-        try:
+        if self._estimator.traits.has_interval:
             self.stages.append(Errors(columns[0] - truth, *self._intervals(truth, columns, anytime=False)))
-        except NotImplementedError:
+        else:
             self.stages.append(without_interval(columns[0] - truth))
 
     def findings(self) -> dict[str, np.ndarray]:
@@ -114,24 +114,24 @@ class Simulation:
         self._plan, self._cell, self._taken, count = plan, cell, 0, len(seeds)
         with _preparing:
             learner, self.estimators = clone(cell.learner), [clone(estimator) for estimator in cell.estimators]
-            engine = learner._engine
+            engine, traits = learner._engine, learner.traits
             self._stream = cell.stream._sampler(plan.steps, engine)  # it settles the classes, which the model needs
             probes, width = self._stream.source.probes.shape
-            build = functools.partial(learner._build, engine.shape_for(width))
-            model, batch = build(), engine.traits.batch
+            build = functools.partial(engine.build, engine.shape_for(width))
+            model, batch = build(), traits.batch
             self._recorder = Recorder(self.estimators, 1, plan.max_loss)
             self._recorder.start(count * min(len(plan.stops(cell)), plan.stops_at_once(cell)))
             self._recorder.prepare(plan.steps, weighted=False)
             tile = make_tile(batch)
-            self._parts = Bound(Parts(model, engine.loss.kernel, engine.metric.kernel, tile))
+            self._parts = Bound(Parts(model, traits.loss.kernel, traits.metric.kernel, tile))
             self._anchors: Bound[AnchoredLoop] | None = None
             if self._recorder.outlet.anchors:
                 anchors = Anchors(model, build, 0, batch)
                 loop, self._anchors = anchors.loop(self._parts, no_samples(1, False, np.float64), checks_rows=False)
-        if bounds := bounds_for(self.estimators, learner, engine.metric):
+        if bounds := bounds_for(self.estimators, learner, traits.metric):
             _require_within(bounds, self._stream, seeds, plan.steps, cell.name)
 
-        state = [*_arrays_in(model), *(array for one in self.estimators for array in one._engine.arrays().values())]
+        state = [*_arrays_in(model), *self._recorder.arrays()]
         state += _arrays_in(self._anchors.value.anchors) if self._anchors else ()
         self._resets = [(array, array.copy(order="K")) for array in state]  # the kernel has only their addresses
         sources = {i: found for i, one in enumerate(self.estimators) if (found := _evidence_in(one)) is not None}

@@ -63,7 +63,7 @@ class AnyStream(Component):
         """Raise ValueError if this new learner does not suit the stream."""
         of_classes = [BINARY, MULTICLASS] if self._class_count == 2 else [MULTICLASS]
         tasks = of_classes if self._class_count else [REGRESSION if self._has_target else NO_TARGET]
-        if (task := learner.loss.task) not in tasks:
+        if (task := learner.traits.task) not in tasks:
             raise ValueError(f"the stream gives {_IN_WORDS[tasks[0]]}, and the learner takes {_IN_WORDS[task]}")
         class_codes(learner, np.arange(self._class_count))
 
@@ -219,8 +219,8 @@ class LinearRegression(Drifting):
 
     def _check(self, learner: LearnerEngine) -> None:
         super()._check(learner)
-        if not self.population and not isinstance(learner.metric.kernel, Squared):
-            raise ValueError(f"the true loss has no closed form for the metric {learner.metric.name}; {_REMEDY}")
+        if not self.population and not isinstance(learner.traits.metric.kernel, Squared):
+            raise ValueError(f"the true loss has no closed form for the metric {learner.traits.metric.name}; {_REMEDY}")
 
     def _sampler(self, steps: int, learner: LearnerEngine | None) -> Sampler:
         probes, population = np.eye(*self._probe_shape), self.population or 0
@@ -490,14 +490,14 @@ class Table(Drifting):
     def _check(self, learner: LearnerEngine) -> None:
         if self.y is None:
             super()._check(learner)
-        elif learner.loss.task == NO_TARGET:
+        elif learner.traits.task == NO_TARGET:
             raise ValueError('the table has targets, so the learner needs a loss: Hedge(loss="squared"), say')
         self._targets(learner)
 
     def _targets(self, learner: LearnerEngine | None) -> np.ndarray:
         if learner is None or self.y is None:
             return np.arange(len(self.X), dtype=np.float64)
-        if learner.loss.task in (BINARY, MULTICLASS):
+        if learner.traits.task in (BINARY, MULTICLASS):
             return class_codes(learner, self.y)
         targets, error = Column("y", self.y).checked(0, len(self.y))
         if error:
