@@ -6,8 +6,7 @@
 
 from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._naming import publish
-from oeuvre_fast.adapters._callables import Tracked
-from oeuvre_fast.adapters._snapshots import Snapshots
+from oeuvre_fast.adapters._pairing import Snapshots, Tracked
 
 __all__ = ["Tracked"]
 

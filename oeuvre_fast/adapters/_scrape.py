@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TypeAlias
 
+from oeuvre_fast._core.locking import Locks
 from oeuvre_fast._inputs.containers import UserData
-from oeuvre_fast.adapters._pairing import Estimating
+from oeuvre_fast.adapters._pairing import Adapter
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.metrics._definitions import METRICS, metric_named
 from oeuvre_fast.metrics._scorecard import Scorecard
@@ -79,7 +80,7 @@ class Scrape:
             self._estimator(source, labels)
         elif source is not None:  # an adapter. Those that follow scikit-learn have these only once they are fitted
             for name in "estimator", "scorecard":
-                self.read(getattr(source, name if isinstance(source, Estimating) else f"{name}_", None), labels)
+                self.read(getattr(source, name if isinstance(source, Adapter) else f"{name}_", None), labels)
 
     def read_estimators(self, estimators: Mapping[str, Estimator], labels: Labels = ()) -> None:
         for name, estimator in zip(_texts(estimators), estimators.values(), strict=True):
@@ -91,7 +92,7 @@ class Scrape:
 
     def _latest(self, estimator: Estimator) -> tuple[int, list[float]]:
         """Its steps, and its estimate and any bounds at that step."""
-        with estimator._lock:
+        with Locks([estimator]):
             while True:  # `update` takes no lock until its buffer is full
                 steps, values = estimator.steps, [estimator.estimate]
                 with suppress(NotImplementedError):
@@ -110,12 +111,12 @@ class Scrape:
 
     def _alerts(self, monitor: Monitor, labels: Labels) -> None:
         labels = *labels, ("metric", _watched(monitor))
-        with monitor._lock:
+        with Locks([monitor]):
             self.add("alerts_total", len(monitor.alerts), labels)
             self.add("alerting", monitor.alerting, labels)
 
     def _model(self, model: OnlineModel, labels: Labels) -> None:
-        with model._lock:
+        with Locks([model]):
             if isinstance(model.estimator, Mapping):
                 self.read_estimators(model.estimator, labels)
             else:
@@ -128,7 +129,7 @@ class Scrape:
             self.add("expired_events_total", model.expired, labels)
 
     def _scorecard(self, card: Scorecard, labels: Labels) -> None:
-        with card._lock:
+        with Locks([card]):
             keys, table = card.segments, card.table(self._level)
             for monitor in card.monitors:
                 self._alerts(monitor, labels)
@@ -143,7 +144,7 @@ class Scrape:
                     self.add(f"{part}rows_total", row.rows, labels + own)
 
     def _keys(self, monitors: KeyedMonitor, labels: Labels) -> None:
-        with monitors._lock:
+        with Locks([monitors]):
             keys, steps, alerting = monitors.keys, monitors.steps, monitors.alerting
             columns = monitors.estimate, *monitors.interval(self._level)
             alerts = Counter(alert.key for alert in monitors.alerts)

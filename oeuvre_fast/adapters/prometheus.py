@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._inputs.containers import is_a
-from oeuvre_fast.adapters._pairing import Estimating, needing
+from oeuvre_fast.adapters._pairing import Adapter, needing
 from oeuvre_fast.adapters._scrape import FAMILIES, Scrape
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._intervals import error_rate
@@ -19,7 +19,7 @@ with needing("prometheus", "prometheus-client"):
 
 __all__ = ["Collector"]
 
-Source: TypeAlias = OnlineModel | Scorecard | Estimator | KeyedMonitor | Estimating
+Source: TypeAlias = OnlineModel | Scorecard | Estimator | KeyedMonitor | Adapter
 
 
 class Collector:

@@ -5,20 +5,16 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Hashable, Iterator
-from datetime import datetime
 from typing import ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
-from oeuvre_fast._core.component import clone
+from oeuvre_fast._core.component import State, clone
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED, Range
-from oeuvre_fast._core.settings import Setting
+from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED
 from oeuvre_fast._inputs.columns import UserData, as_float
-from oeuvre_fast.adapters._pairing import Score, needing
-from oeuvre_fast.adapters._predictions import Row, Scored, check_metrics, needs_more_than_labels
-from oeuvre_fast.adapters._river_predictions import class_row, quantity_row
-from oeuvre_fast.adapters._scoring import Scoring, empty_log_loss
+from oeuvre_fast.adapters._pairing import IMMUTABLE, Pairing, Score, copied, needing
+from oeuvre_fast.adapters._predictions import Row, Scored, check_metrics, classes_of, needs_more_than_labels
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
 from oeuvre_fast.metrics._definitions import DECISIONS, PROBABILITIES, VALUES
@@ -35,13 +31,6 @@ Probabilities: TypeAlias = dict[Hashable, float]
 Prediction: TypeAlias = float | Hashable | Probabilities | None  # which one depends on the method that is asked
 LossFunction: TypeAlias = Callable[..., float | None]  # of the target and the prediction
 Example: TypeAlias = tuple[Features, Target, dict[str, object]]  # with the keyword arguments of `learn_one`
-
-_IMMUTABLE = frozenset({float, int, bool, str, type(None), np.float64, np.float32, np.int64, datetime})
-
-
-def _copied(x: Features) -> Features:
-    """A copy of the features that is safe from the caller's later changes."""
-    return x.copy() if type(x) is dict and _IMMUTABLE.issuperset(map(type, x.values())) else copy.deepcopy(x)
 
 
 def _same(x: Features, kept: Features) -> bool:
@@ -68,13 +57,14 @@ def _taken(model: base.Estimator, method: str, kwargs: dict[str, object]) -> dic
     return {name: value for name, value in kwargs.items() if name != "w" and _accepts(model, method, name)}
 
 
-class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
+class _Tracked(Pairing[base.Estimator, Example], base.Wrapper):
     _kind: ClassVar[type[base.Estimator]]
     _losses: ClassVar[tuple[str, ...]]
     _has_labels: ClassVar[bool]
-    _labels: frozenset[Hashable] = frozenset()  # those that are known to suit the model
+    _asks_twice = False  # whether the loss takes a label, and the scorecard probabilities
+    _saved = ("labels", "method", "asks_twice")
 
-    loss: Setting[str | LossFunction | None] = Setting()
+    __repr__ = base.Base.__repr__
 
     def __init__(
         self,
@@ -92,31 +82,21 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
             )
         if not (loss is None or callable(loss) or loss in self._losses):
             raise ValueError(f"loss must be {' or '.join(map(repr, self._losses))} or a function; got {loss!r}")
-        self.model, self.loss, self.snapshot = model, loss, bool(snapshot)
-        self._start(estimator, scorecard)
-        self._held = self._last_model = None
-        self._method, self._loss = self._scoring()
+        super().__init__(model, snapshot, estimator, scorecard)
+        self.loss = loss
+        self._labels: frozenset[Hashable] = frozenset()  # those that are known to suit the model
+        self._choose_scoring()
         # The last prediction's features, their copy, the answer, and the sample that was held at the time.
         self._asked: tuple[Features, Features, Prediction, Example] | None = None
 
-    def _scoring(self) -> tuple[str, LossFunction]:
-        """The model's method that is scored, and the loss of its answer."""
+    def _choose_scoring(self) -> None:
         raise NotImplementedError
 
-    def _row(self, card: Scorecard, model: base.Estimator | None, sample: Example, answer: Prediction) -> Row:
-        """What the scorecard is given for the answer that the loss was found from. A guess has no model."""
-        raise NotImplementedError
-
-    def _rows_of_guess(self, card: Scorecard, sample: Example) -> Row:
-        return self._row(card, None, sample, None)
-
-    def _check_metrics(self, predictions: str) -> None:
-        if self.scorecard is not None:
-            check_metrics(self.scorecard, predictions)
-
-    @property
-    def _known_range(self) -> Range:
-        return UNBOUNDED if callable(self.loss) else range_of(self._loss.__name__.lstrip("_"))
+    def _score_by(self, method: str, named: LossFunction, predictions: str) -> None:
+        """Ask this method of the model, which gives this kind of predictions. The user's own loss comes first."""
+        check_metrics(self.scorecard, predictions)
+        self._method, self._loss = method, self.loss if callable(self.loss) else named
+        self._known_range = UNBOUNDED if callable(self.loss) else range_of(named.__name__.lstrip("_"))
 
     @property
     def _wrapped_model(self) -> base.Estimator:
@@ -150,7 +130,7 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
         """
         self._lock.acquire()  # `with` would add 2% to a linear model's step
         try:
-            if type(y) not in _IMMUTABLE or y is None or y != y:
+            if type(y) not in IMMUTABLE or y is None or y != y:
                 y = self._checked_target(y)
             if w is not None:
                 w = self._checked_weight(w)
@@ -160,7 +140,7 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
             if asked is not None and x is asked[0] and asked[-1] is self._held and not kwargs and _same(x, asked[1]):
                 self._take((asked[1], y, kwargs), w)
             else:
-                self._take((_copied(x), y, kwargs), w)
+                self._take((copied(x), y, kwargs), w)
         finally:
             self._lock.release()
 
@@ -189,7 +169,7 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
             self._lock.release()
         # A test-then-train loop asks for the very prediction that the next step begins with.
         if held is not None and method == self._method and not kwargs:
-            self._asked = x, _copied(x), answer.copy() if isinstance(answer, dict) else answer, held
+            self._asked = x, copied(x), answer.copy() if isinstance(answer, dict) else answer, held
         return answer
 
     def _score(self, model: base.Estimator, sample: Example) -> Score:
@@ -207,7 +187,9 @@ class _Tracked(Scoring[base.Estimator, Example], base.Wrapper):
                 return self._loss(y, answer)
             if not math.isfinite(value := as_float(loss := self._loss(y, answer))):
                 return loss
-            return Scored.of(value, self._row(self._given_scorecard, model, sample, answer))
+            if self._asks_twice:
+                answer = model.predict_proba_one(x, **_taken(model, "predict_proba_one", kwargs))
+            return Scored.of(value, self._rows(self._given_scorecard, sample, answer))
         except Exception as error:
             return error
 
@@ -251,6 +233,16 @@ def _error_rate(y: Hashable, label: Hashable) -> float | None:
     return float(label != y and not (label is False and y == -1))
 
 
+def _number(value: UserData) -> UserData:
+    """A float if it is any kind of number, since a scorecard takes those soonest."""
+    return value if math.isnan(number := as_float(value)) else number
+
+
+def _among(classes: list[Hashable], label: Hashable) -> Hashable:
+    """A binary classifier answers False for the label -1, so either stands for the other."""
+    return label if label in classes else False if label == -1 and 0 in classes else -1 if label is False else label
+
+
 def _is_true_or_false(answer: Prediction) -> bool:
     """Whether this is a binary classifier's answer. Those name the classes False and True, whatever the labels."""
     return list(map(type, answer)) == [bool, bool] if isinstance(answer, dict) else type(answer) is bool
@@ -270,12 +262,11 @@ class TrackedRegressor(_Tracked, base.Regressor):
 
     _kind, _losses, _has_labels = base.Regressor, ("squared", "absolute"), False
 
-    def _scoring(self) -> tuple[str, LossFunction]:
-        self._check_metrics(VALUES)
-        return "predict_one", self.loss if callable(self.loss) else _absolute if self.loss == "absolute" else _squared
+    def _choose_scoring(self) -> None:
+        self._score_by("predict_one", _absolute if self.loss == "absolute" else _squared, VALUES)
 
-    def _row(self, card: Scorecard, model: base.Estimator | None, sample: Example, answer: Prediction) -> Row:
-        return quantity_row(card, sample[1], answer)
+    def _rows(self, card: Scorecard, sample: Example, answer: Prediction) -> Row:
+        return Row.checked(card, _number(sample[1]), 0.0 if answer is None else _number(answer))
 
     def _loss_of_guess(self, sample: Example) -> float | None:
         return None if callable(self.loss) else self._loss(sample[1], 0.0)
@@ -304,34 +295,41 @@ class TrackedClassifier(_Tracked, base.Classifier):
     """
 
     _kind, _losses, _has_labels = base.Classifier, ("log_loss", "error_rate"), True
-    _asks_twice = False  # whether the loss takes a label, and the scorecard probabilities
 
-    def _scoring(self) -> tuple[str, LossFunction]:
+    def _choose_scoring(self) -> None:
         last = getattr(self.model, "_last_step", self.model)
         if type(last).predict_proba_one is base.Classifier.predict_proba_one:
-            return self._scoring_labels()
-        self._check_metrics(PROBABILITIES)
-        if self.loss == "error_rate":
+            self._score_by_labels()
+        elif self.loss == "error_rate":
+            self._score_by("predict_one", _error_rate, PROBABILITIES)
             self._asks_twice = self.scorecard is not None and needs_more_than_labels(self.scorecard)
-            return "predict_one", _error_rate
-        return "predict_proba_one", self.loss if callable(self.loss) else _log_loss
+        else:
+            self._score_by("predict_proba_one", _log_loss, PROBABILITIES)
 
-    def _scoring_labels(self) -> tuple[str, LossFunction]:
+    def _score_by_labels(self) -> None:
         if self.loss == "log_loss":
             raise self._refusal(f'{self.model} gives no probabilities; use loss="error_rate"')
-        self._check_metrics(DECISIONS)
-        return "predict_one", self.loss if callable(self.loss) else _error_rate
+        self._score_by("predict_one", _error_rate, DECISIONS)
+        self._asks_twice = False
 
-    def _row(self, card: Scorecard, model: base.Estimator | None, sample: Example, answer: Prediction) -> Row:
-        x, y, kwargs = sample
-        if self._asks_twice and model is not None:
-            answer = model.predict_proba_one(x, **_taken(model, "predict_proba_one", kwargs))
-        return class_row(card, y, answer)
+    def _set_state(self, state: State) -> None:
+        if state["method"] != self._method:  # its first step showed that it gives only labels
+            self._score_by_labels()
+        super()._set_state(state)
+
+    def _rows(self, card: Scorecard, sample: Example, answer: Prediction) -> Row:
+        y, classes = sample[1], classes_of(card, (False, True))
+        if (label := _among(classes, y)) not in classes:
+            cause = f"the label {y!r} is not among the scorecard's classes, {classes}"
+            raise DataError(f"{cause}; name them all in Scorecard(classes=), of two the negative first", card.steps)
+        given = answer if isinstance(answer, dict) else {} if answer is None else {answer: 1.0}
+        chances = {_among(classes, key): chance for key, chance in given.items() if chance}
+        return Row.checked(card, label, chances if sum(chances.values()) > 0 else {})
 
     def _checked_score(self, name: str, score: Score, sample: Example) -> float | None:
         if isinstance(score, NotImplementedError) and (self._method == "predict_proba_one" or self._asks_twice):
             # A wrapper round a model that gives only labels. This is its first step, so it is both models.
-            (self._method, self._loss), self._asks_twice = self._scoring_labels(), False
+            self._score_by_labels()
             score = self._score(copy.deepcopy(self.model), sample)
         return super()._checked_score(name, score, sample)
 
@@ -347,7 +345,7 @@ class TrackedClassifier(_Tracked, base.Classifier):
         self._labels |= {y}
 
     def _loss_of_guess(self, sample: Example) -> float | None:
-        return None if callable(self.loss) else 1.0 if self._loss is _error_rate else empty_log_loss(2)
+        return None if callable(self.loss) else 1.0 if self._loss is _error_rate else math.log(2)
 
     # River expects every label given so far to be known, and the model has not yet met the one held back.
     def predict_proba_one(self, x: Features, **kwargs: object) -> Probabilities:

@@ -2,39 +2,41 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._core.warning import warn
-from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._naming import publish
-from oeuvre_fast.adapters._pairing import Estimating, mean_loss, needing
-from oeuvre_fast.adapters._predictions import Scored
-from oeuvre_fast.adapters._repeats import Repeats
-from oeuvre_fast.adapters._snapshots import AnchorLosses, Snapshots
+from oeuvre_fast.adapters._pairing import Adapter, Anchors, checked_weights, mean_loss, needing
+from oeuvre_fast.adapters._predictions import Rows, Scored, check_metrics, classes_of
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.metrics._definitions import PROBABILITIES, VALUES
+from oeuvre_fast.metrics._outcomes import as_probability
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.stopping._early_stopping import EarlyStopping
 
 with needing("torch", "torch"):
     import torch
 
-    from oeuvre_fast.adapters._torch_batches import Batch
-    from oeuvre_fast.adapters._torch_held_out import HeldOut
-    from oeuvre_fast.adapters._torch_predictions import Output, check_output, joined, rows_of
+    from oeuvre_fast.adapters._torch_batches import Batch, HeldOut, Repeats
     from oeuvre_fast.adapters._torch_twin import RandomState, Twin, apart_from_training, survey
 
 __all__ = ["Tracker"]
 
 LossFunction: TypeAlias = Callable[[UserData, UserData], torch.Tensor | float]
+Output: TypeAlias = str | Callable[[UserData, UserData], tuple[UserData, UserData]]
+
+_KINDS = {"logits": PROBABILITIES, "probabilities": PROBABILITIES, "quantities": VALUES}
+_FUNCTION = "a function of the output and the target that returns (labels, predictions)"
 
 
-class Tracker(Estimating):
+class Tracker(Adapter):
     """Watches a model that your own loop trains. Call `update` on each batch before training on it.
 
     It scores a private copy of the model in evaluation mode, and puts the random state back, so training goes exactly
@@ -55,11 +57,7 @@ class Tracker(Estimating):
             the output and the target that returns `(labels, predictions)`, as `Scorecard.update_many` takes them.
     """
 
-    model: Setting[torch.nn.Module] = Setting()
-    loss: Setting[LossFunction] = Setting()
-    validation: Setting[Iterable[UserData] | None] = Setting()
-    validation_batches: Setting[int] = Setting()
-    output: Setting[Output | None] = Setting()
+    _saved = ("held_out", "repeats", "twin")
 
     def __init__(
         self,
@@ -74,20 +72,17 @@ class Tracker(Estimating):
     ) -> None:
         if not isinstance(model, torch.nn.Module) or not callable(loss):
             raise TypeError(f"Tracker takes a torch.nn.Module and then a loss function; got {model!r} and {loss!r}")
+        super().__init__(estimator, scorecard)
+        _check_output(scorecard, output)
         self.model, self.loss, self.validation, self.output = model, loss, validation, output
         self.validation_batches = whole_number("validation_batches", validation_batches)
         self._held_out = None if validation is None else HeldOut(validation)
         self._repeats = Repeats()
         self._twin: Twin | None = None  # the model as it was at the last step
-        self._snapshots: Snapshots[Twin] = Snapshots()
-        self._start(estimator, scorecard)
-        check_output(scorecard, output)
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        if "_repeats" not in state:  # an older pickle
-            state = state | {"validation": None, "validation_batches": 2, "_held_out": None, "_repeats": Repeats()}
-        super().__setstate__({"_given_output": None, "_snapshots": Snapshots()} | state)
-        if isinstance(self._twin, torch.nn.Module):  # an older pickle holds the bare copy
+    def _set_state(self, state: State) -> None:
+        super()._set_state(state)
+        if isinstance(self._twin, torch.nn.Module):  # the first release kept the bare copy
             self._twin = Twin(self.model, self._twin)
 
     def update(self, inputs: UserData = None, target: UserData = None, *, sample_weight: UserData = None) -> None:
@@ -106,7 +101,8 @@ class Tracker(Estimating):
             elif inputs is None and target is None:
                 raise TypeError("update needs a batch's inputs and target, unless the Tracker is given validation=")
             else:
-                self._take(Batch(inputs, target, None if sample_weight is None else _checked_weights(sample_weight)))
+                weights = _array(sample_weight) if isinstance(sample_weight, torch.Tensor) else sample_weight
+                self._take(Batch(inputs, target, checked_weights(weights)))
 
     def _take(self, batch: Batch) -> None:
         """Take a step on a training batch."""
@@ -117,10 +113,8 @@ class Tracker(Estimating):
         estimator, repeats, already_found = self.estimator, self._repeats, self._repeats.found
         if not already_found:
             repeats.watch(batch.fingerprints())
-        if repeats.suspected and isinstance(estimator, EarlyStopping):
-            with estimator._without_stopping():
-                self._step(current, previous, weight)
-        else:
+        rule = estimator if repeats.suspected and isinstance(estimator, EarlyStopping) else None
+        with nullcontext() if rule is None else rule._without_stopping():
             self._step(current, previous, weight, anchors)
         if repeats.found and not already_found:
             warn(
@@ -129,7 +123,7 @@ class Tracker(Estimating):
                 "To follow the loss on held-out rows, make the Tracker with validation=loader."
             )
 
-    def _losses(self, batches: list[Batch]) -> tuple[float, float, AnchorLosses | None]:
+    def _losses(self, batches: list[Batch]) -> tuple[float, float, Anchors | None]:
         """The current and the previous model's loss on these batches, and the anchors' if they are wanted."""
         outline, tensors = survey(self.model)
         twin, previous, anchors = self._twin, None, None
@@ -144,7 +138,7 @@ class Tracker(Estimating):
                 return losses[0]
             loss = mean_loss(np.array(losses), np.array([batch.rows for batch in batches]))
             parts = [part.rows for part in losses if isinstance(part, Scored)]
-            return Scored.of(loss, joined(parts)) if parts else loss
+            return Scored.of(loss, _joined(parts)) if parts else loss
 
         def score_if_able(twin: Twin) -> float | None:
             with suppress(RuntimeError, IndexError):  # the batch may suit only the model's new type or shape
@@ -166,8 +160,7 @@ class Tracker(Estimating):
                 follower = Twin.of(self.model)
             current = score("current", follower)
             if self.estimator._engine.needs_anchors:
-                anchors = self._snapshots.losses(score_anchor, current)
-                self._snapshots.after_step(lambda: Twin.of(self.model))
+                anchors = self._snapshots.step(score_anchor, current, lambda: Twin.of(self.model))
         self._twin, follower.draws_outside = follower, random_state.drew_outside
         return current, current if previous is None else previous, anchors
 
@@ -180,7 +173,7 @@ class Tracker(Estimating):
         if card is None or kind is None:
             return self._checked_loss(name, self._mean_loss(output, batch))
         loss = self._checked_loss(name, self._mean_loss(_copied(output), batch))
-        return Scored.of(loss, rows_of(card, kind, output, batch))
+        return Scored.of(loss, _rows_of(card, kind, output, batch))
 
     def _mean_loss(self, output: UserData, batch: Batch) -> float:
         losses, weights = torch.as_tensor(self.loss(output, batch.target)), batch.weights
@@ -212,14 +205,59 @@ def _copied(value: UserData) -> UserData:
     return value._make(map(_copied, value)) if isinstance(value, tuple) and hasattr(value, "_make") else value
 
 
-def _checked_weights(sample_weight: UserData) -> np.ndarray:
-    if isinstance(sample_weight, torch.Tensor):
-        sample_weight = sample_weight.detach().cpu().double().numpy()
-    column = Column("sample_weight", sample_weight)
-    weights, error = column.checked(0, column.length, low=0)
-    if error:
-        raise error
-    return weights
+def _check_output(card: Scorecard | None, kind: Output | None) -> None:
+    if card is None:
+        if kind is not None:
+            raise ValueError("output= says what a scorecard is given: give scorecard= too")
+    elif isinstance(kind, str) and kind in _KINDS:
+        check_metrics(card, _KINDS[kind])
+    elif not callable(kind):
+        choices = ", ".join(map(repr, _KINDS))
+        raise ValueError(f"a scorecard must know what the model gives: set output= to {choices}, or {_FUNCTION}")
+
+
+def _rows_of(card: Scorecard, kind: Output, output: UserData, batch: Batch) -> Rows:
+    if callable(kind):
+        y, predictions = map(_array, kind(output, batch.target))
+    else:
+        y, predictions = _read(kind, output, batch.target)
+        if kind != "quantities":
+            classes_of(card, range(2 if predictions.ndim == 1 else predictions.shape[1]))
+    if batch.weights is not None and not len(batch.weights) == len(y) == len(predictions):
+        raise ValueError(f"sample_weight has {len(batch.weights)} rows, and output= must give the scorecard as many")
+    return Rows.checked(card, y, predictions, batch.weights)
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    """Held-out batches as one. They have no weights."""
+    return Rows(np.concatenate([rows.y for rows in parts]), np.concatenate([rows.predictions for rows in parts]), None)
+
+
+def _read(kind: str, output: UserData, target: UserData) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(output, torch.Tensor):
+        raise TypeError(f"the model gives a {type(output).__name__}, and not a tensor, so output= must be {_FUNCTION}")
+    y, values = _by_rows(target), _by_rows(output)
+    if y.ndim != 1 or len(y) != len(values) or values.ndim > (1 if kind == "quantities" else 2):
+        raise ValueError(
+            f"a scorecard takes one target and one prediction for each row, but the target's shape is {y.shape} and "
+            f"the output's {values.shape}. Set output= to {_FUNCTION}"
+        )
+    if kind == "logits":
+        values = values[:, 1] - values[:, 0] if values.shape[1:] == (2,) else values
+        values = as_probability(values) if values.ndim == 1 else torch.from_numpy(values).double().softmax(1).numpy()
+    return y, values
+
+
+def _by_rows(values: UserData) -> np.ndarray:
+    array = np.atleast_1d(_array(values))
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _array(values: UserData) -> np.ndarray:
+    """A copy, since a model or a loss may use its tensor again."""
+    if isinstance(values, torch.Tensor):
+        values = (values.cpu().double() if values.is_floating_point() else values).numpy(force=True)
+    return np.array(values)
 
 
 publish(__name__, HeldOut, Repeats, Twin)

@@ -1,31 +1,206 @@
 """`compare`: the paired gap between two models' losses, and a verdict that may be read after every row."""
 
+import math
+from typing import Annotated
+
 import numpy as np
 
 from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.display import with_interval
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.limits import LARGEST, SMALLEST_SQUARE
+from oeuvre_fast._core.records import Record
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._jit.across import smallest
+from oeuvre_fast._jit.compose import inline
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum, sqrt
+from oeuvre_fast._jit.pointers import part, signed
+from oeuvre_fast._older import blends as older
 from oeuvre_fast.estimators import _blend_kernel as blend
 from oeuvre_fast.estimators._base import Recorder
+from oeuvre_fast.estimators._blend_kernel import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
+from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.metrics import _verdict as verdict
-from oeuvre_fast.metrics._migrations import comparison_to_version_2
+from oeuvre_fast.kernels._feed import TILE
+
+# Which of two models is better, by tests on the gaps that may be read after every row.
+#
+# The first verdict usually comes from the paired t statistic of the whole stream. A z statistic that is watched all the
+# time crosses a high level z at the rate z phi(z) for each unit of log(rows). So a level that rises very slowly can
+# spread alpha over a stream of any length.
+#
+# Eight fading sums notice a gap that opens late, and only they can overturn a verdict. One with a short memory gets
+# many more chances to cross, and its level is higher by as much.
+#
+# Every variance is multiplied by an upper bound on the design effect. A verdict stands only while the blend's estimate
+# of the current gap supports it. All this rests on the normal approximation, and docs/comparing.md measures it.
+
+NOBODY = -1
+
+# Set by simulation, with benchmarks/reports/comparing.py.
+FEWEST_ROWS = 100  # before any verdict, so that rare large losses have had a chance to show
+# z^2 = 2 log(LEVEL_SCALE (1 + (log(rows / YOUNG_ROWS) / HORIZON)^2) / alpha). Before that, doubt about runs raises it.
+LEVEL_SCALE, YOUNG_ROWS, HORIZON = 11.0, 3200.0, 5.0
+# A model that wins on nearly every row may lose it all on a kind of row that has yet to come. So it needs this many
+# rows, times the cube of its lead in rows won, as a share of them all.
+ROWS_FOR_A_SWEEP = 3000.0
+TO_NAME = 1.0  # standard errors by which the current gap must favour a model. It stays the winner until the gap turns
+DOUBT_SHARE, MOST_DOUBT, DOUBT_SCALE = 0.5, 2.2, 10.0  # see `_caution`
+# A model that mostly wins a little and sometimes loses a lot looks too good until enough of its losses are in. So t
+# must pass z by (UNSEEN_SKEW + SEEN_SKEW z^2 (the skewness against the leader)) / sqrt(rows), as in Cornish-Fisher.
+UNSEEN_SKEW, SEEN_SKEW = 2.8, 0.16
+MEMORIES = 32.0 * 4.0 ** np.arange(WIDTH)  # of the fading sums, in rows on which the models differ
+FADING_PENALTY = 50.0  # each fading sum spends about this many times less of alpha than the t statistic
+FADING_STRIDE = 16  # they are tested once in this many rows, to save time
+_KEPT = 1 - 1 / MEMORIES
+_ROUNDING = 1e-6  # below this share of the mean square, rounding may be all there is to a variance
 
 _CHUNK = 8192  # rows, few enough to stay in the cache
+
+
+class Span(Record):
+    """Sums over some rows, for the noise of a gap."""
+
+    untied: float  # rows on which the models differ
+    squares: float
+
+
+class Evidence(Record):
+    alpha: float
+    winner: int = NOBODY
+    rows: int  # since the last verdict was withdrawn
+    lead: float  # how many more of them the second model won
+    sum: float  # of their gaps, and of the squares and cubes of those
+    squares: float
+    cubes: float
+    level: float  # z^2
+    span_end: int  # a span ends each time that the rows double, so a wild start is forgotten
+    span: Span
+    last_span: Span
+    fading_sum: Annotated[np.ndarray, float, WIDTH]
+    fading_squares: Annotated[np.ndarray, float, WIDTH]
+    fading_rows: Annotated[np.ndarray, float, WIDTH]  # its variance, for gaps of variance 1
+    fading_level: Annotated[np.ndarray, float, WIDTH]
+
+
+class VerdictState(Record):
+    blend: BlendState
+    evidence: Evidence
+
+
+def _update(
+    state: VerdictState, memory: np.ndarray, gaps: np.ndarray, same: np.ndarray, weight: np.ndarray, out: np.ndarray
+) -> int:
+    """An estimator's kernel. A gap is the first model's loss less the second's."""
+    s, effect = state.evidence, _caution(state.blend.runs)
+    size = blend.update(state.blend, memory, gaps, same, weight, out)
+    for i in range(size):
+        if s.rows >= s.span_end:
+            _start_span(s)
+        s.rows += 1
+        if gaps[i] != 0:
+            _add(s, gaps[i])
+        results, model = part(out, i, 0), NOBODY
+        if s.winner != NOBODY and not _is_supported(s.winner, results, 0.0):
+            _withdraw(s)
+        if s.rows < FEWEST_ROWS:
+            continue
+        if s.winner == NOBODY and _whole_stream_decides(s, effect):
+            model = signed(s.sum > 0)
+        elif s.rows % FADING_STRIDE == 0:
+            model = _faded_winner(s, effect)
+        if model != NOBODY and _has_met_rare_rows(s, model) and _is_supported(model, results, TO_NAME):
+            s.winner = model
+            store_whole(s.fading_sum, 0, lanes(0.0))  # only later rows can speak for the other model
+    return size
+
+
+@inline
+def _caution(runs: DesignEffect) -> float:
+    """Short runs show soon, and long ones mislead these tests most at a few thousand rows, so doubt lingers there."""
+    young = doubt(runs)
+    return bound(runs) + maximum(DOUBT_SHARE * young, minimum(MOST_DOUBT, DOUBT_SCALE * young * young))
+
+
+@inline
+def _is_supported(model: int, results: np.ndarray, errors: float) -> bool:
+    """By the blend's results at one step. Equal gaps have no interval, and then the sign is enough."""
+    gap, variance = results[blend.ESTIMATE * TILE], results[blend.VARIANCE * TILE]
+    if not model:
+        gap, variance = -gap, variance + results[blend.MORE_ABOVE * TILE]
+    return gap > 0 and (gap * gap > errors * errors * variance or variance == np.inf)
+
+
+@inline
+def _whole_stream_decides(s: Evidence, effect: float) -> bool:
+    if s.sum * s.sum * (s.rows + s.level * effect) <= s.level * effect * s.squares * s.rows:  # |t| <= z, undivided
+        return False
+    mean = s.sum / s.rows
+    squares = maximum(s.squares - mean * s.sum, _ROUNDING * s.squares)
+    if squares < SMALLEST_SQUARE:
+        return False
+    cubes = s.cubes - mean * (3 * s.squares - 2 * mean * s.sum)
+    skew = -math.copysign(1.0, s.sum) * cubes / squares / math.sqrt(squares / s.rows)
+    allowance = (UNSEEN_SKEW + SEEN_SKEW * s.level * maximum(skew, 0.0)) / math.sqrt(s.rows)
+    return abs(s.sum) / math.sqrt(effect * squares) > math.sqrt(s.level) + allowance
+
+
+@inline
+def _faded_winner(s: Evidence, effect: float) -> int:
+    # A short memory may hold none of the rare large gaps, so the variance is at least what the last two spans show.
+    mean_square = (s.span.squares + s.last_span.squares) / maximum(s.span.untied + s.last_span.untied, 1.0)
+    variance = maximum(load_whole(s.fading_squares, 0), mean_square * load_whole(s.fading_rows, 0))
+    reach = sqrt(load_whole(s.fading_level, 0) * effect * maximum(variance, SMALLEST_SQUARE))
+    if s.winner != 0 and smallest(reach + load_whole(s.fading_sum, 0)) < 0:
+        return 0
+    return 1 if s.winner != 1 and smallest(reach - load_whole(s.fading_sum, 0)) < 0 else NOBODY
+
+
+@inline
+def _has_met_rare_rows(s: Evidence, model: int) -> bool:
+    share = (s.lead if model else -s.lead) / s.rows
+    return s.rows >= ROWS_FOR_A_SWEEP * share * share * share
+
+
+@inline
+def _withdraw(s: Evidence) -> None:
+    """The rows that gave the verdict are out of date, and must not give it again."""
+    sums = load_whole(s.fading_sum, 0)
+    store_whole(s.fading_sum, 0, minimum(sums, 0.0) if s.winner else maximum(sums, 0.0))
+    s.winner, s.rows, s.lead, s.sum, s.squares, s.cubes = NOBODY, 0, 0.0, 0.0, 0.0, 0.0
+
+
+@inline
+def _add(s: Evidence, x: float) -> None:
+    s.sum, s.squares, s.cubes = s.sum + x, s.squares + x * x, s.cubes + x * x * x
+    s.lead, s.span.untied, s.span.squares = s.lead + math.copysign(1.0, x), s.span.untied + 1, s.span.squares + x * x
+    kept = load_whole(_KEPT, 0)
+    store_whole(s.fading_sum, 0, fma(kept, load_whole(s.fading_sum, 0), x))
+    store_whole(s.fading_squares, 0, fma(kept * kept, load_whole(s.fading_squares, 0), x * x))
+    store_whole(s.fading_rows, 0, fma(kept * kept, load_whole(s.fading_rows, 0), 1.0))
+
+
+@inline
+def _start_span(s: Evidence) -> None:
+    old, new = s.last_span, s.span
+    old.untied, old.squares, new.untied, new.squares = new.untied, new.squares, 0.0, 0.0
+    s.span_end = max(2 * s.rows, FEWEST_ROWS)
+    s.level = 2 * math.log(LEVEL_SCALE * (1 + (math.log(max(1.0, s.span_end / YOUNG_ROWS)) / HORIZON) ** 2) / s.alpha)
+    for j in range(WIDTH):
+        s.fading_level[j] = s.level + 2 * math.log(FADING_PENALTY * (1 + s.span_end / MEMORIES[j]))
 
 
 class _Gaps(BlendedOeuvre):
     """The blend of a frozen model, whose loss is the gap, with the tests for a verdict."""
 
     def __init__(self, alpha: float) -> None:
-        state = verdict.VerdictState.new()
+        state = VerdictState.new()
         state["evidence"]["alpha"], state["blend"]["floor"] = alpha, -LARGEST  # so that neither model is favoured
-        self._start_watched(EstimatorEngine(verdict.update, state, columns=blend.COLUMNS), state["blend"])
+        self._start_watched(EstimatorEngine(_update, state, columns=blend.COLUMNS), state["blend"])
 
 
 class Comparison(Component):
@@ -35,7 +210,7 @@ class Comparison(Component):
         alpha: The chance of ever naming a winner between equal models, however often you look.
     """
 
-    _migrations = (comparison_to_version_2,)
+    _migrations = older.COMPARISON
 
     def __init__(self, *, alpha: float = 0.05) -> None:
         self.alpha = number("alpha", alpha, least=1e-15, most=0.5)
@@ -96,7 +271,7 @@ class Comparison(Component):
     def winner(self) -> int | None:
         """0 or 1 for the model that has been shown to have the lower loss, while the current gap supports that."""
         named = int(self._gaps._engine.state["evidence"]["winner"][0])
-        return None if named == verdict.NOBODY else named
+        return None if named == NOBODY else named
 
     @property
     def design_effect(self) -> float:

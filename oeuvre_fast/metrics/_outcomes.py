@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
-from oeuvre_fast._inputs.classes import SAY_WHICH, Classes, Label, OrderCheck, labels_among, labels_named
-from oeuvre_fast._inputs.columns import NOTHING, Column, as_floats, describe
+from oeuvre_fast._inputs.classes import _PROBABILITY, SAY_WHICH, Classes, Label, OrderCheck, labels_among, labels_named
+from oeuvre_fast._inputs.columns import NOTHING, Column, as_float, as_floats, describe
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, sliceable
 from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, RANKS, VALUES, Metric
 
@@ -18,7 +19,6 @@ LARGEST_VALUE = 1e40  # of a label or a prediction, so that its square is a loss
 _CHUNK_CELLS = 1 << 16  # few enough for the work on them to stay in the cache
 SAMPLE_ROWS = 1 << 14  # in which the classes are sought
 _ROUNDING = 0.01  # by which each of a row's probabilities may have been rounded
-_HEADED = re.compile(r"(p|pr|prob|proba|probability)[\W_]+\w", re.IGNORECASE)
 _BEYOND = 1e-6  # by which a probability may pass 0 or 1, through rounding or `as_probability`
 _LEAST_LOGIT, _MOST_LOGIT = -600.0, 34.6  # beyond these, floats no longer tell probabilities apart
 
@@ -118,29 +118,44 @@ class Coder:
     """Reads a user's labels and predictions. The first rows settle the classes, unless they are given."""
 
     def __init__(self, metrics: Sequence[Metric], classes: list[Label] | None) -> None:
-        self._metrics = metrics
+        self.metrics = metrics
         self.has_classes = bool(classes) or any(metric.labels != QUANTITIES for metric in metrics)
         self.classes = self._fitting(Classes.declared(classes)) if classes else None
-        self.check: OrderCheck | None = None
+        self._check: OrderCheck | None = None
+        self._numbers: dict[Label, float] = {}  # of the classes, once rows have settled them
+        self._floats = (0.0, 1.0) if self.has_classes else (-LARGEST_VALUE, LARGEST_VALUE)  # that need no more checks
 
     @property
     def known(self) -> list[Label]:
         """The label of each class number. Of 0 and 1 or the like, one is None until it has come."""
         return list(self.classes.labels) if self.classes else []
 
-    @property
-    def is_settled(self) -> bool:
-        """Whether it knows which label is the positive one, and has no need to check that on more rows."""
-        return self.classes is not None and (self.check is None or self.check.is_settled)
-
     def adopt(self, classes: Classes) -> None:
         """Take a model's classes, or saved ones, unless the user has given some."""
         if not (self.classes and self.classes.are_declared):
-            self.classes, self.check = self._fitting(classes), None
+            self.classes, self._check, self._numbers = self._fitting(classes), None, {}
 
     def _fitting(self, classes: Classes) -> Classes:
-        check_fit(self._metrics, len(classes.labels), PROBABILITIES)
+        check_fit(self.metrics, len(classes.labels), PROBABILITIES)
         return classes
+
+    def usual_label(self, y: UserData) -> float | None:
+        """One label as `Outcomes` has it, or None if it needs `chunks`, which is far slower."""
+        if not self.has_classes:
+            return y if isinstance(y, float) and -LARGEST_VALUE <= y <= LARGEST_VALUE else None
+        return self._numbers.get(y) if isinstance(y, Hashable) else None
+
+    def usual_prediction(self, prediction: UserData) -> float | list[float] | None:
+        """The same for one prediction."""
+        numbers = self._numbers
+        if isinstance(prediction, float):
+            low, high = self._floats
+            return prediction if low <= prediction <= high and len(numbers) <= 2 else None
+        if type(prediction) is dict and len(numbers) > 1 and prediction.keys() <= numbers.keys():
+            row = [as_float(prediction.get(label, 0.0)) for label in numbers]
+            if abs(sum(row) - 1) < 1e-9 and min(row) >= 0:
+                return row[1] if len(row) == 2 else row
+        return None
 
     def chunks(
         self, y: Column, current: Predictions, previous: Predictions | None, weight: Column | None
@@ -163,6 +178,8 @@ class Coder:
             yield rows
             if error:
                 raise error
+        if len(known := self.known) > len(self._numbers) and (self._check is None or self._check.is_settled):
+            self._numbers = {label: float(k) for k, label in enumerate(known) if label is not None}
 
     def _read(
         self,
@@ -181,7 +198,7 @@ class Coder:
         error = min(errors, key=lambda one: one.row, default=None)
         rows = Outcomes(labels[0], now[0], before[0], weights[0])
         rows = rows.at(slice(error.row - start)) if error else rows
-        if self.check and len(rows.y) and self.check.refutes(rows.y, rows.current):
+        if self._check and len(rows.y) and self._check.refutes(rows.y, rows.current):
             other, taken = self.known[:: -1 if self.classes and self.classes.named_in(current.heading) == 0 else 1]
             cause = f"{current.name} was taken for the probability of {taken!r}, but is higher for {other!r}"
             raise DataError(f"{cause}; {SAY_WHICH}", start)
@@ -204,12 +221,13 @@ class Coder:
             found = found[:1] if found and found[0] in (0, -1) else found[:2]  # any other is a bad row
         heading = "" if are_labels else current.heading
         # One word alone cannot show which class it is, unless the heading is such as `p_fraud`.
-        is_headed = bool(found) and isinstance(found[0], str) and _HEADED.match(heading) is not None
+        first, *others = re.split(r"[\W_]+", heading.casefold())
+        is_headed = bool(found) and isinstance(found[0], str) and first in _PROBABILITY and any(others)
         classes = Classes.among(found, heading) if len(found) > 1 or is_headed else Classes(are_usual=True)
         is_guess = (classes.is_in_doubt or (is_headed and len(found) < 2)) and not (
             named or are_labels or current.is_keyed
         )
-        self.classes, self.check = self._fitting(classes), OrderCheck() if is_guess else None
+        self.classes, self._check = self._fitting(classes), OrderCheck() if is_guess else None
 
     def tell_guess(self) -> None:
         """Call this once the first rows have settled the classes."""
@@ -230,7 +248,7 @@ class Coder:
             return _within(given.name, cells, start, -LARGEST_VALUE, LARGEST_VALUE)
         count = len(classes.labels)
         if not given.is_table and (count > 2 or _are_labels(cells, positive=classes.labels[1])):
-            check_fit(self._metrics, count, DECISIONS)
+            check_fit(self.metrics, count, DECISIONS)
             numbers, error = self._labels(given.name, cells, start)
             error = error and DataError(f"in {given.name}, {error.cause}", error.row)
             return numbers if count == 2 else numbers.astype(np.intp), error
@@ -242,6 +260,16 @@ class Coder:
             cause = f"the probabilities in {given.name} add up to {chances[odd[0]].sum():.4g}, and not to 1"
             chances, error = chances[: odd[0]], DataError(cause, start + int(odd[0]))
         return np.ascontiguousarray(chances[:, 1]) if count == 2 else chances, error
+
+    def get_state(self) -> State:
+        heading = self.classes and self.classes.heading
+        return {"heading": heading, "check": self._check and self._check.state(), "labels": self.known}
+
+    def set_state(self, state: State) -> None:
+        if labels := state["labels"]:
+            are_usual = not any(isinstance(label, str) for label in labels)
+            self.adopt(Classes(tuple(labels), are_usual=are_usual, heading=state.get("heading", "")))
+            self._check = OrderCheck(state["check"]) if state.get("check") else None
 
 
 def _by_class(given: Predictions, chances: np.ndarray, classes: Classes, start: int) -> np.ndarray:

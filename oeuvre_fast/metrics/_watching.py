@@ -51,8 +51,15 @@ class MetricMonitor(Monitor):
             test["min_rise"] = (1 + min_rise) ** 2 - 1
         self._book.present = self._as_metric
 
-    def _take(self, pairs: np.ndarray, weight: np.ndarray) -> None:
-        """A row that does not count has a weight of 0, so that steps are rows."""
+    def take_from(
+        self, losses: dict[str, np.ndarray], telling: np.ndarray | slice, rows: int, weight: np.ndarray
+    ) -> None:
+        """`losses` has each metric's pairs, for the `telling` ones among these rows.
+
+        A row that does not count has a weight of 0, so that steps are rows.
+        """
+        pairs = np.full((2, rows), np.nan)
+        pairs[:, telling] = losses[self._metric.name]
         counts = ~np.isnan(pairs[0])
         current, previous = self._sign * np.where(counts, pairs, 0.0)
         is_even = not len(weight) and counts.all() and not self._engine.skips["steps"][0]
@@ -60,10 +67,10 @@ class MetricMonitor(Monitor):
         self.update_many(current, previous, every=1 << 40, sample_weight=weights)
 
     def _after(self) -> None:
-        """Alerts wait for `_deliver`, so that a callback finds the whole scorecard up to date."""
+        """Alerts wait for `deliver`, so that a callback finds the whole scorecard up to date."""
         self._book.collect(self._log)
 
-    def _deliver(self) -> None:
+    def deliver(self) -> None:
         self._book.deliver(self.callback)
 
     def _value_of(self, tested: np.ndarray) -> np.ndarray:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.component import State
+from oeuvre_fast.estimators._keyed import Key
 from oeuvre_fast.monitoring._detector import ALERT_SIZE
-
-Key = str | int
 
 _LOGGER = logging.getLogger("oeuvre_fast.monitor")
 

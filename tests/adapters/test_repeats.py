@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from oeuvre_fast.adapters._repeats import Repeats
+from oeuvre_fast.adapters._torch_batches import Repeats
 
 
 def watch(rows, batch=32):

@@ -1,6 +1,7 @@
 """River's labels and targets, and its models that give no probabilities or have no answer yet."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ pytest.importorskip("river")
 
 from river import base, ensemble, imblearn, linear_model, multiclass, preprocessing, tree
 
+import oeuvre_fast as of
 from oeuvre_fast.adapters.river import TrackedClassifier, TrackedRegressor
 
 ROWS = [(dict(enumerate(x)), sum(x) > 0) for x in np.random.default_rng(0).normal(size=(40, 2)).tolist()]
@@ -65,6 +67,10 @@ def test_a_model_that_gives_only_labels_is_scored_by_its_errors(wrapped, log, by
     for row in ROWS:
         tracked.learn_one(*row)
     np.testing.assert_array_equal(log.pairs, by_deepcopy(make(), ROWS, learn, lambda m, x, y: m.predict_one(x) != y))
+    saved = TrackedClassifier(make(), estimator=of.Prequential(), snapshot=True)
+    for row in ROWS:
+        (saved := pickle.loads(pickle.dumps(saved))).learn_one(*row)
+    assert saved.estimate == log.estimate
     with pytest.raises(ValueError, match='gives no probabilities; use loss="error_rate"'):
         TrackedClassifier(make(), loss="log_loss").learn_one(*ROWS[0])
 

@@ -117,6 +117,17 @@ def test_a_setting_applies_or_is_refused(kind, log):
     assert log.pairs == [(9, 16)]
 
 
+@every_kind
+def test_a_copy_has_its_own_parts_and_a_pickle_keeps_those_beside_it(kind):
+    adapter, model = make(kind, estimator := of.Prequential())
+    feed(adapter, 1.0)
+    feed(copy.copy(adapter), 2.0)
+    loaded, *beside = pickle.loads(pickle.dumps([adapter, estimator, model]))
+    feed(loaded, 4.0)
+    loaded.flush()
+    assert (estimator.steps, beside[0].steps, beside[1].total) == (1, 2, 5)
+
+
 def test_a_new_batch_size_is_checked_and_applies():
     tracked = TrackedModel(SGDRegressor())
     with pytest.raises(ValueError, match="batch_size"):

@@ -129,9 +129,8 @@ def test_a_polars_category_is_a_label_and_not_a_number(kind):
 @pytest.mark.parametrize("wrap", [pa.array, pl.Series, pd.Categorical, lambda v: pd.Series(v, dtype="Int64")])
 def test_long_keys_before_a_gap_are_not_rounded(wrap):
     keyed, keys = of.KeyedMonitor(), [2**62 + 1, 2**62 + 2]
-    with pytest.raises(ValueError, match="row 2: the key is"):
-        keyed.update_many(wrap([*keys, None]), [1.0] * 3)
-    assert keyed.keys == keys
+    keyed.update_many(wrap([*keys, None]), [1.0] * 3)
+    assert keyed.keys == [*keys, "(missing)"]
 
 
 @pytest.mark.parametrize(

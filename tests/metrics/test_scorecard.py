@@ -11,6 +11,7 @@ from scipy.special import expit, softmax
 
 import oeuvre_fast as of
 from oeuvre_fast import reference
+from oeuvre_fast.estimators._keyed import PAGE
 
 sk = pytest.importorskip("sklearn.metrics")
 
@@ -203,6 +204,31 @@ def test_odd_keys_and_too_many():
     with pytest.warns(UserWarning, match="over 3 segments"):
         card.update_many([0.0] * 7, [1.0] * 7, by=[None, 2**63, math.nan, 1.0, 1, "x", "y"])
     assert {row.segment: row.rows for row in card.table()} == {None: 7, "(missing)": 2, 2**63: 1, 1: 2, "(others)": 2}
+
+
+def test_segments_of_several_pages_are_read_and_saved():
+    (y, p), by = log(3 * (PAGE + 50)), np.arange(3 * (PAGE + 50)) % (PAGE + 50)
+    card, alone = of.Scorecard(["brier", "auc"]), of.Scorecard(["brier"])
+    for rows in np.array_split(np.arange(len(y)), 7):
+        card.update_many(y[rows], p[rows], by=by[rows])
+    alone.update_many(y[by == PAGE], p[by == PAGE])
+    assert card["brier", PAGE].interval() == alone["brier"].interval()
+    np.testing.assert_array_equal(numbers(pickle.loads(pickle.dumps(card))), numbers(card))
+
+
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+def test_dicts_of_probabilities_give_the_same_one_at_a_time(classes):
+    rng, labels = np.random.default_rng(0), list(classes)
+    y = rng.choice(labels, 200).tolist()
+    dicts = [dict(zip(labels[::-1], row, strict=True)) for row in rng.dirichlet(np.ones(len(labels)), 200).tolist()]
+    dicts[50], dicts[60] = {}, {"a": 1.0}
+    whole, single = (of.Scorecard(["log_loss", "accuracy"], classes=labels) for _ in range(2))
+    whole.update_many(y, dicts, dicts[::-1])
+    for row in zip(y, dicts, dicts[::-1], strict=True):
+        single.update(*row)
+    assert numbers(single) == pytest.approx(numbers(whole), rel=1e-9)
+    with pytest.raises(ValueError, match="'z', which is none of the classes"):
+        single.update("a", {"a": 1.0, "z": 0.0})
 
 
 def test_the_user_s_labels_and_threshold():

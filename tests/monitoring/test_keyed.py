@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.monitoring._keyed import _PAGE
+from oeuvre_fast.estimators._keyed import PAGE
 
 
 def stream(rows=40_000, count=20):
@@ -64,9 +64,19 @@ def test_a_number_and_its_text_are_two_keys():
     assert (keyed.keys, keyed.steps.tolist()) == ([1, "1"], [2, 2])
 
 
+@pytest.mark.parametrize("wrap", [list, lambda keys: pd.Series(keys, dtype=object)])
+def test_keys_are_those_of_a_scorecard(wrap):
+    keys = wrap(["a", None, np.nan, 0.5, ("x",), 2.0, 2, pd.NA])
+    keyed, card = of.KeyedMonitor(), of.Scorecard(["mae"])
+    keyed.update_many(keys, np.ones(8))
+    card.update_many(np.ones(8), np.ones(8), by=keys)
+    assert keyed.keys == card.segments == ["a", "(missing)", "0.5", "('x',)", 2]
+    assert keyed.steps.tolist() == [1, 3, 1, 1, 2]
+
+
 def test_growing_and_saving_take_no_second_copy(tmp_path):
-    keyed, count = of.KeyedMonitor(), 8 * _PAGE
-    keyed.update(0, 1.0)
+    keyed, count = of.KeyedMonitor(), 8 * PAGE
+    keyed.update_many(np.arange(PAGE), np.ones(PAGE))  # the first page alone grows by copying
     tracemalloc.start()
     try:
         for keys in np.arange(count).reshape(32, -1):
@@ -78,10 +88,10 @@ def test_growing_and_saving_take_no_second_copy(tmp_path):
     assert peak / count < 4000
 
 
-@pytest.mark.parametrize("count", [0, _PAGE - 1, _PAGE, _PAGE + 1, 2 * _PAGE + 5])
+@pytest.mark.parametrize("count", [0, PAGE - 1, PAGE, PAGE + 1, 2 * PAGE + 5])
 @pytest.mark.parametrize("in_one_array", [False, True], ids=["in pages", "as version 2 saved it"])
 def test_any_number_of_keys_is_restored_and_goes_on(count, in_one_array):
-    keys, a, _ = stream(20_000, 3 * _PAGE)
+    keys, a, _ = stream(20_000, 3 * PAGE)
     whole = of.KeyedMonitor()
     whole.update_many(np.arange(count), a[:count])
     saved = whole.__getstate__()
@@ -107,10 +117,6 @@ def test_thousands_of_keys():
 @pytest.mark.parametrize(
     ("column", "value", "cause"),
     [
-        ("keys", None, "the key is None"),
-        ("keys", np.nan, "the key is nan"),
-        ("keys", 0.5, "the key is 0.5"),
-        ("keys", ["x"], r"the key is \['x'\]"),
         ("current", np.nan, "current is NaN"),
         ("previous", "high", "previous is 'high'"),
     ],

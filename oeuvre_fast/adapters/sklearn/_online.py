@@ -3,22 +3,20 @@
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from oeuvre_fast._core.component import clone, settings_of
+from oeuvre_fast._core.component import State, clone, settings_of
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.locking import Lock
-from oeuvre_fast._inputs.classes import Classes
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast._inputs.sparse_formats import checked_csr
-from oeuvre_fast.adapters._predictions import checked_scorecard
-from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
+from oeuvre_fast._older import adapters as older
+from oeuvre_fast.adapters._predictions import checked_scorecard, order_of
+from oeuvre_fast.adapters.sklearn._tracked import check_names, sound, unchecked_names
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.evaluation import evaluate
@@ -71,14 +69,9 @@ def _changed(learner: Learner, path: str, value: object) -> Learner:
     return clone(learner, **{name: _changed(settings[name], rest, value) if rest else value})
 
 
-def _sound(X: UserData) -> UserData:
-    """scikit-learn would hand a damaged matrix to SciPy, which does not check it."""
-    return checked_csr(X) if issparse(X) else X
-
-
 class _Online(BaseEstimator):
     _column_names: list[object] | None = None
-    scorecard: Scorecard | None = None  # for older pickles
+    scorecard: Scorecard | None
 
     def __init__(
         self,
@@ -100,6 +93,10 @@ class _Online(BaseEstimator):
         """It is made at its first use, since scikit-learn's constructors set only their arguments."""
         return self.__dict__.get("_lock") or self.__dict__.setdefault("_lock", Lock())
 
+    def __setstate__(self, state: State) -> None:
+        """scikit-learn has its own way to pickle an estimator, which this must keep."""
+        super().__setstate__(older.with_later_attributes(state))
+
     def get_params(self, deep: bool = True) -> dict[str, object]:
         return super().get_params(deep) | (_settings(self.learner) if deep else {})
 
@@ -120,6 +117,10 @@ class _Online(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
 
+    def fit(self, X: UserData, y: UserData) -> Self:
+        """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
+        return self._learn(X, y, afresh=True)
+
     def _start(self, learner: Learner, *tasks: str) -> None:
         if not _has_task(learner, *tasks):
             raise ValueError(f"{type(self).__name__} needs a learner with a {' or '.join(tasks)} loss; got {learner!r}")
@@ -131,7 +132,7 @@ class _Online(BaseEstimator):
 
     def _check_recipes(self) -> None:
         """scikit-learn lets any setting be changed, but only a new start can apply these."""
-        for name, used in ({"scorecard": None} | getattr(self, "_recipes", {})).items():  # older pickles lack them
+        for name, used in self._recipes.items():
             if (given := getattr(self, name)) is not used and repr(given) != repr(used):
                 raise ValueError(
                     f"the {name} was changed from {used!r} to {given!r} after training began, so partial_fit cannot "
@@ -146,7 +147,7 @@ class _Online(BaseEstimator):
         self, X: UserData, y: UserData, classes: UserData = None, sample_weight: UserData = None, afresh: bool = False
     ) -> Self:
         with self._lock:
-            first = afresh or not hasattr(self, "learner_")
+            first = afresh or not self.__sklearn_is_fitted__()
             if first:
                 self._column_names = unchecked_names(X)
             else:
@@ -157,11 +158,15 @@ class _Online(BaseEstimator):
             order = check_random_state(self.random_state).permutation(len(y)) if afresh and self.shuffle else None
             if order is not None:
                 X, y = X[order], y[order]
-            card = getattr(self, "scorecard_", None)
             self.learner_._engine.order = order
             try:
                 self.trace_ = evaluate(
-                    self.learner_, X, y, estimator=self.estimator_, sample_weight=sample_weight, scorecard=card
+                    self.learner_,
+                    X,
+                    y,
+                    estimator=self.estimator_,
+                    sample_weight=sample_weight,
+                    scorecard=self.scorecard_,
                 )
             except (DataError, DivergenceError) as error:
                 if order is not None and error.row < len(order):
@@ -175,7 +180,7 @@ class _Online(BaseEstimator):
         with self._lock:
             check_is_fitted(self)
             check_names(X, self._column_names)
-            return validate_data(self, _sound(X), reset=False, **_ROWS)
+            return validate_data(self, sound(X), reset=False, **_ROWS)
 
 
 class OnlineRegressor(RegressorMixin, _Online):
@@ -196,10 +201,6 @@ class OnlineRegressor(RegressorMixin, _Online):
         trace_: The trace of the last call.
     """
 
-    def fit(self, X: UserData, y: UserData) -> Self:
-        """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
-        return self._learn(X, y, afresh=True)
-
     def partial_fit(self, X: UserData, y: UserData, sample_weight: UserData = None) -> Self:
         """Continue the stream."""
         return self._learn(X, y, sample_weight=sample_weight)
@@ -209,7 +210,7 @@ class OnlineRegressor(RegressorMixin, _Online):
         return self.learner_.predict(X)
 
     def _checked(self, X: UserData, y: UserData, classes: None, first: bool) -> tuple[UserData, np.ndarray]:
-        X, y = validate_data(self, _sound(X), y, reset=first, y_numeric=True, **_ROWS)
+        X, y = validate_data(self, sound(X), y, reset=first, y_numeric=True, **_ROWS)
         if first:
             self._start(Standardised(OGD()) if self.learner is None else self.learner, REGRESSION)
         return X, y
@@ -228,10 +229,6 @@ class OnlineClassifier(ClassifierMixin, _Online):
             traits = self.learner._engine.traits
             tags.classifier_tags.poor_score = not (traits.symmetric or traits.is_users)
         return tags
-
-    def fit(self, X: UserData, y: UserData) -> Self:
-        """Start afresh, and make one pass. For sample weights, use `partial_fit`."""
-        return self._learn(X, y, afresh=True)
 
     def partial_fit(self, X: UserData, y: UserData, classes: UserData = None, sample_weight: UserData = None) -> Self:
         """Continue the stream. Give `classes` in the first call, unless its y has them all."""
@@ -252,7 +249,7 @@ class OnlineClassifier(ClassifierMixin, _Online):
         return self.learner_.predict_proba(X)
 
     def _checked(self, X: UserData, y: UserData, classes: UserData, first: bool) -> tuple[UserData, np.ndarray]:
-        X, y = validate_data(self, _sound(X), y, reset=first, **_ROWS)
+        X, y = validate_data(self, sound(X), y, reset=first, **_ROWS)
         if first and classes is None:  # it would warn that a small batch of many classes looks like regression
             check_classification_targets(y)
         if first:
@@ -270,10 +267,8 @@ class OnlineClassifier(ClassifierMixin, _Online):
         if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
             remedy = 'use loss="softmax"' if _has_task(self.learner, BINARY) else "use a scorecard that suits them"
             raise ValueError(f"Only binary classification is supported. For {len(classes)} classes {remedy}")
-        card, labels = checked_scorecard(self.scorecard), classes.tolist()
-        order = (card and card.classes) or Classes.among(labels).labels
-        if set(order) != set(labels):
-            raise ValueError(f"the scorecard has the classes {order} and the classifier {labels}; they must agree")
+        card = checked_scorecard(self.scorecard)
+        is_turned = card is not None and order_of(clone(card), classes.tolist()) == [1, 0]
         learner = self.learner
         if learner is None:
             learner = Standardised(OGD(loss="logistic" if len(classes) == 2 else "softmax"))
@@ -284,6 +279,6 @@ class OnlineClassifier(ClassifierMixin, _Online):
             if "classes" in settings_of(inner):
                 learner = _changed(learner, path, len(classes))
         self._start(learner, BINARY, MULTICLASS)
-        if card and len(order) == 2 and order[0] != labels[0]:  # scikit-learn's `classes_` must be sorted
+        if card and is_turned:  # scikit-learn's `classes_` must be sorted
             self.scorecard_ = clone(card, classes=[1, 0])
         self.classes_ = classes

@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -18,22 +18,53 @@ from sklearn.utils.validation import check_consistent_length
 
 from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED, Range
+from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._inputs.columns import Column, UserData, rows_of
+from oeuvre_fast._inputs.columns import UserData, rows_of
+from oeuvre_fast._inputs.containers import is_a
 from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sparse_formats import checked_csr
-from oeuvre_fast.adapters._pairing import Score, mean_loss
-from oeuvre_fast.adapters._predictions import Rows, Scored, checked_rows
-from oeuvre_fast.adapters._scoring import Scoring, empty_log_loss
-from oeuvre_fast.adapters.sklearn._columns import check_names, unchecked_names
-from oeuvre_fast.adapters.sklearn._predictions import Answers, check_classes, method_for, predictions
+from oeuvre_fast.adapters._pairing import Pairing, Score, checked_weights, mean_loss
+from oeuvre_fast.adapters._predictions import Rows, Scored, check_metrics, needs_more_than_labels, order_of
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
+from oeuvre_fast.metrics._definitions import DECISIONS, PROBABILITIES, RANKS, VALUES
 from oeuvre_fast.metrics._scorecard import Scorecard
 
 LossFunction: TypeAlias = Callable[[BaseEstimator, UserData, UserData], np.ndarray | float]
 Classes: TypeAlias = np.ndarray | list[np.ndarray]  # as in `classes_`, a list has those of each of several outputs
+
+_KINDS = {"predict_proba": PROBABILITIES, "decision_function": RANKS, "predict": DECISIONS}
+
+
+def sound(X: UserData) -> UserData:
+    """scikit-learn would hand a damaged matrix to SciPy, which does not check it."""
+    return checked_csr(X) if issparse(X) else X
+
+
+def unchecked_names(X: UserData) -> list[object] | None:
+    """scikit-learn checks a frame's column names only if they are text. These are the others."""
+    if is_a(X, "pandas", "DataFrame") and not all(isinstance(name, str) for name in X.columns):
+        return X.columns.tolist()
+    return None
+
+
+def check_names(X: UserData, known: list[object] | None) -> None:
+    """Another number of columns is left for scikit-learn to refuse."""
+    for new, old in zip(unchecked_names(X) or [], known, strict=False) if known else ():
+        if new != old:
+            remedy = "give the same columns in the same order, or pass X.to_numpy() if the positions are right"
+            raise DataError(f"X has the column {new!r} where the model began with {old!r}; {remedy}", 0)
+
+
+class Answers(dict[str, np.ndarray]):
+    """What each method of a model gives for X. It is asked once, for both the loss and the scorecard."""
+
+    def __init__(self, model: BaseEstimator, X: UserData) -> None:
+        self.model, self.X = model, X
+
+    def __missing__(self, method: str) -> np.ndarray:
+        return self.setdefault(method, getattr(self.model, method)(self.X))
 
 
 class _Batch(NamedTuple):
@@ -55,7 +86,7 @@ def _checked_batch_size(size: int | None) -> int | None:
     return None if size is None else whole_number("batch_size", size)
 
 
-class TrackedModel(Scoring[BaseEstimator, _Batch]):
+class TrackedModel(Pairing[BaseEstimator, _Batch]):
     """Trains a scikit-learn model with `partial_fit`, and estimates its current loss. A step is one batch.
 
     Args:
@@ -69,9 +100,8 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         scorecard: A `Scorecard`, which is given each row's target and predictions.
     """
 
-    loss: Setting[str | LossFunction] = Setting()
     batch_size = Setting(_checked_batch_size)
-    _column_names: list[object] | None = None
+    _saved = ("classes", "column_names")
 
     def __init__(
         self,
@@ -89,12 +119,13 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         if not callable(loss) and not (named and loss in (None, *named)):
             choices = "".join(f"{name!r} or " for name in named)
             raise ValueError(f"for {type(model).__name__}, loss must be {choices}a function loss(model, X, y)")
-        self.model, self.loss, self.snapshot = model, named[0] if loss is None else loss, bool(snapshot)
-        self.batch_size = batch_size
+        super().__init__(model, snapshot, estimator, scorecard)
+        self.loss: str | LossFunction = named[0] if loss is None else loss
+        self.batch_size, self._known_range = batch_size, UNBOUNDED if callable(self.loss) else range_of(self.loss)
         self._classes: Classes | None = None
-        self._start(estimator, scorecard)
+        self._column_names: list[object] | None = None
         if scorecard is not None:
-            self._scorecard_method = method_for(scorecard, model, self.loss)
+            self._scorecard_method = _method_for(scorecard, model, self.loss)
 
     def partial_fit(
         self, X: UserData, y: UserData = None, *, classes: UserData = None, sample_weight: UserData = None
@@ -109,13 +140,9 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
             raise TypeError("y is missing: the scorecard needs targets")
         check_consistent_length(X, y)
         warn_if_misaligned(X, y, sample_weight)
-        X = checked_csr(X) if issparse(X) else X
+        X = sound(X)
         y, length = None if y is None else np.asarray(y), X.shape[0] if hasattr(X, "shape") else len(X)
-        weight = None
-        if sample_weight is not None:
-            weight, error = Column("sample_weight", sample_weight, length).checked(0, length, low=0)
-            if error:
-                raise error
+        weight = checked_weights(sample_weight, length)
         with self._lock:
             check_names(X, self._column_names)
             classes = self._classes if classes is None else _sorted_classes(classes)
@@ -132,10 +159,6 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
                 step_weight = None if batch.weight is None else self._checked_weight(batch.weight.mean())
                 self._take(batch, step_weight, min(batch_size, length - start))
         return self
-
-    @property
-    def _known_range(self) -> Range:
-        return UNBOUNDED if callable(self.loss) else range_of(self.loss)
 
     def predict(self, X: UserData) -> np.ndarray:
         return self._ask("predict", X)
@@ -177,7 +200,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         if self.scorecard is not None:
             if len(outputs) > 1:
                 raise ValueError("a scorecard takes one label for each row, so not a model of several outputs")
-            check_classes(self.scorecard, outputs[0][1])
+            order_of(self.scorecard, outputs[0][1].tolist())
         known = np.column_stack([(labels == among).any(axis=1) for labels, among in outputs])
         if not known.all():
             label, row = y.ravel().tolist()[known.argmin()], int(known.argmin()) // len(outputs)
@@ -188,7 +211,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         try:
             with np.errstate(divide="ignore", invalid="ignore"):  # a loss of NaN is dealt with
                 loss = self._mean_loss(answers, sample)
-                return Scored.of(loss, self._rows(card, answers, sample)) if card and math.isfinite(loss) else loss
+                return Scored.of(loss, self._rows(card, sample, answers)) if card and math.isfinite(loss) else loss
         except NotFittedError:
             return None
         except Exception as error:
@@ -210,12 +233,19 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         predicted = answers["predict"].reshape(y.shape)
         return predicted != y if self.loss == "error_rate" else self._of_errors(predicted - y)
 
-    def _rows(self, card: Scorecard, answers: Answers | None, sample: _Batch) -> Rows:
-        predicted = predictions(card, answers, self._scorecard_method, len(sample.y), self._known_classes)
-        return checked_rows(card, sample.y, predicted, sample.weight)
-
-    def _rows_of_guess(self, card: Scorecard, sample: _Batch) -> Rows:
-        return self._rows(card, None, sample)
+    def _rows(self, card: Scorecard, sample: _Batch, answers: Answers | None) -> Rows:
+        """Quantities, or else a column for each class."""
+        answer, classes, method = None, self._known_classes, self._scorecard_method
+        with suppress(NotFittedError):
+            answer = None if answers is None else np.asarray(answers[method])
+        if classes is None:
+            return Rows.checked(card, sample.y, np.zeros(len(sample.y)) if answer is None else answer, sample.weight)
+        classes = np.asarray(classes)
+        chances = (
+            np.full((len(sample.y), len(classes)), np.nan) if answer is None else _chances(answer, method, classes)
+        )
+        chances = np.where(np.isnan(chances), 1 / len(classes), chances)[:, order_of(card, classes.tolist())]
+        return Rows.checked(card, sample.y, chances, sample.weight)
 
     def _loss_of_guess(self, sample: _Batch) -> float | None:
         if callable(self.loss):
@@ -225,7 +255,7 @@ class TrackedModel(Scoring[BaseEstimator, _Batch]):
         if self.loss == "error_rate":
             return 1.0
         outputs = self._outputs(sample.y, self._known_classes)
-        return sum(empty_log_loss(len(classes)) for _, classes in outputs) / len(outputs)
+        return sum(math.log(max(2, len(classes))) for _, classes in outputs) / len(outputs)
 
     def _of_errors(self, errors: np.ndarray) -> np.ndarray:
         return np.square(errors) if self.loss == "squared" else np.abs(errors)
@@ -272,3 +302,27 @@ def _named_losses(model: BaseEstimator) -> list[str]:
     if is_classifier(model):
         return ["log_loss"] * hasattr(model, "predict_proba") + ["error_rate"]
     return ["squared", "absolute"] * is_regressor(model)
+
+
+def _method_for(card: Scorecard, model: BaseEstimator, loss: object) -> str:
+    """The method whose answers the scorecard is to have. If it will do, it is the one that the loss asks."""
+    if not _named_losses(model):
+        raise ValueError(f"a scorecard needs a classifier or a regressor, which {type(model).__name__} is not")
+    if is_regressor(model):
+        check_metrics(card, VALUES)
+        return "predict"
+    wants_more = loss == "log_loss" or needs_more_than_labels(card)
+    method = next((name for name in _KINDS if wants_more and hasattr(model, name)), "predict")
+    check_metrics(card, _KINDS[method])
+    return method
+
+
+def _chances(answer: np.ndarray, method: str, classes: np.ndarray) -> np.ndarray:
+    if method == "predict_proba":
+        return answer
+    if method == "predict":
+        return 1.0 * (answer.reshape(-1, 1) == classes)
+    if answer.ndim == 2:
+        return np.eye(len(classes))[answer.argmax(axis=1)]
+    # Only the order and the sign of the scores count. The logistic function would round large ones to a tie.
+    return 0.5 + np.arctan(np.column_stack([-answer, answer])) / np.pi

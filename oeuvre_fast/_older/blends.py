@@ -1,25 +1,36 @@
 """Saved comparisons and proportions from before the blend served them.
 
 Each is read as it was then, and becomes a blend that shows the same and goes on from there.
+The records here have only the fields that this sets: a restored record starts the others as a new one would.
 """
+
+from statistics import NormalDist
 
 import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED
-from oeuvre_fast._core.records import restore_array
-from oeuvre_fast._jit.lanes import WIDTH
 from oeuvre_fast._older.states import without_fields, without_old_tests
-from oeuvre_fast.estimators import _intervals as intervals
-from oeuvre_fast.estimators._blend_kernel import LL, WEIGHT
-from oeuvre_fast.estimators._blend_table import Entry
-from oeuvre_fast.kernels import _feed as feed
-from oeuvre_fast.metrics._verdict import NOBODY, VerdictState
 
+WIDTH, NOBODY = 8, -1
 _GAP_VARIANCE = 10  # its row in a comparison's table
+_STEPS, _WEIGHT, _ESTIMATE, _VARIANCE = 0, 1, 4, 5  # places in a ledger
+_SCARCITIES, _WEIGHTS = slice(16, 24), slice(40, 48)  # of the filters
 
 
-def scorecard_to_version_2(state: State) -> State:
+def _floats(names: str) -> list[tuple[str, type]]:
+    return [(name, float) for name in names.split()]
+
+
+_STATE = [
+    *_floats("steps block_start block_end limit centre last_current variance scarcity gain last_b2 recent floor"),
+    ("noise", _floats("b2 jump jumps rate x_cap")),
+    ("filters", float, 48),
+]
+_BLEND = np.dtype([("state", _STATE), ("ledger", float, 12), ("skips", _floats("steps"))])
+
+
+def _scorecard_to_version_2(state: State) -> State:
     tallies = {
         name: {"blends": _of_proportions(tables["proportions"])} if "proportions" in tables else tables
         for name, tables in state["tallies"].items()
@@ -35,21 +46,22 @@ def _of_proportions(old: np.ndarray) -> np.ndarray:
     return _blends(old["steps"], old["mass"], estimate, scarcity * b2 + apart, b2, scarcity)
 
 
-def comparison_to_version_2(state: State) -> State:
+def _comparison_to_version_2(state: State) -> State:
     s, evidence = state["current"]["state"], state["evidence"]
     gap, variance, b2, scarcity = map(np.atleast_1d, _gap_of(s[0], state["current"]["memory"][0], evidence[0]))
     weight = np.sqrt(evidence["mass"][0] / max(1, evidence["rows"][0])) or 1.0
     blend = _blends(evidence["rows"], weight * evidence["rows"], gap, variance, b2, scarcity)
-    blend["skips"]["steps"], blend["ledger"][:, feed.STEPS] = s["steps"] - evidence["rows"], s["steps"]
+    blend["skips"]["steps"], blend["ledger"][:, _STEPS] = s["steps"] - evidence["rows"], s["steps"]
 
-    new = VerdictState.new(blend=blend["state"])
+    evidence = without_fields(evidence, {"mass", "gaps"})
+    new = np.zeros(1, [("blend", _BLEND["state"]), ("evidence", evidence.dtype)])
+    new["blend"], new["evidence"] = blend["state"], evidence
     new["blend"]["floor"], kept = -LARGEST, new["evidence"]
-    restore_array("evidence", kept, without_fields(evidence, {"mass", "gaps"}))
     for name, power in {"sum": 1, "fading_sum": 1, "squares": 2, "fading_squares": 2, "cubes": 3}.items():
         kept[name] /= weight**power
     for name in "span", "last_span":
         kept[name]["squares"] /= weight**2
-    if (gap if kept["winner"][0] == 0 else -gap) > intervals.normal(variance, kept["alpha"][0]):
+    if (gap if kept["winner"][0] == 0 else -gap) > -NormalDist().inv_cdf(kept["alpha"][0] / 2) * np.sqrt(variance):
         kept["winner"] = NOBODY
     arrays = {"state": new, "memory": np.empty(0), "ledger": blend["ledger"][0], "skips": blend["skips"]}
     return arrays | {"known_range": UNBOUNDED}
@@ -83,15 +95,18 @@ def _blends(
     b2: np.ndarray,
     scarcity: np.ndarray,
 ) -> np.ndarray:
-    """Entries whose filters all hold this belief, at the start of a block of one step."""
-    entries = Entry.many(len(steps))
-    s, noise, ledger, begun = entries["state"], entries["state"]["noise"], entries["ledger"], steps > 0
+    """Blends whose filters all hold this belief, at the start of a block of one step."""
+    blends = np.zeros(len(steps), _BLEND)
+    s, noise, ledger, begun = blends["state"], blends["state"]["noise"], blends["ledger"], steps > 0
     s["steps"], s["block_start"], s["block_end"], s["limit"] = steps, steps, steps + 1, np.inf
     s["centre"] = s["last_current"] = np.where(begun, estimate, 0)
     s["variance"], s["scarcity"], s["gain"] = variance, scarcity, scarcity / (1 + scarcity)
     s["last_b2"] = s["recent"] = noise["b2"] = noise["jump"] = b2
     noise["jumps"], noise["rate"], noise["x_cap"] = steps * (b2 > 0), 1 / np.maximum(steps, 1), np.inf
-    s["filters"][:, LL : LL + WIDTH], s["filters"][:, WEIGHT:] = scarcity[:, None], 1 / WIDTH
-    ledger[:, feed.STEPS], ledger[:, feed.WEIGHT] = steps, mass
-    ledger[:, feed.ESTIMATE], ledger[:, feed.ESTIMATE + 1] = estimate, variance
-    return entries
+    s["filters"][:, _SCARCITIES], s["filters"][:, _WEIGHTS] = scarcity[:, None], 1 / WIDTH
+    ledger[:, _STEPS], ledger[:, _WEIGHT] = steps, mass
+    ledger[:, _ESTIMATE], ledger[:, _VARIANCE] = estimate, variance
+    return blends
+
+
+SCORECARD, COMPARISON = (_scorecard_to_version_2,), (_comparison_to_version_2,)
