@@ -1,8 +1,9 @@
 """What is read from a `Scorecard`: one metric at a time, or a table of them all."""
 
 import math
+import operator
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -86,6 +87,11 @@ class Gauge:
     def note(self) -> str:
         """Why the metric is not defined yet, or "" if it is."""
         return self._metric.lacks if math.isnan(self.reading()[0]) else ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the scorecard, and the look-up that gives it."""
+        name, keys = self._metric.name, [None, *self._board.keys.slots]
+        return operator.getitem, (self._card, name if self._slot == WHOLE else (name, keys[self._slot]))
 
     def __repr__(self) -> str:
         value = f"not defined yet, as {self.note}" if self.note else with_interval(*self.reading())

@@ -231,6 +231,16 @@ def test_dicts_of_probabilities_give_the_same_one_at_a_time(classes):
         single.update("a", {"a": 1.0, "z": 0.0})
 
 
+def test_a_pickled_gauge_names_no_private_module_and_follows_its_scorecard():
+    (y, p), card = log(200), of.Scorecard(["roc_auc", "f1"])
+    card.update_many(y, p, by=["a", None] * 100)
+    pickled = pickle.dumps([card["roc_auc"], card["f1", None], card])
+    whole, segment, card = pickle.loads(pickled)
+    card.update_many(*log(200, seed=1), by=[None] * 200)
+    assert (whole.interval(), segment.interval()) == (card["auc"].interval(), card["f1", "(missing)"].interval())
+    assert b"oeuvre_fast." not in pickled
+
+
 def test_the_user_s_labels_and_threshold():
     y, p = log(2000)
     plain = of.Scorecard(["f1", "auc"], threshold=0.3)
