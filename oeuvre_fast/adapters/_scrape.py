@@ -10,6 +10,7 @@ from oeuvre_fast._core.locking import Locks
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast.adapters._pairing import Adapter
 from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.metrics._definitions import METRICS, metric_named
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.metrics._watching import MetricMonitor
@@ -97,6 +98,8 @@ class Scrape:
                 steps, values = estimator.steps, [estimator.estimate]
                 with suppress(NotImplementedError):
                     values += estimator.interval(self._level)
+                if isinstance(estimator, Oeuvre) and estimator._drift_step[0]:  # its interval does not hold
+                    del values[1:]
                 if steps == estimator.steps:
                     return steps, [] if math.isnan(values[0]) else values
 

@@ -53,6 +53,16 @@ def test_an_estimator_gives_only_what_is_defined():
     assert scraped(mean) == {"oeuvre_steps_total": 400, "oeuvre_loss": pytest.approx(LOSSES.mean())}
 
 
+def test_an_interval_that_does_not_hold_is_left_out():
+    rng, estimator, blend = np.random.default_rng(0), of.Oeuvre(), of.BlendedOeuvre()
+    losses = np.linspace(1, 5, 20_000) + rng.uniform(size=20_000)
+    blend.update_many(losses, losses + 0.01)
+    with pytest.warns(of.DependenceWarning, match="do not hold"):
+        estimator.update_many(losses, losses + 0.01)
+    assert scraped(estimator) == {"oeuvre_steps_total": 20_000, "oeuvre_loss": estimator.estimate}
+    assert bounded(scraped(blend), "oeuvre_loss") == [blend.estimate, *blend.interval()]
+
+
 def test_alerts_and_stops():
     sources = {"high": of.Monitor(limit=0.1), "low": of.Monitor(limit=9), "rule": of.EarlyStopping(target=9)}
     for one in sources.values():
