@@ -54,12 +54,13 @@ class Gauge:
     def _board(self) -> Board:
         return self._card._board
 
-    def reading(self, level: float = 0.95) -> list[float]:
+    def reading(self, level: float = 0.95) -> tuple[float, float, float]:
         """The estimate and its bounds at one step. All are NaN, with no warning, while the metric is not defined."""
         with (board := self._board).lock, np.errstate(all="ignore"):
             board.flush()
             belief = board.tallies[self._metric.name].read(self._slot)
-            return [float(x[0]) for x in value_and_bounds(self._metric, belief, level)]
+            value, lower, upper = value_and_bounds(self._metric, belief, level)
+        return float(value[0]), float(lower[0]), float(upper[0])
 
     _read = reading  # as `model` calls it
 
