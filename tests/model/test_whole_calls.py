@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import oeuvre_fast as of
+from oeuvre_fast.metrics._board import Board
 
 
 def through_a_checkpoint(obj):
@@ -92,9 +93,9 @@ def test_the_index_of_by_is_checked():
 def test_a_signal_between_the_learner_and_the_scorecard_leaves_them_in_step(number, rows, monkeypatch):
     X, model = np.random.default_rng(0).normal(size=(50, 1)), of.OnlineModel(task="regression", metrics=["mae"])
     model.learn_many(X, X[:, 0])
-    name = "_add" if rows == 1 else "_take"
-    take = getattr(of.Scorecard, name)
-    monkeypatch.setattr(of.Scorecard, name, lambda *args: (signal.raise_signal(number), take(*args)))
+    name = "add" if rows == 1 else "take"
+    take = getattr(Board, name)
+    monkeypatch.setattr(Board, name, lambda *args: (signal.raise_signal(number), take(*args)))
     earlier = signal.signal(number, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
