@@ -93,7 +93,8 @@ class KeyedMonitor(Component):
         self.limit, self.alpha, self.min_rise, self.warmup = new.limit, new.alpha, new.min_rise, new.warmup
         self.callback = callback
         self._engine, self._book = new._engine, AlertBook()
-        self._keys, self._states, self._latest = Keys(), Pages(self._engine.state), Pages(Latest.new())
+        self._keys = Keys()
+        self._states, self._latest = Pages(self._engine.state), Pages(Latest.new(columns=np.nan))
         self._log, self._out = np.zeros(log_size(1)), np.empty((MAX_COLUMNS, TILE))
 
     def update(self, key: Key, current: float, previous: float | None = None) -> None:
@@ -122,8 +123,10 @@ class KeyedMonitor(Component):
             return self._book.alerts[known:]
 
     def _feed(self, keys: Cells, current: np.ndarray, previous: np.ndarray) -> None:
-        slots, row = self._keys.slots_of(keys), 0
-        self._make_room()
+        try:
+            slots, row = self._keys.slots_of(keys), 0
+        finally:  # even after Ctrl-C, every key must have a state
+            self._make_room()
         tables = self._engine.address, self._states.addresses, self._latest.addresses, self._latest.new
         while row < len(slots):
             row += _runner()(*tables, slots[row:], current[row:], previous[row:], self._log, self._out)
