@@ -24,6 +24,7 @@ class Component(FixedSettings):
 
     # Each turns a saved state into that of the next version, from version 1. A new field needs none.
     _migrations: ClassVar[tuple[Migration, ...]] = ()
+    fits_a_checkpoint: ClassVar[bool] = True  # an adapter holds a model that only a pickle can take
     _lock: Lock  # held while it is fed, since kernels release the GIL
 
     def __new__(cls, *args: object, **settings: object) -> Self:

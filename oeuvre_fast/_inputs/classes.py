@@ -26,8 +26,8 @@ _NO = re.compile(r"n|f|-|false|neg(ative)?|no[nt]?(\b|_).*", re.DOTALL)
 _YES = re.compile(r"y|t|\+|true|pos(itive)?|yes")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?")
 _WORD = re.compile(r"(?<![\w-])-[0-9]+|(?<=_)-[0-9]+|[A-Z]?[a-z]+|[A-Z]+|[^\W_]+")
-_PROBABILITY = {"p", "pr", "prob", "proba", "probability"}
-_FILLERS = _PROBABILITY | {"pred", "predicted", "prediction", "score", "chance", "class", "label", "is", "of"}
+PROBABILITY_WORDS = {"p", "pr", "prob", "proba", "probability"}
+_FILLERS = PROBABILITY_WORDS | {"pred", "predicted", "prediction", "score", "chance", "class", "label", "is", "of"}
 _FIRST_LOOK = 256  # rows
 _SURE, _ENOUGH_ROWS = 3.0, 20_000  # standard errors that settle a guess, and rows after which it stands
 
@@ -214,7 +214,7 @@ class Classes:
     def _is_meant(self, label: list[str], others: set[str]) -> bool:
         """A label may be among a heading's words for another reason, as in `model_0` and `score_no_age`."""
         if len(label) == 1 and (len(label[0]) == 1 or _NUMBER.fullmatch(label[0])):
-            return others <= _FILLERS and bool(others & _PROBABILITY)
+            return others <= _FILLERS and bool(others & PROBABILITY_WORDS)
         is_common = len(label) == 1 and _place_of_two(label[0])[0] != 0
         return others <= _FILLERS or not (is_common or self.are_declared)
 

@@ -40,7 +40,7 @@ class Encoder:
             return {"dict": [[self.encode(k, where), self.encode(v, f"{where}[{k!r}]")] for k, v in value.items()]}
         if type(value) is np.ndarray or type(value) is np.memmap:
             return self._array(value, where)
-        if isinstance(value, Component):
+        if isinstance(value, Component) and value.fits_a_checkpoint:
             return self._part(value, where)
         if callable(value):
             return {"function": registered_name(value, where)}

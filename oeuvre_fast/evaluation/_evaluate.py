@@ -11,7 +11,7 @@ from oeuvre_fast._inputs.frames import warn_if_misaligned
 from oeuvre_fast._inputs.sorting import warn_if_sorted
 from oeuvre_fast.estimators._base import Estimator, Trace
 from oeuvre_fast.estimators._blended import BlendedOeuvre
-from oeuvre_fast.evaluation._served import listener_for
+from oeuvre_fast.evaluation._served import feed_for
 from oeuvre_fast.evaluation._trainer import Trainer
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import LossLike, as_metric
@@ -96,12 +96,12 @@ def evaluate(
     if sample_weight is None and scorecard is None and by is None and not predictions:
         traces = trainer.take_small(X, y, scored_by)
     if traces is None:
-        listener = listener_for(scorecard, learner, by, 0 if by is None else Data(X, y, sample_weight).length)
+        card = feed_for(scorecard, trainer.engine, by, 0 if by is None else Data(X, y, sample_weight).length)
         if by is not None:
             warn_if_misaligned(y if is_a(y, "pandas", "Series") else X, by)
         is_first = not learner.steps
         try:
-            traces = trainer.take(map(Data, [X], [y], [sample_weight]), None, scored_by, predictions, listener)
+            traces = trainer.take(map(Data, [X], [y], [sample_weight]), None, scored_by, predictions, card)
         except (DataError, DivergenceError) as error:
             error.trace = error.trace[0] if named is None else dict(zip(named, error.trace, strict=True))
             raise

@@ -1,40 +1,28 @@
 """`Served`: the scores that a model gave each row before it learnt it, and those of the model before."""
 
-from typing import Protocol
-
 import numpy as np
 
-from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.rows import Samples
 from oeuvre_fast.estimators._base import Trace
-from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._engine import LearnerEngine
 from oeuvre_fast.learners._lagged import LaggedModel
+from oeuvre_fast.metrics._scorecard import Scorecard, ScoreFeed
 
 
-class Listener(Protocol):
-    """A scorecard, as this layer knows it. See `metrics._scorecard.ScoreFeed`."""
-
-    def check(self, y: Column | None) -> None: ...
-    def take(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None: ...
-    def take_one(self, scores: np.ndarray, y: float, weight: float, key: UserData) -> None: ...
-    def notify(self) -> None: ...
-
-
-def listener_for(scorecard: UserData, learner: Learner, by: UserData, rows: int) -> Listener | None:
+def feed_for(scorecard: UserData, engine: LearnerEngine, by: UserData, rows: int) -> ScoreFeed | None:
     if scorecard is None and by is None:
         return None
-    if not hasattr(scorecard, "_fed_by"):
+    if not isinstance(scorecard, Scorecard):
         raise TypeError(f"scorecard must be a Scorecard, which by= needs too; got {scorecard!r}")
-    return scorecard._fed_by(learner, by, rows)
+    return ScoreFeed(scorecard, engine, by, rows)
 
 
 class Served:
-    """For one call. It passes the scores to any `listener` and, if it `keeps` them, holds them for the trace."""
+    """For one call. It passes the scores to any `card` and, if it `keeps` them, holds them for the trace."""
 
-    def __init__(self, engine: LearnerEngine, keeps: bool, listener: Listener | None) -> None:
-        self._engine, self.keeps, self.listener = engine, keeps, listener
+    def __init__(self, engine: LearnerEngine, keeps: bool, card: ScoreFeed | None) -> None:
+        self._engine, self.keeps, self.card = engine, keeps, card
         self._kept: list[np.ndarray] = []
 
     def open(self, model: LaggedModel, samples: Samples) -> None:
@@ -54,8 +42,8 @@ class Served:
         scores = self._scores[:, : model.steps - self._first]
         if self.keeps:
             self._kept.append(scores[0])
-        if self.listener and (rows := scores.shape[1] * model.batch):
-            self.listener.take(scores.reshape(2, rows, -1), self._y[:rows], self._weight[:rows])
+        if self.card and (rows := scores.shape[1] * model.batch):
+            self.card.take(scores.reshape(2, rows, -1), self._y[:rows], self._weight[:rows])
 
     def recorded_in(self, trace: Trace) -> np.ndarray:
         """Steps by rows by classes, less whichever of the last two has one entry."""

@@ -12,12 +12,13 @@ from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators._base import Estimator, Recorder, Trace
-from oeuvre_fast.evaluation._served import Listener, Served
+from oeuvre_fast.evaluation._served import Served
 from oeuvre_fast.evaluation._training import Training, bounds_for, warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.learners._tray import Tray, rows_in_tray
 from oeuvre_fast.losses import Objective
+from oeuvre_fast.metrics._scorecard import ScoreFeed
 
 
 class Trainer:
@@ -28,7 +29,7 @@ class Trainer:
 
     def __init__(self, learner: Learner, given: Sequence[Estimator], every: int, stop: Estimator | None) -> None:
         self._asked, self._learner = (given, every, stop), weakref.ref(learner)
-        self._lock, self._engine = learner._lock, learner._engine
+        self._lock, self.engine = learner._lock, learner._engine
         self._recorder = Recorder(estimators := in_order(given, stop), whole_number("every", every))
         self._places = [list(map(id, estimators)).index(id(one)) for one in given]
         self._is_busy = self._has_run = False
@@ -43,7 +44,7 @@ class Trainer:
         return self
 
     def take(
-        self, parts: Iterable[Data], rows: int | None, metric: Objective, predictions: bool, listener: Listener | None
+        self, parts: Iterable[Data], rows: int | None, metric: Objective, predictions: bool, card: ScoreFeed | None
     ) -> list[Trace]:
         """Learn data in several parts that have this many rows in all. If that is None, there is one part.
 
@@ -51,7 +52,7 @@ class Trainer:
             DataError, DivergenceError: With the list of the traces so far.
         """
         learner, recorder, first_row = cast(Learner, self._learner()), self._recorder, 0
-        served = Served(self._engine, predictions, listener) if predictions or listener else None
+        served = Served(self.engine, predictions, card) if predictions or card else None
         with self._lock, recorder.locks:
             self._is_busy = True
             try:
@@ -73,7 +74,7 @@ class Trainer:
         """`take`, in a third of the time, for two short arrays with nothing amiss. Otherwise it does nothing."""
         if not (self._has_run and type(X) is type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
             return None
-        engine, recorder = self._engine, self._recorder
+        engine, recorder = self.engine, self._recorder
         with self._lock, recorder.locks:
             if not (model := engine.model) or len(y) > rows_in_tray(model.shape.width):
                 return None
@@ -101,7 +102,7 @@ class Trainer:
         is_plain = not any(one.traits.halts or one.traits.needs_anchors for one in recorder.estimators)
         if is_users or not is_plain or bounds_for(recorder.estimators, learner, metric):
             return None
-        return model.new_tray(metric, self._engine.classes, recorder.outlet, (recorder.low, recorder.high))
+        return model.new_tray(metric, self.engine.classes, recorder.outlet, (recorder.low, recorder.high))
 
     def _traces(self, served: Served | None) -> list[Trace]:
         traces = self._recorder.traces()

@@ -56,8 +56,8 @@ class Training:
             engine.require_order()
         if data.length:
             self.model = engine.begin(data.features, data.y)
-            if served and served.listener:
-                served.listener.check(None if data.is_encoded else data.y)
+            if served and served.card:
+                served.card.check(None if data.is_encoded else data.y)
 
     def run(self) -> None:
         """Take all the rows, unless an estimator halts or one is bad."""
@@ -125,8 +125,8 @@ class Training:
         elif taken < count:
             error = None if recorder.halted else self._diagnose(samples.cut(taken, taken + 1), start + taken)
         recorder.notify()
-        if self._served and self._served.listener:
-            self._served.listener.notify()
+        if self._served and self._served.card:
+            self._served.card.notify()
         if model.has_wild_values:
             warn_of_wild_values(self.engine, [held, samples.cut(0, taken)], self._first_row + start - len(held.y))
         if recorder.halted:

@@ -32,7 +32,7 @@ def summary(
         if (constant := learning.constant_loss) is not None:
             rows.append(("best constant's loss", with_interval(constant)))
     if card:
-        rows += [(name, card[name].note or with_interval(*card[name]._read())) for name in card.metrics]
+        rows += [(name, card[name].note or with_interval(*card[name].reading())) for name in card.metrics]
     if served.steps:
         rows.append(("served loss", _loss_of(served)))
     if served.steps or len(waiting):

@@ -15,11 +15,11 @@ from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.encoding._errors import Message, listing, option
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.evaluation._served import listener_for
+from oeuvre_fast.evaluation._served import feed_for
 from oeuvre_fast.evaluation._trainer import Trainer
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import REGRESSION
-from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.metrics._scorecard import Scorecard, is_symmetric
 from oeuvre_fast.model._history import History, Traces
 from oeuvre_fast.model._serving import Answers
 
@@ -49,7 +49,7 @@ class Learning:
         self.classes: Sequence[Hashable] = ()
         if not encoder.takes_indices:
             self.engine.namer = encoder.column_of
-        self.let_classes_turn(learner.traits.may_turn and (scorecard is None or scorecard._is_symmetric))
+        self.let_classes_turn(learner.traits.may_turn and (scorecard is None or is_symmetric(scorecard)))
         self.follow_classes()
 
     def let_classes_turn(self, may_turn: bool) -> None:
@@ -82,11 +82,11 @@ class Learning:
                     assert data.y
                     self.count(data.y.floats(0, count), data.weight.floats(0, count) if data.weight else None)
 
-        learner, listener = self.learner, listener_for(self.scorecard, self.learner, by, rows)
+        learner, card = self.learner, feed_for(self.scorecard, self.engine, by, rows)
         trainer = Trainer.of(learner, list(self.estimators.values()), every, stop)
         try:
             with contextlib.closing(counted()) as each:
-                taken = trainer.take(each, rows, learner.traits.metric, predictions, listener)
+                taken = trainer.take(each, rows, learner.traits.metric, predictions, card)
         except (DataError, DivergenceError) as error:
             error.trace = dict(zip(self.estimators, error.trace, strict=True))
             self.history.add_traces(error.trace)

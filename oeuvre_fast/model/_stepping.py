@@ -15,7 +15,7 @@ from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.encoding._cells import LARGEST_CELL
 from oeuvre_fast.encoding._kernel import PREDICT, TRY
 from oeuvre_fast.estimators._base import Recorder
-from oeuvre_fast.evaluation._served import listener_for
+from oeuvre_fast.evaluation._served import feed_for
 from oeuvre_fast.evaluation._trainer import in_order
 from oeuvre_fast.evaluation._training import bounds_for, refusal, warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
@@ -110,7 +110,7 @@ class QuickStepping(Stepping):
     ) -> None:
         super().__init__(learning, events, model, recorder)
         self._bounds = bounds_for(recorder.estimators, learning.learner, self._metric)
-        self._card = listener_for(learning.scorecard, learning.learner, None, 0)
+        self._card = feed_for(learning.scorecard, self._engine, None, 0)
         if self._card:
             self._card.check(None)
             self._learn_with_care = Uninterrupted()(self._learn_with_care)  # type: ignore[method-assign]

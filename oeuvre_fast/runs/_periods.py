@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oeuvre_fast._inputs.coded import Coded
-from oeuvre_fast.metrics._scorecard import Scorecard
-from oeuvre_fast.metrics._segments import OTHERS
-from oeuvre_fast.monitoring._alerts import Key
+from oeuvre_fast.estimators._keyed import OTHERS, Key
+from oeuvre_fast.metrics._scorecard import Scorecard, with_segments
 
 UNITS = {"minute": "m", "hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}  # as NumPy calls them
 MOST_PERIODS = 10_000
@@ -75,7 +74,7 @@ class Timeline:
 
     def keep(self, keys: Sequence[Key]) -> None:
         """Drop all other periods. The scorecard's own limit, which would keep the first, is put out of reach."""
-        self.card = self.card._with_segments(keys, 3 * MOST_PERIODS)
+        self.card = with_segments(self.card, keys, 3 * MOST_PERIODS)
 
 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """A run's result, which is a dict of plain values."""
 
-import math
 from typing import Any, TypeAlias, TypedDict
 
 from oeuvre_fast.metrics._scorecard import Scorecard
@@ -76,16 +75,9 @@ def alert_entry(alert: Alert) -> AlertEntry:
     return {"step": alert.step, "value": alert.estimate, "lower": lower, "upper": upper, "threshold": alert.threshold}
 
 
-def value_and_interval(card: Scorecard, metric: str, level: float) -> tuple[float, float, float]:
-    """All three are NaN, with no warning, while the metric is not defined."""
-    gauge = card[metric]
-    lower, upper = gauge.interval(level)
-    return (math.nan,) * 3 if lower == -math.inf and gauge.note else (gauge.estimate, lower, upper)
-
-
 def overall(card: Scorecard, level: float) -> Readings:
     """Each metric for all the rows together."""
-    return {name: _reading(*value_and_interval(card, name, level), card[name].note) for name in card.metrics}
+    return {name: _reading(*card[name].reading(level), card[name].note) for name in card.metrics}
 
 
 def by_segment(card: Scorecard, level: float, judged: bool = True) -> dict[str, Readings]:

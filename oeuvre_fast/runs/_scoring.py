@@ -13,6 +13,7 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.coded import Coded
+from oeuvre_fast.estimators._keyed import Keys
 from oeuvre_fast.io._predictions import LABELS, PredictionBatch, PredictionReader
 from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import (
@@ -26,12 +27,11 @@ from oeuvre_fast.metrics._definitions import (
     metric_named,
 )
 from oeuvre_fast.metrics._scorecard import Scorecard
-from oeuvre_fast.metrics._segments import Segments
 from oeuvre_fast.metrics._watching import MetricAlert
 from oeuvre_fast.model._history import Table, stride
 from oeuvre_fast.runs._choices import MetricChoice, UsageError
 from oeuvre_fast.runs._periods import MOST_PERIODS, UNITS, Periods, Timeline
-from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry, by_segment, overall, value_and_interval
+from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry, by_segment, overall
 from oeuvre_fast.runs._run import Run
 
 MOST_VERSIONS = 32
@@ -200,7 +200,7 @@ class ScoreRun(Run):
         Each model's loss has a memory of its own. Where those put the two in the wrong order, the gap knows best.
         """
         metric, loss, comparison = metric_named(name), self._compared_by.name, self.current.comparison
-        (first, *_), (value, lower, upper) = (value_and_interval(one, name, self.level) for one in self.current.cards)
+        (first, *_), (value, lower, upper) = (one[name].reading(self.level) for one in self.current.cards)
         if comparison is not None and metric.name != "r2" and _ROW_LOSSES.get(metric.name) == loss:
             one, other = metric.scale.to_loss(np.array([first, value]))
             if (one - other) * comparison.gap < 0:
@@ -219,7 +219,7 @@ class ScoreRun(Run):
     def _reading(self) -> dict[str, float]:
         reading: dict[str, float] = {"step": self.rows}
         for name in (card := self.current.cards[0]).metrics:
-            values = value_and_interval(card, name, self.level)
+            values = card[name].reading(self.level)
             reading |= zip([name, f"{name}_lower", f"{name}_upper"], values, strict=True)
         return reading
 
@@ -237,7 +237,7 @@ class ScoreRun(Run):
         size = MOST_PERIODS if len(periods.keys) > MOST_PERIODS else len(batch)  # which bounds the memory
         for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
             _update(timeline.card, batch, 0, rows, periods[rows])
-            if (count := len(timeline.card._segments.slots)) > MOST_PERIODS:
+            if (count := len(timeline.card.segments)) > MOST_PERIODS:
                 warn(
                     f"there are too many periods, so only the latest {MOST_PERIODS:,} are kept; give a longer --period"
                 )
@@ -246,8 +246,8 @@ class ScoreRun(Run):
 
     def _count_segments(self, by: Coded) -> None:
         totals = self.findings.segment_rows
-        segments = Segments(COUNTED_SEGMENTS, list(totals))
-        counts = np.bincount(segments.slots_of(by), minlength=1 + len(segments.slots))
+        segments = Keys(COUNTED_SEGMENTS, list(totals))
+        counts = np.bincount(segments.slots_of(by), minlength=len(segments.slots))
         totals |= {str(key): totals.get(str(key), 0) + int(counts[slot]) for key, slot in segments.slots.items()}
 
     def _by_version(self, batch: PredictionBatch, start: int, stop: int) -> Iterator[tuple[str, slice | np.ndarray]]:
