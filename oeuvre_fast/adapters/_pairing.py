@@ -225,8 +225,7 @@ class Pairing(Adapter, Generic[Model, Sample]):
         if self._given_snapshot:
             return self._take_with_copies(sample, weight)
         model, estimator, held = self._given_model, self._given_estimator, self._held
-        engine = estimator._engine
-        low, high = engine.low, engine.high
+        low, high = (traits := estimator.traits).limits
         # A bad sample must be refused before it is held, or it would spoil the model a step later.
         previous = self._score(model, sample)
         if not (type(previous) is float and low <= previous <= high and self._has_scored):
@@ -243,7 +242,7 @@ class Pairing(Adapter, Generic[Model, Sample]):
             if not (type(current) is float and low <= current <= high and self._has_scored):
                 current = self._checked_score("current", current, sample)
         self._held = sample
-        if type(current) is float and not engine.needs_anchors:  # a plain float, so there is no scorecard
+        if type(current) is float and not traits.needs_anchors:  # a plain float, so there is no scorecard
             estimator.update(current, current if previous is None else previous, weight)
         elif isinstance(current, float):
             self._finish(model, sample, current, previous, weight)
@@ -351,7 +350,7 @@ class Tracked(Pairing[None, list[UserData]]):
             raise TypeError(f"learn and score must be functions of a sample; got {learn!r} and {score!r}")
         super().__init__(None, False, estimator, None)  # only the two functions know the model
         self.learn, self.score = learn, score
-        self.estimator._check_two_columns()
+        self.estimator.traits.require_two_columns()
 
     def update(self, *sample: UserData, weight: float | None = None) -> None:
         """Take one sample, such as `x, y`.
@@ -359,7 +358,7 @@ class Tracked(Pairing[None, list[UserData]]):
         `weight` is for the estimate; put it in the sample if `learn` needs it. A sample of weight 0 is not learnt.
         """
         if self._given_estimator.traits.needs_anchors:  # it has been set since
-            self.estimator._check_two_columns()
+            self.estimator.traits.require_two_columns()
         with self._lock:
             self._take(list(map(copied, sample)), None if weight is None else self._checked_weight(weight))
 

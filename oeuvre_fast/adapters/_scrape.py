@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import TypeAlias
 
 from oeuvre_fast._core.locking import Locks
@@ -96,10 +95,8 @@ class Scrape:
         with Locks([estimator]):
             while True:  # `update` takes no lock until its buffer is full
                 steps, values = estimator.steps, [estimator.estimate]
-                with suppress(NotImplementedError):
+                if estimator.traits.has_interval and (not isinstance(estimator, Oeuvre) or estimator.holds):
                     values += estimator.interval(self._level)
-                if isinstance(estimator, Oeuvre) and estimator._drift_step[0]:  # its interval does not hold
-                    del values[1:]
                 if steps == estimator.steps:
                     return steps, [] if math.isnan(values[0]) else values
 

@@ -54,6 +54,15 @@ class EstimatorTraits(NamedTuple):
     has_interval: bool
     has_anytime_interval: bool
     halts: bool
+    limits: Range = -LARGEST, LARGEST  # of the losses that it takes
+
+    def require_two_columns(self) -> None:
+        """Raise ValueError if the current and the previous loss are not enough."""
+        if self.needs_anchors:
+            raise ValueError(
+                "anchored=True scores each sample on frozen copies of the model, so it cannot apply where there are "
+                "only two columns of losses. Leave it out, or train through evaluate, OnlineModel or an adapter"
+            )
 
 
 class Estimator(Component):
@@ -84,10 +93,6 @@ class Estimator(Component):
 
     def _after(self) -> None:
         """Act on what the kernel has just found: warn, or call back."""
-
-    def _has_halted(self) -> bool:
-        """Whether it will take no more steps."""
-        return False
 
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> Margins:
         """For one whose kernel writes more than the estimate."""
@@ -183,14 +188,6 @@ class Estimator(Component):
             raise TypeError(f"{type(self).__name__} needs the previous model's loss as well as the current one's")
         return current if previous is None else previous
 
-    def _check_two_columns(self) -> None:
-        """Raise ValueError if the current and the previous loss are not enough."""
-        if self._engine.needs_anchors:
-            raise ValueError(
-                "anchored=True scores each sample on frozen copies of the model, so it cannot apply where there are "
-                "only two columns of losses. Leave it out, or train through evaluate, OnlineModel or an adapter"
-            )
-
     def _update_anchored(
         self, current: float, previous: float, weight: float | None, anchors: tuple[float, float, int]
     ) -> None:
@@ -209,7 +206,7 @@ class Estimator(Component):
     def _update_checked(self, current: UserData, previous: UserData, weight: UserData) -> None:
         engine = self._engine
         if engine.needs_anchors:
-            self._check_two_columns()
+            self.traits.require_two_columns()
         if previous is None:
             previous = self._or_current(previous, current) if engine.needs_previous else current
         if not (isinstance(current, float) and engine.low <= current <= engine.high):
@@ -409,6 +406,10 @@ class Recorder:
     def halted(self) -> bool:
         return bool(self._connections) and self._connections[0].engine.has_halted
 
+    @property
+    def has_uneven_weights(self) -> bool:
+        return any(one.engine.has_uneven_weights for one in self._connections)
+
     def arrays(self) -> list[np.ndarray]:
         """All of the estimators' that a step can change."""
         return [array for one in self._connections for array in one.engine.arrays().values()]
@@ -436,7 +437,7 @@ class Recorder:
     def feed(self, current: Column, previous: Column, weight: Column | None) -> None:
         """Feed a user's columns, until an estimator halts. At a value that cannot be used, raise `DataError`."""
         for estimator in self.estimators:
-            estimator._check_two_columns()
+            estimator.traits.require_two_columns()
         for start in range(0, current.length, CHUNK):
             stop = min(current.length, start + CHUNK)
             weights, error = (NOTHING, None) if weight is None else weight.checked(start, stop, low=0)

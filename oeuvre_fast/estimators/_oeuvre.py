@@ -103,6 +103,7 @@ class Oeuvre(WatchedEstimator):
             self._start_watched(EstimatorEngine(default_rule.update, state, columns=COLUMNS), state)
         if self.loss_range:
             self._engine.low, self._engine.high = self._engine.range_of_updates = self.loss_range
+            self.traits = self.traits._replace(limits=self.loss_range)
 
     @staticmethod
     def guaranteed(

@@ -64,7 +64,7 @@ class Stepping:
         """Return False if a stopping rule has stopped the run."""
         if self._recorder.halted:
             return False
-        is_weighted = weight != 1 or any(e._engine.has_uneven_weights for e in self._recorder.estimators)
+        is_weighted = weight != 1 or self._recorder.has_uneven_weights
         data = Data(self._events.as_features(), [y], [weight] if is_weighted else None, is_encoded=True)
         self._learning.learn([data], 1, by=None if by is None else [by])
         return True

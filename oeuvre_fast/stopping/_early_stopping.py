@@ -324,9 +324,6 @@ class EarlyStopping(BlendedOeuvre):
             finally:
                 self._test["min_steps"] = self.min_steps
 
-    def _has_halted(self) -> bool:
-        return self.stopped
-
     def _set_state(self, state: State) -> None:
         super()._set_state(state)
         check_used(self._engine.state["test"])

@@ -30,6 +30,7 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.losses import range_of
 from oeuvre_fast.metrics._definitions import DECISIONS, PROBABILITIES, RANKS, VALUES
 from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.stopping._early_stopping import EarlyStopping
 
 LossFunction: TypeAlias = Callable[[BaseEstimator, UserData, UserData], np.ndarray | float]
 Classes: TypeAlias = np.ndarray | list[np.ndarray]  # as in `classes_`, a list has those of each of several outputs
@@ -152,7 +153,7 @@ class TrackedModel(Pairing[BaseEstimator, _Batch]):
             routed = weight is not None and get_config()["enable_metadata_routing"]
             batch_size = self.batch_size or max(1, length)
             for start in range(0, length, batch_size):
-                if self.estimator._has_halted():
+                if isinstance(self.estimator, EarlyStopping) and self.estimator.stopped:
                     break
                 rows, targets, weights = (_copied_rows(data, start, start + batch_size) for data in (X, y, weight))
                 batch = _Batch(rows, targets, weights, routed)
