@@ -1,6 +1,7 @@
 """`Coded`: a column of keys, such as segments, that has few distinct values."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,16 +21,16 @@ class Coded:
     are_text: bool = False  # whether they come from a file, which has no types
 
     @classmethod
-    def among(cls, roles: Mapping[str, np.ndarray], role: str) -> "Coded | None":
-        """A reader's rows that have been joined, as for shuffling, hold an array of the keys themselves."""
-        column = roles.get(role)
-        return cls(column.tolist(), np.arange(len(column)), True) if isinstance(column, np.ndarray) else column
+    def joined(cls, parts: Sequence["Coded"]) -> "Coded":
+        starts = itertools.accumulate((len(part.keys) for part in parts), initial=0)
+        indices = np.concatenate([part.indices + start for part, start in zip(parts, starts, strict=False)])
+        return cls([key for part in parts for key in part.keys], indices, parts[0].are_text)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Coded":
-        return Coded(self.keys, self.indices[rows], self.are_text)
-
-    def __array__(self, dtype: None = None, copy: None = None) -> np.ndarray:
-        return np.array(self.keys, object)[self.indices]
+        keys, indices = self.keys, self.indices[rows]
+        if len(keys) > len(indices):  # every key is looked up, so keep only those of these rows
+            keys, indices = [keys[k] for k in indices.tolist()], np.arange(len(indices))
+        return Coded(keys, indices, self.are_text)
 
     def are_empty(self) -> np.ndarray:
         return np.array([key is None for key in self.keys])[self.indices]

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._inputs.columns import UserData, read_only
+from oeuvre_fast._inputs.columns import read_only
+from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.features import COPIED_VALUES, Features
 from oeuvre_fast._inputs.rows import Rows, SparseRows, dense_rows, sparse_rows
 from oeuvre_fast._inputs.sparse_formats import check_lengths, checked_csr

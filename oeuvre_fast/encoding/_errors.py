@@ -1,13 +1,15 @@
-"""The error for a table that cannot be read, and the wording that its messages share."""
+"""The errors for a table that cannot be read, and the wording that their messages share."""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 # How a saved message named an option while it was only text: --task binary (task='binary').
 _REPR = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.-]*"""
 _OLD_OPTION = re.compile(rf"(--[a-z-]+(?: \S+| '.*?')??) \(([a-z_]+=(?:{_REPR}|\[.*?\]))\)")
+
+Warn = Callable[[str], None]
 
 
 class Message(str):
@@ -53,6 +55,18 @@ class ReadError(ValueError):
         self.file = file
         self.line = line
         self.column = column
+
+
+class BadRowError(ReadError):
+    """One row cannot be used. Every row before it has been delivered, and `skip_bad_rows` would pass over it."""
+
+
+class ResumeError(ReadError):
+    """A saved state does not belong to this data or these options."""
+
+
+class StoppedError(ReadError):
+    """`stop` asked for the end before the reader had any row to give."""
 
 
 def option(name: str, value: object = True) -> Message:

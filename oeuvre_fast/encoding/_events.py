@@ -24,7 +24,7 @@ from oeuvre_fast.encoding import _kernel as kernel
 from oeuvre_fast.encoding._blocks import align, unnamed
 from oeuvre_fast.encoding._cells import HASHED, LARGEST_CELL, fold, text_code
 from oeuvre_fast.encoding._encoder import Encoder
-from oeuvre_fast.encoding._errors import listing, option, quote
+from oeuvre_fast.encoding._errors import Warn, listing, option, quote
 from oeuvre_fast.encoding._features import TableEncoder
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._hashing import NO_RULES, UNREADABLE, Rules, hasher
@@ -95,7 +95,7 @@ def _values_of(keys: Sequence[Hashable]) -> Callable[[UserData], Sequence[UserDa
 class TableEvents:
     """An event's cells are a number for each column that is used, as in `Rows`. `row` has the last that was written."""
 
-    def __init__(self, encoder: Encoder, warn: Callable[[str], None]) -> None:
+    def __init__(self, encoder: Encoder, warn: Warn) -> None:
         assert isinstance(encoder.features, TableEncoder)
         self._features, self._converter, self.warn = encoder.features, encoder.converter, warn
         columns, self._inputs = encoder.converter.features, encoder.input_names
@@ -287,7 +287,7 @@ class TableEvents:
 class SparseEvents:
     """An event's cells are its features' indices, and then their values. Keys that are not indices are hashed."""
 
-    def __init__(self, encoder: Encoder, warn: Callable[[str], None]) -> None:
+    def __init__(self, encoder: Encoder, warn: Warn) -> None:
         self._width, self.row, self.warn = encoder.features.width, _room_for(_FIRST_ROOM), warn
         self._feature_of = functools.lru_cache(_REMEMBERED_KEYS, typed=True)(self._find)
         self._as_cell = legacy_cell if encoder.options.is_legacy else _number_or_text

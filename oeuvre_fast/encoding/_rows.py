@@ -3,16 +3,19 @@
 import functools
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from oeuvre_fast._inputs.coded import Coded
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.values import EXACT_INTEGERS, as_cell, spell
 from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text
-from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width
+from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, Origin, align, check_width
 from oeuvre_fast.encoding._cells import HASHED, LARGEST_CELL, Cells, fold, is_number, number, tidy
 from oeuvre_fast.encoding._dates import days, read_date, read_dates
 from oeuvre_fast.encoding._errors import Message, listing, option, quote
@@ -55,11 +58,12 @@ class Rows:
 
     places: np.ndarray
     features: Any  # an array with a column for each feature's field, or CSR
-    roles: dict[str, np.ndarray]  # the columns that are not features
+    roles: dict[str, Any]  # the columns that are not features: arrays, or `Coded` for keys
     gaps: bool  # whether `features` may hold NaN
     problems: dict[int, Problem] = field(default_factory=dict)  # by place; some are of lines that gave no row
     notes: list[tuple[int, str]] = field(default_factory=list)
     spellings: dict[float, str] = field(default_factory=dict)  # the text of labels, by code
+    empty: dict[int, EmptyRows] = field(default_factory=dict)  # by the place of the line that follows them
 
     def __len__(self) -> int:
         return len(self.places)
@@ -86,47 +90,64 @@ def concatenate(parts: list[Rows], order: Literal["C", "F"] = "F") -> Rows:
         from scipy.sparse import vstack
 
         joined = vstack(features, format="csr")
+    roles = {}
+    for role, first in parts[0].roles.items():
+        columns = [part.roles[role] for part in parts]
+        roles[role] = Coded.joined(columns) if isinstance(first, Coded) else np.concatenate(columns)
     return Rows(
         np.concatenate([part.places for part in parts]),
         joined,
-        {role: np.concatenate([part.roles[role] for part in parts]) for role in parts[0].roles},
+        roles,
         any(part.gaps for part in parts),
         spellings={code: text for part in reversed(parts) for code, text in part.spellings.items()},
     )
 
 
 class Converter:
-    def __init__(self, fields: list[Field], sparse: bool, options: ColumnOptions, is_trained: bool = False):
-        """If its model `is_trained`, the first rows were that model's, and it is too late to use another column."""
-        self.fields, self.sparse, self._is_trained = fields, sparse, is_trained
+    def __init__(
+        self,
+        fields: list[Field],
+        sparse: bool,
+        options: ColumnOptions,
+        is_trained: bool = False,
+        keys: dict[str, str] | None = None,
+    ):
+        """If its model `is_trained`, the first rows were that model's, and it is too late to use another column.
+
+        `keys` names, by role, the columns that are also given as `Coded`.
+        """
+        self.fields, self.sparse, self._is_trained, self.keys = fields, sparse, is_trained, keys or {}
         self._first_rows = "the rows that the model learnt from" if is_trained else "the first rows"
-        self.features = [field for field in fields if field.used and field.role == "feature"]
-        self.cells, self._as_cell = (
-            Cells(options.missing, options.is_legacy),
-            legacy_cell if options.is_legacy else as_cell,
-        )
-        self._names = [field.key or field.name for field in fields]
-        self._limits = np.array([_limit(field) for field in self.features])
+        self.cells, self._is_legacy = Cells(options.missing, options.is_legacy), options.is_legacy
+        self._as_cell = legacy_cell if options.is_legacy else as_cell
+        self._names = [spec.key or spec.name for spec in fields]
         self._known = dict.fromkeys(self._names)
-        self._feature_indices = [j for j, field in enumerate(fields) if field.used and field.role == "feature"]
-        self._others = [
-            (j, field) for j, field in enumerate(fields) if field.role != "feature" or field.kind == "empty"
-        ]
-        numeric = [field for field in fields if field.kind == "number"]
-        decimal = "," if 2 * sum(field.decimal == "," for field in numeric) > len(numeric) else "."
-        direct = frozenset(fold(field.name) for field in numeric if (field.decimal or ".") == decimal)
-        others = {fold(field.name) for field in fields if field.kind != "number"}
-        # Keys are hashed from their bytes in less time than a parser takes to find the distinct ones.
-        few = [field.kind == "label" or (field.kind == "category" and field.match not in HASHED) for field in fields]
-        coded = frozenset(fold(field.name) for field, is_few in zip(fields, few, strict=True) if is_few)
-        coded -= {fold(field.name) for field, is_few in zip(fields, few, strict=True) if not is_few}
-        self.hints = Hints(
-            direct - others,
-            decimal,
-            coded,
-            frozenset(fold(unescaped(name)) for name in self._names),
-            options.is_legacy,
-        )
+        self._feature_indices = [j for j, spec in enumerate(fields) if spec.used and spec.role == "feature"]
+        self.features = [fields[j] for j in self._feature_indices]
+        self._limits = np.array([_limit(spec) for spec in self.features])
+        self._others = [(j, spec) for j, spec in enumerate(fields) if spec.role != "feature" or spec.kind == "empty"]
+        self._key_indices = {role: [spec.name for spec in fields].index(name) for role, name in self.keys.items()}
+
+    @functools.cached_property
+    def hints(self) -> Hints:
+        def named(is_meant: Callable[[Field], bool]) -> frozenset[str]:
+            """Folded names, which several columns may share."""
+            others = {fold(spec.name) for spec in self.fields if not is_meant(spec)}
+            return frozenset(fold(spec.name) for spec in self.fields) - others
+
+        def is_direct(spec: Field) -> bool:
+            """A key is parsed as text even if it is also used as a number, so that 007 stays apart from 7."""
+            return spec.kind == "number" and (spec.decimal or ".") == decimal and spec.name not in self.keys.values()
+
+        def is_few(spec: Field) -> bool:
+            """What is `HASHED` takes less time from its bytes than a parser takes to find the distinct ones."""
+            is_only_key = not spec.used and spec.name in self.keys.values()
+            return is_only_key or spec.kind == "label" or (spec.kind == "category" and spec.match not in HASHED)
+
+        marks = [spec.decimal for spec in self.fields if spec.kind == "number"]
+        decimal = "," if 2 * marks.count(",") > len(marks) else "."
+        known = frozenset(fold(unescaped(name)) for name in self._names)
+        return Hints(named(is_direct), decimal, named(is_few), known, self._is_legacy)
 
     def convert(self, block: Block, origin: int, source: Origin) -> Rows:
         """A row's place is its line, plus `origin`."""
@@ -135,6 +156,7 @@ class Converter:
         rows = Rows(origin + block.lines, block.sparse, {}, gaps=False)
         rows.problems = {origin + line: Problem(cause) for line, cause in block.bad.items()}
         table = block.table if block.table.schema.names == self._names else self._as_planned(block, rows, source)
+        rows.empty = {origin + line: run for line, run in block.empty_rows.items()}
         if not self.sparse:
             rows.features = self._features(table.select(self._feature_indices), rows)
         for index, spec in self._others:
@@ -150,6 +172,8 @@ class Converter:
                 filled = ~np.isnan(self.cells.numbers(array, None))
                 note = f"{quote(spec.name)} was empty in {self._first_rows} and is not used, but has values from here"
                 rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
+        for role, index in self._key_indices.items():
+            rows.roles[role] = _as_keys(table.column(index))
         return rows
 
     def convert_numbers(self, values: np.ndarray, first_row: int) -> Rows:
@@ -187,7 +211,8 @@ class Converter:
             # A dot in a name can be told from nesting only if both the sample and this block have keys.
             if key not in columns and spec.name in spare and not (spec.key and block.keyed):
                 columns[key] = columns.pop(spare[spec.name])
-        absent = [spec.name for spec in self.fields if spec.used and (spec.key or spec.name) not in columns]
+        needed = (spec for spec in self.fields if spec.used or spec.name in self.keys.values())
+        absent = [spec.name for spec in needed if (spec.key or spec.name) not in columns]
         if absent and not block.keyed and len(rows):
             raise source.error(f"it lacks columns that the first rows had: {listing(absent)}")
         for name in [name for name in columns if name not in self._known][:100]:
@@ -241,6 +266,17 @@ class Converter:
                 if (text := str(array[index].as_py())) not in problems:
                     problems[text] = _unreadable(spec, tidy(text))
                 rows.problems[at] = problems[text]
+
+
+def _as_keys(array: pa.Array) -> Coded:
+    """They keep the text that the file gives them."""
+    if is_text(array := integers_as_text(array)):
+        texts, indices = distinct(array)
+        keys = [text or None for text in pc.ascii_trim_whitespace(texts).to_pylist()] + [None]
+    else:
+        numbers, indices = np.unique(floats(array), return_inverse=True)
+        keys = [spell(number) if number == number else None for number in numbers.tolist()]
+    return Coded(keys, indices, are_text=True)
 
 
 def _limit(spec: Field) -> float:

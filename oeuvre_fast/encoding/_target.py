@@ -12,7 +12,7 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._inputs.classes import MOST_CLASSES, Classes, Label
 from oeuvre_fast._inputs.values import TRUTHS, as_key, spell
 from oeuvre_fast.encoding._cells import Cells, number
-from oeuvre_fast.encoding._errors import Message, ReadError, listing, option, quote
+from oeuvre_fast.encoding._errors import Message, ReadError, Warn, listing, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._hashing import TEXT_CODES
 from oeuvre_fast.encoding._options import ColumnOptions
@@ -53,18 +53,18 @@ class Target:
         """The spellings as users are shown them: of two, the negative first."""
         return self.texts[::-1] if self.classes.is_turned else list(self.texts)
 
-    def screen(self, rows: Rows) -> None:
-        """Refuse the rows whose label is of no class."""
+    def screen(self, rows: Rows, role: str = "target", column: str | None = None) -> None:
+        """Refuse the rows whose label is of no class. Another `role` and `column` may hold labels too."""
         if self.task == "regression":
             return
-        target = rows.roles["target"]
+        target = rows.roles[role]
         strange = np.isfinite(target) & ~np.isin(target, [code for code in self.codes if code is not None])
         # Once every class has come, a label's problem need be worded only once.
         admit = functools.cache(self.admit) if None not in self.codes and strange.any() else self.admit
         for index in np.flatnonzero(strange).tolist():
             code, at = float(target[index]), int(rows.places[index])
             if at not in rows.problems and (problem := admit(code, spelling(code, rows.spellings))):
-                rows.problems[at] = problem
+                rows.problems[at] = problem._replace(column=column) if column else problem
 
     def admit(self, code: float, text: str, label: Label = None) -> Problem | None:
         """Make a label one of the classes if it can be, or say why not."""
@@ -167,7 +167,7 @@ def recognise(
     complete: bool,
     read_ahead: Callable[[], Iterable[Rows]] | None,
     options: ColumnOptions,
-    warn: Callable[[str], None],
+    warn: Warn,
     listed: Sequence[str] = (),
     is_learnt: bool = True,
 ) -> Target:

@@ -4,12 +4,10 @@
 """
 
 from oeuvre_fast._naming import publish
-from oeuvre_fast.encoding._errors import Message, ReadError
+from oeuvre_fast.encoding._errors import BadRowError, Message, ReadError, ResumeError, StoppedError
 from oeuvre_fast.encoding._fields import Column
-from oeuvre_fast.io._errors import BadRowError, ResumeError, StoppedError
-from oeuvre_fast.io._losses import LossBatch, LossReader, read_losses
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._reader import Batch, Reader, read
+from oeuvre_fast.io._reader import Batch, LossBatch, LossReader, Reader, read, read_losses
 
 __all__ = [
     "BadRowError",

@@ -9,10 +9,9 @@ from itertools import chain
 
 from oeuvre_fast.encoding._arrow import line_ends
 from oeuvre_fast.encoding._blocks import Block, Hints
-from oeuvre_fast.encoding._errors import ReadError
+from oeuvre_fast.encoding._errors import ReadError, StoppedError
 from oeuvre_fast.io._arff import arff_pieces
 from oeuvre_fast.io._delimited import delimited_pieces
-from oeuvre_fast.io._errors import StoppedError
 from oeuvre_fast.io._folders import sources_at
 from oeuvre_fast.io._formats import apparent_format, refuse_foreign, shows_format, text_format
 from oeuvre_fast.io._jsonl import parse_jsonl

@@ -1,7 +1,7 @@
 """The options of the readers: those of the columns, and those of the files."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from oeuvre_fast.encoding._options import ColumnOptions
@@ -42,3 +42,13 @@ class Options(ColumnOptions):
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
             self._refuse("encoding", "the name of a text encoding, such as 'latin-1'")
+
+
+@dataclass
+class PredictionOptions(Options):
+    """`earlier` has, for each of the `predictions`, the column of the model one update before, or else is empty."""
+
+    predictions: list[str] = field(default_factory=list)
+    earlier: list[str] = field(default_factory=list)
+    time: str | None = None
+    version: str | None = None

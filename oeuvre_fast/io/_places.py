@@ -1,13 +1,13 @@
 """Where a row came from, and how to say so."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import numpy as np
 
-from oeuvre_fast.encoding._errors import Message, option, quote
+from oeuvre_fast.encoding._errors import BadRowError, Message, option, quote
 from oeuvre_fast.encoding._rows import Problem
-from oeuvre_fast.io._errors import BadRowError
 
 # A place is a file's index and a line in it, packed in one integer that grows along the input.
 _LINE_BITS = 40
@@ -54,6 +54,11 @@ class Located:
 
     _places: np.ndarray = field(repr=False)
     _files: Files = field(repr=False)
+
+    @classmethod
+    def of(cls, places: np.ndarray, files: Files, values: Mapping[str, Any]) -> Self:
+        """With those of the `values` that it has a field for."""
+        return cls(places, files, *(values.get(one.name.lstrip("_")) for one in fields(cls)[2:]))
 
     def __len__(self) -> int:
         return len(self._places)

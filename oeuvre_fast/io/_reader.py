@@ -1,25 +1,23 @@
-"""Features and targets from files."""
+"""The kinds of reader, and their batches. Each is a `Stream` with its own assignment of roles."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from oeuvre_fast._inputs.coded import Coded
+from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast.encoding._encoder import Encoder
-from oeuvre_fast.encoding._errors import ReadError, listing, option
-from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
-from oeuvre_fast.encoding._fields import Column, Field
-from oeuvre_fast.encoding._rows import Rows
-from oeuvre_fast.encoding._sample import Sample
+from oeuvre_fast.encoding._fields import Column
 from oeuvre_fast.encoding._target import Target
 from oeuvre_fast.io._inputs import Paths
-from oeuvre_fast.io._options import Options
+from oeuvre_fast.io._logs import Predictions
+from oeuvre_fast.io._options import Options, PredictionOptions
 from oeuvre_fast.io._places import Located
+from oeuvre_fast.io._roles import Assignment, for_losses, for_predicting, for_training
 from oeuvre_fast.io._stream import Stream
-
-_MARKERS = (-99, -200, -999, -9999, -99999)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +40,17 @@ class Reader(Stream[Batch]):
     `rows` and `skipped` count the rows given and passed over so far; `stopped` says whether `stop` ended the reading.
     """
 
-    _encoder: Encoder
-    _target: Target
-    _grows = False
-    _listed: Sequence[str] = ()  # the classes in the file's own header
+    _assignment = Assignment("Reader", Batch, for_training)
+
+    @property
+    def _encoder(self) -> Encoder:
+        assert self.roles.encoder
+        return self.roles.encoder
+
+    @property
+    def _target(self) -> Target:
+        assert self.roles.target
+        return self.roles.target
 
     @property
     def task(self) -> str:
@@ -77,77 +82,11 @@ class Reader(Stream[Batch]):
         """What was made of each column, in the file's order."""
         return self._encoder.columns()
 
-    def plan(self) -> list[object]:
-        return [*super().plan(), self.columns, self.classes]
-
-    def _choose_fields(self, sample: Sample) -> list[Field]:
-        options = self._options
-        if sample.sparse:
-            if options.weight or options.by or options.ignore or options.categorical or options.numeric:
-                raise sample.source.error("svmlight has no columns to weight by, segment by, ignore or retype")
-            return sample.fields({"label": "target"})
-        if (target := sample.target if options.target is None else sample.find(options.target, "target")) is None:
-            raise sample.source.error(
-                "name the column to predict with " + option("target", ...) + "; " + sample.advice()
-            )
-        roles = {target: "target"}
-        self._listed = sample.listed.get(target, ())
-        if options.weight is not None and roles.setdefault(sample.find(options.weight, "weight"), "weight") != "weight":
-            raise ReadError("the target cannot also be the weight")
-        fields = sample.fields(roles, grows=self._grows)
-        sample.check_has_features(fields)
-        for spec in fields:
-            if spec.used and spec.remark:
-                self._warn(spec.remark)
-        return fields
-
-    def _fit(self, sample: Rows, complete: bool) -> None:
-        converter, options = self._converter, self._options
-        target = self._recognise(sample, complete, options, self._listed)
-        features: SparseEncoder | TableEncoder
-        if converter.sparse:
-            features = SparseEncoder.fit(sample, complete, options)
-        else:
-            features = TableEncoder.fit(converter.features, sample, complete, options, self._grows)
-        features.suit(len(target.codes))
-        self._use(Encoder(options, converter.fields, features, target))
-        if not options.missing and not converter.sparse and len(sample):
-            names = [*(spec.name for spec in converter.features), target.column]
-            self._warn_of_markers(names, [*sample.features[:5000].T, sample.roles["target"]])
-
-    def _warn_of_markers(self, names: list[str], columns: list[np.ndarray]) -> None:
-        """A number such as -999, repeated and far below all others, usually stands for a missing value."""
-        found: dict[int, list[str]] = {}
-        for name, values in zip(names, columns, strict=True):
-            if (low := np.fmin.reduce(values)) in _MARKERS and np.sum(values == low) == np.sum(values < low / 2) > 1:
-                found.setdefault(int(low), []).append(name)
-        for marker, marked in found.items():
-            self._warn(
-                f"if {marker} means missing in {listing(marked, 3)}, say so with " + option("missing", str(marker))
-            )
-
-    def _use(self, encoder: Encoder) -> None:
-        assert encoder.target
-        self._encoder, self._target, self._row_entries = encoder, encoder.target, encoder.row_entries
-
-    def _batch(self, rows: Rows) -> Batch:
-        X, notes = self._encoder.features.encode(rows)
-        for at, note in sorted(notes):
-            self._warn(note, at)
-        y, by = self._target.encode(rows.roles["target"]), Coded.among(rows.roles, "by")
-        return Batch(rows.places, self._inputs.files, X, y, rows.roles.get("weight"), by)
-
-    def _learnt(self) -> dict[str, Any]:
-        return self._encoder.state()["learnt"]
-
-    def _restore(self, saved: dict[str, Any]) -> None:
-        self._use(Encoder.restore(saved))
-
 
 class GrowingReader(Reader):
     """For a learner that grows. Where a table has categories, each batch's X is indexed rows, and may be wider."""
 
-    _grows, _name = True, "Reader"
+    _assignment = Assignment("Reader", Batch, partial(for_training, grows=True), grows=True)
 
 
 def read(
@@ -223,3 +162,106 @@ def read(
             of.evaluate(learner, batch.X, batch.y, estimator=estimator)
     """
     return Reader(paths, Options.among(locals()), resume, append, stop, progress)
+
+
+@dataclass(frozen=True, eq=False)
+class LossBatch(Located):
+    """One or more steps, as finite float64 arrays. `previous` is None if the log has only one loss column."""
+
+    current: np.ndarray
+    previous: np.ndarray | None
+
+
+class LossReader(Stream[LossBatch]):
+    """An iterator of `LossBatch`, made by `read_losses`, with `Reader`'s counts, warnings, progress and state."""
+
+    _assignment = Assignment("LossReader", LossBatch, for_losses)
+
+    @property
+    def current(self) -> str:
+        """The name of the column of current losses."""
+        return str(self.column("current"))
+
+    @property
+    def previous(self) -> str | None:
+        """The name of the column of previous losses, or None if the log has none."""
+        return self.column("previous")
+
+
+def read_losses(
+    paths: Paths,
+    *,
+    current: str | int | None = None,
+    previous: str | int | None = None,
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    quoting: bool = True,
+    skip_lines: int = 0,
+    skip_bad_rows: bool = False,
+    resume: Mapping[str, Any] | None = None,
+    append: bool = False,
+    stop: Callable[[], bool] | None = None,
+    progress: Callable[[int, int | None], None] | None = None,
+) -> LossReader:
+    """Read a log of losses, in any format of table that `read` takes, for an estimator's `update_many`.
+
+    Args:
+        paths: A path, "-" for standard input, or several to read in order.
+        current: The column with each sample's loss under the current model. By default the one called "current",
+            or else "loss", or else the only column of numbers, or else the first of two with no header.
+        previous: The column with its loss under the model one update earlier; by default "previous". It may be
+            empty in the first row. If there is none, the reader's and each batch's `previous` is None.
+
+    The other arguments and the errors are those of `read`.
+    """
+    return LossReader(paths, Options.among(locals()), resume, append, stop, progress)
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionBatch(Located):
+    """A label is a quantity or a class number. So is a prediction, or else it is the probability of class 1 or of each.
+
+    `previous` is empty, or is like `predictions`. Dates are in microseconds since 1970.
+    """
+
+    y: np.ndarray
+    predictions: list[np.ndarray]
+    previous: list[np.ndarray]
+    weight: np.ndarray | None
+    time: np.ndarray | None
+    by: Coded | None
+    version: Coded | None
+
+
+class PredictionReader(Stream[PredictionBatch]):
+    """For a log of labels and predictions. `purpose` is that of `Predictions`, and `how` the rest of `Stream`'s."""
+
+    def __init__(self, paths: Paths, options: PredictionOptions, purpose: str | None = None, **how: Any):
+        log = Predictions(options, purpose)
+        self._assignment = Assignment("PredictionReader", PredictionBatch, log.assign, predictions=log)
+        super().__init__(paths, options, **how)
+        assert self.roles.target
+        self.label, self.clock = self.roles.target, self.roles.clock
+        self.predictions, self.earlier = log.current, log.earlier
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows(Located):
+    """X has a row for every row of the input. One that was skipped is all gaps, and is not `usable`."""
+
+    X: UserData
+    usable: np.ndarray
+
+
+class NewRowReader(Stream[NewRows]):
+    """For rows that a trained model is to predict. They are read by its encoder, which stays as it is."""
+
+    def __init__(self, paths: Paths, encoder: Encoder, options: Options, stop: Callable[[], bool] | None = None):
+        self._assignment = Assignment("NewRowReader", NewRows, partial(for_predicting, encoder), trained=encoder)
+        # A name that the header must hold is the surest way to find it.
+        hint = next((spec.name for spec in encoder.converter.features if encoder.has_names), None)
+        missing, is_legacy = encoder.options.missing + options.missing, encoder.options.is_legacy
+        super().__init__(paths, replace(options, target=hint, missing=missing, is_legacy=is_legacy), stop=stop)

@@ -1,36 +1,28 @@
-"""What all the readers do: plan from a sample, pass over or stop at bad rows, shuffle, and resume."""
+"""The one reader. It plans from a sample, passes over or stops at bad rows, shuffles, and resumes."""
 
 import copy
-from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
-from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._core.comparing import first_difference
+from oeuvre_fast._core.component import State
 from oeuvre_fast._core.locking import Lock
-from oeuvre_fast._inputs.coded import Coded
-from oeuvre_fast._inputs.values import spell
-from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text
-from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, align, fold_name
-from oeuvre_fast.encoding._errors import Message, ReadError, option, quote
+from oeuvre_fast.encoding._blocks import Block, EmptyRows, align
+from oeuvre_fast.encoding._errors import Message, ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._rows import Converter, Problem, Rows, concatenate
-from oeuvre_fast.encoding._sample import Sample
-from oeuvre_fast.encoding._target import Target, recognise
-from oeuvre_fast.io._errors import ResumeError, StoppedError
 from oeuvre_fast.io._head import Head
 from oeuvre_fast.io._inputs import Inputs, Paths
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._pieces import Piece
-from oeuvre_fast.io._places import bad_row, file_and_line, place, where
+from oeuvre_fast.io._places import Located, bad_row, file_and_line, place, where
+from oeuvre_fast.io._roles import Assignment, Roles
 
 STATE_VERSION = 1
 
@@ -38,29 +30,20 @@ _BATCH_CELLS = 1 << 19
 _MOST_WARNINGS = 50
 _SKIPS_NAMED = 5
 _COLUMN_OPTIONS = "target", "weight", "current", "previous", "ignore", "categorical", "numeric", "by"
-_KEY_OPTIONS = "by", "version"
 _SETTINGS = {*asdict(Options()), "paths", "options", "resume", "append", "stop", "progress"}
 
-B = TypeVar("B")
+B = TypeVar("B", bound=Located)
+Parsed = tuple[Piece, Rows]
 Event = Problem | EmptyRows | str
 
 
-class Parsed(NamedTuple):
-    piece: Piece
-    rows: Rows
-    empty_rows: Mapping[int, EmptyRows]
-
-
-class Stream(ABC, Generic[B]):
+class Stream(Generic[B]):
     """An iterator of batches. Its counts, warnings and state always describe the batches given so far.
 
-    Each kind of reader gives the columns their roles, and makes its own kind of batch from the rows.
+    Its `_assignment` gives the columns their `roles`, from which all else follows.
     """
 
-    _target: Target | None = None  # if a column has that role
-    _target_is = "target"  # as a message calls it
-    _is_trained = False  # whether its columns are those of a model that has done learning
-    _row_entries = 1  # the most numbers that a row becomes
+    _assignment: Assignment
 
     def __init__(
         self,
@@ -80,67 +63,32 @@ class Stream(ABC, Generic[B]):
         self._lock = Lock()
         self._messages: dict[str, Message] = {}  # the warnings, each under a key by which it is given once
         self._has_named_a_skip = False
-        self._keys: dict[str, str] = {}  # the columns that are also given as `Coded`, by role
+        self.roles = Roles(self._assignment, options, self._warn)
         self._inputs = Inputs(paths, options, stop, progress)
         self._pieces = self._inputs.pieces()
         self._ready: deque[Parsed] = deque()  # read ahead
         self._failure: ReadError | None = None  # met while reading ahead, and raised in its turn
         self._piece: Piece | None = None
         self._place = 0  # everything up to here has been dealt with
-        self._settled: dict[str, Any] | None = None
+        self._settled: State | None = None
         self._shuffled: Rows | None = None
         self._order = np.empty(0, np.int64)  # the shuffled rows that are yet to be given
         try:
-            if resume is None or options.shuffle:
-                self._start(None if resume is None else self._checked(resume, append))
+            saved = None if resume is None else self._checked(resume, append)
+            if saved is None or options.shuffle:
+                self._start(saved)
+            elif append:
+                self._load(saved)
             else:
-                self._resume(self._checked(resume, append), append)
+                self._resume(saved)
         except BaseException:
             self._pieces.close()
             raise
         self._batches = self._run()
 
-    @property
-    def _name(self) -> str:
-        """That of its kind, in a state."""
-        return type(self).__name__
-
-    @abstractmethod
-    def _choose_fields(self, sample: Sample) -> list[Field]: ...
-
-    @abstractmethod
-    def _batch(self, rows: Rows) -> B: ...
-
-    def _fit(self, sample: Rows, complete: bool) -> None:
-        """Learn what the first rows have to teach, which `_learnt` gives to be saved and `_restore` takes back."""
-
-    def _screen(self, rows: Rows) -> None:
-        """Add to `rows.problems` whatever this reader cannot use."""
-        if target := self._target:
-            # A user who has said how missing values are spelt expects some.
-            absent = Problem(f"the {self._target_is} is missing", target.column, expected=bool(self._options.missing))
-            rows.refuse(np.isnan(rows.roles["target"]), absent)
-            if "weight" in rows.roles:
-                rows.refuse(
-                    ~(rows.roles["weight"] >= 0), Problem("the weight is missing or negative", self.column("weight"))
-                )
-            target.screen(rows)
-
-    def _pass_empty_rows(self, at: int, rows: int) -> None:
-        self._warn("the row is empty; such rows are passed over", at)
-
-    def _learnt(self) -> dict[str, Any]:
-        return {}
-
-    def _restore(self, saved: dict[str, Any]) -> None:
-        return
-
-    def _field(self, role: str) -> Field | None:
-        return next((spec for spec in self._converter.fields if spec.role == role), None)
-
     def column(self, role: str) -> str | None:
         """The name of the column that has a role such as "weight" or "by", if there is one."""
-        return self._keys.get(role) or (spec.name if (spec := self._field(role)) else None)
+        return self.roles.column(role)
 
     def __iter__(self) -> Self:
         return self
@@ -191,28 +139,26 @@ class Stream(ABC, Generic[B]):
         share = 1.0 if self._shuffled is None else 1 - len(self._order) / max(len(self._shuffled), 1)
         return int(self._inputs.bytes_done * share)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> State:
         """All that is needed to go on after the last batch given: JSON's types and NumPy arrays, in dicts and lists."""
-        return {
+        return self.roles.state() | {
             "version": STATE_VERSION,
-            "reader": self._name,
+            "reader": self._assignment.name,
             "options": asdict(self._options),
-            "fields": [spec.state() for spec in self._converter.fields],
-            "sparse": self._converter.sparse,
-            "keys": self._keys,
             "position": list(file_and_line(self._place)),
             "fingerprint": self._fingerprint(),
             "rows": self.rows,
             "skipped": self.skipped,
             "warnings": [[key, message.spellings] for key, message in self._messages.items()],
             "has_named_a_skip": self._has_named_a_skip,
-            "learnt": self._learnt(),
             "settled": self._settled,
         }
 
     def plan(self) -> list[object]:
         """What it has made of its sample, to be compared with another reader's."""
-        return [self._converter.fields]
+        roles = self.roles
+        learnt = roles.encoder and roles.encoder.columns(), roles.predictions and roles.predictions.current
+        return [roles.converter.fields, roles.target and roles.target.names, *learnt]
 
     @property
     def _unsettled(self) -> bool:
@@ -234,39 +180,26 @@ class Stream(ABC, Generic[B]):
 
     # Starting
 
-    def _start(self, saved: dict[str, Any] | None) -> None:
+    def _start(self, saved: State | None) -> None:
         head = Head(self._inputs, self._pieces)
         self._failure, sample = head.failure, head.sample()
-        fields = self._choose_fields(sample)
-        keys = {role: getattr(self._options, role, None) for role in _KEY_OPTIONS}
-        self._keys = {role: sample.find(column, role) for role, column in keys.items() if column is not None}
-        # A shuffled run reads everything again to resume, and must make the same of each column as it did before.
-        if saved is not None and [spec["name"] for spec in saved["fields"]] == [spec.name for spec in fields]:
-            fields = [Field.restore(spec) for spec in saved["fields"]]
-        self._converter = Converter(fields, sample.sparse, self._options, self._is_trained)
-        reusable = head.suits(self._hints)
-        for piece, block in head.blocks:
-            self._ready.append(self._convert(piece, block) if reusable else self._parsed(piece))
+        self.roles.assign(sample, saved)
+        reusable = head.suits(self.roles.converter.hints)
+        self._ready.extend(
+            self._convert(piece, block) if reusable else self._parsed(piece) for piece, block in head.blocks
+        )
         if self._options.shuffle:
             self._shuffle(saved)
-        else:
-            last = np.concatenate([rows.places for _, rows, _ in self._ready])[sample.rows - 1]
-            parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows, _ in self._ready]
-            self._fit(concatenate(parts), sample.complete)
-
-    def _recognise(
-        self, sample: Rows, complete: bool, options: Options, listed: Sequence[str] = (), is_learnt: bool = True
-    ) -> Target:
-        spec, read_ahead = self._field("target"), None if self._inputs.live else self._every_target
-        assert spec
-        self._target = recognise(spec, sample, complete, read_ahead, options, self._warn, listed, is_learnt)
-        return self._target
+            return
+        last = np.concatenate([rows.places for _, rows in self._ready])[sample.rows - 1]
+        parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows in self._ready]
+        self.roles.fit(concatenate(parts), sample.complete, None if self._inputs.live else self._every_target)
 
     def _every_target(self) -> Iterator[Rows]:
         """From a second reading."""
-        inputs = self._inputs.again()
-        fields = [spec if spec.role == "target" else Field(spec.name, "ignored") for spec in self._converter.fields]
-        converter = Converter(fields, self._converter.sparse, self._options)
+        inputs, whole = self._inputs.again(), self.roles.converter
+        fields = [spec if spec.role == "target" else Field(spec.name, "ignored") for spec in whole.fields]
+        converter = Converter(fields, whole.sparse, self._options)
         try:
             with closing(inputs.pieces()) as pieces:
                 for piece in filter(None, pieces):
@@ -276,10 +209,10 @@ class Stream(ABC, Generic[B]):
         except ReadError:
             return  # the run itself will meet this, after the rows before it
 
-    def _shuffle(self, saved: dict[str, Any] | None) -> None:
+    def _shuffle(self, saved: State | None) -> None:
         self._ready = deque(list(self._converted()))
-        everything = concatenate([rows.good() for _, rows, _ in self._ready], "C")  # to be taken row by row
-        self._fit(everything, True)
+        everything = concatenate([rows.good() for _, rows in self._ready], "C")  # to be taken row by row
+        self.roles.fit(everything, True, None)
         kept = [rows.places for rows in self._good_rows(1 << 62)]
         self._shuffled = everything
         order = np.searchsorted(everything.places, np.concatenate(kept)) if kept else self._order
@@ -293,8 +226,8 @@ class Stream(ABC, Generic[B]):
 
     # Resuming
 
-    def _checked(self, state: Mapping[str, Any], append: bool) -> dict[str, Any]:
-        if state.get("version") != STATE_VERSION or state.get("reader") != self._name:
+    def _checked(self, state: Mapping[str, Any], append: bool) -> State:
+        if state.get("version") != STATE_VERSION or state.get("reader") != self._assignment.name:
             raise ResumeError("cannot resume: the state is from another kind of reader, or from a later release")
         if append and self._options.shuffle:
             raise ResumeError(option("append") + " does not go with " + option("shuffle"))
@@ -310,22 +243,19 @@ class Stream(ABC, Generic[B]):
             )
         return copy.deepcopy(dict(state))
 
-    def _load(self, saved: dict[str, Any]) -> None:
+    def _load(self, saved: State) -> None:
         self.rows, self.skipped = saved["rows"], saved["skipped"]
         self._messages = {key: Message.restore(message) for key, message in saved["warnings"]}
         # An earlier release's state shows it only by the keys of its warnings.
         self._has_named_a_skip = saved.get("has_named_a_skip", any(key.startswith("skipped") for key in self._messages))
-        self._restore(saved)
+        self.roles.restore(saved)
 
-    def _resume(self, saved: dict[str, Any], append: bool) -> None:
-        self._converter = Converter([Field.restore(spec) for spec in saved["fields"]], saved["sparse"], self._options)
-        self._keys = saved.get("keys", {})
-        if append:
-            self._load(saved)
-            return
+    def _resume(self, saved: State) -> None:
         settled, ahead = saved.get("settled"), deque[Piece]()
         if not self._finds(settled or saved, ahead, keep=False):
-            raise self._other_data(saved)
+            cause = f"cannot resume: the data does not start with the {saved['rows']:,} rows of the saved run"
+            advice = "; if these rows follow on from those, use " + option("append") if self._inputs.live else ""
+            raise ResumeError(cause + advice)
         if settled and saved["rows"] > settled["rows"] and self._finds(saved, ahead, keep=True):
             self._settled = settled
         elif settled:
@@ -340,7 +270,7 @@ class Stream(ABC, Generic[B]):
             self._place = place(file, line)
         self._ready.extend(map(self._parsed, ahead))
 
-    def _finds(self, saved: dict[str, Any], ahead: deque[Piece], keep: bool) -> bool:
+    def _finds(self, saved: State, ahead: deque[Piece], keep: bool) -> bool:
         """Whether the input starts as the saved run's did. `ahead` gets the last piece read, or with `keep` all."""
         file, line = saved["position"]
         if not line:
@@ -354,34 +284,12 @@ class Stream(ABC, Generic[B]):
         piece = ahead[-1]
         return piece.file == file and line >= piece.first and piece.fingerprint(line) == saved["fingerprint"]
 
-    def _other_data(self, saved: dict[str, Any]) -> ResumeError:
-        advice = "; if these rows follow on from those, use " + option("append") if self._inputs.live else ""
-        return ResumeError(
-            f"cannot resume: the data does not start with the {saved['rows']:,} rows of the saved run" + advice
-        )
-
     # Reading
 
-    @cached_property
-    def _hints(self) -> Hints:
-        """A key is parsed as text even if it is also used as a number, so that 007 stays apart from 7."""
-        hints, keys = self._converter.hints, {fold_name(name) for name in self._keys.values()}
-        used = {fold_name(spec.name) for spec in self._converter.fields if spec.used}
-        return hints._replace(numeric=hints.numeric - keys, categories=hints.categories | (keys - used))
-
-    def _texts(self, name: str, piece: Piece, block: Block) -> Coded:
-        key = next(spec.key or name for spec in self._converter.fields if spec.name == name)
-        if key in (names := align(block.table.schema.names, [key])):
-            return _as_keys(block.table.column(names.index(key)))
-        if len(block.lines) and not block.keyed:
-            raise self._inputs.sources[piece.file].error(f"it lacks a column that the first rows had: {quote(name)}")
-        return _as_keys(pa.nulls(len(block.lines), pa.float64()))
-
     def _convert(self, piece: Piece, block: Block) -> Parsed:
-        rows = self._converter.convert(block, place(piece.file, 0), self._inputs.sources[piece.file])
+        rows = self.roles.convert(block, place(piece.file, 0), self._inputs.sources[piece.file])
         rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
-        rows.roles |= {role: self._texts(name, piece, block) for role, name in self._keys.items()}  # type: ignore[misc]
-        return Parsed(piece, rows, block.empty_rows)
+        return piece, rows
 
     def _converted(self) -> Iterator[Parsed]:
         while self._ready:
@@ -392,20 +300,18 @@ class Stream(ABC, Generic[B]):
         yield from map(self._parsed, pieces) if self._inputs.live else one_ahead(self._parsed, pieces)
 
     def _parsed(self, piece: Piece) -> Parsed:
-        return self._convert(piece, piece.parse(self._hints))
+        return self._convert(piece, piece.parse(self.roles.converter.hints))
 
     def _good_rows(self, size: int) -> Iterator[Rows]:
         """Runs of at most `size` usable rows. Whatever lies before a run's end is dealt with before it is given."""
-        for piece, rows, empty_rows in self._converted():
+        for piece, rows in self._converted():
             if place(piece.file, piece.last) > self._place:
                 self._mark_settled(piece)
-            self._screen(rows)
-            events: list[tuple[int, Event]] = [(place(piece.file, line), run) for line, run in empty_rows.items()]
-            events += [*rows.notes, *rows.problems.items()]
+            good = self.roles.screen(rows, is_first=not self.rows + self.skipped)
+            events: list[tuple[int, Event]] = [*rows.empty.items(), *rows.notes, *rows.problems.items()]
             pending = deque(sorted((event for event in events if event[0] > self._place), key=lambda event: event[0]))
             fatal = next((at for at, event in pending if self._is_fatal(event)), None)
             end = place(piece.file, piece.last) if fatal is None else fatal - 1
-            good = rows.good()
             first, last = np.searchsorted(good.places, [self._place, end], "right").tolist()
             for start in range(first, last, size):
                 run = good.take(slice(start, min(start + size, last)))
@@ -431,18 +337,23 @@ class Stream(ABC, Generic[B]):
             at, event = pending.popleft()
             if isinstance(event, str):
                 self._warn(event, at, key=f"{piece.file} {event}")
-                continue
-            if isinstance(event, EmptyRows):
-                self._pass_empty_rows(place(piece.file, event.first), event.rows)
-                continue
-            self.skipped += 1
-            if event.expected:
-                self._warn(event.cause + "; such rows are skipped and counted", at)
-            elif self.skipped <= _SKIPS_NAMED or not self._has_named_a_skip:
-                self._has_named_a_skip = True
-                column = f" in column {quote(event.column)}" if event.column else ""
-                self._warn(f"skipped, because{column} " + event.cause, at, key=f"skipped {self.skipped}")
+            elif isinstance(event, Problem):
+                self._skip(event, at)
+            elif self.column("current"):
+                missing = Problem("the row is empty, so a loss is missing", expected=True)
+                self._skip(missing, place(piece.file, event.first), event.rows)
+            else:
+                self._warn("the row is empty; such rows are passed over", place(piece.file, event.first))
         self._piece, self._place = piece, to
+
+    def _skip(self, problem: Problem, at: int, rows: int = 1) -> None:
+        self.skipped += rows
+        if problem.expected:
+            self._warn(problem.cause + "; such rows are skipped and counted", at)
+        elif self.skipped <= _SKIPS_NAMED or not self._has_named_a_skip:
+            self._has_named_a_skip = True
+            column = f" in column {quote(problem.column)}" if problem.column else ""
+            self._warn(f"skipped, because{column} " + problem.cause, at, key=f"skipped {self.skipped}")
 
     def _shuffled_rows(self, everything: Rows, size: int) -> Iterator[Rows]:
         while len(self._order):
@@ -450,10 +361,10 @@ class Stream(ABC, Generic[B]):
             yield everything.take(index)
 
     def _run(self) -> Any:
-        size = max(_BATCH_CELLS // max(self._row_entries, 8), 16)
+        size = max(_BATCH_CELLS // max(self.roles.row_entries, 8), 16)
         try:
             for rows in self._good_rows(size) if self._shuffled is None else self._shuffled_rows(self._shuffled, size):
-                batch = self._batch(rows)
+                batch = self._assignment.batch.of(rows.places, self._inputs.files, self.roles.read(rows))
                 self.rows += len(rows)
                 yield batch
                 self._inputs.check_stop()
@@ -467,18 +378,7 @@ class Stream(ABC, Generic[B]):
             self._pieces.close()
 
 
-def _as_keys(array: pa.Array) -> Coded:
-    """They keep the text that the file gives them."""
-    if is_text(array := integers_as_text(array)):
-        texts, indices = distinct(array)
-        keys = [text or None for text in pc.ascii_trim_whitespace(texts).to_pylist()] + [None]
-    else:
-        numbers, indices = np.unique(floats(array), return_inverse=True)
-        keys = [spell(number) if number == number else None for number in numbers.tolist()]
-    return Coded(keys, indices, are_text=True)
-
-
-def _respelt(options: dict[str, Any], columns: list[str]) -> dict[str, Any]:
+def _respelt(options: State, columns: list[str]) -> State:
     """The options, with each column that they name spelt as the file spells it."""
 
     def respell(given: str | list[str] | None) -> object:
