@@ -1,29 +1,23 @@
 """`Data`: X, y and sample weights of one length, checked and converted a chunk at a time."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence, Sized
+from operator import methodcaller
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import NOTHING, Column
-from oeuvre_fast._inputs.containers import UserData, is_a, sliceable
-from oeuvre_fast._inputs.features import Features
-from oeuvre_fast._inputs.frames import arrow_features, pandas_features, polars_features, warn_if_misaligned
-from oeuvre_fast._inputs.nested import NestedFeatures, is_nested
+from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse, sliceable, to_numpy
+from oeuvre_fast._inputs.features import Features, FrameFeatures
 from oeuvre_fast._inputs.rows import Rows, Samples
 from oeuvre_fast._inputs.sparse import SparseFeatures
-from oeuvre_fast._inputs.transposing import Columns
+from oeuvre_fast._inputs.transposing import Columns, is_numeric
 
 Encode = Callable[[np.ndarray, int, bool], tuple[np.ndarray, DataError | None]]  # as a learner's engine has it
 
-_CONTAINERS: list[tuple[str, str, Callable[[UserData], Features]]] = [
-    ("pandas", "DataFrame", pandas_features),
-    ("polars", "DataFrame", polars_features),
-    ("pyarrow", "Table", arrow_features),
-    ("pyarrow", "RecordBatch", arrow_features),
-    ("scipy.sparse", "sparray", SparseFeatures),
-    ("scipy.sparse", "spmatrix", SparseFeatures),
-]
+_FEW_ROWS = 256
 
 
 def features_of(X: UserData) -> Features:
@@ -31,15 +25,58 @@ def features_of(X: UserData) -> Features:
         return Features(X)
     if isinstance(X, Features):
         return X
-    for library, name, features in _CONTAINERS:
-        if is_a(X, library, name):
-            return features(X)
-    if is_nested(X):  # a column of vectors, on its own
-        return NestedFeatures([getattr(X, "name", None) or "X"], [X])
+    if is_a(X, "pandas", "DataFrame"):
+        return _pandas_features(X)
+    if is_a(X, "polars", "DataFrame"):
+        columns = X.get_columns()
+        nested = any(kind.is_nested() for kind in X.dtypes) and _nested(X.columns, columns)
+        return nested or FrameFeatures(X, X.columns, columns, methodcaller("to_numpy"))
+    if is_a(X, "pyarrow", "Table", "RecordBatch"):
+        names, plain = X.schema.names, sys.modules["pyarrow"].DataType
+        if all(type(kind) is plain for kind in X.schema.types):  # only a type with parameters has a class of its own
+            return FrameFeatures(X, names, X.columns, methodcaller("to_numpy", zero_copy_only=False))
+        return _nested(names, X.columns) or FrameFeatures(X, names, X.columns, to_numpy)
+    if is_sparse(X):
+        return SparseFeatures(X)
+    is_column = is_arrow(X) or is_a(X, "pandas", "Series") or is_a(X, "polars", "Series")
+    if is_column and (vectors := _nested([getattr(X, "name", None) or "X"], [X])):
+        return vectors
     table, shape = sliceable("X", X)
     if isinstance(X, list | tuple) and len(shape) == 1:
         _refuse_odd_rows(X)
     return Features(table, shape)
+
+
+def _nested(labels: Sequence[object], columns: Sequence[UserData]) -> Features | None:
+    """The features, if any column has vectors or structs."""
+    from oeuvre_fast._inputs.nested import NestedFeatures, is_nested  # Arrow is slow to import
+
+    return NestedFeatures(labels, columns) if any(map(is_nested, columns)) else None
+
+
+def _pandas_features(X: UserData) -> Features:
+    """One array is far quicker to get than each column. A frame of one type often has it within."""
+    head, labels = X if len(X) <= _FEW_ROWS else X.iloc[:1], X.columns.tolist()
+    first = head.to_numpy()
+    # Among integers pandas makes a number of a category's gap, and only the columns tell a null from NaN.
+    if head is X and first.dtype == np.float64 and not np.isnan(first).any():
+        return Features(first, labels=labels)
+    if is_numeric(first.dtype) and np.may_share_memory(first, head.to_numpy()):
+        return Features(X.to_numpy(), labels=labels)
+    columns = [series.to_numpy() if _is_plain(series.dtype) else series for _, series in X.items()]
+    nested = not all(type(column) is np.ndarray for column in columns) and _nested(labels, columns)
+    return nested or FrameFeatures(X, labels, columns, _pandas_vector)
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and is_numeric(dtype)
+
+
+def _pandas_vector(part: UserData) -> np.ndarray:
+    if type(part) is np.ndarray:
+        return part
+    # Left to itself, pandas makes Python objects of nullable booleans.
+    return part.to_numpy(np.float64, na_value=np.nan) if part.dtype.kind in "biuf" else part.to_numpy()
 
 
 def _refuse_odd_rows(X: Sequence[UserData]) -> None:
@@ -50,6 +87,24 @@ def _refuse_odd_rows(X: Sequence[UserData]) -> None:
             raise DataError("it is a dict; make a table of such rows with pyarrow.Table.from_pylist(X)", row)
         if width != widths[0]:
             raise DataError(f"it has {width} features where row 0 has {widths[0]}, so no row was used", row)
+
+
+def warn_if_misaligned(X: UserData, *columns: UserData) -> None:
+    """Warn if any two of these are pandas objects of one length with different indexes. The rest are ignored."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return
+    first, indexed = None, (pandas.Series, pandas.DataFrame)
+    for data in X, *columns:
+        if not isinstance(data, indexed):
+            continue
+        index = data.index
+        if first is None:
+            first = index
+        elif len(index) == len(first) and not index.equals(first):
+            return warn(
+                "the pandas indexes of the inputs differ, and their rows are paired by position, not by index. "
+                "Align them, as in y.loc[X.index], or pass y.to_numpy() if the positions are right."
+            )
 
 
 class Data:

@@ -1,13 +1,16 @@
 """`Features`: the user's X, whatever holds it, as rows for the kernels, a chunk at a time."""
 
-from collections.abc import Sequence
+import bisect
+import functools
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.columns import as_floats, describe
-from oeuvre_fast._inputs.containers import UserData, array_of_rows
+from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, is_arrow, rows_of, to_numpy
 from oeuvre_fast._inputs.rows import DenseRows, Rows, SparseRows, as_rows, is_ready, sparse_rows
 from oeuvre_fast._inputs.transposing import Columns, is_numeric
 
@@ -99,3 +102,76 @@ class Features:
 
 def _lies_in_columns(X: np.ndarray) -> bool:
     return is_numeric(X.dtype) and X.flags.aligned and X.strides[0] == X.itemsize < X.strides[1]
+
+
+class FrameFeatures(Features):
+    """A library may hold a column in several pieces. A chunk that lies within one piece of each is not copied."""
+
+    def __init__(
+        self,
+        X: UserData,
+        labels: Sequence[object],
+        columns: Sequence[UserData],
+        vector: Callable[[UserData], np.ndarray],
+    ) -> None:
+        """`vector` is the library's quickest way from some rows of a column to NumPy."""
+        super().__init__(X, labels=labels)
+        self._columns, self._vector = columns, vector
+        self._latest: tuple[int, int, Columns | None] = 0, 0, None
+
+    def chunk_end(self, start: int, sparse: bool, copied: bool = False) -> int:
+        least = super().chunk_end(start, sparse)
+        if sparse or copied or least == self.length:
+            return least
+        most_rows = min(VIEWED_VALUES // self.width, COPIED_VALUES // max(1, self._copied_columns))
+        return max(least, min(self._piece_end(start), self._end(start, most_rows)))
+
+    @functools.cached_property
+    def _copied_columns(self) -> int:
+        return sum(not _is_viewed(column) for column in self._columns)
+
+    @functools.cached_property
+    def _ends(self) -> list[int]:
+        return sorted({end for column in self._columns for end in accumulate(_piece_lengths(column))})
+
+    def _piece_end(self, row: int) -> int:
+        """The first row after this one at which any column starts a new piece."""
+        return self._ends[bisect.bisect(self._ends, row)]
+
+    def _dense(self, start: int, stop: int) -> DenseRows | Columns:
+        first, end, columns = self._latest
+        if columns is None or not first <= start <= stop <= end:
+            # Asking the library for each column is slow, so take the rest of the piece too, if that costs no copy.
+            first, end = start, stop
+            if stop < self.length and not self._copied_columns:
+                end = max(stop, self._piece_end(start))
+            columns = Columns([self._values(column, first, end) for column in self._columns])
+            self._latest = first, end, columns
+        return columns.cut(start - first, stop - first)
+
+    def _values(self, column: UserData, start: int, stop: int) -> np.ndarray:
+        """These rows of a column as a vector that the kernel can read, with NaN for whatever is not a number."""
+        values = self._vector(column if stop - start == self.length else rows_of(column, start, stop))
+        if values.shape != (stop - start,):
+            raise DataError(f"{stop - start} rows of a column of X make an array of shape {values.shape}", start)
+        return values if is_numeric(values.dtype) and values.flags.aligned else as_floats(values)
+
+    def _cell(self, row: int, column: int) -> object:
+        return to_numpy(rows_of(self._columns[column], row, row + 1))[0]
+
+
+def _is_viewed(column: UserData) -> bool:
+    """Whether NumPy sees a piece of this column without a copy."""
+    if is_arrow(column):
+        from pyarrow import types
+
+        return (types.is_integer(column.type) or types.is_floating(column.type)) and not column.null_count
+    if is_a(column, "polars", "Series"):
+        return (column.dtype.is_integer() or column.dtype.is_float()) and not column.null_count()
+    return isinstance(column, np.ndarray)
+
+
+def _piece_lengths(column: UserData) -> Sequence[int]:
+    if is_a(column, "polars", "Series"):
+        return column.chunk_lengths()
+    return [len(piece) for piece in (column.chunks if is_a(column, "pyarrow", "ChunkedArray") else [column])]

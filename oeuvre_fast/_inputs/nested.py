@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.arrow import is_nested_type, list_lengths, one_array, select, unwrapped
 from oeuvre_fast._inputs.columns import as_floats, describe
-from oeuvre_fast._inputs.containers import UserData, decoded, is_a, is_arrow, is_null, rows_of, to_numpy
+from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_null, is_of_pandas, rows_of, to_numpy
 from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._inputs.rows import DenseRows
 
@@ -47,29 +49,13 @@ class NestedFeatures(Features):
 
 def is_nested(column: UserData) -> bool:
     """Whether this is a pandas, Polars or Arrow column of vectors or structs."""
-    if is_arrow(column):
-        return is_nested_type(column.type)
+    if isinstance(column, np.ndarray):
+        return False
     if is_a(column, "polars", "Series"):
         return column.dtype.is_nested()
-    if not is_a(column, "pandas", "Series"):
-        return False
-    if hasattr(column.dtype, "pyarrow_dtype"):
-        return is_nested_type(column.dtype.pyarrow_dtype)
+    if (kind := column.type if is_arrow(column) else getattr(column.dtype, "pyarrow_dtype", None)) is not None:
+        return is_nested_type(kind) and not is_of_pandas(kind)
     return column.dtype == object and len(column) > 0 and _is_vector(column.iloc[0])
-
-
-def is_nested_type(kind: UserData) -> bool:
-    """The same for an Arrow type. A tensor is stored as a list."""
-    return _is_struct(kind) or _is_list(getattr(kind, "storage_type", kind))
-
-
-def _is_struct(kind: UserData) -> bool:
-    return is_a(kind, "pyarrow", "StructType")
-
-
-def _is_list(kind: UserData) -> bool:
-    lists = "ListType", "LargeListType", "FixedSizeListType", "ListViewType", "LargeListViewType"
-    return is_a(kind, "pyarrow", *lists) and not is_a(kind, "pyarrow", "MapType")
 
 
 def _is_vector(cell: UserData) -> bool:
@@ -82,24 +68,19 @@ def _as_arrow(part: UserData) -> UserData:
         part = part.to_arrow()
     elif hasattr(getattr(part, "dtype", None), "pyarrow_dtype"):
         part = part.array.__arrow_array__()
-    if not is_arrow(part):
-        return part
-    part = decoded(part.combine_chunks() if hasattr(part, "chunks") else part)
-    return getattr(part, "storage", part) if is_nested_type(part.type) else part
+    return unwrapped(one_array(part)) if is_arrow(part) and is_nested(part) else part
 
 
 def _layout(name: str, column: UserData) -> Layout:
-    first = _as_arrow(rows_of(column, 0, 1))
+    if not is_nested(first := _as_arrow(rows_of(column, 0, 1))):
+        return None
     if not is_arrow(first):
-        return _layout_of_cell(name, first.iloc[0]) if is_nested(first) else None
-    if _is_struct(first.type):
+        return _layout_of_cell(name, first.iloc[0])
+    if isinstance(first.type, pa.StructType):
         fields = zip(first.type.names, first.flatten(), strict=True)
         return {field: _layout(_name(name, [field]), values) for field, values in fields}
-    if not _is_list(first.type):
-        return None
     values = first.flatten()
-    size = getattr(first.type, "list_size", len(values) if len(first) else 1)
-    if not size:
+    if not (size := getattr(first.type, "list_size", len(values) if len(first) else 1)):
         raise _no_first_vector(name)
     return [_layout(_name(name, [0]), values)] * size
 
@@ -137,10 +118,8 @@ def _block(part: UserData, layout: Layout) -> np.ndarray:
         blocks = map(_block, part.flatten(), layout.values())
         return np.hstack([np.empty((len(part), 0)), *blocks])
     if is_arrow(part):
-        from pyarrow.compute import list_value_length
-
-        fits = list_value_length(part).fill_null(0).to_numpy() == len(layout)
-        values = (part if fits.all() else part.filter(fits)).flatten()
+        fits = list_lengths(part) == len(layout)
+        values = (part if fits.all() else select(part, fits)).flatten()
     else:
         fits = np.array([_fits(cell, layout) for cell in part], bool)
         values = _joined(to_numpy(part)[fits])

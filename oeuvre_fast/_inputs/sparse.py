@@ -1,15 +1,17 @@
 """Sparse features: those of a SciPy matrix, and indexed rows."""
 
+import copy
 import functools
+from itertools import chain
 
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._inputs.columns import read_only
+from oeuvre_fast._inputs.columns import as_floats, read_only
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.features import COPIED_VALUES, Features
 from oeuvre_fast._inputs.rows import Rows, SparseRows, dense_rows, sparse_rows
-from oeuvre_fast._inputs.sparse_formats import check_lengths, checked_csr
+from oeuvre_fast._inputs.transposing import is_numeric
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast._jit.pointers import unsigned
@@ -20,9 +22,13 @@ class SparseFeatures(Features):
 
     def __init__(self, X: UserData) -> None:
         super().__init__(X)
-        if X.format == "csr":
-            check_lengths(X, self.length)  # the rest is checked a chunk at a time, so the rows before a fault are used
-        else:
+        # If their shapes fit, compressed rows are checked a chunk at a time, so that the rows before a fault are used.
+        fits = (
+            X.format == "csr"
+            and X.indptr.shape == (self.length + 1,)
+            and X.indices.dtype.kind == X.indptr.dtype.kind == "i"
+        )
+        if not (fits and X.indptr[0] == 0 and X.indices.shape == X.data.shape == (X.indptr[-1],)):
             self.data = checked_csr(X)
 
     def chunk_end(self, start: int, sparse: bool, copied: bool = False) -> int:
@@ -86,3 +92,56 @@ class IndexedFeatures(Features):
 
     def view(self, start: int, stop: int, sparse: bool) -> tuple[Rows, DataError | None]:
         return self._rows.cut(start, stop), None
+
+
+def checked_csr(X: UserData) -> UserData:
+    """A two-dimensional sparse matrix as compressed rows, or `DataError` if it is damaged. X is left as it is.
+
+    SciPy checks the arrays of a matrix that it makes, but then trusts them, and would write out of bounds.
+    """
+    try:
+        X = _remade(X)
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        raise _damaged(str(error)) from None
+    if not is_numeric(X.data.dtype):
+        X.data = as_floats(X.data)
+    return X.tocsr()
+
+
+def _remade(X: UserData) -> UserData:
+    from scipy.sparse import coo_array
+
+    if X.format in ("csr", "csc", "bsr"):
+        X = copy.copy(X)
+        if X.indptr[-1] != len(X.data) or np.any(X.indptr[1:] < X.indptr[:-1]):  # SciPy lets some of these pass
+            raise ValueError(f"its indptr must rise from 0 to {len(X.data)}")
+        if X.format == "bsr" and np.any(np.mod(X.shape, X.blocksize)):
+            raise ValueError("its blocks do not tile it")
+        _require_integers(X.indptr, X.indices)
+        X.check_format()
+        return X
+    if X.format == "dia":
+        if np.any((X.offsets < -X.shape[0]) | (X.offsets > X.shape[1])):
+            raise ValueError("one of its diagonals lies outside it")
+        return type(X)((as_floats(X.data), X.offsets), shape=X.shape)
+    coords: tuple[np.ndarray, ...]
+    if X.format == "lil":
+        if list(map(len, X.rows)) != list(map(len, X.data)):
+            raise ValueError("its rows must have an index for each value")
+        rows = np.repeat(np.arange(X.shape[0]), list(map(len, X.rows)))
+        values, coords = np.array([*chain(*X.data)]), (rows, np.array([*chain(*X.rows)]))
+    elif X.format == "dok":
+        values, coords = np.array([*X.values()]), tuple(np.array([*X.keys()]).reshape(len(X), 2).T)
+    else:
+        values, coords = X.data, X.coords
+    _require_integers(*coords)
+    return coo_array((as_floats(values), coords), shape=X.shape)
+
+
+def _require_integers(*indices: np.ndarray) -> None:
+    if any(len(array) and array.dtype.kind not in "iu" for array in indices):  # SciPy would round them
+        raise ValueError("its indices must be integers")
+
+
+def _damaged(fault: str) -> DataError:
+    return DataError(f"the sparse matrix is damaged, so no row was used: {fault}; build it again", 0)

@@ -45,9 +45,16 @@ class Columns:
     def __init__(self, columns: Sequence[np.ndarray] | np.ndarray) -> None:
         self._columns, self.width = columns, len(columns)
         self.start, self.stop = 0, len(columns[0])
-        self.transposer = functools.cache(functools.partial(_transposer, columns))  # one for all its cuts
+        self._made: list[Transposer] = []  # one for all its cuts
+
+    def transposer(self) -> Transposer:
+        if not self._made:
+            self._made.append(_transposer(self._columns))
+        return self._made[0]
 
     def cut(self, start: int, stop: int) -> "Columns":
+        if start == 0 and stop >= self.stop - self.start:
+            return self
         cut = copy.copy(self)
         cut.start, cut.stop = self.start + start, min(self.stop, self.start + stop)
         return cut

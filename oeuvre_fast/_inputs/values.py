@@ -1,4 +1,4 @@
-"""What one of the user's values is, whatever held it: as a table's cell, and as a key or a label."""
+"""What one of the user's values is, whatever held it: as a table's cell, as a key or a label, or as nested cells."""
 
 import contextlib
 import datetime as dt
@@ -6,7 +6,8 @@ import math
 import numbers
 import re
 import uuid
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
 
@@ -17,7 +18,10 @@ from oeuvre_fast._inputs.containers import UserData, is_null
 EXACT_INTEGERS = 2**53  # from here up, a float may stand for several integers
 NESTED = Mapping, list, tuple, np.ndarray
 TRUTHS = {text: value for value in (False, True) for text in (str(value), str(value).lower(), str(value).upper())}
+NESTING = 32  # levels, at most
+TOO_DEEP = f"the nesting is deeper than the limit of {NESTING}"
 
+_SINGLE = {str, float, int, bool, type(None)}
 _SECOND = dt.timedelta(seconds=1)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,39})(\.0)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\b|[0-9-]{10}T")
@@ -38,6 +42,8 @@ def as_cell(value: UserData) -> float | str:
     """A number, with NaN for a gap, or else text. A duration is its seconds, and a moment is in UTC."""
     if type(value) is str or type(value) is float:
         return value
+    if value is None or type(value) is bool:  # as below, but sooner
+        return math.nan if value is None else str(value).lower()
     if isinstance(value, np.timedelta64):
         return float((value if value.dtype == "m8[ns]" else value.astype("m8[us]")) / np.timedelta64(1, "s"))
     value = plain(value.value if isinstance(value, Enum) and isinstance(value, str | int) else value)
@@ -81,3 +87,46 @@ def written_as(text: str) -> str | int:
         with contextlib.suppress(ValueError, OverflowError):
             return spell(as_cell(dt.datetime.fromisoformat(text)))
     return TRUTHS.get(text, text)
+
+
+def legacy_cell(value: UserData) -> float | str:
+    """`as_cell`, for a model that `is_legacy`."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    is_printed = isinstance(value, dt.datetime | dt.timedelta | Decimal | Enum) and not isinstance(value, int)
+    return str(value) if is_printed and value == value else as_cell(value)
+
+
+def valid(text: str) -> str:
+    """Python and JSON can spell half of a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def flat_items(value: UserData, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, UserData]]:
+    """The values in an event or a line of JSON, with names such as `user.age` and `pixels.0`."""
+    if depth > NESTING or len(prefix) > 1 << 10:
+        raise ValueError(TOO_DEEP if depth > NESTING else "a key with values nested in it is too long")
+    for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+        name = prefix + (key if type(key) is str and "." not in key else escaped(str(key)))
+        if type(item) not in _SINGLE and isinstance(item, NESTED) and np.iterable(item):
+            yield from flat_items(item, f"{name}.", depth + 1)
+        else:
+            yield name, item
+
+
+def escaped(key: str) -> str:
+    """The key "a.b" is `a\\.b`, so that it stays apart from the "b" inside "a"."""
+    return key.replace(".", "\\.")
+
+
+def unescaped(name: str) -> str:
+    return name.replace("\\.", ".")
+
+
+def column_names(keys: Collection[str]) -> dict[str, str]:
+    """Each key by its column's name, which has escapes only where it needs them to differ from another."""
+    plain = list(map(unescaped, keys))
+    counts = Counter(plain)
+    return {name if counts[name] == 1 else key: key for name, key in zip(plain, keys, strict=True)}

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oeuvre_fast._inputs.arrow import distinct, floats, integers_as_text, is_text, map_distinct, matches, select
 from oeuvre_fast._inputs.values import EXACT_INTEGERS, TRUTHS, spell
-from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text, map_distinct, matches, select
 from oeuvre_fast.encoding._hashing import TEXT_CODES, UNREADABLE, Rules, hash_column, hash_text
 
 _ABSENT = {"", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n", "#n/a", "#na", "(null)"}

@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.encoding._arrow import floats, map_distinct, matches, select
+from oeuvre_fast._inputs.arrow import floats, map_distinct, matches, select
 from oeuvre_fast.encoding._cells import Cells, fold
 from oeuvre_fast.encoding._hashing import UNREADABLE
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oeuvre_fast._inputs.arrow import distinct, floats, integers_as_text, is_text
 from oeuvre_fast._inputs.coded import Coded
 from oeuvre_fast._inputs.containers import UserData
-from oeuvre_fast._inputs.values import EXACT_INTEGERS, as_cell, spell
-from oeuvre_fast.encoding._arrow import distinct, floats, integers_as_text, is_text
+from oeuvre_fast._inputs.values import EXACT_INTEGERS, as_cell, column_names, legacy_cell, spell, unescaped
 from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, Origin, align, check_width
 from oeuvre_fast.encoding._cells import HASHED, LARGEST_CELL, Cells, fold, is_number, number, tidy
 from oeuvre_fast.encoding._dates import days, read_date, read_dates
@@ -22,7 +22,6 @@ from oeuvre_fast.encoding._errors import Message, listing, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._hashing import UNREADABLE
 from oeuvre_fast.encoding._options import ColumnOptions
-from oeuvre_fast.encoding._values import column_names, legacy_cell, unescaped
 
 _TOTALS = "total", "totals", "total:", "grand total", "subtotal", "sum"
 

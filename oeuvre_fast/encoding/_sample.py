@@ -10,16 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oeuvre_fast._inputs.values import EXACT_INTEGERS, TRUTHS
+from oeuvre_fast._inputs.arrow import distinct, integers_as_text, is_text, select
+from oeuvre_fast._inputs.values import EXACT_INTEGERS, TRUTHS, column_names
 from oeuvre_fast.encoding import _identifiers as identifiers
-from oeuvre_fast.encoding._arrow import distinct, integers_as_text, is_text, select
 from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width, unnamed
 from oeuvre_fast.encoding._cells import Cells, cast, fold, is_number, number, plain_numbers
 from oeuvre_fast.encoding._dates import days, find_order, time_of_day
 from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._options import ColumnOptions, position
-from oeuvre_fast.encoding._values import column_names
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1 << 21
 _LOOKED_AT = 2_000  # cells of a column that decide its kind

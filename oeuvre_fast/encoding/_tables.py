@@ -1,23 +1,29 @@
 """`Table`: a frame, an Arrow table, an array or a list of dicts, as blocks like those that a file is read into."""
 
-from collections.abc import Collection, Mapping, Sequence
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import types
 
 from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._inputs.arrow import as_column, doubles, is_number_type, one_array
 from oeuvre_fast._inputs.columns import as_floats
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, is_arrow, sliceable
 from oeuvre_fast._inputs.data import features_of
 from oeuvre_fast._inputs.features import Features
-from oeuvre_fast.encoding._arrow import CATEGORIES
+from oeuvre_fast._inputs.values import flat_items, unescaped
 from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names, fold_name
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._errors import ReadError
-from oeuvre_fast.encoding._flatten import flatten, is_nested, namer
-from oeuvre_fast.encoding._values import as_column, flat_items, unescaped
+from oeuvre_fast.encoding._flatten import Flattener
 
 _UNKNOWN_KEYS = 100  # in a block, that are read so that a warning can name them
+_POLARS_NUMBER = re.compile("Boolean|(U?Int|Float)(8|16|32|64)")
 _DENSE = 16  # rows that have at least one in so many of all the keys cost little more than their own size
 
 
@@ -36,12 +42,18 @@ class Table:
         self._without, self._is_legacy = without, is_legacy
         self._numbers: Features | None = None
         self._rows: list[dict[str, UserData]] = []
-        labels, self._columns = self._split(data)
+        self._given: Iterable[UserData] = ()  # the columns as they came
+        labels = self._split(data)
         self.names = distinct_names([tidy(str(label)) for label in labels], self)
-        self._keys = list(map(str, labels))
-        self.length = self._numbers.length if self._numbers else len(self._columns[0]) if self._columns else len(data)
-        if any(len(column) != self.length for column in self._columns):
+        lengths = {self._numbers.length} if self._numbers else set(map(len, self._columns)) or {len(data)}
+        if len(lengths) > 1:
             raise self.error("its columns differ in length")
+        self.length = lengths.pop()
+
+    @functools.cached_property
+    def _columns(self) -> list[pa.Array | pa.ChunkedArray]:
+        """A frame of numbers seldom needs these, and they would be most of a small batch's cost."""
+        return [_arrow_column(values, self._is_legacy) for values in self._given]
 
     def error(self, cause: str) -> ReadError:
         return ReadError(f"{self.name}: " + cause)
@@ -58,43 +70,48 @@ class Table:
     def _is_kept(self, label: object) -> bool:
         return self._without is None or tidy(str(label)) != self._without
 
-    def _split(self, data: UserData) -> tuple[Collection[object], list[pa.Array | pa.ChunkedArray]]:
+    def _split(self, data: UserData) -> Collection[object]:
+        """Take in the rows or the columns, and return the columns' labels."""
         if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-            return self._split_rows(data), []
+            return self._split_rows(data)
         if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
             data = {name: data[name] for name in data.dtype.names}
-        if isinstance(data, Mapping) or is_a(data, "pandas", "DataFrame"):
-            given = list(data.items())
+        columns: Iterable[UserData]
+        if isinstance(data, Mapping):
+            labels, columns, are_numbers = list(data), data.values(), False
+        elif is_a(data, "pandas", "DataFrame"):
+            labels, columns = data.columns.tolist(), (series for _, series in data.items())
+            are_numbers = all(kind.kind in ("b", "i", "u", "f") for kind in data.dtypes.tolist())
         elif is_a(data, "polars", "DataFrame"):
-            given = [(series.name, series) for series in data.get_columns()]
+            labels, columns = data.columns, data.get_columns()
+            are_numbers = all(_POLARS_NUMBER.fullmatch(str(kind)) for kind in set(data.dtypes))
         elif is_a(data, "pyarrow", "Table", "RecordBatch"):
-            given = list(zip(data.schema.names, data.columns, strict=True))
+            labels, columns = data.schema.names, data.columns
+            are_numbers = all(is_number_type(kind) or types.is_boolean(kind) for kind in data.schema.types)
         else:
             return self._split_array(data)
-        kept = [(label, values) for label, values in given if self._is_kept(label)]
-        columns = [_arrow_column(values, self._is_legacy) for _, values in kept]
-        if len(kept) == len(given) > 0 and not isinstance(data, Mapping) and all(map(_is_numeric, columns)):
+        kept = list(map(self._is_kept, labels))
+        self._given = itertools.compress(columns, kept)
+        if are_numbers and labels and all(kept):
             self._numbers = features_of(data)
-        return [label for label, _ in kept], self._filled(columns, [values for _, values in kept])
-
-    def _filled(self, columns: Sequence[UserData], given: Sequence[UserData]) -> list[pa.Array | pa.ChunkedArray]:
-        pairs = zip(columns, given, strict=True)
-        return [as_column(values, self._is_legacy) if column is None else column for column, values in pairs]
+        return list(itertools.compress(labels, kept))
 
     def _split_rows(self, data: UserData) -> list[str]:
         if (row := next((i for i, one in enumerate(data) if not isinstance(one, Mapping)), None)) is not None:
             raise DataError(f"it is a {type(data[row]).__name__}, where row 0 is a dict, so no row was used", row)
         self._rows, self.keyed = [dict(flat_items(one)) for one in data], True
-        return [key for key in {key: None for row in self._rows for key in row} if self._is_kept(unescaped(key))]
+        keys = [key for key in {key: None for row in self._rows for key in row} if self._is_kept(unescaped(key))]
+        self._positions = {key: j for j, key in enumerate(keys)}
+        return keys
 
-    def _split_array(self, data: UserData) -> tuple[Collection[object], list[pa.Array]]:
+    def _split_array(self, data: UserData) -> range:
         array, shape = sliceable(self.name, data)
         features, self.has_names = features_of(data), False
         if getattr(array, "dtype", None) != np.dtype(object) and np.asarray(array[:1]).dtype.kind in "biuf":
             self._numbers = features
-            return range(features.width), []
-        given = list(array_of_rows(self.name, array, shape, 0, shape[0]).T)
-        return range(features.width), self._filled([_arrow_column(one, self._is_legacy) for one in given], given)
+        else:
+            self._given = array_of_rows(self.name, array, shape, 0, shape[0]).T
+        return range(features.width)
 
     def numbers(self, start: int, stop: int) -> np.ndarray:
         """These rows of a table that `is_numeric`, with NaN for a gap. They may be the user's own array."""
@@ -103,70 +120,48 @@ class Table:
 
     def block(self, start: int, stop: int, hints: Hints | None = None) -> Block:
         """These rows. With no `hints`, it has a column for every key that any row of the table has."""
-        names, hints = self.names, hints or Hints()
-        if self._columns:
-            arrays = [_whole(column.slice(start, stop - start)) for column in self._columns]
-        elif self.keyed:
-            rows, keys = self._rows[start:stop], dict(zip(names, self._keys, strict=True))
-            names = names if hints.names is None else _worth_reading(keys, rows, hints.names)
-            arrays = [as_column([row.get(keys[name]) for row in rows], self._is_legacy) for name in names]
+        names, hints = self.names, (hints or Hints())._replace(is_legacy=self._is_legacy)
+        if self.keyed:
+            rows = self._rows[start:stop]
+            keys = list(self._positions) if hints.names is None else self._worth_reading(rows, hints.names)
+            names = [names[self._positions[key]] for key in keys]
+            arrays = [as_column([row.get(key) for row in rows], self._is_legacy) for key in keys]
+        elif self._numbers and not self._columns:
+            arrays = list(map(doubles, self.numbers(start, stop).T))
         else:
-            arrays = list(map(pa.array, self.numbers(start, stop).T)) if self._numbers else []
-        declared = {name: "category" for name, a in zip(names, arrays, strict=True) if pa.types.is_dictionary(a.type)}
-        nested = any(is_nested(array.type) for array in arrays)
-        name_of = namer(zip(names, (array.type for array in arrays), strict=True)) if nested else None
-        flat: dict[str, pa.Array] = {}
-        for name, array in zip(names, arrays, strict=True):
-            if name in declared and fold_name(name) in hints.categories and _has_few_texts(array):
-                flat[name] = array.cast(CATEGORIES)
-            else:
-                parts = flatten((name,), array, is_legacy=self._is_legacy)
-                flat.update((name_of(path) if name_of else name, part) for path, part in parts)
-        if nested and self._without:
+            arrays = [one_array(column.slice(start, stop - start)) for column in self._columns]
+        declared = {name: "category" for name, a in zip(names, arrays, strict=True) if types.is_dictionary(a.type)}
+        flattener = Flattener(names, [array.type for array in arrays])
+        flat = dict(flattener.columns(arrays, hints))
+        if flattener.is_nested and self._without:
             flat.pop(self._without, None)
         table = pa.RecordBatch.from_arrays(list(flat.values()), list(flat))
         return Block(
             table, np.arange(start, stop), header=self.has_names, keyed=self.keyed, is_typed=True, declared=declared
         )
 
-
-def _worth_reading(keys: dict[str, str], rows: list[dict[str, UserData]], known: frozenset[str]) -> list[str]:
-    """The names of the keys that these rows have, less all but a few of those that are not known."""
-    present = {key for row in rows for key in row}
-    names = [name for name, key in keys.items() if key in present]
-    unknown = [name for name in names if fold_name(unescaped(name)) not in known]
-    unread = set(unknown[_UNKNOWN_KEYS:])
-    return [name for name in names if name not in unread]
+    def _worth_reading(self, rows: list[dict[str, UserData]], known: frozenset[str]) -> list[str]:
+        """The keys that these rows have, in the table's order, less all but a few of those that are not known."""
+        keys = sorted(filter(self._positions.__contains__, set().union(*rows)), key=self._positions.__getitem__)
+        unknown = [key for key in keys if fold_name(unescaped(self.names[self._positions[key]])) not in known]
+        unread = set(unknown[_UNKNOWN_KEYS:])
+        return [key for key in keys if key not in unread]
 
 
-def _arrow_column(values: UserData, is_legacy: bool) -> pa.Array | pa.ChunkedArray | None:
-    """None if Arrow lacks their type, or might change some to fit the first, as it would cut a moment to a date."""
+def _arrow_column(values: UserData, is_legacy: bool) -> pa.Array | pa.ChunkedArray:
     if is_arrow(values):
         return values
-    try:
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):  # Arrow may lack their type
         if is_a(values, "polars", "Series"):
             import polars as pl
 
-            # Text is lent as Polars has it, and is converted a block at a time. Objects would come as addresses.
-            level = pl.CompatLevel.newest() if values.dtype == pl.String else None
-            return None if values.dtype == pl.Object else values.to_arrow(compat_level=level)
-        column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        return None
-    are_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
-    return None if are_objects and pa.types.is_temporal(column.type) and not is_legacy else column
-
-
-def _is_numeric(column: UserData) -> bool:
-    kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
-    return column is not None and any(is_kind(column.type) for is_kind in kinds)
-
-
-def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(column, pa.ChunkedArray):
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return column
-
-
-def _has_few_texts(array: pa.DictionaryArray) -> bool:
-    return array.type.value_type in (pa.string(), pa.large_string()) and len(array.dictionary) < len(array)
+            if values.dtype != pl.Object:  # which would come as addresses
+                # Text is lent as Polars has it, and is converted a block at a time.
+                return values.to_arrow(compat_level=pl.CompatLevel.newest() if values.dtype == pl.String else None)
+        else:
+            column = pa.array(values, from_pandas=True)
+            # Arrow changes objects to fit the first, and would cut a moment to a date.
+            are_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
+            if is_legacy or not (are_objects and types.is_temporal(column.type)):
+                return column
+    return as_column(values, is_legacy)

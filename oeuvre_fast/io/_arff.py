@@ -1,19 +1,18 @@
-"""ARFF, as Weka and MOA write it. Arrow parses plain rows, and the rest go line by line."""
+"""ARFF, as Weka and MOA write it. Rows that are not plain CSV are written again as that, and Arrow parses them all."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
 
-from oeuvre_fast.encoding._arrow import count_lines, distinct, line_ends, one_batch, select, texts
-from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names, fold_name
-from oeuvre_fast.encoding._cells import tidy
+from oeuvre_fast._inputs.arrow import count_lines, distinct, line_ends, select, texts
+from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names
+from oeuvre_fast.encoding._cells import fold, tidy
 from oeuvre_fast.encoding._errors import quote
+from oeuvre_fast.io._delimited import Splitter
 from oeuvre_fast.io._limits import rows_per_piece
 from oeuvre_fast.io._pieces import Chunk, Piece
 from oeuvre_fast.io._source import Source
@@ -153,23 +152,31 @@ class _Parser:
         self._listed = {
             name: list(spec.values) for name, spec in zip(self._names, attributes, strict=True) if spec.values
         }
-        self._zeros = [spec.zero for spec in attributes]
+        self._zeros = [_quoted(spec.zero) for spec in attributes]
+        self._worded = {fold(name) for name in self._names if self._declared.get(name) != "number"}
+        self._splitter = Splitter(self._names, source, quote_char="'", newlines_in_values=True)
 
-    def pieces(self, chunk: Chunk) -> Iterator[Piece]:
+    def pieces(self, chunk: Chunk) -> Iterator[Piece | None]:
         while chunk.text:
             end = len(chunk.text)
             if b"{" in chunk.text:  # a few bytes of sparse rows can stand for very many cells
                 most = max(self._first_row - chunk.first, 0) + rows_per_piece(len(self._names))
                 end = int(line_ends(chunk.text)[:most][-1])
             part, chunk = chunk.split(end)
-            yield Piece(part.first, part.last, part.text, partial(self._parse, part), part.notes)
+            yield part.piece(self._parse)
 
     def _parse(self, chunk: Chunk, hints: Hints) -> Block:
         text, lines = _rows_in(chunk, self._first_row)
         bad: dict[int, str] = {}
-        table = self._with_arrow(text, len(lines), hints)
-        if table is None:
-            table, lines = self._line_by_line(text, lines, bad)
+        # MOA ends each row with a comma.
+        text, lines = (text.replace(b",\n", b"\n"), lines) if _is_plain(text) else self._as_plain(text, lines, bad)
+        numeric = hints.numeric - self._worded if hints.decimal == "." else frozenset()
+        table, misfits = self._splitter.split(text, len(lines), Hints(numeric))
+        given = chunk.text.decode().split("\n") if misfits else []
+        for line, count in zip(lines[list(misfits)].tolist(), misfits.values(), strict=True):
+            cause = f"the line has {count:,} value{'s' * (count > 1)} where the header declares {len(self._names):,}"
+            bad[line] = f"{cause}: {quote(given[line - chunk.first])}"
+        lines = np.delete(lines, list(misfits))
         columns = [
             _as_declared(spec, column, lines, bad) for spec, column in zip(self._attributes, table.columns, strict=True)
         ]
@@ -179,57 +186,41 @@ class _Parser:
         table = pa.RecordBatch.from_arrays(columns, self._names)
         return Block(table, lines, bad, declared=self._declared, listed=self._listed, target=self._names[-1])
 
-    def _with_arrow(self, text: bytes, rows: int, hints: Hints) -> pa.RecordBatch | None:
-        if text[:1] in b",\n" or any(mark in text for mark in _NOT_PLAIN):
-            return None
-        if (b"'" in text or b" " in text) and not _PLAIN_ROWS.fullmatch(text):
-            return None
-        numeric = {name for name, kind in self._declared.items() if kind == "number" and hints.decimal == "."}
-        types = {
-            n: pa.float64() if n in numeric and fold_name(n) in hints.numeric else pa.string() for n in self._names
-        }
-        try:
-            table = csv.read_csv(
-                pa.py_buffer(text.replace(b",\n", b"\n")),  # MOA ends each row with a comma
-                csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1),
-                csv.ParseOptions(quote_char="'", double_quote=False),
-                csv.ConvertOptions(column_types=types, null_values=["?"], check_utf8=False),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return one_batch(table) if table.num_rows == rows else None
-
-    def _line_by_line(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[pa.RecordBatch, np.ndarray]:
+    def _as_plain(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[bytes, np.ndarray]:
         rows = {}
         for number, line in zip(lines.tolist(), text.decode().split("\n"), strict=False):
             try:
                 if words := tokens(line):
-                    rows[number] = self._row(words)
+                    rows[number] = ",".join(self._cells(words)) + "\n"
             except ValueError as error:
                 bad[number] = f"{error}: {quote(line)}"
-        columns = zip(*rows.values(), strict=True) if rows else [()] * len(self._names)
-        return pa.RecordBatch.from_arrays(list(map(texts, columns)), self._names), np.array(list(rows), np.int64)
+        return "".join(rows.values()).encode(), np.array(list(rows), np.int64)
 
-    def _row(self, words: list[str]) -> list[str]:
+    def _cells(self, words: list[str]) -> list[str]:
         if "{" in words[1:]:
             raise ValueError("a weight in braces cannot be read, so make it an attribute")
-        if words[0] == "{":
-            return self._sparse_row(words)
-        if len(words) != len(self._names):
-            count = f"{len(words):,} value{'s' * (len(words) > 1)}"
-            raise ValueError(f"the line has {count} where the header declares {len(self._names):,}")
-        return list(map(unquoted, words))
-
-    def _sparse_row(self, words: list[str]) -> list[str]:
-        indices, values, row = words[1:-1:2], words[2:-1:2], list(self._zeros)
+        cells = [_quoted(unquoted(word)) if word[0] in "'\"" else word for word in words]
+        if words[0] != "{":
+            return cells
+        indices, values, row = words[1:-1:2], cells[2:-1:2], list(self._zeros)
         if words[-1] != "}" or len(indices) != len(values) or not all(map(str.isdecimal, indices)):
             raise ValueError("the sparse row is not pairs of an index and a value, in braces")
         given = dict(zip(map(int, indices), values, strict=True))
         if len(given) < len(indices) or max(given, default=0) >= len(row):
             raise ValueError("an index in the sparse row is repeated, or is beyond the last attribute")
         for index, value in given.items():
-            row[index] = unquoted(value)
+            row[index] = value
         return row
+
+
+def _quoted(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def _is_plain(text: bytes) -> bool:
+    if text[:1] in b",\n" or any(mark in text for mark in _NOT_PLAIN):
+        return False
+    return not (b"'" in text or b" " in text) or bool(_PLAIN_ROWS.fullmatch(text))
 
 
 def _rows_in(chunk: Chunk, first_row: int) -> tuple[bytes, np.ndarray]:

@@ -1,24 +1,26 @@
-"""CSV and its kin. Arrow parses whatever is regular; lines that are not are found and dealt with around it."""
+"""CSV and its kin. Each row is put on one line, lines that are no rows are taken out, and Arrow parses the rest."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from oeuvre_fast.encoding._arrow import (
+from oeuvre_fast._inputs.arrow import (
     CATEGORIES,
     floats,
     keep_lines,
     line_ends,
     matches,
+    no_rows,
     one_batch,
     select,
     split_lines,
-    texts,
 )
 from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, distinct_names
 from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
@@ -35,7 +37,7 @@ from oeuvre_fast.io._layout import (
     split_cells,
 )
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._pieces import CUT_OFF, Chunk, Piece
+from oeuvre_fast.io._pieces import Chunk, Piece
 from oeuvre_fast.io._source import Source
 
 _PREAMBLE = re.compile(rb"(?:#[ #].*\n|[#,; \t]*\n)*+")
@@ -115,6 +117,46 @@ def _rough_lines(text: bytes, options: Options) -> list[str]:
     return text.decode().split("\n")[:-1]
 
 
+class Splitter:
+    """Arrow's parser, for text that has a row on each line and no header."""
+
+    def __init__(self, names: list[str], source: Source, **dialect: object):
+        self._names, self._source, self._dialect = names, source, dialect
+        self._conversion = functools.lru_cache(2)(self._conversion_for)
+
+    def _conversion_for(self, hints: Hints) -> csv.ConvertOptions:
+        kinds = dict.fromkeys(hints.numeric, pa.float64()) | dict.fromkeys(hints.categories, CATEGORIES)
+        types = {name: kinds.get(fold(name), pa.string()) for name in self._names}
+        return csv.ConvertOptions(
+            column_types=types, null_values=COMMON_GAPS, decimal_point=hints.decimal, check_utf8=False
+        )
+
+    def attempt(self, text: bytes, hints: Hints, on_misfit: Callable[[Any], str] | None = None) -> pa.Table | None:
+        """None if a column of numbers has something else, or if a line has too few or many cells and no `on_misfit`."""
+        reading = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
+        parsing = csv.ParseOptions(invalid_row_handler=on_misfit, **self._dialect)
+        try:
+            return csv.read_csv(pa.py_buffer(text), reading, parsing, self._conversion(hints))
+        except pa.ArrowInvalid:
+            return None
+
+    def split(self, text: bytes, rows: int, hints: Hints) -> tuple[pa.RecordBatch, dict[int, int]]:
+        """The rows that have a cell for each name, and how many cells each other row has, by its index."""
+        misfits: dict[int, int] = {}
+        if not rows:
+            return no_rows(self._names), misfits
+
+        def skip(row: Any) -> str:
+            misfits[row.number - 1] = row.actual_columns
+            return "skip"
+
+        if (table := self.attempt(text, hints, skip)) is None:
+            table = self.attempt(text, Hints(), skip)
+        if table is None or table.num_rows + len(misfits) != rows:
+            raise self._source.error("its rows cannot be told apart; " + NO_QUOTING)
+        return one_batch(table) if len(table) else no_rows(self._names), misfits
+
+
 class _Parser:
     def __init__(self, layout: Layout, first_row: int, source: Source):
         self._layout = layout
@@ -123,14 +165,13 @@ class _Parser:
         self._quotes, self._strays = Quotes(layout.delimiter, len(layout.names)), StrayQuotes(layout, first_row)
         self._blanks = Blanks(layout, first_row)
         self._empty_above: EmptyRows | None = None
-        self._parsing = csv.ParseOptions(delimiter=layout.delimiter, quote_char='"' if layout.quoting else False)
+        self._splitter = Splitter(self._names, source, delimiter=layout.delimiter, quote_char=layout.quoting and '"')
         # A header of numbers cannot be told from a row if it comes again.
         self._headings = {fold(line) for line in layout.headings if any(map(str.isalpha, line))}
         mark = f"\\x{ord(layout.delimiter):02x}"
         words = "[^\\n]*" if layout.delimiter == " " else f'(?:"[^"\\n]*"|[^{mark}\\n]*)'
         self._title = re.compile(f'(?="?[^-+.0-9\\s"{mark}]){words}[{mark}\\s]*'.encode())
-        self._hints = Hints()
-        self._typed = self._untyped = self._conversion(self._hints)
+        self._quoted_cell = re.compile(f'(?<![^{mark}\\n]) *+("(?:[^"\\n]|"")*+")'.encode())
 
     def pieces(self, head: Chunk, chunks: Iterator[Chunk], failed: bool) -> Iterator[Piece | None]:
         piece, held = self._cut(head, final=False)
@@ -143,7 +184,7 @@ class _Parser:
 
     def _cut(self, chunk: Chunk, final: bool) -> tuple[Piece | None, Chunk]:
         """Hold back what only later lines can explain: half a line, an open quote, or what may be a header's title."""
-        if not final and (chunk.last, CUT_OFF) in chunk.notes:
+        if not final and chunk.is_cut_off:
             whole, half = chunk.split(chunk.text.rfind(b"\n", 0, -1) + 1)
             piece, held = self._cut(whole, final=False)
             return piece, held + half
@@ -157,9 +198,9 @@ class _Parser:
         chunk, held = chunk.split(end)
         if not chunk.text:
             return None, held
-        parse = partial(self._parse, chunk, unclosed, self._empty_above)
+        parse = partial(self._parse, unclosed, self._empty_above)
         self._empty_above = self._blanks.at_end(chunk, self._empty_above)
-        return Piece(chunk.first, chunk.last, chunk.text, parse, chunk.notes, unsettled=final), held
+        return chunk.piece(parse, unsettled=final), held
 
     def _rows_on_single_lines(self, chunk: Chunk, final: bool) -> tuple[bytes, bytes, list[int]]:
         text = _PADDING.sub(b"", chunk.text) if self._layout.padded else chunk.text
@@ -172,27 +213,52 @@ class _Parser:
             return False
         return self._layout.delimiter != " " or len(line.split()) != len(self._names)
 
-    def _parse(self, chunk: Chunk, unclosed: list[int], empty_above: EmptyRows | None, hints: Hints) -> Block:
+    def _parse(self, unclosed: list[int], empty_above: EmptyRows | None, chunk: Chunk, hints: Hints) -> Block:
         text, lines = chunk.text, np.arange(chunk.first, chunk.last + 1)
-        bad: dict[int, str] = {}
-        table, empty_rows = None, {}
         # The quick way needs a column of numbers, which a repeated header fails and an empty row leaves null.
         if chunk.first >= self._first_row and not unclosed and not empty_above and hints.numeric:
-            table = self._with_arrow(text, len(lines), hints, typed_only=True)
-        if table is None or _may_have_empty_rows(table):
-            blank = self._blanks.find(text)
-            empty_rows = self._blanks.empty_rows(chunk, blank, empty_above)
-            keep = self._row_lines(text, (lines >= self._first_row) & ~blank)
-            for index in unclosed:
-                if index < len(keep) and keep[index]:
-                    bad[chunk.first + index] = "a quote is opened and not closed; " + NO_QUOTING
-                    keep[index] = False
-            if not keep.all():
-                text, lines = keep_lines(text, keep), lines[keep]
-            table = self._with_arrow(text, len(lines), hints, typed_only=False)
-        if table is None:
-            table, lines = self._line_by_line(text, lines, bad)
+            whole = self._splitter.attempt(self._unpadded(text), hints)
+            if whole and whole.num_rows == len(lines) and not _may_have_empty_rows(table := one_batch(whole)):
+                return Block(table, lines, header=self._layout.header)
+        blank = self._blanks.find(text)
+        keep = self._row_lines(text, (lines >= self._first_row) & ~blank)
+        bad: dict[int, str] = {}
+        for index in unclosed:
+            if index < len(keep) and keep[index]:
+                bad[chunk.first + index], keep[index] = "a quote is opened and not closed; " + NO_QUOTING, False
+        if not keep.all():
+            text, lines = keep_lines(text, keep), lines[keep]
+        table, misfits = self._splitter.split(text := self._unpadded(text), len(lines), hints)
+        if misfits:
+            rows, width = text.decode().split("\n"), len(self._names)
+            for index, count in misfits.items():
+                if not (fitted := self._fitted(rows[index], count - width)):
+                    cells = f"{count:,} cell{'s' * (count > 1)}"
+                    bad[int(lines[index])] = f"the line has {cells} where the table has {width:,}: {quote(rows[index])}"
+                rows[index] = fitted
+            lines = lines[~np.isin(lines, list(bad))]
+            if len(lines) > len(table):
+                table, _ = self._splitter.split("\n".join(rows).encode(), len(lines), hints)
+        empty_rows = self._blanks.empty_rows(chunk, blank, empty_above)
         return Block(table, lines, bad, self._layout.header, empty_rows=empty_rows)
+
+    def _unpadded(self, text: bytes) -> bytes:
+        """Arrow takes each space for a separator if one is, and a quote after a space for part of the cell."""
+        if self._layout.delimiter == " ":
+            text = text.replace(b"\t", b" ")
+            while b"  " in text:
+                text = text.replace(b"  ", b" ")
+            return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
+        is_padded = self._layout.quoting and b'"' in text and _quote_after_space(text, self._layout.delimiter)
+        return self._quoted_cell.sub(rb"\1", text) if is_padded else text
+
+    def _fitted(self, line: str, extra: int) -> str:
+        """The line with a cell for each name, if only separators at its end are lacking or spare. Otherwise nothing."""
+        layout = self._layout
+        if extra < 0:
+            return line + layout.delimiter if extra == -1 and layout.header and not layout.names[-1] else ""
+        row, *spare = line.rsplit(layout.delimiter, extra)
+        return row if all(cell.strip() in ("", '""') for cell in spare) else ""
 
     def _row_lines(self, text: bytes, keep: np.ndarray) -> np.ndarray:
         """Clear `keep` at the header and its title where they come again."""
@@ -209,48 +275,6 @@ class _Parser:
                     keep[filled[at - 1]] = False
         return keep
 
-    def _with_arrow(self, text: bytes, rows: int, hints: Hints, typed_only: bool) -> pa.RecordBatch | None:
-        delimiter = self._layout.delimiter
-        if not rows or (b'"' in text and _quote_after_space(text, delimiter)):
-            return None
-        if delimiter == " ":
-            if b'"' in text:
-                return None
-            text = _single_spaces(text)
-        if hints != self._hints:
-            self._hints, self._typed = hints, self._conversion(hints)
-        reading = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
-        for conversion in [self._typed] if typed_only or not hints.numeric else [self._typed, self._untyped]:
-            try:
-                table = csv.read_csv(pa.py_buffer(text), reading, self._parsing, conversion)
-            except pa.ArrowInvalid:
-                continue
-            return one_batch(table) if table.num_rows == rows else None
-        return None
-
-    def _conversion(self, hints: Hints) -> csv.ConvertOptions:
-        kinds = dict.fromkeys(hints.numeric, pa.float64()) | dict.fromkeys(hints.categories, CATEGORIES)
-        types = {name: kinds.get(fold(name), pa.string()) for name in self._names}
-        return csv.ConvertOptions(
-            column_types=types, null_values=COMMON_GAPS, decimal_point=hints.decimal, check_utf8=False
-        )
-
-    def _line_by_line(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[pa.RecordBatch, np.ndarray]:
-        width, rows, kept = len(self._names), [], []
-        for number, line in zip(lines.tolist(), text.decode().split("\n"), strict=False):
-            cells = split_cells(line, self._layout.delimiter, self._layout.quoting)
-            if len(cells) == width - 1 and not self._layout.names[-1] and self._layout.header:
-                cells.append("")  # the other lines end with a separator
-            if len(cells) < width or any(cell.strip() for cell in cells[width:]):
-                count = f"{len(cells):,} cell{'s' * (len(cells) > 1)}"
-                bad[number] = f"the line has {count} where the table has {width:,}: {quote(line)}"
-            else:
-                rows.append(cells[:width])
-                kept.append(number)
-        columns = zip(*rows, strict=True) if rows else [()] * width
-        table = pa.RecordBatch.from_arrays([texts(column) for column in columns], self._names)
-        return table, np.array(kept, np.int64)
-
 
 def _end_of_content(text: bytes, delimiter: str) -> int:
     tail = text[-(1 << 12) :]
@@ -258,15 +282,7 @@ def _end_of_content(text: bytes, delimiter: str) -> int:
 
 
 def _quote_after_space(text: bytes, delimiter: str) -> bool:
-    """Arrow takes such a quote for part of the cell."""
     return b' "' in text and bool(re.search(b"(?m)(?:^|" + re.escape(delimiter.encode()) + b') +"', text))
-
-
-def _single_spaces(text: bytes) -> bytes:
-    text = text.replace(b"\t", b" ")
-    while b"  " in text:
-        text = text.replace(b"  ", b" ")
-    return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
 
 
 def _may_have_empty_rows(table: pa.RecordBatch) -> bool:
@@ -348,7 +364,8 @@ class Quotes:
 
         `rewrite` is given each row with separators enough for two, and the index of its first line.
         """
-        opened = np.flatnonzero(matches(split_lines(text), self._open)).tolist() if b'"' in text else []
+        spaced = text.replace(b"\t", b" ") if self._mark == b" " else text
+        opened = np.flatnonzero(matches(split_lines(spaced), self._open)).tolist() if b'"' in text else []
         if not opened:
             return text, b"", []
         starts = [0, *line_ends(text).tolist()]
@@ -360,13 +377,13 @@ class Quotes:
                 continue
             if starts[index + 1] < tried:  # inside a row that failed; trying each such line would take quadratic time
                 unclosed.append(index)
-            elif row := self._row.match(text, start, limit):
-                lines = row[0]
+            elif row := self._row.match(spaced, start, limit):
+                lines = text[start : row.end()]
                 roomy = lines.count(self._mark) >= self._marks_in_two_rows
                 parts += [text[done:start], rewrite(lines, index) if roomy else on_one_line(lines)]
                 done = start + len(lines)
             else:
-                tried = reached.end() if (reached := self._unfinished.match(text, start, limit)) else start
+                tried = reached.end() if (reached := self._unfinished.match(spaced, start, limit)) else start
                 if not final and tried == len(text) < limit:
                     end = start
                     break

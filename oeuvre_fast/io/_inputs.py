@@ -1,27 +1,112 @@
-"""Several files in order, each in whatever format it is in, as one sequence of pieces."""
+"""Several files in order, each in the format that its name or its start shows, as one sequence of pieces."""
 
+import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
-from oeuvre_fast.encoding._arrow import line_ends
-from oeuvre_fast.encoding._blocks import Block, Hints
-from oeuvre_fast.encoding._errors import ReadError, StoppedError
+from oeuvre_fast._inputs.arrow import line_ends
+from oeuvre_fast.encoding._errors import ReadError, StoppedError, option
 from oeuvre_fast.io._arff import arff_pieces
 from oeuvre_fast.io._delimited import delimited_pieces
 from oeuvre_fast.io._folders import sources_at
-from oeuvre_fast.io._formats import apparent_format, refuse_foreign, shows_format, text_format
 from oeuvre_fast.io._jsonl import parse_jsonl
 from oeuvre_fast.io._npy import npy_pieces
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._parquet import parquet_pieces
 from oeuvre_fast.io._pieces import Chunk, Piece, chunks
-from oeuvre_fast.io._source import Source
+from oeuvre_fast.io._source import ZIP_MAGIC, Source
+
+_MAGIC = {b"PAR1\x15": "parquet", b"\x93NUMPY": "npy"}
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"ARROW1": "an Arrow file",
+    b"\x89HDF": "an HDF5 file",
+    b"SQLite format": "an SQLite database",
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "a picture",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+}
+_EXTENSIONS = {"jsonl": "jsonl", "ndjson": "jsonl", "parquet": "parquet", "npy": "npy", "arff": "arff"}
+_EXTENSIONS |= {"csv": "csv", "tsv": "csv", "vw": "vw"}
+_EXTENSIONS |= dict.fromkeys(["svm", "svmlight", "libsvm"], "svmlight")
+_LINE = re.compile(rb"(?m)^[ \t]*(?!#|//|```)(\S.*)")
+_SVMLIGHT = re.compile(rb"(?!\d+-\d)[^\s:;|]+([ \t]+(qid|\d+):[^\s:,;]+)+\s*(#.*)?")
+_LONE_LABEL = re.compile(rb"[+-]?[\d.]+\s*(#.*)?")
+_TELLING_LINE = re.compile(rb"(?m)^[ \t]*(?!#|//|```|%)\S")
+
+# These tell Vowpal Wabbit's lines from those of a table that is cut by bars.
+_NUMBER = rb"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?"
+_LABEL = rb"%s(?:(?:[:,]| +)%s){0,99}" % (_NUMBER, _NUMBER)  # may be several, or have costs or an importance
+_WORD = rb"[^\s|,;]++"
+_VALUED = rb"\s(?!\d\d?:\d\d(?![\d.]))[^\s|:]++:%s(?![^\s|])" % _NUMBER  # feature:value, but not a time of day
+_SIGNS = [
+    rb"(?:%s +)?(?:%s)? *\|.*?%s" % (_LABEL, _WORD, _VALUED),
+    rb"(?:%s +)?\|%s +[^\s|]" % (_LABEL, _WORD),  # a namespace, then a feature
+    rb"%s +%s *\|[^\s|]* +[^\s|]" % (_LABEL, _WORD),  # an importance or a tag, then a feature
+    rb"%s +\| +[^\s|]+ +[^\s|][^|]*$" % _LABEL,  # one bare bar, then several features
+]
+_EXAMPLE = re.compile(b"|".join(_SIGNS))
+_CELL = re.compile(rb"\|\s*(?:%s\s*(?:\||$)|$)" % _NUMBER)  # a lone number, or a bar that closes the row
+_LABELLED = re.compile(rb"%s(?: +%s)? *\|" % (_LABEL, _WORD))
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+def _refuse_foreign(source: Source, head: bytes) -> None:
+    if head.startswith(ZIP_MAGIC):
+        raise source.error("a zip archive cannot be read from a pipe, or within another compressed file; unpack it")
+    for magic, what in _FOREIGN.items():
+        if head.startswith(magic):
+            raise source.error(f"this is {what}; save the table as CSV, Parquet, JSON Lines or .npy")
+
+
+def _apparent_format(source: Source, head: bytes) -> str | None:
+    """The format that the first bytes or the extension give, if either does."""
+    extension = re.sub(r"\.(gz|bz2|xz|zst|zstd)$", "", source.inner_path.lower()).rpartition(".")[2]
+    return next((kind for magic, kind in _MAGIC.items() if head.startswith(magic)), _EXTENSIONS.get(extension))
+
+
+def _text_format(source: Source, text: bytes, apparent: str | None) -> str:
+    """The format of a file that starts with `text`."""
+    first = _TELLING_LINE.search(text)
+    if first and text[first.end() - 1 :].lower().startswith((b"@relation ", b"@relation\t")):
+        return "arff"
+    lines = [match[1] for match in islice(_LINE.finditer(text, 0, 1 << 20), 200)] or [b""]
+    if _is_vowpal_wabbit(lines) or (apparent == "vw" and b"|" in lines[0]):
+        raise source.error(
+            "this is Vowpal Wabbit's format, which cannot be read; save the examples as svmlight, JSON Lines or CSV. "
+            "If it is a table with bars between its cells, use " + option("delimiter", "|")
+        )
+    if apparent in ("csv", "svmlight", "arff"):
+        return apparent
+    if re.match(rb"\[\s*(\{|\[|$)", lines[0]):
+        raise source.error("this is one JSON array, and JSON Lines has one object a line; `jq -c '.[]'` converts it")
+    if apparent == "jsonl" or lines[0].startswith(b"{") or _is_json_list(lines[0]):
+        return "jsonl"
+    telling = [b" ".join(line[:1000].split()[:4]) for line in lines if not _LONE_LABEL.fullmatch(line)]
+    return "svmlight" if 2 * sum(bool(_SVMLIGHT.fullmatch(line)) for line in telling) >= len(telling) > 0 else "csv"
+
+
+def _is_json_list(line: bytes) -> bool:
+    try:
+        return line.startswith(b"[") and isinstance(json.loads(line), list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_vowpal_wabbit(lines: list[bytes]) -> bool:
+    """Whether the first line is no header, and most are examples: `label importance tag|namespace feature:value`."""
+    return bool(_LABELLED.match(lines[0]) or _is_example(lines[0])) and 2 * sum(map(_is_example, lines)) > len(lines)
+
+
+def _is_example(line: bytes) -> bool:
+    return bool(_EXAMPLE.match(line, 0, 1000)) and not _CELL.search(line)
 
 
 class Inputs:
@@ -84,8 +169,8 @@ class Inputs:
             if len(head) >= 16 or b"\n" in head[1:]:
                 break
             yield None
-        refuse_foreign(source, head)
-        kind = self.options.format or apparent_format(source, head)
+        _refuse_foreign(source, head)
+        kind = self.options.format or _apparent_format(source, head)
         if kind in ("parquet", "npy") and head:
             yield from _binary(source, chain([head], blocks), parquet_pieces if kind == "parquet" else npy_pieces)
         else:
@@ -97,27 +182,22 @@ class Inputs:
             seen: list[Chunk] = []
             for chunk in lines:
                 seen += [chunk] if chunk.text else []
-                if shows_format(chunk.text) or sum(len(held.text) for held in seen) > 1 << 20:
+                if _TELLING_LINE.search(chunk.text) or sum(len(held.text) for held in seen) > 1 << 20:
                     break
                 yield None
-            kind = text_format(source, b"".join(chunk.text for chunk in seen), kind)
+            kind = _text_format(source, b"".join(chunk.text for chunk in seen), kind)
             lines = chain(seen, lines)
-        parse: Callable[[Source, Chunk, Hints], Block]
         if kind == "svmlight":
-            from oeuvre_fast.io._svmlight import parse_svmlight as parse
+            from oeuvre_fast.io._svmlight import parse_svmlight  # SciPy is slow to import
 
             source.use_large_blocks()
+            yield from (chunk.piece(parse_svmlight) for chunk in lines)
         elif kind == "jsonl":
-            parse = parse_jsonl
+            yield from (chunk.piece(partial(parse_jsonl, source)) for chunk in lines)
         elif kind == "arff":
             yield from arff_pieces(source, lines)
-            return
         else:
             yield from delimited_pieces(source, lines, self.options, self._earlier_names)
-            return
-        for chunk in lines:
-            piece = Piece(chunk.first, chunk.last, chunk.text, partial(parse, source, chunk), chunk.notes)
-            yield piece if chunk.text else None
 
 
 def _skip(lines: Iterator[Chunk], count: int) -> Iterator[Chunk]:

@@ -2,29 +2,34 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from oeuvre_fast._inputs.values import EXACT_INTEGERS
-from oeuvre_fast.encoding import _limits as table_limits
-from oeuvre_fast.encoding._arrow import doubles, floats, one_batch, texts
+from oeuvre_fast._inputs.arrow import as_column, floats, one_batch
+from oeuvre_fast._inputs.values import EXACT_INTEGERS, TOO_DEEP, as_cell, escaped, flat_items, valid
+from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._blocks import Block, Hints, align, check_width
 from oeuvre_fast.encoding._errors import quote
-from oeuvre_fast.encoding._values import escaped, valid
 from oeuvre_fast.io._pieces import Chunk
 from oeuvre_fast.io._source import Source
 
 Value = str | int | float | None
-Pairs = tuple[tuple[str, Any], ...]  # an object; a dict would hide a key that is repeated
 
-_TOO_DEEP = f"the nesting is deeper than the limit of {table_limits.NESTING}"
-_DECODER = json.JSONDecoder(object_pairs_hook=tuple, strict=False)
-_NESTED = tuple, list
+
+@Mapping.register
+class _Object(list[tuple[str, Any]]):
+    """Its pairs, since a dict would hide a key that is repeated."""
+
+    items = list.__iter__
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_Object, strict=False)
 _LONG_INTEGER = re.compile(rb":\s*-?[0-9]{16}")
 
 
@@ -40,7 +45,7 @@ def _with_arrow(text: bytes, rows: int) -> pa.RecordBatch | None:
         return None
     try:
         first = json.loads(text[: text.index(b"\n")])
-        if not isinstance(first, dict) or len(first) * rows > table_limits.CELLS or len(first) > table_limits.COLUMNS:
+        if not isinstance(first, dict) or len(first) * rows > limits.CELLS or len(first) > limits.COLUMNS:
             return None
         table = _read_like(first, text)
     except ValueError:
@@ -90,6 +95,7 @@ def _is_long(value: Value) -> bool:
 
 
 def _line_by_line(source: Source, chunk: Chunk) -> Block:
+    """Arrow refuses a whole block for one bad line, or for a key that has text in one row and a number in another."""
     rows, lines, bad = [], [], {}
     keys: dict[str, Any] = {}
     for number, line in enumerate(chunk.text.decode().split("\n"), chunk.first):
@@ -105,7 +111,7 @@ def _line_by_line(source: Source, chunk: Chunk) -> Block:
             rows.append(row)
             lines.append(number)
             check_width(len(keys), source, len(rows))
-    columns = [_column([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
+    columns = [as_column([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
     table = pa.RecordBatch.from_arrays(columns, [valid(key) for key in keys] or [""])
     return Block(table if keys else table.select([]), np.array(lines, np.int64), bad, keyed=True)
 
@@ -114,36 +120,17 @@ def _row(line: str) -> dict[str, Value]:
     try:
         value = _DECODER.decode(line)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
         raise ValueError(f"the line is not one JSON object ({cause}): {quote(line)}") from None
-    if not isinstance(value, _NESTED):
+    if not isinstance(value, list):
         raise ValueError(f"the line is not a JSON object: {quote(line)}")
-    cells = list(_flatten(value, "", 1))
+    if len(cells := list(islice(flat_items(value), limits.COLUMNS + 1))) > limits.COLUMNS:
+        raise ValueError(f"there are more values than the limit of {limits.COLUMNS:,} columns")
     row = dict(cells)
     if len(row) < len(cells):
         for key, item in cells:
-            if row[key] is not item and row[key] != item:
+            if row[key] is not item and as_cell(row[key]) != as_cell(item):
                 raise ValueError(f"the key {quote(key)} is given twice, with different values")
     return row
-
-
-def _flatten(value: Pairs | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Value]]:
-    if depth > table_limits.NESTING or len(prefix) > 1 << 10:
-        raise ValueError(_TOO_DEEP if depth > table_limits.NESTING else "a key with values nested in it is too long")
-    if len(value) > table_limits.COLUMNS:
-        raise ValueError(f"there are more values than the limit of {table_limits.COLUMNS:,} columns")
-    for key, item in value if isinstance(value, tuple) else enumerate(value):
-        name = f"{prefix}{escaped(key) if isinstance(key, str) and '.' in key else key}"
-        if isinstance(item, _NESTED):
-            yield from _flatten(item, f"{name}.", depth + 1)
-        else:
-            yield name, str(item).lower() if isinstance(item, bool) else item
-
-
-def _column(values: list[Value]) -> pa.Array:
-    types = set(map(type, values))
-    if str not in types and (int not in types or not any(map(_is_long, values))):
-        return doubles(np.array(values, np.float64))
-    return texts(["" if value is None else valid(str(value)) for value in values])

@@ -8,7 +8,7 @@ from tokenize import TokenError
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast.encoding._arrow import doubles, texts
+from oeuvre_fast._inputs.arrow import doubles, texts
 from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._flatten import is_rounded

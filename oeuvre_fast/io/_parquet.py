@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast._core.ahead import one_ahead
-from oeuvre_fast.encoding._arrow import CATEGORIES, texts
-from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names, fold_name
+from oeuvre_fast._inputs.arrow import texts
+from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names
 from oeuvre_fast.encoding._cells import tidy
-from oeuvre_fast.encoding._flatten import flat_width, flatten, is_nested, namer
+from oeuvre_fast.encoding._flatten import Flattener, flat_width
 from oeuvre_fast.io._limits import rows_per_piece
 from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._source import BLOCK_BYTES, Source
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _FEWEST_ROWS, _MOST_CELLS = 1 << 15, 1 << 21  # of a piece, so that the work done once for each column counts little
 _SMALL_DICTIONARY = 1 << 14  # bytes
-_DOUBLE = pa.float64()
 
 
 def parquet_pieces(source: Source, path: str) -> Iterator[Piece]:
@@ -70,16 +69,14 @@ class _Parser:
         self._source = source
         self._declared = {tidy(field.name): "category" for field in as_written if pa.types.is_dictionary(field.type)}
         self._listed = {tidy(field.name): ("false", "true") for field in schema if field.type == pa.bool_()}
-        self._names = [tidy(name) for name in schema.names]
-        self._nested = any(map(is_nested, schema.types))
-        self._name = namer(zip(self._names, schema.types, strict=True)) if self._nested else None
+        self._flattener = Flattener([tidy(name) for name in schema.names], schema.types)
         self._widest = 0
         # Some writers keep the keys in the file too.
         self._keys = {tidy(key): value for key, value in source.partition.items() if key not in schema.names}
 
     def cut(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
         """Slices that are of a piece's size when each list is padded to the longest so far."""
-        if not self._nested:
+        if not self._flattener.is_nested:
             return [batch]
         self._widest = max(self._widest, sum(map(flat_width, batch.columns)))
         check_width(self._widest, self._source)
@@ -88,24 +85,14 @@ class _Parser:
 
     def parse(self, part: pa.RecordBatch, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
         try:
-            columns = list(self._columns(part, batch, hints))
+            columns = list(self._flattener.columns(part.columns, hints, None if part is batch else batch))
         except ValueError as error:
             raise self._source.error(str(error)) from None
         columns += [(key, pa.repeat(texts([value or ""])[0], len(part))) for key, value in self._keys.items()]
         names = distinct_names([name for name, _ in columns], self._source)
         table = pa.RecordBatch.from_arrays([array for _, array in columns], names)
-        lines, keyed = np.arange(first, first + len(part)), self._nested  # a later list may be longer
+        lines, keyed = np.arange(first, first + len(part)), self._flattener.is_nested  # a later list may be longer
         return Block(table, lines, keyed=keyed, is_typed=True, declared=self._declared, listed=self._listed)
-
-    def _columns(self, part: pa.RecordBatch, batch: pa.RecordBatch, hints: Hints) -> Iterator[tuple[str, pa.Array]]:
-        for j, (name, array) in enumerate(zip(self._names, part.columns, strict=True)):
-            is_ready = array.type == _DOUBLE or (
-                array.type == CATEGORIES and fold_name(name) in hints.categories and len(array.dictionary) < len(array)
-            )
-            whole = None if part is batch else batch[j]
-            flat = [((name,), array)] if is_ready else flatten((name,), array, whole, hints.is_legacy)
-            for path, column in flat:
-                yield self._name(path) if self._name else name, column
 
 
 def _few_valued(metadata: "FileMetaData") -> list[int]:

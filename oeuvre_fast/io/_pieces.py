@@ -7,16 +7,17 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
-from oeuvre_fast.encoding._arrow import count_lines, line_ends
+from oeuvre_fast._inputs.arrow import count_lines, line_ends
 from oeuvre_fast.encoding._blocks import Block, Hints
 from oeuvre_fast.encoding._errors import option
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 
-CUT_OFF = "the last line has no line ending, so it may have been cut off"
+_CUT_OFF = "the last line has no line ending, so it may have been cut off"
 
 
 @dataclass
@@ -33,9 +34,6 @@ class Piece:
     file: int = 0
     crc: int = 0  # of all the input before this piece
     unsettled: bool = False  # it ends the file, and may read otherwise once the file has grown
-
-    def __post_init__(self) -> None:
-        self.unsettled |= (self.last, CUT_OFF) in self.notes
 
     def fingerprint(self, line: int) -> int:
         """A checksum of the input up to the end of `line`, however it was cut into pieces."""
@@ -54,16 +52,31 @@ class Chunk:
     first: int
     last: int
     notes: list[tuple[int, str]] = field(default_factory=list)
+    is_cut_off: bool = False  # whether its last line had no line ending
 
     def __add__(self, other: "Chunk") -> "Chunk":
-        return Chunk(self.text + other.text, self.first, other.last, self.notes + other.notes)
+        return Chunk(
+            self.text + other.text,
+            self.first,
+            other.last,
+            self.notes + other.notes,
+            self.is_cut_off or other.is_cut_off,
+        )
 
     def split(self, offset: int) -> tuple["Chunk", "Chunk"]:
+        if offset == len(self.text):
+            return self, Chunk(b"", self.last + 1, self.last)
         line = self.last - self.text.count(b"\n", offset)
-        return (
-            Chunk(self.text[:offset], self.first, line, [note for note in self.notes if note[0] <= line]),
-            Chunk(self.text[offset:], line + 1, self.last, [note for note in self.notes if note[0] > line]),
+        above, below = [note for note in self.notes if note[0] <= line], [note for note in self.notes if note[0] > line]
+        return Chunk(self.text[:offset], self.first, line, above), Chunk(
+            self.text[offset:], line + 1, self.last, below, self.is_cut_off
         )
+
+    def piece(self, parse: Callable[["Chunk", Hints], Block], unsettled: bool = False) -> Piece | None:
+        if not self.text:
+            return None
+        unsettled |= self.is_cut_off
+        return Piece(self.first, self.last, self.text, partial(parse, self), self.notes, unsettled=unsettled)
 
 
 def chunks(source: Source, head: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[Chunk]:
@@ -87,10 +100,12 @@ def chunks(source: Source, head: bytes, blocks: Iterator[bytes], options: Option
         cause = f"{what} is not {name.removesuffix('-sig')}; name the file's encoding, as with " + advice
         if not (ended and options.skip_bad_rows):  # a file that is being written may end on half a character
             raise source.error(cause, line + 1) from None
-        yield Chunk(b"\n", line + 1, line + 1, [(line + 1, CUT_OFF), (line + 1, "the last line is left out: " + cause)])
+        yield Chunk(
+            b"\n", line + 1, line + 1, [(line + 1, _CUT_OFF), (line + 1, "the last line is left out: " + cause)], True
+        )
     else:
         if rest.strip(b" \t\x1a"):  # DOS ends a file with Ctrl-Z
-            yield Chunk(rest + b"\n", line + 1, line + 1, [(line + 1, CUT_OFF)])
+            yield Chunk(rest + b"\n", line + 1, line + 1, [(line + 1, _CUT_OFF)], True)
 
 
 def _utf8(blocks: Iterator[bytes], decoder: codecs.IncrementalDecoder, keeps_ascii: bool) -> Iterator[bytes]:

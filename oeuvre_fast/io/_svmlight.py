@@ -4,15 +4,14 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from oeuvre_fast._inputs.arrow import floats, select, split_lines, strings
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast.encoding._arrow import floats, select, split_lines, strings
 from oeuvre_fast.encoding._blocks import Block, Hints
 from oeuvre_fast.encoding._cells import LARGEST_CELL, cast, plain_numbers
 from oeuvre_fast.encoding._errors import quote
 from oeuvre_fast.io import _limits as limits
 from oeuvre_fast.io import _svmlight_kernel as kernel
 from oeuvre_fast.io._pieces import Chunk
-from oeuvre_fast.io._source import Source
 
 _NOT_FINITE, _REPEATED = -1, -2
 _CAUSES = {
@@ -24,7 +23,7 @@ _CAUSES = {
 }
 
 
-def parse_svmlight(source: Source, chunk: Chunk, hints: Hints) -> Block:
+def parse_svmlight(chunk: Chunk, hints: Hints) -> Block:
     status, labels, rows, not_finite = _scan(chunk.text, chunk.last - chunk.first + 1)
     culprits: dict[int, int] = {}
 

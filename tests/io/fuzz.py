@@ -107,7 +107,7 @@ def check_svmlight(data):
             row = {int(pair[1]): float(pair[2]) for pair in found}
             if len(row) == len(found) and all(i < 2**32 and abs(v) <= 1e40 for i, v in row.items()):
                 expected[number] = row
-    block = parse_svmlight(None, Chunk(text, 1, text.count(b"\n")), None)
+    block = parse_svmlight(Chunk(text, 1, text.count(b"\n")), None)
     X = block.sparse
     got = {
         n: dict(zip(X.indices[a:b], X.data[a:b], strict=True))
