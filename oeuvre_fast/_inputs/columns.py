@@ -1,9 +1,13 @@
-"""Turning one-dimensional input (targets, weights, losses) into float64, a chunk at a time."""
+"""One-dimensional input (targets, weights, losses): as float64, a chunk at a time, and whether it has been sorted."""
+
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.errors import DataError, DependenceWarning
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, is_null, is_sparse, sliceable
 from oeuvre_fast._inputs.containers import rows_of as rows_of
 
@@ -12,6 +16,11 @@ NOTHING: np.ndarray = np.empty(0)
 _FLOAT = np.dtype(np.float64)
 _TIMES = np.datetime64, np.timedelta64
 _NOT_NUMBERS = str, bytes, np.complexfloating, *_TIMES  # though `float` takes some of them
+
+# With so many rows, and so many outside the longest run of one value, chance hardly ever puts them in order.
+_FEWEST_ROWS, _FEWEST_OTHERS = 100, 5
+_ROWS_PER_GROUP, _MOST_GROUPS = 5, 1000
+_FIRST_LOOK = 256  # rows, which nearly always show that a column is not sorted
 
 
 class Column:
@@ -104,3 +113,56 @@ def describe(cell: object, low: float = -LARGEST, high: float = LARGEST) -> str:
     if high == LARGEST and low == 0:
         return f"is {value:g}, which is negative"
     return f"is {value!r}, outside loss_range ({low:g}, {high:g})"
+
+
+class SortedWarning(DependenceWarning):
+    """The rows are sorted by their label or their prediction, so the last ones are not the latest."""
+
+
+@dataclass
+class Sorting:
+    """Of one column, so far. It is sorted if it only rises, only falls, or has each of a few values in one run."""
+
+    rows: int = 0
+    last: Any = None
+    run: int = 0  # rows that have had that value
+    longest_run: int = 0
+    rises: bool = False
+    falls: bool = False
+    groups: list[Any] | None = field(default_factory=list)  # each run's value, until one comes again
+
+    @property
+    def may_be_sorted(self) -> bool:
+        return self.groups is not None or not (self.rises and self.falls)
+
+    @property
+    def is_sorted(self) -> bool:
+        is_grouped = self.groups is not None and self.rows >= _ROWS_PER_GROUP * len(self.groups)
+        is_telling = self.rows >= max(_FEWEST_ROWS, self.longest_run + _FEWEST_OTHERS)
+        return is_telling and (is_grouped or not (self.rises and self.falls))
+
+    def add(self, column: Column) -> "Sorting":
+        start = 0
+        while start < column.length and self.may_be_sorted:
+            self._add(column.raw(start, start := min(column.length, 8 * start + _FIRST_LOOK)))
+        return self
+
+    def _add(self, values: np.ndarray) -> None:
+        starts = np.flatnonzero(np.append(not self.rows or values[0] != self.last, values[1:] != values[:-1]))
+        runs = np.diff(starts, prepend=-self.run, append=len(values))
+        if values.dtype.kind in "biuf":
+            steps = np.diff(values.astype(float), prepend=self.last if self.rows else values[0])
+            self.rises, self.falls = self.rises or bool((steps > 0).any()), self.falls or bool((steps < 0).any())
+        else:
+            self.rises = self.falls = True
+        if self.groups is not None:
+            groups = self.groups + values[starts[: _MOST_GROUPS + 1]].tolist()
+            self.groups = groups if len(set(groups)) == len(groups) <= _MOST_GROUPS else None
+        self.rows, self.last = self.rows + len(values), values[-1:].tolist()[0]
+        self.run, self.longest_run = int(runs[-1]), max(self.longest_run, int(runs.max()))
+
+
+def warn_if_sorted(column: Column) -> None:
+    if column.length >= _FEWEST_ROWS and Sorting().add(column).is_sorted:
+        cause = f"the rows are sorted by {column.name}, so the last ones are not the latest"
+        warn(f"{cause}, and what is current for them is not so for the others. Shuffle the rows.", SortedWarning)

@@ -10,9 +10,8 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse, sliceable, to_numpy
-from oeuvre_fast._inputs.features import Features, FrameFeatures
+from oeuvre_fast._inputs.features import Features, FrameFeatures, SparseFeatures
 from oeuvre_fast._inputs.rows import Rows, Samples
-from oeuvre_fast._inputs.sparse import SparseFeatures
 from oeuvre_fast._inputs.transposing import Columns, is_numeric
 
 Encode = Callable[[np.ndarray, int, bool], tuple[np.ndarray, DataError | None]]  # as a learner's engine has it

@@ -14,7 +14,7 @@ from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._inputs.rows import DenseRows
 
 # What each cell of a column holds: a list for a vector, a dict for a struct, or None for one value.
-Layout: TypeAlias = list["Layout"] | dict[str, "Layout"] | None
+Nesting: TypeAlias = list["Nesting"] | dict[str, "Nesting"] | None
 Keys: TypeAlias = tuple[int | str, ...]  # the way from a cell to one of its values
 
 _VECTOR = list, tuple, np.ndarray
@@ -24,26 +24,26 @@ class NestedFeatures(Features):
     """The first row sets the length of each vector. One that is null or of another length is read as NaN."""
 
     def __init__(self, labels: Sequence[object], columns: Sequence[UserData]) -> None:
-        self._columns = [(str(k), column, _layout(str(k), column)) for k, column in zip(labels, columns, strict=True)]
-        self._places = [(j, keys) for j, (_, _, layout) in enumerate(self._columns) for keys in _keys_in(layout)]
+        self._columns = [(str(k), column, _nesting(str(k), column)) for k, column in zip(labels, columns, strict=True)]
+        self._places = [(j, keys) for j, (_, _, nesting) in enumerate(self._columns) for keys in _keys_in(nesting)]
         names = [_name(self._columns[j][0], keys) for j, keys in self._places]
         super().__init__(None, (len(columns[0]), len(names)), names)
 
     def _dense(self, start: int, stop: int) -> DenseRows:
-        blocks = [_block(rows_of(column, start, stop), layout) for _, column, layout in self._columns]
+        blocks = [_block(rows_of(column, start, stop), nesting) for _, column, nesting in self._columns]
         values = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
         return DenseRows(values.reshape(stop - start, self.width))
 
     def _fault(self, row: int, feature: int) -> str:
         j, keys = self._places[feature]
-        name, column, layout = self._columns[j]
+        name, column, nesting = self._columns[j]
         part = _as_arrow(rows_of(column, row, row + 1))
         cell = part[0].as_py() if is_arrow(part) else to_numpy(part)[0]
         for key in keys:
-            assert layout is not None
-            if not _fits(cell, layout):
-                return _misfit(name, cell, len(layout))
-            name, layout, cell = _name(name, [key]), layout[key], cell[key]  # type: ignore[index]
+            assert nesting is not None
+            if not _fits(cell, nesting):
+                return _misfit(name, cell, len(nesting))
+            name, nesting, cell = _name(name, [key]), nesting[key], cell[key]  # type: ignore[index]
         return f"feature {name!r} {describe(cell)}"
 
 
@@ -71,37 +71,37 @@ def _as_arrow(part: UserData) -> UserData:
     return unwrapped(one_array(part)) if is_arrow(part) and is_nested(part) else part
 
 
-def _layout(name: str, column: UserData) -> Layout:
+def _nesting(name: str, column: UserData) -> Nesting:
     if not is_nested(first := _as_arrow(rows_of(column, 0, 1))):
         return None
     if not is_arrow(first):
-        return _layout_of_cell(name, first.iloc[0])
+        return _nesting_of_cell(name, first.iloc[0])
     if isinstance(first.type, pa.StructType):
         fields = zip(first.type.names, first.flatten(), strict=True)
-        return {field: _layout(_name(name, [field]), values) for field, values in fields}
+        return {field: _nesting(_name(name, [field]), values) for field, values in fields}
     values = first.flatten()
     if not (size := getattr(first.type, "list_size", len(values) if len(first) else 1)):
         raise _no_first_vector(name)
-    return [_layout(_name(name, [0]), values)] * size
+    return [_nesting(_name(name, [0]), values)] * size
 
 
-def _layout_of_cell(name: str, cell: UserData) -> Layout:
+def _nesting_of_cell(name: str, cell: UserData) -> Nesting:
     if not _is_vector(cell):
         return None
     if not len(cell):
         raise _no_first_vector(name)
-    return [_layout_of_cell(_name(name, [0]), cell[0])] * len(cell)
+    return [_nesting_of_cell(_name(name, [0]), cell[0])] * len(cell)
 
 
 def _no_first_vector(name: str) -> DataError:
     return DataError(f"column {name!r} is null or empty; fill it in, or drop the row", 0)
 
 
-def _keys_in(layout: Layout) -> Iterator[Keys]:
-    if layout is None:
+def _keys_in(nesting: Nesting) -> Iterator[Keys]:
+    if nesting is None:
         yield ()
         return
-    for key, inner in layout.items() if isinstance(layout, dict) else enumerate(layout):
+    for key, inner in nesting.items() if isinstance(nesting, dict) else enumerate(nesting):
         yield from ((key, *rest) for rest in _keys_in(inner))
 
 
@@ -109,22 +109,22 @@ def _name(column: str, keys: Sequence[int | str]) -> str:
     return column + "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in keys)
 
 
-def _block(part: UserData, layout: Layout) -> np.ndarray:
+def _block(part: UserData, nesting: Nesting) -> np.ndarray:
     """Some rows of a column, as rows by features."""
     part = _as_arrow(part)
-    if layout is None:
+    if nesting is None:
         return as_floats(to_numpy(part)).reshape(len(part), 1)
-    if isinstance(layout, dict):
-        blocks = map(_block, part.flatten(), layout.values())
+    if isinstance(nesting, dict):
+        blocks = map(_block, part.flatten(), nesting.values())
         return np.hstack([np.empty((len(part), 0)), *blocks])
     if is_arrow(part):
-        fits = list_lengths(part) == len(layout)
+        fits = list_lengths(part) == len(nesting)
         values = (part if fits.all() else select(part, fits)).flatten()
     else:
-        fits = np.array([_fits(cell, layout) for cell in part], bool)
+        fits = np.array([_fits(cell, nesting) for cell in part], bool)
         values = _joined(to_numpy(part)[fits])
-    inner = _block(values, layout[0])
-    block = inner.reshape(np.count_nonzero(fits), len(layout) * inner.shape[1])
+    inner = _block(values, nesting[0])
+    block = inner.reshape(np.count_nonzero(fits), len(nesting) * inner.shape[1])
     if fits.all():
         return block
     padded = np.full((len(fits), block.shape[1]), np.nan)
@@ -139,8 +139,8 @@ def _joined(vectors: np.ndarray) -> np.ndarray:
     return np.fromiter((value for vector in vectors for value in vector), object)
 
 
-def _fits(cell: UserData, layout: Layout) -> bool:
-    return _is_vector(cell) and len(cell) == len(layout) if isinstance(layout, list) else cell is not None
+def _fits(cell: UserData, nesting: Nesting) -> bool:
+    return _is_vector(cell) and len(cell) == len(nesting) if isinstance(nesting, list) else cell is not None
 
 
 def _misfit(name: str, cell: UserData, size: int) -> str:

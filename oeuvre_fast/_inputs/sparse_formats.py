@@ -1,3 +1,3 @@
 """These names have moved. This file goes once nothing imports it."""
 
-from oeuvre_fast._inputs.sparse import checked_csr as checked_csr
+from oeuvre_fast._inputs.features import checked_csr as checked_csr

@@ -2,12 +2,14 @@
 
 import contextlib
 import datetime as dt
+import itertools
 import math
 import numbers
 import re
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
 
@@ -130,3 +132,30 @@ def column_names(keys: Collection[str]) -> dict[str, str]:
     plain = list(map(unescaped, keys))
     counts = Counter(plain)
     return {name if counts[name] == 1 else key: key for name, key in zip(plain, keys, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column of few distinct keys, such as segments. Each row has the index of one, which is far quicker to look up.
+
+    The `keys` may repeat, and None is a gap.
+    """
+
+    keys: Sequence[UserData]
+    indices: np.ndarray
+    are_text: bool = False  # whether they come from a file, which has no types
+
+    @classmethod
+    def joined(cls, parts: Sequence["Coded"]) -> "Coded":
+        starts = itertools.accumulate((len(part.keys) for part in parts), initial=0)
+        indices = np.concatenate([part.indices + start for part, start in zip(parts, starts, strict=False)])
+        return cls([key for part in parts for key in part.keys], indices, parts[0].are_text)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Coded":
+        keys, indices = self.keys, self.indices[rows]
+        if len(keys) > len(indices):  # every key is looked up, so keep only those of these rows
+            keys, indices = [keys[k] for k in indices.tolist()], np.arange(len(indices))
+        return Coded(keys, indices, self.are_text)
+
+    def are_empty(self) -> np.ndarray:
+        return np.array([key is None for key in self.keys])[self.indices]

@@ -14,22 +14,20 @@ import numpy as np
 
 from oeuvre_fast._core.records import quick_view
 from oeuvre_fast._inputs.containers import UserData, is_a, is_sparse
+from oeuvre_fast._inputs.features import checked_csr
 from oeuvre_fast._inputs.rows import SparseRows
-from oeuvre_fast._inputs.sparse import checked_csr
 from oeuvre_fast._inputs.values import NESTED, as_cell, cells_of, flat_items, legacy_cell, unescaped
 from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import boolean, call, part, unsigned
 from oeuvre_fast.encoding import _kernel as kernel
-from oeuvre_fast.encoding._blocks import align, unnamed
 from oeuvre_fast.encoding._cells import HASHED, LARGEST_CELL, fold, text_code
-from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._encoder import Encoder, TableEncoder
 from oeuvre_fast.encoding._errors import Warn, listing, option, quote
-from oeuvre_fast.encoding._features import TableEncoder
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._hashing import NO_RULES, UNREADABLE, Rules, hasher
 from oeuvre_fast.encoding._kernel import hashed
-from oeuvre_fast.encoding._rows import BadCellError, Problem
+from oeuvre_fast.encoding._rows import BadCellError, Problem, align, unnamed
 
 _REMEMBERED = 1 << 12  # values of a column, and keys, whose reading is kept
 _TEXT_BYTES = 256  # of room for each key, on average

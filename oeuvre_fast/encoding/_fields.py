@@ -1,12 +1,79 @@
-"""What is made of each column: as the user is told it, and as it is read."""
+"""A table's columns: what the user may say of them, how each is read, and what the user is told of that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 from oeuvre_fast._core.component import State
+from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import Match
-from oeuvre_fast.encoding._errors import Message
+from oeuvre_fast.encoding._errors import Message, ReadError, option
+
+
+@dataclass
+class ColumnOptions:
+    """Checked and put in one form, so that two runs can be compared. A column is its name, or its position as text."""
+
+    _choices: ClassVar[dict[str, tuple[str, ...]]] = {
+        "task": ("regression", "binary", "multiclass"),
+        "decimal": (".", ","),
+        "date_order": ("dmy", "mdy", "ymd"),
+    }
+    _ranges: ClassVar[dict[str, tuple[int, int]]] = {
+        "category_slots": (1, limits.CATEGORY_SLOTS),
+        "n_features": (1, limits.FEATURES),
+    }
+
+    task: str | None = None
+    classes: Any = field(default_factory=list)
+    ignore: Any = field(default_factory=list)
+    categorical: Any = field(default_factory=list)
+    numeric: Any = field(default_factory=list)
+    missing: Any = field(default_factory=list)
+    decimal: str | None = None
+    date_order: str | None = None
+    category_slots: int | None = None
+    n_features: int | None = None
+    # A model or a run that was saved up to format 6 goes on reading values as it learnt them: a boolean as a word, a
+    # duration as a count of any unit, other types as they print or are stored, and bytes that are no text as escapes.
+    is_legacy: bool = False
+
+    @classmethod
+    def restore(cls, saved: Mapping[str, Any]) -> Self:
+        return cls.among({"is_legacy": True, **saved})
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__})
+
+    def __post_init__(self) -> None:
+        for name in ("classes", "ignore", "categorical", "numeric", "missing"):
+            setattr(self, name, _texts(getattr(self, name)))
+        for name, choices in self._choices.items():
+            if getattr(self, name) not in (None, *choices):
+                self._refuse(name, "one of " + ", ".join(map(repr, choices)))
+        for name, (low, high) in self._ranges.items():
+            value = getattr(self, name)
+            if value is not None:
+                if not isinstance(value, Integral) or not low <= int(value) <= high:
+                    self._refuse(name, f"a whole number from {low} to {high:,}")
+                setattr(self, name, int(value))
+
+    def _refuse(self, name: str, wanted: str) -> None:
+        raise ReadError(Message(option(name, ...), python=name) + f" must be {wanted}, not {getattr(self, name)!r}")
+
+
+def position(column: str) -> int | None:
+    """The position that `column` spells, if it spells one."""
+    digits = column.removeprefix("-")
+    return int(column) if digits.isdecimal() and len(digits) < 10 else None
+
+
+def _texts(value: object) -> list[str]:
+    if value is None:
+        return []
+    return [str(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str) else [str(value)]
 
 
 @dataclass(frozen=True)

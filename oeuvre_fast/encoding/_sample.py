@@ -3,7 +3,7 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +12,20 @@ import pyarrow.compute as pc
 
 from oeuvre_fast._inputs.arrow import distinct, integers_as_text, is_text, select
 from oeuvre_fast._inputs.values import EXACT_INTEGERS, TRUTHS, column_names
-from oeuvre_fast.encoding import _identifiers as identifiers
-from oeuvre_fast.encoding._blocks import Block, Hints, Origin, align, check_width, unnamed
-from oeuvre_fast.encoding._cells import Cells, cast, fold, is_number, number, plain_numbers
-from oeuvre_fast.encoding._dates import days, find_order, time_of_day
+from oeuvre_fast.encoding._cells import (
+    Cells,
+    cast,
+    days,
+    find_order,
+    fold,
+    is_number,
+    number,
+    plain_numbers,
+    time_of_day,
+)
 from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
-from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._options import ColumnOptions, position
+from oeuvre_fast.encoding._fields import ColumnOptions, Field, position
+from oeuvre_fast.encoding._rows import Block, Hints, Origin, align, check_width, unnamed
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1 << 21
 _LOOKED_AT = 2_000  # cells of a column that decide its kind
@@ -31,6 +38,15 @@ _REASONS_GIVEN = 10
 _FEW_WORDS = 200
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # may be a thousand and more
 _ROW_NUMBERS = re.compile(r"(unnamed: ?0|column 0|id|idx|index|row[ _]?(id|no|number|names)?|no\.?|#|step)")
+
+# Signs that a column which is mostly numbers holds identifiers, and not a quantity.
+_RARE = 0.05  # a smaller share of words among numbers is taken for slips of the hand
+_SEVERAL = 5
+_LETTER_AND_DIGIT = re.compile(r"[^\W\d_].*\d|\d.*[^\W\d_]", re.DOTALL)
+_PREFIXED = re.compile(r"[A-Z]+[0-9]{4,}")  # as a cancelled invoice has, among plain numbers
+_ODD = re.compile(r"\n[+-]?(?:0\d|\d{16}|\d*[.,]\d*[1-9]0+\n|\d+[eE]\d)")
+_LONG = re.compile(r"-?[0-9]{16,39}")
+_PADDED = re.compile(r"0[0-9]{2,}")  # two digits are more often a month or an hour
 
 
 def sample_rows(columns: int) -> int:
@@ -196,12 +212,12 @@ class Sample:
         if role == "feature" and words and all(fold(word) in TRUTHS for word in words):
             return Field(name, "number", role, decimal)
         if task in ("binary", "multiclass") and not told and numbers > words.total():
-            if identifiers.are_common(words, numbers):
+            if _are_common(words, numbers):
                 return self._coded(name, role, decimal)
             return Field(name, "label", role, decimal, match="numeral")
         if kind or (self.sparse and numbers > words.total()):
             return Field(name, "number", role, decimal)
-        has_typed_labels = role == "target" and self._is_typed and identifiers.are_common(words, numbers)
+        has_typed_labels = role == "target" and self._is_typed and _are_common(words, numbers)
         if numbers > words.total() and not has_typed_labels:
             return self._mostly_numbers(Field(name, "number", role, decimal), numbers, words)
         if role == "target":
@@ -214,22 +230,22 @@ class Sample:
     def _mostly_numbers(self, field: Field, numbers: int, words: Counter[str]) -> Field:
         """`field` is for a quantity, and stands unless the cells prove to be identifiers."""
         name = field.name
-        if identifiers.are_common(words, numbers) and identifiers.look_like_codes(words) and self._is_whole(field):
+        if _are_common(words, numbers) and _look_like_codes(words) and self._is_whole(field):
             if field.role == "feature" and self._is_too_varied(name, self._texts(name, _LOOKED_AT, floats=True)):
                 return _too_varied(name)
             return self._as_codes(field, f"many of its cells are not numbers, such as {quote(min(words))}")
         texts = self._texts(name, _PROOFREAD)
         if field.role == "feature" and (unsettled := self._unsettled(field, texts)):
             return unsettled
-        if not identifiers.any_odd(texts):
+        if not _any_odd(texts):
             return field
         first = self._texts(name, _EXAMPLES)
-        if long := identifiers.rounded(first):
+        if long := _rounded(first):
             counts = self._texts(name, _LOOKED_AT)
             if 2 * len(counts) <= counts.total():
                 return self._as_codes(field, f"its values repeat, and a float would round {long}")
         seems_binary = field.role == "target" and len({number(text, field.decimal) for text in first}) <= 2
-        if seems_binary and (pair := identifiers.merged(first, field.decimal, self._cells)):
+        if seems_binary and (pair := _merged(first, field.decimal, self._cells)):
             return self._as_codes(field, f"it has both {quote(pair[0])} and {quote(pair[1])}")
         if doubt := self._doubt(texts, field.decimal):
             remedy = "for identifiers use " + option("categorical", name)
@@ -238,11 +254,11 @@ class Sample:
 
     def _doubt(self, texts: Counter[str], decimal: str | None) -> str | None:
         """What is lost by reading these cells as numbers, if anything."""
-        if long := identifiers.rounded(texts):
+        if long := _rounded(texts):
             return f"so {long} is rounded"
-        if len(texts) <= _FEW_VALUES and (pair := identifiers.merged(texts, decimal, self._cells)):
+        if len(texts) <= _FEW_VALUES and (pair := _merged(texts, decimal, self._cells)):
             return f"so {quote(pair[0])} and {quote(pair[1])} are the same"
-        code = identifiers.padded(texts)
+        code = _padded(texts)
         return code and f"though {quote(code)} starts with a zero"
 
     def _is_whole(self, field: Field) -> bool:
@@ -297,7 +313,7 @@ class Sample:
             return None
         is_long = min(map(len, texts)) >= _ID_DIGITS
         has_numbers = self._is_typed and not all(map(self._has_text, self.names))  # so its text is meant as text
-        if has_numbers and (is_long or identifiers.padded(texts)):
+        if has_numbers and (is_long or _padded(texts)):
             return self._coded(field.name, field.role)
         return replace(field, kind="mixed") if is_long or self.keyed else None
 
@@ -369,3 +385,40 @@ def _vote(plain: list[str], typed: list[str]) -> str | None:
     votes = sum("." in text and not _GROUPED.fullmatch(text) for text in plain)
     votes += sum((number(text, ".") is not None) - (number(text, ",") is not None) for text in typed)
     return "." if votes > 0 else "," if votes < 0 else None
+
+
+def _are_common(words: Counter[str], numbers: int) -> bool:
+    """Whether there are too many `words` beside so many numbers, or too many alike, for them to be slips."""
+    is_series = sum(bool(_PREFIXED.fullmatch(word)) for word in words) >= _SEVERAL
+    return is_series or words.total() >= max(_SEVERAL, _RARE * (numbers + words.total()))
+
+
+def _look_like_codes(words: Iterable[str]) -> bool:
+    """A few words with no digit, such as "unknown", more likely stand for missing numbers."""
+    return any(count >= _SEVERAL or _LETTER_AND_DIGIT.search(word[:100]) for count, word in enumerate(words, 1))
+
+
+def _any_odd(texts: Iterable[str]) -> bool:
+    """Whether a number is spelt as 007, 3.10 or 1e5 is, or is long. This quickly clears most quantities."""
+    return bool(_ODD.search("\n".join(["", *texts, ""])))
+
+
+def _rounded(texts: Iterable[str]) -> str | None:
+    """A whole number that a float cannot hold, if there is one."""
+    return next((text for text in filter(_LONG.fullmatch, texts) if int(text) != float(text)), None)
+
+
+def _padded(texts: Iterable[str]) -> str | None:
+    """A whole number with a leading zero, as a postcode may have, if there is one."""
+    return next(filter(_PADDED.fullmatch, texts), None)
+
+
+def _merged(texts: Iterable[str], decimal: str | None, cells: Cells) -> tuple[str, str] | None:
+    """Two labels that are one number, as 3.1 and 3.10 are, if there are such."""
+    seen: dict[float, str] = {}
+    for text in texts:
+        if not cells.is_missing(text) and (value := number(text, decimal)) is not None:
+            first = seen.setdefault(value, text)
+            if first != text and cells.code(first, decimal, "label") != cells.code(text, decimal, "label"):
+                return first, text
+    return None

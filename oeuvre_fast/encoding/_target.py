@@ -13,9 +13,8 @@ from oeuvre_fast._inputs.classes import MOST_CLASSES, Classes, Label
 from oeuvre_fast._inputs.values import TRUTHS, as_key, spell
 from oeuvre_fast.encoding._cells import Cells, number
 from oeuvre_fast.encoding._errors import Message, ReadError, Warn, listing, option, quote
-from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._fields import ColumnOptions, Field
 from oeuvre_fast.encoding._hashing import TEXT_CODES
-from oeuvre_fast.encoding._options import ColumnOptions
 from oeuvre_fast.encoding._rows import Problem, Rows
 
 _MOST_NUMBERED_CLASSES = 30  # whole numbers with more values than this are a quantity

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast._inputs.arrow import count_lines, distinct, line_ends, select, texts
-from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names
 from oeuvre_fast.encoding._cells import fold, tidy
 from oeuvre_fast.encoding._errors import quote
+from oeuvre_fast.encoding._limits import rows_per_piece
+from oeuvre_fast.encoding._rows import Block, Hints, check_width, distinct_names
 from oeuvre_fast.io._delimited import Splitter
-from oeuvre_fast.io._limits import rows_per_piece
 from oeuvre_fast.io._pieces import Chunk, Piece
 from oeuvre_fast.io._source import Source
 

@@ -22,16 +22,16 @@ from oeuvre_fast._inputs.arrow import (
     select,
     split_lines,
 )
-from oeuvre_fast.encoding._blocks import Block, EmptyRows, Hints, distinct_names
+from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
 from oeuvre_fast.encoding._errors import option, quote
-from oeuvre_fast.io import _limits as limits
-from oeuvre_fast.io._layout import (
+from oeuvre_fast.encoding._rows import Block, EmptyRows, Hints, distinct_names
+from oeuvre_fast.io._dialect import (
     HEAD_BYTES,
     HEAD_LINES,
-    Layout,
+    Dialect,
     find_delimiter,
-    find_layout,
+    find_dialect,
     is_padded,
     is_value,
     split_cells,
@@ -43,7 +43,7 @@ from oeuvre_fast.io._source import Source
 _PREAMBLE = re.compile(rb"(?:#[ #].*\n|[#,; \t]*\n)*+")
 _PADDING = re.compile(rb"(?m)(?<!;);++ *+$")
 _WIDE = 32
-_HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its layout
+_HEAD_WAIT = 0.15  # seconds that a pipe is given, after its first row, to show its dialect
 
 _SPACE = " \t\n\x00\x1a\xa0\ufeff"
 _NO_LINE = 0
@@ -63,7 +63,7 @@ def delimited_pieces(
             lines = head.text.count(b"\n", start)
             if lines >= HEAD_LINES or (lines >= 4 and len(head.text) - start >= HEAD_BYTES):
                 break
-            if source.live and since is None and chunk.text and _layout(head, options, source).has_rows:
+            if source.live and since is None and chunk.text and _dialect(head, options, source).has_rows:
                 since = source.waited
             if since is not None and source.waited - since >= _HEAD_WAIT:
                 break
@@ -71,16 +71,16 @@ def delimited_pieces(
     except ValueError as error:
         failure = error  # the rows before it come first
     if head.text:
-        layout = _layout(head, options, source)
-        if not layout.names and head.last - head.first >= HEAD_LINES:
+        dialect = _dialect(head, options, source)
+        if not dialect.names and head.last - head.first >= HEAD_LINES:
             raise source.error("no table starts near the top; use " + option("skip_lines", ...))
-        if not layout.header and len(earlier_names) == len(layout.names) and any(earlier_names):
-            layout.names, layout.header = list(earlier_names), True
-        earlier_names[:] = layout.names
-        if len(layout.names) > _WIDE:
+        if not dialect.header and len(earlier_names) == len(dialect.names) and any(earlier_names):
+            dialect.names, dialect.header = list(earlier_names), True
+        earlier_names[:] = dialect.names
+        if len(dialect.names) > _WIDE:
             source.use_large_blocks()
-        head.notes += [(head.first + index, note) for index, note in layout.notes]
-        yield from _Parser(layout, head.first + layout.start, source).pieces(head, chunks, failure is not None)
+        head.notes += [(head.first + index, note) for index, note in dialect.notes]
+        yield from _Parser(dialect, head.first + dialect.start, source).pieces(head, chunks, failure is not None)
     if failure:
         raise failure
 
@@ -91,7 +91,7 @@ def _preamble(text: bytes) -> int:
     return int(line_ends(match[0])[-10]) if match and match[0].count(b"\n") > 10 else 0
 
 
-def _layout(head: Chunk, options: Options, source: Source) -> Layout:
+def _dialect(head: Chunk, options: Options, source: Source) -> Dialect:
     start = _preamble(head.text)
     ends = line_ends(head.text[start:])[:HEAD_LINES]
     text = head.text[start : start + ends[: max(4, int(np.searchsorted(ends, HEAD_BYTES)))][-1]]
@@ -103,11 +103,11 @@ def _layout(head: Chunk, options: Options, source: Source) -> Layout:
     if options.quoting:
         text = Quotes(delimiter).join(text, final=True)[0]
     lines = [""] * head.text.count(b"\n", 0, start) + text.decode().split("\n")[:-1]
-    layout = find_layout(lines, delimiter, options, source)
+    dialect = find_dialect(lines, delimiter, options, source)
     if padded:
-        layout.padded = True
-        layout.notes.append((layout.start, "the lines end in ';', which is left out"))
-    return layout
+        dialect.padded = True
+        dialect.notes.append((dialect.start, "the lines end in ';', which is left out"))
+    return dialect
 
 
 def _rough_lines(text: bytes, options: Options) -> list[str]:
@@ -120,8 +120,8 @@ def _rough_lines(text: bytes, options: Options) -> list[str]:
 class Splitter:
     """Arrow's parser, for text that has a row on each line and no header."""
 
-    def __init__(self, names: list[str], source: Source, **dialect: object):
-        self._names, self._source, self._dialect = names, source, dialect
+    def __init__(self, names: list[str], source: Source, **parsing: object):
+        self._names, self._source, self._parsing = names, source, parsing
         self._conversion = functools.lru_cache(2)(self._conversion_for)
 
     def _conversion_for(self, hints: Hints) -> csv.ConvertOptions:
@@ -134,7 +134,7 @@ class Splitter:
     def attempt(self, text: bytes, hints: Hints, on_misfit: Callable[[Any], str] | None = None) -> pa.Table | None:
         """None if a column of numbers has something else, or if a line has too few or many cells and no `on_misfit`."""
         reading = csv.ReadOptions(column_names=self._names, use_threads=False, block_size=len(text) + 1)
-        parsing = csv.ParseOptions(invalid_row_handler=on_misfit, **self._dialect)
+        parsing = csv.ParseOptions(invalid_row_handler=on_misfit, **self._parsing)
         try:
             return csv.read_csv(pa.py_buffer(text), reading, parsing, self._conversion(hints))
         except pa.ArrowInvalid:
@@ -158,18 +158,18 @@ class Splitter:
 
 
 class _Parser:
-    def __init__(self, layout: Layout, first_row: int, source: Source):
-        self._layout = layout
+    def __init__(self, dialect: Dialect, first_row: int, source: Source):
+        self._dialect = dialect
         self._first_row = first_row
-        self._names = distinct_names(layout.names, source)
-        self._quotes, self._strays = Quotes(layout.delimiter, len(layout.names)), StrayQuotes(layout, first_row)
-        self._blanks = Blanks(layout, first_row)
+        self._names = distinct_names(dialect.names, source)
+        self._quotes, self._strays = Quotes(dialect.delimiter, len(dialect.names)), StrayQuotes(dialect, first_row)
+        self._blanks = Blanks(dialect, first_row)
         self._empty_above: EmptyRows | None = None
-        self._splitter = Splitter(self._names, source, delimiter=layout.delimiter, quote_char=layout.quoting and '"')
+        self._splitter = Splitter(self._names, source, delimiter=dialect.delimiter, quote_char=dialect.quoting and '"')
         # A header of numbers cannot be told from a row if it comes again.
-        self._headings = {fold(line) for line in layout.headings if any(map(str.isalpha, line))}
-        mark = f"\\x{ord(layout.delimiter):02x}"
-        words = "[^\\n]*" if layout.delimiter == " " else f'(?:"[^"\\n]*"|[^{mark}\\n]*)'
+        self._headings = {fold(line) for line in dialect.headings if any(map(str.isalpha, line))}
+        mark = f"\\x{ord(dialect.delimiter):02x}"
+        words = "[^\\n]*" if dialect.delimiter == " " else f'(?:"[^"\\n]*"|[^{mark}\\n]*)'
         self._title = re.compile(f'(?="?[^-+.0-9\\s"{mark}]){words}[{mark}\\s]*'.encode())
         self._quoted_cell = re.compile(f'(?<![^{mark}\\n]) *+("(?:[^"\\n]|"")*+")'.encode())
 
@@ -191,7 +191,7 @@ class _Parser:
         text, unfinished, unclosed = self._rows_on_single_lines(chunk, final)
         chunk.text, end = text + unfinished, len(text)
         if not final and self._headings and len(self._names) > 1:
-            last = text.rfind(b"\n", 0, _end_of_content(text, self._layout.delimiter)) + 1
+            last = text.rfind(b"\n", 0, _end_of_content(text, self._dialect.delimiter)) + 1
             line = text[last : text.find(b"\n", last)]
             if self._is_title(line) and end - last < 1 << 12 and line.count(b'"') % 2 == 0:
                 end = last
@@ -203,15 +203,15 @@ class _Parser:
         return chunk.piece(parse, unsettled=final), held
 
     def _rows_on_single_lines(self, chunk: Chunk, final: bool) -> tuple[bytes, bytes, list[int]]:
-        text = _PADDING.sub(b"", chunk.text) if self._layout.padded else chunk.text
-        if not self._layout.quoting:
+        text = _PADDING.sub(b"", chunk.text) if self._dialect.padded else chunk.text
+        if not self._dialect.quoting:
             return text, b"", []
         return self._quotes.join(text, final, partial(self._strays.rewrite, chunk))
 
     def _is_title(self, line: bytes) -> bool:
         if not self._title.fullmatch(line):
             return False
-        return self._layout.delimiter != " " or len(line.split()) != len(self._names)
+        return self._dialect.delimiter != " " or len(line.split()) != len(self._names)
 
     def _parse(self, unclosed: list[int], empty_above: EmptyRows | None, chunk: Chunk, hints: Hints) -> Block:
         text, lines = chunk.text, np.arange(chunk.first, chunk.last + 1)
@@ -219,7 +219,7 @@ class _Parser:
         if chunk.first >= self._first_row and not unclosed and not empty_above and hints.numeric:
             whole = self._splitter.attempt(self._unpadded(text), hints)
             if whole and whole.num_rows == len(lines) and not _may_have_empty_rows(table := one_batch(whole)):
-                return Block(table, lines, header=self._layout.header)
+                return Block(table, lines, header=self._dialect.header)
         blank = self._blanks.find(text)
         keep = self._row_lines(text, (lines >= self._first_row) & ~blank)
         bad: dict[int, str] = {}
@@ -240,24 +240,24 @@ class _Parser:
             if len(lines) > len(table):
                 table, _ = self._splitter.split("\n".join(rows).encode(), len(lines), hints)
         empty_rows = self._blanks.empty_rows(chunk, blank, empty_above)
-        return Block(table, lines, bad, self._layout.header, empty_rows=empty_rows)
+        return Block(table, lines, bad, self._dialect.header, empty_rows=empty_rows)
 
     def _unpadded(self, text: bytes) -> bytes:
         """Arrow takes each space for a separator if one is, and a quote after a space for part of the cell."""
-        if self._layout.delimiter == " ":
+        if self._dialect.delimiter == " ":
             text = text.replace(b"\t", b" ")
             while b"  " in text:
                 text = text.replace(b"  ", b" ")
             return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
-        is_padded = self._layout.quoting and b'"' in text and _quote_after_space(text, self._layout.delimiter)
+        is_padded = self._dialect.quoting and b'"' in text and _quote_after_space(text, self._dialect.delimiter)
         return self._quoted_cell.sub(rb"\1", text) if is_padded else text
 
     def _fitted(self, line: str, extra: int) -> str:
         """The line with a cell for each name, if only separators at its end are lacking or spare. Otherwise nothing."""
-        layout = self._layout
+        dialect = self._dialect
         if extra < 0:
-            return line + layout.delimiter if extra == -1 and layout.header and not layout.names[-1] else ""
-        row, *spare = line.rsplit(layout.delimiter, extra)
+            return line + dialect.delimiter if extra == -1 and dialect.header and not dialect.names[-1] else ""
+        row, *spare = line.rsplit(dialect.delimiter, extra)
         return row if all(cell.strip() in ("", '""') for cell in spare) else ""
 
     def _row_lines(self, text: bytes, keep: np.ndarray) -> np.ndarray:
@@ -266,7 +266,7 @@ class _Parser:
             return keep
         lines = split_lines(text)
         # A loose pattern, only to spare folding every line.
-        starts = "|".join(re.sub(r"[^0-9a-z]+", ".*", line[:40].lower()) for line in self._layout.headings)
+        starts = "|".join(re.sub(r"[^0-9a-z]+", ".*", line[:40].lower()) for line in self._dialect.headings)
         filled = np.flatnonzero(keep)
         for at in np.flatnonzero(matches(lines, f"(?i)^\\W*(?:{starts})")[filled]):
             if fold(lines[filled[at]].as_py()) in self._headings:
@@ -298,13 +298,13 @@ def _may_have_empty_rows(table: pa.RecordBatch) -> bool:
 class Blanks:
     """Lines that hold no value. Those that stand for a row are reported, unless no row follows."""
 
-    def __init__(self, layout: Layout, first_row: int):
-        marks = layout.delimiter + '"' * layout.quoting
+    def __init__(self, dialect: Dialect, first_row: int):
+        marks = dialect.delimiter + '"' * dialect.quoting
         self._first_row = first_row
         self._bytes = (marks + _SPACE).encode()
         self._blank = f"^{_any_of(marks + _SPACE)}*$"
         # With several columns, a line with no separator is only spacing.
-        self._row = "\n" if len(layout.names) == 1 else _any_of(layout.delimiter.strip(" ") + '"')
+        self._row = "\n" if len(dialect.names) == 1 else _any_of(dialect.delimiter.strip(" ") + '"')
 
     def find(self, text: bytes) -> np.ndarray:
         return matches(split_lines(text), self._blank)
@@ -394,9 +394,9 @@ class Quotes:
 class StrayQuotes:
     """Keeps two stray quotes from making one cell of all the rows between them."""
 
-    def __init__(self, layout: Layout, first_row: int):
-        self._layout, self._first_row, self._width = layout, first_row, len(layout.names)
-        mark = re.escape(layout.delimiter)
+    def __init__(self, dialect: Dialect, first_row: int):
+        self._dialect, self._first_row, self._width = dialect, first_row, len(dialect.names)
+        mark = re.escape(dialect.delimiter)
         self._cell = re.compile(f'(?:( *"(?:[^"]|"")*+" *?)|([^{mark}]*)){mark}')
         self._said: set[str] = set()
 
@@ -405,7 +405,7 @@ class StrayQuotes:
         first = chunk.first + index
         if first < self._first_row:
             return on_one_line(text)
-        lines, delimiter = text.decode().split("\n")[:-1], self._layout.delimiter
+        lines, delimiter = text.decode().split("\n")[:-1], self._dialect.delimiter
         rows = [self._cells(line) for line in lines]
         span = f"a quote runs over lines {first} to {first + len(lines) - 1}"
         filled = [row for row, line in zip(rows, lines, strict=True) if line.strip()]
@@ -420,15 +420,15 @@ class StrayQuotes:
 
     def _cells(self, line: str) -> list[str]:
         """The cells of a line taken alone, each with any stray quote escaped."""
-        line = " ".join(line.split()) if self._layout.delimiter == " " else line
+        line = " ".join(line.split()) if self._dialect.delimiter == " " else line
         return [
             quoted or ('"' + bare.replace('"', '""') + '"' if '"' in bare else bare)
-            for quoted, bare in self._cell.findall(line + self._layout.delimiter)
+            for quoted, bare in self._cell.findall(line + self._dialect.delimiter)
         ]
 
     def _are_rows(self, rows: list[list[str]]) -> bool:
         """One row of several lines has its numbers once, so they fill at most half of the lines' places for them."""
-        whole, numeric = [row for row in rows if len(row) == self._width], self._layout.numeric
+        whole, numeric = [row for row in rows if len(row) == self._width], self._dialect.numeric
         if not numeric:
             return len(whole) == len(rows) > 2
         values = sum(is_value(row[j].strip('" ')) for row in whole for j in numeric if j < self._width)

@@ -14,8 +14,8 @@ import pyarrow.json
 from oeuvre_fast._inputs.arrow import as_column, floats, one_batch
 from oeuvre_fast._inputs.values import EXACT_INTEGERS, TOO_DEEP, as_cell, escaped, flat_items, valid
 from oeuvre_fast.encoding import _limits as limits
-from oeuvre_fast.encoding._blocks import Block, Hints, align, check_width
 from oeuvre_fast.encoding._errors import quote
+from oeuvre_fast.encoding._rows import Block, Hints, align, check_width
 from oeuvre_fast.io._pieces import Chunk
 from oeuvre_fast.io._source import Source
 

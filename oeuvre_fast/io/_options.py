@@ -4,7 +4,7 @@ import io
 from dataclasses import dataclass, field
 from typing import Any
 
-from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._fields import ColumnOptions
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

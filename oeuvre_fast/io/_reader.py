@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._inputs.coded import Coded
 from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._fields import Column
 from oeuvre_fast.encoding._target import Target
-from oeuvre_fast.io._inputs import Paths
+from oeuvre_fast.io._files import Paths
 from oeuvre_fast.io._logs import Predictions
 from oeuvre_fast.io._options import Options, PredictionOptions
-from oeuvre_fast.io._places import Located
+from oeuvre_fast.io._pieces import Located
 from oeuvre_fast.io._roles import Assignment, for_losses, for_predicting, for_training
 from oeuvre_fast.io._stream import Stream
 

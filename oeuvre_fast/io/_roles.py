@@ -12,18 +12,16 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast.encoding._blocks import Block, Origin, align
 from oeuvre_fast.encoding._cells import fold
-from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._encoder import Encoder, SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._errors import ReadError, Warn, listing, option
-from oeuvre_fast.encoding._features import SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._rows import Converter, Problem, Rows, concatenate
+from oeuvre_fast.encoding._rows import Block, Converter, Origin, Problem, Rows, align, concatenate
 from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.encoding._target import Target, recognise
 from oeuvre_fast.io._logs import Clock, Predictions
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import Located
+from oeuvre_fast.io._pieces import Located
 
 _KEYS = "by", "version"
 _LOSSES = "current", "previous"

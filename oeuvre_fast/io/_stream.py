@@ -13,15 +13,12 @@ from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.locking import Lock
-from oeuvre_fast.encoding._blocks import Block, EmptyRows, align
 from oeuvre_fast.encoding._errors import Message, ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._rows import Converter, Problem, Rows, concatenate
-from oeuvre_fast.io._head import Head
-from oeuvre_fast.io._inputs import Inputs, Paths
+from oeuvre_fast.encoding._rows import Block, Converter, EmptyRows, Problem, Rows, align, concatenate
+from oeuvre_fast.io._files import Head, Inputs, Paths
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._pieces import Piece
-from oeuvre_fast.io._places import Located, bad_row, file_and_line, place, where
+from oeuvre_fast.io._pieces import Located, Piece, bad_row, file_and_line, place, where
 from oeuvre_fast.io._roles import Assignment, Roles
 
 STATE_VERSION = 1

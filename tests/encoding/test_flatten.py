@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from oeuvre_fast.encoding._flatten import flat_width, flatten
+from oeuvre_fast.encoding._tables import flat_width, flatten
 
 ITEM = pa.int8()
 

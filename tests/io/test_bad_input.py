@@ -4,8 +4,7 @@ import pickle
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.encoding._limits import COLUMNS
-from oeuvre_fast.io import _limits as limits
+from oeuvre_fast.encoding import _limits as limits
 
 GOOD = "a,b,y\n" + "1,2,0\n3,4,1\n" * 20
 
@@ -95,7 +94,7 @@ def test_every_path_is_checked_before_any_is_read(write, tmp_path):
     ("name", "content", "message"),
     [
         ("a.csv.gz", lambda: gzip.compress(b"1" * (1 << 20)) * 4000, "line 1: the line is longer than the limit"),
-        ("a.csv", lambda: "," * COLUMNS + "y\n", "more columns than the limit"),
+        ("a.csv", lambda: "," * limits.COLUMNS + "y\n", "more columns than the limit"),
         ("a.svm", lambda: f"1 {limits.FEATURE_INDEX + 1}:1\n", "line 1: a feature index is beyond the limit"),
         ("a.svm", lambda: f"1 {'9' * 40}:1\n", "line 1: a feature index is beyond the limit"),
         ("a.jsonl", lambda: '{"a":' * 40 + "1" + "}" * 40 + "\n", "line 1: the nesting is deeper than the limit"),

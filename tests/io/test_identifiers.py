@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.encoding._blocks import Block
 from oeuvre_fast.encoding._cells import Cells
+from oeuvre_fast.encoding._rows import Block
 from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.io._options import Options
 

@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.encoding._blocks import Hints
-from oeuvre_fast.io._inputs import Inputs
+from oeuvre_fast.encoding._rows import Hints
+from oeuvre_fast.io._files import Inputs
 from oeuvre_fast.io._options import Options
 
 

@@ -6,9 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from oeuvre_fast import io
-from oeuvre_fast.encoding._blocks import Hints
-from oeuvre_fast.io import _limits, _parquet
-from oeuvre_fast.io._inputs import Inputs
+from oeuvre_fast.encoding import _limits
+from oeuvre_fast.encoding._rows import Hints
+from oeuvre_fast.io import _binary
+from oeuvre_fast.io._files import Inputs
 from oeuvre_fast.io._options import Options
 
 X = np.random.default_rng(0).normal(size=(2000, 6))
@@ -26,7 +27,7 @@ NESTED = {
 @pytest.fixture
 def save(tmp_path, monkeypatch):
     """A piece holds 700 cells, or 64 rows if that is more."""
-    monkeypatch.setattr(_parquet, "_MOST_CELLS", 700)
+    monkeypatch.setattr(_binary, "_MOST_CELLS", 700)
     monkeypatch.setattr(_limits, "_PIECE_CELLS", 700)
 
     def save(columns, **options):

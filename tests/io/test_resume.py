@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oeuvre_fast import io
-from oeuvre_fast.io import _limits, _stream
+from oeuvre_fast.encoding import _limits
+from oeuvre_fast.io import _stream
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 

@@ -5,11 +5,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from oeuvre_fast.encoding._blocks import check_width
-from oeuvre_fast.encoding._cells import fold, is_gap, is_number, number, tidy
-from oeuvre_fast.encoding._dates import days
+from oeuvre_fast.encoding._cells import days, fold, is_gap, is_number, number, tidy
 from oeuvre_fast.encoding._errors import option, quote
-from oeuvre_fast.encoding._options import position
+from oeuvre_fast.encoding._fields import position
+from oeuvre_fast.encoding._rows import check_width
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 
@@ -23,7 +22,7 @@ Row = tuple[int, list[str]]
 
 
 @dataclass
-class Layout:
+class Dialect:
     delimiter: str
     names: list[str]  # empty where a column has no name
     header: bool
@@ -85,14 +84,14 @@ def find_delimiter(lines: list[str], options: Options, source: Source) -> str:
     return " " if score(" ")[1] else ","
 
 
-def find_layout(lines: list[str], delimiter: str, options: Options, source: Source) -> Layout:
+def find_dialect(lines: list[str], delimiter: str, options: Options, source: Source) -> Dialect:
     """`lines` are the file's first, less those that the user asked to skip."""
     rows = [(index, split_cells(line, delimiter, options.quoting)) for index, line in enumerate(lines)]
     rows = [(index, cells) for index, cells in rows if any(map(tidy, cells))]
     if rows and fold(lines[rows[0][0]]).strip('"').startswith("sep="):
         rows = rows[1:]
     if not rows:
-        return Layout(delimiter, [], False, len(lines), [], False, [], [], options.quoting)
+        return Dialect(delimiter, [], False, len(lines), [], False, [], [], options.quoting)
     check_width(max(len(cells) for _, cells in rows), source)
     for _, cells in rows:
         if len(cells) > 1 and delimiter == " " and cells[0] == "#":  # as NumPy writes a header
@@ -126,7 +125,9 @@ def find_layout(lines: list[str], delimiter: str, options: Options, source: Sour
     doubtful = not numeric or any(map(is_number, names))
     if at is not None and options.header is None and doubtful and not _holds(names, _wanted(options)):
         notes.append((rows[at][0], "took this line for the header; if it is a row, use " + option("header", False)))
-    return Layout(delimiter, names, at is not None, start, headings, first < len(rows), notes, numeric, options.quoting)
+    return Dialect(
+        delimiter, names, at is not None, start, headings, first < len(rows), notes, numeric, options.quoting
+    )
 
 
 def _wanted(options: Options) -> set[str]:

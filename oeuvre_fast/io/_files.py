@@ -1,4 +1,4 @@
-"""Several files in order, each in the format that its name or its start shows, as one sequence of pieces."""
+"""Several files in order, each in the format that it shows, as one sequence of pieces; and a sample of the first."""
 
 import json
 import os
@@ -6,20 +6,21 @@ import re
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
 from oeuvre_fast._inputs.arrow import line_ends
 from oeuvre_fast.encoding._errors import ReadError, StoppedError, option
+from oeuvre_fast.encoding._rows import Block, Hints, Problem
+from oeuvre_fast.encoding._sample import Sample, first_hints, sample_rows
 from oeuvre_fast.io._arff import arff_pieces
+from oeuvre_fast.io._binary import npy_pieces, parquet_pieces
 from oeuvre_fast.io._delimited import delimited_pieces
-from oeuvre_fast.io._folders import sources_at
 from oeuvre_fast.io._jsonl import parse_jsonl
-from oeuvre_fast.io._npy import npy_pieces
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._parquet import parquet_pieces
-from oeuvre_fast.io._pieces import Chunk, Piece, chunks
-from oeuvre_fast.io._source import ZIP_MAGIC, Source
+from oeuvre_fast.io._pieces import Chunk, Piece, bad_row, chunks, place
+from oeuvre_fast.io._source import ZIP_MAGIC, Source, sources_at
 
 _MAGIC = {b"PAR1\x15": "parquet", b"\x93NUMPY": "npy"}
 _FOREIGN = {
@@ -56,6 +57,9 @@ _CELL = re.compile(rb"\|\s*(?:%s\s*(?:\||$)|$)" % _NUMBER)  # a lone number, or 
 _LABELLED = re.compile(rb"%s(?: +%s)? *\|" % (_LABEL, _WORD))
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_SAMPLE_BYTES = 1 << 26
+_SAMPLE_WAIT = 0.3  # seconds that a pipe is given, after its first row, to fill the sample
 
 
 def _refuse_foreign(source: Source, head: bytes) -> None:
@@ -227,3 +231,69 @@ def _binary(
         except OSError as error:
             raise source.error(f"cannot make a temporary copy in {folder}: {error.strerror}") from None
         yield from read(source, path)
+
+
+class Head:
+    """Takes from `pieces` until it has a sample. An error after the first row is kept as `failure`, for its turn."""
+
+    def __init__(self, inputs: Inputs, pieces: Iterator[Piece | None]):
+        self.blocks: list[tuple[Piece, Block]] = []
+        self.failure: ReadError | None = None
+        self._inputs = inputs
+        self._hints = Hints(is_legacy=inputs.options.is_legacy)
+        self._wanted = sample_rows(1)
+        self._complete = False
+        try:
+            self._read(pieces)
+        except ReadError as error:
+            self.failure = error
+
+    def _read(self, pieces: Iterator[Piece | None]) -> None:
+        rows, size, since = 0, 0, 0.0
+        for piece in pieces:
+            if piece:
+                block = piece.parse(self._hints)
+                if not rows:
+                    self._begin(piece, block)
+                    since = self._inputs.waited
+                self.blocks.append((piece, block))
+                rows, size = rows + len(block.lines), size + len(piece.data) + 100 * len(block.bad)
+            late = rows and not self._inputs.options.shuffle and self._inputs.waited - since >= _SAMPLE_WAIT
+            if rows > self._wanted or size > _SAMPLE_BYTES or late:
+                return
+        self._complete = True
+
+    def _begin(self, piece: Piece, block: Block) -> None:
+        if block.bad and not self._inputs.options.skip_bad_rows:
+            line = min(block.bad)
+            if not len(block.lines) or line < block.lines[0]:  # more input could not help
+                raise bad_row(self._inputs.files, place(piece.file, line), Problem(block.bad[line]), [])
+        if len(block.lines):
+            self._wanted = sample_rows(block.table.num_columns)
+            self._hints = first_hints(block, self._hints)
+
+    def sample(self) -> Sample:
+        """Exactly the rows wanted, so that the plan does not depend on where the pieces end."""
+        blocks, left = [], self._wanted
+        for _, block in self.blocks:
+            if left > 0 and len(block.lines):
+                blocks.append(replace(block, table=block.table.slice(0, left), lines=block.lines[:left]))
+                left -= len(block.lines)
+        if not blocks:
+            raise self.failure or self._no_rows()
+        source = self._inputs.sources[next(piece.file for piece, block in self.blocks if len(block.lines))]
+        return Sample(blocks, self._complete, source, self._inputs.options)
+
+    def suits(self, hints: Hints) -> bool:
+        """Whether whatever was parsed as a number here would be under the plan's `hints` too."""
+        return not self._hints.numeric or (
+            hints.decimal == self._hints.decimal and self._hints.numeric <= hints.numeric
+        )
+
+    def _no_rows(self) -> ReadError:
+        for piece, block in self.blocks:
+            if block.bad:
+                line = min(block.bad)
+                return self._inputs.sources[piece.file].error("no row can be read; " + block.bad[line], line)
+        header = any(block.table.num_columns and block.header and block.sparse is None for _, block in self.blocks)
+        return self._inputs.sources[0].error("there is a header but no rows" if header else "it is empty: no rows")
