@@ -16,7 +16,7 @@ from oeuvre_fast._inputs.transposing import Columns, is_numeric
 
 Encode = Callable[[np.ndarray, int, bool], tuple[np.ndarray, DataError | None]]  # as a learner's engine has it
 
-_FEW_ROWS = 256
+_FEW_ROWS = 32  # of a frame, which cost little to convert even if they prove to be objects
 
 
 def features_of(X: UserData) -> Features:
@@ -56,12 +56,12 @@ def _nested(labels: Sequence[object], columns: Sequence[UserData]) -> Features |
 def _pandas_features(X: UserData) -> Features:
     """One array is far quicker to get than each column. A frame of one type often has it within."""
     head, labels = X if len(X) <= _FEW_ROWS else X.iloc[:1], X.columns.tolist()
-    first = head.to_numpy()
-    # Among integers pandas makes a number of a category's gap, and only the columns tell a null from NaN.
-    if head is X and first.dtype == np.float64 and not np.isnan(first).any():
-        return Features(first, labels=labels)
-    if is_numeric(first.dtype) and np.may_share_memory(first, head.to_numpy()):
-        return Features(X.to_numpy(), labels=labels)
+    with np.errstate(invalid="ignore"):  # among integers, pandas makes a number of a category's gap
+        first = head.to_numpy()
+        if head is X and first.dtype == np.float64 and not np.isnan(first).any():  # only a column tells null from NaN
+            return Features(first, labels=labels)
+        if is_numeric(first.dtype) and np.may_share_memory(first, head.to_numpy()):
+            return Features(X.to_numpy(), labels=labels)
     columns = [series.to_numpy() if _is_plain(series.dtype) else series for _, series in X.items()]
     nested = not all(type(column) is np.ndarray for column in columns) and _nested(labels, columns)
     return nested or FrameFeatures(X, labels, columns, _pandas_vector)

@@ -220,7 +220,8 @@ class TableEncoder:
             if self.numbers is not None:
                 runs = [*map(np.arange, starts, starts + sizes), *([np.sort(pooled[j])] if one.slots == NONE else [])]
                 features = np.concatenate(runs)
-            columns.append(Column(one.name, one.kind, one.describe(), features))
+            is_plain = one.kind == "number" and not (one.flag and one.has_gaps)
+            columns.append(Column(one.name, one.kind, one.describe(), features, is_plain))
         return columns
 
     def column_of(self, feature: int) -> str:
@@ -293,25 +294,29 @@ class TableEncoder:
     def restore(cls, state: State, warnings: Collection[str]) -> "TableEncoder":
         encodings = [Encoding(**encoding) for encoding in state["encodings"]]
         encoder = cls(encodings, state.get("indexed", False), state.get("most_slots", limits.POOLED_SLOTS))
-        state = state if "slots" in state else encoder._migrated(state, warnings)
-        plans, tally = encoder.layout.categories, encoder.layout.tally[0]
+        encoder.load(state, warnings)
+        return encoder
+
+    def load(self, state: State, warnings: Collection[str]) -> None:
+        """Take back what was learnt, having checked that the kernel can use it."""
+        state = state if "slots" in state else self._migrated(state, warnings)
+        plans, tally = self.layout.categories, self.layout.tally[0]
         entries = np.zeros(len(state["slots"]["slot"]), ENTRY)
         for name, array in state["slots"].items():
             entries[name] = array
         for name, array in state["filler"].items():  # the oldest has no extremes
-            encoder.layout.numbers["mean"][name] = np.moveaxis(array, -1, 0)
+            self.layout.numbers["mean"][name] = np.moveaxis(array, -1, 0)
         plans["is_shared"], plans["has_repeated"] = state["shared"], state["repeated"]
         plans["categories"] = np.bincount(entries["column"] - 1, minlength=len(plans))
-        tally["categories"], encoder._room = len(entries), state["room"]
-        sizes = _FEWEST_POOLED, encoder._room, encoder._most_slots if encoder._is_pooled else 1 << 31
+        tally["categories"], self._room = len(entries), state["room"]
+        sizes = _FEWEST_POOLED, self._room, self._most_slots if self._is_pooled else 1 << 31
         if any(size & (size - 1) for size in sizes) or sorted(sizes) != list(sizes):
             raise misfit("its table of slots has no possible size")
-        if encoder._is_pooled and len(entries) > tally["own_slots"]:
+        if self._is_pooled and len(entries) > tally["own_slots"]:
             raise misfit("it has more categories than slots")
-        encoder._lay_out_table(entries)
-        if not np.all((entries["slot"] >= (encoder.numbers or 0)) & (entries["slot"] < encoder.width)):
+        self._lay_out_table(entries)
+        if not np.all((entries["slot"] >= (self.numbers or 0)) & (entries["slot"] < self.width)):
             raise misfit("a category's slot is not among its features")
-        return encoder
 
     def _migrated(self, state: State, warnings: Collection[str]) -> State:
         """Up to format 4, each column listed its categories in the order of their slots."""
@@ -321,8 +326,9 @@ class TableEncoder:
             slots["code"] += list(codes)
             slots["column"] += [c + 1] * len(codes)
             slots["slot"] += range(first, first + len(codes))
-        # The oldest does not say whether slots are shared, but its reader's warnings do.
-        shared = [self._note(self.encodings[j], kernel.FIRST_SHARED) in warnings for j in plans["column"]]
+        # The oldest does not say whether slots are shared, but its reader's warnings do, in that release's words.
+        starts = (f"{quote(self.encodings[j].name)} has more categories than its " for j in plans["column"])
+        shared = [any(warning.startswith(start) for warning in warnings) for start in starts]
         return {"shared": shared} | state | {"slots": slots, "room": _FEWEST_POOLED, "repeated": True}
 
 

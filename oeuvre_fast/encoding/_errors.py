@@ -24,11 +24,12 @@ class Message(str):
     def __new__(cls, text: str, shell: str | None = None, python: str | None = None) -> Self:
         """A spelling that is not given is that of `text`."""
         message = str.__new__(cls, text)
-        message.shell, message.python = shell or getattr(text, "shell", text), python or getattr(text, "python", text)
+        own = (text.shell, text.python) if isinstance(text, Message) else (text, text)
+        message.shell, message.python = shell or own[0], python or own[1]
         return message
 
     def __add__(self, other: str) -> "Message":
-        shell, python = getattr(other, "shell", other), getattr(other, "python", other)
+        shell, python = (other.shell, other.python) if isinstance(other, Message) else (other, other)
         return Message(str.__add__(self, other), self.shell + shell, self.python + python)
 
     def __radd__(self, other: str) -> "Message":

@@ -82,12 +82,14 @@ class Column:
 
     `kind` is "number", "category", "date", "time", "mixed", "sparse", "target", "weight" or "ignored".
     `features` are the columns of X that it fills. `name` is the user's own text, so escape it before showing it.
+    It `is_plain` if it is a number with no gaps in the sample, of which the description has nothing more to say.
     """
 
     name: str
     kind: str
     description: str
     features: Sequence[int] = field(default=range(0), compare=False)  # a model's grow
+    is_plain: bool = field(default=False, compare=False, repr=False)
 
 
 @dataclass

@@ -228,13 +228,13 @@ class _Parser:
                 bad[chunk.first + index], keep[index] = "a quote is opened and not closed; " + NO_QUOTING, False
         if not keep.all():
             text, lines = keep_lines(text, keep), lines[keep]
-        table, misfits = self._splitter.split(text := self._unpadded(text), len(lines), hints)
+        table, misfits = self._splitter.split(unpadded := self._unpadded(text), len(lines), hints)
         if misfits:
-            rows, width = text.decode().split("\n"), len(self._names)
+            rows, given, width = unpadded.decode().split("\n"), split_lines(text), len(self._names)
             for index, count in misfits.items():
                 if not (fitted := self._fitted(rows[index], count - width)):
-                    cells = f"{count:,} cell{'s' * (count > 1)}"
-                    bad[int(lines[index])] = f"the line has {cells} where the table has {width:,}: {quote(rows[index])}"
+                    cells, line = f"{count:,} cell{'s' * (count > 1)}", given[index].as_py()[:-1]
+                    bad[int(lines[index])] = f"the line has {cells} where the table has {width:,}: {quote(line)}"
                 rows[index] = fitted
             lines = lines[~np.isin(lines, list(bad))]
             if len(lines) > len(table):
