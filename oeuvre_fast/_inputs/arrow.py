@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from oeuvre_fast._inputs.containers import UserData, decoded
-from oeuvre_fast._inputs.values import EXACT_INTEGERS, as_cell, legacy_cell, spell, valid
+from oeuvre_fast._inputs.values import EXACT_INTEGERS, as_cell, legacy_cell, spell
 
 _DOUBLE, _STRING, _INDEX = pa.float64(), pa.string(), pa.int32()
 _NATIVE = {kind: np.dtype(name) for kind, name in [(_DOUBLE, "f8"), (pa.int64(), "i8"), (_INDEX, "i4")]}
@@ -31,7 +31,8 @@ def strings(data: bytes | np.ndarray, offsets: np.ndarray) -> pa.Array:
 
 
 def texts(values: Sequence[str]) -> pa.Array:
-    encoded = [value.encode() for value in values]
+    """Python and JSON can spell half of a surrogate pair, which UTF-8 cannot, so that is escaped."""
+    encoded = [value.encode("utf-8", "backslashreplace") for value in values]
     return strings(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))
 
 
@@ -150,9 +151,7 @@ def as_column(values: Iterable[UserData], is_legacy: bool = False) -> pa.Array:
     if kinds and (kinds != {int} or any(abs(cell) >= EXACT_INTEGERS for cell in cells if type(cell) is int)):
         cells = list(map(legacy_cell if is_legacy else as_cell, cells))
         if any(isinstance(cell, str) for cell in cells):
-            return texts(
-                [valid(cell) if isinstance(cell, str) else spell(cell) if cell == cell else "" for cell in cells]
-            )
+            return texts([cell if isinstance(cell, str) else spell(cell) if cell == cell else "" for cell in cells])
     return doubles(np.array(cells, np.float64))
 
 

@@ -101,18 +101,13 @@ def legacy_cell(value: UserData) -> float | str:
     return str(value) if is_printed and value == value else as_cell(value)
 
 
-def valid(text: str) -> str:
-    """Python and JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def flat_items(value: UserData, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, UserData]]:
     """The values in an event or a line of JSON, with names such as `user.age` and `pixels.0`."""
     if depth > NESTING or len(prefix) > 1 << 10:
         raise ValueError(TOO_DEEP if depth > NESTING else "a key with values nested in it is too long")
     for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        name = prefix + (key if type(key) is str and "." not in key else escaped(str(key)))
-        if type(item) not in _SINGLE and isinstance(item, NESTED) and np.iterable(item):
+        name = prefix + (escaped(text) if "." in (text := str(key)) else text)
+        if type(item) not in _SINGLE and (isinstance(item, list) or (isinstance(item, NESTED) and np.iterable(item))):
             yield from flat_items(item, f"{name}.", depth + 1)
         else:
             yield name, item

@@ -113,7 +113,7 @@ class Table:
             labels, columns = data.columns.tolist(), (series for _, series in data.items())
             are_numbers = all(kind.kind in ("b", "i", "u", "f") for kind in data.dtypes.tolist())
         elif is_a(data, "polars", "DataFrame"):
-            labels, columns = data.columns, data.get_columns()
+            labels, columns = data.columns, data.iter_columns()
             are_numbers = all(_POLARS_NUMBER.fullmatch(str(kind)) for kind in set(data.dtypes))
         elif is_a(data, "pyarrow", "Table", "RecordBatch"):
             labels, columns = data.schema.names, data.columns
@@ -189,10 +189,11 @@ def _arrow_column(values: UserData, is_legacy: bool) -> pa.Array | pa.ChunkedArr
                 # Text is lent as Polars has it, and is converted a block at a time.
                 return values.to_arrow(compat_level=pl.CompatLevel.newest() if values.dtype == pl.String else None)
         else:
-            column = pa.array(values, from_pandas=True)
+            dtype = getattr(values, "dtype", np.dtype(object))
+            is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and is_a(values, "pandas", "Series")
+            column = pa.array(values.to_numpy() if is_plain else values, from_pandas=True)  # a series is slow to probe
             # Arrow changes objects to fit the first, and would cut a moment to a date.
-            are_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
-            if is_legacy or not (are_objects and types.is_temporal(column.type)):
+            if is_legacy or not (types.is_temporal(column.type) and dtype == np.dtype(object)):
                 return column
     return as_column(values, is_legacy)
 

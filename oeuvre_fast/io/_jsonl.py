@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from oeuvre_fast._inputs.arrow import as_column, floats, one_batch
-from oeuvre_fast._inputs.values import EXACT_INTEGERS, TOO_DEEP, as_cell, escaped, flat_items, valid
+from oeuvre_fast._inputs.arrow import as_column, floats, one_batch, texts
+from oeuvre_fast._inputs.values import EXACT_INTEGERS, TOO_DEEP, as_cell, escaped, flat_items
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._errors import quote
 from oeuvre_fast.encoding._rows import Block, Hints, align, check_width
@@ -112,7 +112,7 @@ def _line_by_line(source: Source, chunk: Chunk) -> Block:
             lines.append(number)
             check_width(len(keys), source, len(rows))
     columns = [as_column([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
-    table = pa.RecordBatch.from_arrays(columns, [valid(key) for key in keys] or [""])
+    table = pa.RecordBatch.from_arrays(columns, texts(list(keys) or [""]).to_pylist())
     return Block(table if keys else table.select([]), np.array(lines, np.int64), bad, keyed=True)
 
 

@@ -111,3 +111,9 @@ def test_resuming_checks_the_header_too(write, load, small):
         assert load(HEADER + ROWS["plain"] + ROWS["sparse"], resume=state).lines == [12, 13, 14]
     with pytest.raises(io.ResumeError):
         load(HEADER.replace("no,yes", "yes,no") + ROWS["plain"], resume=state)
+
+
+def test_a_value_may_hold_a_line_break_or_a_quote(write):
+    text = "@relation r\n@attribute s string\n@attribute y real\n@data\n'a\\nb',1\n2\n\"it's\",3\n"
+    (block,) = blocks(write(text))
+    assert (block.table["s"].to_pylist(), block.lines.tolist(), list(block.bad)) == (["a\nb", "it's"], [5, 7], [6])

@@ -152,3 +152,8 @@ def test_names_stay_text(load):
 def test_columns_that_cannot_be_found_or_used(load, text, options, message):
     with pytest.raises(io.ReadError, match=message):
         load(text, **options)
+
+
+def test_a_column_says_whether_it_is_a_plain_number(load):
+    columns = load("a,b,c,y\n1.5,,u,0\n2.5,3,v,1\n").reader.columns
+    assert [column.is_plain for column in columns] == [True, False, False, False]

@@ -135,3 +135,15 @@ def test_a_column_may_be_respelt_on_resuming_unless_that_names_another(write, ga
     assert gather(io.read(path, target="Y", ignore=["x"], resume=first.state())).y == [4.5]
     with pytest.raises(io.ResumeError, match="--ignore"):
         io.read(path, target="y", ignore=["X"], resume=first.state())
+
+
+@BLOCKS
+@pytest.mark.parametrize("gap", [",", ", "])
+def test_spare_separators_and_bad_lines_among_good_ones(load, small, block, gap):
+    rows = {250: '1,"a,b",2.5,,""', 251: '1,"a,b",2.5,"c,"', 252: '1,"a,b"', 300: '1,"a,b",2.5,'}
+    lines = [rows.get(line, '1,"a,b",2.5').replace('1,"', f'1{gap}"') for line in range(2, 400)]
+    with small(block):
+        got = load("x,c,y\n" + "\n".join([*lines, ""]), skip_bad_rows=True, task="regression")
+    assert got.lines == [line for line in range(2, 400) if line not in (251, 252)]
+    assert len(np.unique(np.c_[got.X, got.y], axis=0)) == 1
+    assert f"line 252: skipped, because the line has 2 cells where the table has 3: {lines[250]!r}" in got.said
