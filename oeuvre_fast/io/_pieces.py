@@ -1,22 +1,31 @@
-"""The parts of a file that are yet to be parsed: chunks of whole UTF-8 lines, and pieces of any format."""
+"""The parts of a file that are yet to be parsed, and the place in the input that each row came from."""
 
 import bisect
 import codecs
 import io
 import json
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial
 from itertools import chain
+from typing import Any, Self
 
-from oeuvre_fast.encoding._arrow import count_lines, line_ends
-from oeuvre_fast.encoding._blocks import Block, Hints
-from oeuvre_fast.encoding._errors import option
-from oeuvre_fast.io import _limits as limits
+import numpy as np
+
+from oeuvre_fast._inputs.arrow import count_lines, line_ends
+from oeuvre_fast.encoding import _limits as limits
+from oeuvre_fast.encoding._errors import BadRowError, Message, option, quote
+from oeuvre_fast.encoding._rows import Block, Hints, Problem
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 
-CUT_OFF = "the last line has no line ending, so it may have been cut off"
+_CUT_OFF = "the last line has no line ending, so it may have been cut off"
+
+# A place is a file's index and a line in it, packed in one integer that grows along the input.
+_LINE_BITS = 40
+
+Files = list[tuple[str, str]]  # each file's name, and whether it has "line"s or "row"s
 
 
 @dataclass
@@ -33,9 +42,6 @@ class Piece:
     file: int = 0
     crc: int = 0  # of all the input before this piece
     unsettled: bool = False  # it ends the file, and may read otherwise once the file has grown
-
-    def __post_init__(self) -> None:
-        self.unsettled |= (self.last, CUT_OFF) in self.notes
 
     def fingerprint(self, line: int) -> int:
         """A checksum of the input up to the end of `line`, however it was cut into pieces."""
@@ -54,16 +60,31 @@ class Chunk:
     first: int
     last: int
     notes: list[tuple[int, str]] = field(default_factory=list)
+    is_cut_off: bool = False  # whether its last line had no line ending
 
     def __add__(self, other: "Chunk") -> "Chunk":
-        return Chunk(self.text + other.text, self.first, other.last, self.notes + other.notes)
+        return Chunk(
+            self.text + other.text,
+            self.first,
+            other.last,
+            self.notes + other.notes,
+            self.is_cut_off or other.is_cut_off,
+        )
 
     def split(self, offset: int) -> tuple["Chunk", "Chunk"]:
+        if offset == len(self.text):
+            return self, Chunk(b"", self.last + 1, self.last)
         line = self.last - self.text.count(b"\n", offset)
-        return (
-            Chunk(self.text[:offset], self.first, line, [note for note in self.notes if note[0] <= line]),
-            Chunk(self.text[offset:], line + 1, self.last, [note for note in self.notes if note[0] > line]),
+        above, below = [note for note in self.notes if note[0] <= line], [note for note in self.notes if note[0] > line]
+        return Chunk(self.text[:offset], self.first, line, above), Chunk(
+            self.text[offset:], line + 1, self.last, below, self.is_cut_off
         )
+
+    def piece(self, parse: Callable[["Chunk", Hints], Block], unsettled: bool = False) -> Piece | None:
+        if not self.text:
+            return None
+        unsettled |= self.is_cut_off
+        return Piece(self.first, self.last, self.text, partial(parse, self), self.notes, unsettled=unsettled)
 
 
 def chunks(source: Source, head: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[Chunk]:
@@ -87,10 +108,12 @@ def chunks(source: Source, head: bytes, blocks: Iterator[bytes], options: Option
         cause = f"{what} is not {name.removesuffix('-sig')}; name the file's encoding, as with " + advice
         if not (ended and options.skip_bad_rows):  # a file that is being written may end on half a character
             raise source.error(cause, line + 1) from None
-        yield Chunk(b"\n", line + 1, line + 1, [(line + 1, CUT_OFF), (line + 1, "the last line is left out: " + cause)])
+        yield Chunk(
+            b"\n", line + 1, line + 1, [(line + 1, _CUT_OFF), (line + 1, "the last line is left out: " + cause)], True
+        )
     else:
         if rest.strip(b" \t\x1a"):  # DOS ends a file with Ctrl-Z
-            yield Chunk(rest + b"\n", line + 1, line + 1, [(line + 1, CUT_OFF)])
+            yield Chunk(rest + b"\n", line + 1, line + 1, [(line + 1, _CUT_OFF)], True)
 
 
 def _utf8(blocks: Iterator[bytes], decoder: codecs.IncrementalDecoder, keeps_ascii: bool) -> Iterator[bytes]:
@@ -107,3 +130,61 @@ def _utf8(blocks: Iterator[bytes], decoder: codecs.IncrementalDecoder, keeps_asc
             yield endings.decode(decoder.decode(good), final=True).encode()
             raise
     yield endings.decode("", final=True).encode()
+
+
+def place(file: int, line: Any) -> Any:
+    return (file << _LINE_BITS) + line
+
+
+def file_and_line(place: int) -> tuple[int, int]:
+    return divmod(int(place), 1 << _LINE_BITS)
+
+
+def files_and_lines(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.divmod(places, 1 << _LINE_BITS)
+
+
+def where(files: Files, at: int) -> str:
+    file, line = file_and_line(at)
+    return f"{files[file][0]}, {files[file][1]} {line}"
+
+
+def bad_row(files: Files, at: int, problem: Problem, notes: list[str]) -> BadRowError:
+    column = f", column {quote(problem.column)}" if problem.column else ""
+    message = f"{where(files, at)}{column}: " + problem.cause
+    for note in notes:
+        message += "; " + note
+    if not problem.ends_run:
+        remedy = _capitalised(problem.remedy) + ", or skip" if problem.remedy else "Skip"
+        message += ". " + remedy + " such rows with " + option("skip_bad_rows") + "."
+    file, line = file_and_line(at)
+    return BadRowError(message, files[file][0], line, problem.column)
+
+
+def _capitalised(text: str) -> Message:
+    return Message(*(spelt[0].upper() + spelt[1:] for spelt in Message(text).spellings))
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Rows that know where they came from."""
+
+    _places: np.ndarray = field(repr=False)
+    _files: Files = field(repr=False)
+
+    @classmethod
+    def of(cls, places: np.ndarray, files: Files, values: Mapping[str, Any]) -> Self:
+        """With those of the `values` that it has a field for."""
+        return cls(places, files, *(values.get(one.name.lstrip("_")) for one in fields(cls)[2:]))
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def origin(self, row: int) -> tuple[str, int]:
+        """The file and line (from 1) of this batch's `row` (from 0). Parquet and .npy count rows as lines."""
+        file, line = file_and_line(self._places[row])
+        return self._files[file][0], line
+
+    def where(self, row: int) -> str:
+        """`origin` in words, such as "a.csv, line 12"."""
+        return where(self._files, self._places[row])

@@ -1,21 +1,23 @@
-"""Parquet files. Their rows are counted from 1, as lines are."""
+"""Parquet and .npy files. Their rows are counted from 1, as lines are."""
 
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import repeat, takewhile
+from tokenize import TokenError
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast._core.ahead import one_ahead
-from oeuvre_fast.encoding._arrow import CATEGORIES, texts
-from oeuvre_fast.encoding._blocks import Block, Hints, check_width, distinct_names, fold_name
+from oeuvre_fast._inputs.arrow import doubles, texts
 from oeuvre_fast.encoding._cells import tidy
-from oeuvre_fast.encoding._flatten import flat_width, flatten, is_nested, namer
-from oeuvre_fast.io._limits import rows_per_piece
+from oeuvre_fast.encoding._limits import rows_per_piece
+from oeuvre_fast.encoding._rows import Block, Hints, check_width, distinct_names
+from oeuvre_fast.encoding._tables import Flattener, flat_width, is_rounded
 from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._source import BLOCK_BYTES, Source
 
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
 
 _FEWEST_ROWS, _MOST_CELLS = 1 << 15, 1 << 21  # of a piece, so that the work done once for each column counts little
 _SMALL_DICTIONARY = 1 << 14  # bytes
-_DOUBLE = pa.float64()
 
 
 def parquet_pieces(source: Source, path: str) -> Iterator[Piece]:
@@ -70,16 +71,14 @@ class _Parser:
         self._source = source
         self._declared = {tidy(field.name): "category" for field in as_written if pa.types.is_dictionary(field.type)}
         self._listed = {tidy(field.name): ("false", "true") for field in schema if field.type == pa.bool_()}
-        self._names = [tidy(name) for name in schema.names]
-        self._nested = any(map(is_nested, schema.types))
-        self._name = namer(zip(self._names, schema.types, strict=True)) if self._nested else None
+        self._flattener = Flattener([tidy(name) for name in schema.names], schema.types)
         self._widest = 0
         # Some writers keep the keys in the file too.
         self._keys = {tidy(key): value for key, value in source.partition.items() if key not in schema.names}
 
     def cut(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
         """Slices that are of a piece's size when each list is padded to the longest so far."""
-        if not self._nested:
+        if not self._flattener.is_nested:
             return [batch]
         self._widest = max(self._widest, sum(map(flat_width, batch.columns)))
         check_width(self._widest, self._source)
@@ -88,24 +87,14 @@ class _Parser:
 
     def parse(self, part: pa.RecordBatch, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
         try:
-            columns = list(self._columns(part, batch, hints))
+            columns = list(self._flattener.columns(part.columns, hints, None if part is batch else batch))
         except ValueError as error:
             raise self._source.error(str(error)) from None
         columns += [(key, pa.repeat(texts([value or ""])[0], len(part))) for key, value in self._keys.items()]
         names = distinct_names([name for name, _ in columns], self._source)
         table = pa.RecordBatch.from_arrays([array for _, array in columns], names)
-        lines, keyed = np.arange(first, first + len(part)), self._nested  # a later list may be longer
+        lines, keyed = np.arange(first, first + len(part)), self._flattener.is_nested  # a later list may be longer
         return Block(table, lines, keyed=keyed, is_typed=True, declared=self._declared, listed=self._listed)
-
-    def _columns(self, part: pa.RecordBatch, batch: pa.RecordBatch, hints: Hints) -> Iterator[tuple[str, pa.Array]]:
-        for j, (name, array) in enumerate(zip(self._names, part.columns, strict=True)):
-            is_ready = array.type == _DOUBLE or (
-                array.type == CATEGORIES and fold_name(name) in hints.categories and len(array.dictionary) < len(array)
-            )
-            whole = None if part is batch else batch[j]
-            flat = [((name,), array)] if is_ready else flatten((name,), array, whole, hints.is_legacy)
-            for path, column in flat:
-                yield self._name(path) if self._name else name, column
 
 
 def _few_valued(metadata: "FileMetaData") -> list[int]:
@@ -129,3 +118,48 @@ def _checksum(file: BinaryIO, size: int) -> bytes:
     while size > 0 and (data := file.read(min(size, BLOCK_BYTES))):
         crc, size = zlib.crc32(data, crc), size - len(data)
     return crc.to_bytes(4, "little")
+
+
+def npy_pieces(source: Source, path: str) -> Iterator[Piece]:
+    array = _map(source, path)
+    if array.ndim not in (1, 2) or (array.dtype.names and array.ndim == 2):
+        raise source.error(f"a table has rows and columns, but this array has shape {array.shape}")
+    kinds = [array.dtype[name] for name in array.dtype.names or ()] or [array.dtype]
+    if any(kind.kind not in "biufUSM" for kind in kinds):
+        raise source.error(f"arrays of type {array.dtype} cannot be read")
+    width = len(kinds) if array.ndim == 1 else array.shape[1]
+    check_width(width, source)
+    names = distinct_names(array.dtype.names or [""] * width, source)
+    rows, size = len(array) if width else 0, rows_per_piece(width)
+    for start in range(0, rows, size):
+        part = np.array(_map(source, path)[start : start + size])  # a new map each time leaves no pages resident
+        source.show_progress((start + len(part)) / rows)
+        parse = partial(_from_numpy, part, names, start + 1)
+        yield Piece(start + 1, start + len(part), part.tobytes(), parse, text=False, repeats=[start + 1])
+
+
+def _map(source: Source, path: str) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(os.fspath(path), mode="r")
+    except (ValueError, OSError, EOFError, OverflowError, SyntaxError, TypeError, TokenError) as error:
+        raise source.error(f"the .npy file is truncated, damaged or holds objects ({tidy(str(error))})") from None
+
+
+def _from_numpy(part: np.ndarray, names: list[str], first: int, hints: Hints) -> Block:
+    columns = [part[name] for name in part.dtype.names] if part.dtype.names else part.reshape(len(part), -1).T
+    arrays = [_as_numbers(column) if column.dtype.kind in "biuf" else _as_text(column) for column in columns]
+    table = pa.RecordBatch.from_arrays(arrays, names)
+    return Block(table, np.arange(first, first + len(part)), header=bool(part.dtype.names), is_typed=True)
+
+
+def _as_numbers(column: np.ndarray) -> pa.Array:
+    if column.dtype.kind in "iu" and column.itemsize == 8:
+        column = np.ascontiguousarray(column, column.dtype.newbyteorder("="))
+        if is_rounded(int(column.min()), int(column.max())):
+            return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, pa.py_buffer(column)])
+    return doubles(column)
+
+
+def _as_text(column: np.ndarray) -> pa.Array:
+    cells = np.char.decode(column, "utf-8", "backslashreplace") if column.dtype.kind == "S" else column.astype(str)
+    return texts(cells.tolist())
