@@ -68,7 +68,7 @@ _ONLY_IN_CHECKPOINTS = (
 # A user may be handed these, and pickle them.
 _ONLY_IN_PICKLES = (
     Entry("DataError", "_core.errors"),
-    Entry("SortedWarning", "_inputs.sorting"),
+    Entry("SortedWarning", "_inputs.columns"),
     Entry("NotFittedError", "learners._base"),
     Entry("IdError", "model._serving"),
     Entry("ServedLoss", "model._online"),

@@ -150,7 +150,8 @@ def score(
     Example: oeuvre score log.csv --label y --prediction p --metrics auc,f1 --by country
     """
     from oeuvre_fast.cli._job import Job
-    from oeuvre_fast.io._predictions import PredictionOptions, PredictionReader
+    from oeuvre_fast.io._options import PredictionOptions
+    from oeuvre_fast.io._reader import PredictionReader
     from oeuvre_fast.runs._scoring import ScoreRun, purpose_of
 
     predictions, previous = columns.prediction or [], columns.previous or []

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from oeuvre_fast._core.files import FORMULA
-from oeuvre_fast.encoding._arrow import texts
+from oeuvre_fast._inputs.arrow import texts
 from oeuvre_fast.encoding._cells import is_number
 
 

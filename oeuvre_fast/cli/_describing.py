@@ -7,7 +7,7 @@ from pathlib import Path
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli._wording import count, listing, metric
 from oeuvre_fast.io import Column
-from oeuvre_fast.io._predictions import LABELS, Predicted
+from oeuvre_fast.io._logs import LABELS, Predicted
 from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.runs._losses import LogRun, LossRun
 from oeuvre_fast.runs._result import Result

@@ -12,9 +12,9 @@ from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._csv import Choices, Columns, as_csv
 from oeuvre_fast.cli._errors import CommandError
 from oeuvre_fast.cli._signals import held_signals
-from oeuvre_fast.io._new_rows import NewRowReader
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._places import files_and_lines
+from oeuvre_fast.io._pieces import files_and_lines
+from oeuvre_fast.io._reader import NewRowReader
 from oeuvre_fast.model._serving import Answers
 from oeuvre_fast.runs._training import TrainingRun, trained_in
 

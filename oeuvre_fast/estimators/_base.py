@@ -18,7 +18,7 @@ from oeuvre_fast._core.records import quick_view, restore_array
 from oeuvre_fast._display.plots import Band, plot_loss
 from oeuvre_fast._display.tables import TextTable, as_html, with_interval
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
-from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._jit.binding import Bound, address, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, is_built_in

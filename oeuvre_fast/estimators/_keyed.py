@@ -11,10 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from oeuvre_fast._core.records import R, Records, misfit, restore_array
-from oeuvre_fast._inputs.coded import Coded
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a
-from oeuvre_fast._inputs.values import as_key, cells_of, written_as
+from oeuvre_fast._inputs.values import Coded, as_key, cells_of, written_as
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.pointers import record_at
 

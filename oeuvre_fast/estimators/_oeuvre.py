@@ -12,8 +12,8 @@ from oeuvre_fast._core.component import Component, clone
 from oeuvre_fast._core.errors import DependenceWarning
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._core.warning import warn
-from oeuvre_fast._inputs.bounds import RowBounds
 from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.rows import RowBounds
 from oeuvre_fast._older import states as older
 from oeuvre_fast.estimators import _anchored_kernel as anchored_kernel
 from oeuvre_fast.estimators import _default_rule as default_rule

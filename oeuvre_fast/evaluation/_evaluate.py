@@ -4,11 +4,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any, TypeVar, overload
 
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.columns import Column, UserData, warn_if_sorted
 from oeuvre_fast._inputs.containers import is_a
-from oeuvre_fast._inputs.data import Data
-from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast._inputs.sorting import warn_if_sorted
+from oeuvre_fast._inputs.data import Data, warn_if_misaligned
 from oeuvre_fast.estimators._base import Estimator, Trace
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.evaluation._served import feed_for

@@ -8,9 +8,8 @@ from oeuvre_fast._core.errors import DataError, DivergenceError, WildValueWarnin
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.warning import warn
-from oeuvre_fast._inputs.bounds import RowBounds, tightest
 from oeuvre_fast._inputs.data import Data
-from oeuvre_fast._inputs.rows import Samples, SparseRows, as_rows
+from oeuvre_fast._inputs.rows import RowBounds, Samples, SparseRows, as_rows, tightest
 from oeuvre_fast.encoding._errors import Message
 from oeuvre_fast.estimators._base import Estimator, Recorder
 from oeuvre_fast.estimators._oeuvre import GuaranteedOeuvre

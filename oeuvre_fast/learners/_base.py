@@ -7,11 +7,11 @@ import numpy as np
 
 from oeuvre_fast._core.component import Component, State, clone
 from oeuvre_fast._core.limits import Range
-from oeuvre_fast._inputs.bounds import RowBounds
 from oeuvre_fast._inputs.classes import checked_classes
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import features_of
 from oeuvre_fast._inputs.features import Features
+from oeuvre_fast._inputs.rows import RowBounds
 from oeuvre_fast._older import states as older
 from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, Linear

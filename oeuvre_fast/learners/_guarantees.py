@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
-from oeuvre_fast._inputs.bounds import RowBounds
+from oeuvre_fast._inputs.rows import RowBounds
 from oeuvre_fast.estimators._stability import Stability
 from oeuvre_fast.losses import MULTICLASS, REGRESSION, Objective
 from oeuvre_fast.losses._bounds import LossBounds, NoBoundError, loss_bounds

@@ -12,7 +12,7 @@ from oeuvre_fast._core.limits import LARGEST, SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._display.tables import with_interval
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
-from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.across import smallest
 from oeuvre_fast._jit.compose import inline

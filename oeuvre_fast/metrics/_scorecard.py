@@ -10,10 +10,9 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.classes import Classes, checked_classes, labels_among
-from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.columns import Column, warn_if_sorted
 from oeuvre_fast._inputs.containers import UserData
-from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast._inputs.sorting import warn_if_sorted
+from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._older import blends as older
 from oeuvre_fast.estimators._keyed import Key, KeyColumn, key_of
 from oeuvre_fast.learners._base import probabilities

@@ -13,11 +13,9 @@ from oeuvre_fast._core.component import Component, State, clone, rebuild, settin
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.classes import checked_classes
-from oeuvre_fast._inputs.columns import Column, as_float, describe
+from oeuvre_fast._inputs.columns import Column, as_float, describe, warn_if_sorted
 from oeuvre_fast._inputs.containers import UserData
-from oeuvre_fast._inputs.data import Data
-from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast._inputs.sorting import warn_if_sorted
+from oeuvre_fast._inputs.data import Data, warn_if_misaligned
 from oeuvre_fast.estimators._base import Estimator, Trace
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.evaluation._trainer import in_order

@@ -11,21 +11,17 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse
-from oeuvre_fast._inputs.sparse_formats import checked_csr
-from oeuvre_fast._inputs.values import as_cell, spell
-from oeuvre_fast.encoding._blocks import unnamed
+from oeuvre_fast._inputs.features import checked_csr
+from oeuvre_fast._inputs.values import as_cell, flat_items, spell
 from oeuvre_fast.encoding._cells import tidy
-from oeuvre_fast.encoding._encoder import Encoder
+from oeuvre_fast.encoding._encoder import FEW_ROWS, Encoder, SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._errors import Message, ReadError
 from oeuvre_fast.encoding._events import SparseEvents, TableEvents, as_event
-from oeuvre_fast.encoding._features import FEW_ROWS, SparseEncoder, TableEncoder
-from oeuvre_fast.encoding._fields import Field
+from oeuvre_fast.encoding._fields import ColumnOptions, Field
 from oeuvre_fast.encoding._kernel import PREDICT, TRY
-from oeuvre_fast.encoding._options import ColumnOptions
-from oeuvre_fast.encoding._rows import BadCellError, Converter, Rows
+from oeuvre_fast.encoding._rows import BadCellError, Converter, Rows, unnamed
 from oeuvre_fast.encoding._sample import Sample, sample_rows
 from oeuvre_fast.encoding._tables import Table
-from oeuvre_fast.encoding._values import flat_items
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.losses import BINARY, REGRESSION

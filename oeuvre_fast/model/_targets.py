@@ -10,9 +10,8 @@ from oeuvre_fast._inputs.classes import Classes, Label
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow
 from oeuvre_fast._inputs.values import NESTED, plain
-from oeuvre_fast.encoding._encoder import Encoder
-from oeuvre_fast.encoding._features import FEW_ROWS
-from oeuvre_fast.encoding._options import ColumnOptions
+from oeuvre_fast.encoding._encoder import FEW_ROWS, Encoder
+from oeuvre_fast.encoding._fields import ColumnOptions
 from oeuvre_fast.encoding._rows import BadCellError, Converter, Problem, Rows
 from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.encoding._tables import Table

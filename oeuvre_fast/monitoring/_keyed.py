@@ -9,9 +9,9 @@ import numpy as np
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._inputs.coded import Coded
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
-from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.data import warn_if_misaligned
+from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.pointers import call, part, pointer
 from oeuvre_fast._older import states as older

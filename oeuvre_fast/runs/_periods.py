@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oeuvre_fast._inputs.coded import Coded
+from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.estimators._keyed import OTHERS, Key
 from oeuvre_fast.metrics._scorecard import Scorecard, with_segments
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._inputs.columns import Column
-from oeuvre_fast._inputs.sorting import SortedWarning, Sorting
+from oeuvre_fast._inputs.columns import Column, SortedWarning, Sorting
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._history import History, Table

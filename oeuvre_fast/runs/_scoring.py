@@ -12,9 +12,10 @@ import numpy as np
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.warning import warn
-from oeuvre_fast._inputs.coded import Coded
+from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.estimators._keyed import Keys
-from oeuvre_fast.io._predictions import LABELS, PredictionBatch, PredictionReader
+from oeuvre_fast.io._logs import LABELS
+from oeuvre_fast.io._reader import PredictionBatch, PredictionReader
 from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import (
     CLASSES,

@@ -14,9 +14,8 @@ from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._inputs.bounds import RowBounds
 from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast._inputs.rows import DenseRows, Samples, no_samples
+from oeuvre_fast._inputs.rows import DenseRows, RowBounds, Samples, no_samples
 from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise

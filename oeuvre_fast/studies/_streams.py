@@ -9,8 +9,7 @@ import numpy as np
 from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._inputs.columns import Column, UserData
-from oeuvre_fast._inputs.data import features_of
-from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.data import features_of, warn_if_misaligned
 from oeuvre_fast._jit.access import load, load_whole, store
 from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.bits import child, uniform

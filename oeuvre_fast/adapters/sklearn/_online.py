@@ -13,7 +13,7 @@ from oeuvre_fast._core.component import State, clone, settings_of
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast._inputs.frames import warn_if_misaligned
+from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._older import adapters as older
 from oeuvre_fast.adapters._predictions import checked_scorecard, order_of
 from oeuvre_fast.adapters.sklearn._tracked import check_names, sound, unchecked_names

@@ -22,8 +22,8 @@ from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED
 from oeuvre_fast._core.settings import Setting
 from oeuvre_fast._inputs.columns import UserData, rows_of
 from oeuvre_fast._inputs.containers import is_a
-from oeuvre_fast._inputs.frames import warn_if_misaligned
-from oeuvre_fast._inputs.sparse_formats import checked_csr
+from oeuvre_fast._inputs.data import warn_if_misaligned
+from oeuvre_fast._inputs.features import checked_csr
 from oeuvre_fast.adapters._pairing import Pairing, Score, checked_weights, mean_loss
 from oeuvre_fast.adapters._predictions import Rows, Scored, check_metrics, needs_more_than_labels, order_of
 from oeuvre_fast.estimators._base import Estimator
