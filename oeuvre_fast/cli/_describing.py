@@ -47,24 +47,23 @@ def _columns(found: Sequence[Column]) -> Plan:
     """What the reader made of each column, with those that it treated alike in one line."""
     lines = []
     for heading in "Target", "Weight", "Features", "Ignored":
-        groups: dict[str, list[str]] = {}
+        groups: dict[str, list[Column]] = {}
         for column in found:
             if heading == (column.kind.title() if column.kind in ("target", "weight", "ignored") else "Features"):
-                groups.setdefault(column.description, []).append(column.name)
-        texts = [_group(names, description) for description, names in groups.items()]
+                groups.setdefault(column.description, []).append(column)
+        texts = list(map(_group, groups.values()))
         if len(texts) > _MOST_GROUPS:
             texts[_MOST_GROUPS:] = ["and others, which --json lists"]
         lines += [("" if i else heading, text) for i, text in enumerate(texts)]
     return lines
 
 
-def _group(names: list[str], description: str) -> str:
+def _group(alike: list[Column]) -> str:
+    names = [column.name for column in alike]
     places = [int(match[1]) for name in names if (match := re.fullmatch(r"column (\d{1,9})", name))]
     is_run = len(places) == len(names) > 2 and places[-1] - places[0] == len(places) - 1
     listed = f"columns {places[0]} to {places[-1]}" if is_run else listing(names)
-    if description == "a number":
-        return f"{count(len(names), 'number')}: {listed}"
-    return f"{listed} - {description}"
+    return f"{count(len(names), 'number')}: {listed}" if alike[0].is_plain else f"{listed} - {alike[0].description}"
 
 
 def _scoring_plan(run: ScoreRun) -> Plan:

@@ -13,7 +13,6 @@ from oeuvre_fast.cli._csv import Choices, Columns, as_csv
 from oeuvre_fast.cli._errors import CommandError
 from oeuvre_fast.cli._signals import held_signals
 from oeuvre_fast.io._options import Options
-from oeuvre_fast.io._pieces import files_and_lines
 from oeuvre_fast.io._reader import NewRowReader
 from oeuvre_fast.model._serving import Answers
 from oeuvre_fast.runs._training import TrainingRun, trained_in
@@ -43,9 +42,9 @@ def served_columns(run: TrainingRun, batch: io.Batch) -> Columns:
     classes, used = run.reader.classes, slice(len(run.served))
     columns = prediction_columns(run.learning.answers, run.served, classes)
     columns["label"] = labelled(batch.y[used], classes) if classes else batch.y[used]
-    files, columns["line"] = files_and_lines(batch._places[used])
-    if len(batch._files) > 1:
-        columns["file"] = labelled(files, [name for name, _ in batch._files])
+    names, files, columns["line"] = batch.origins(len(run.served))
+    if len(names) > 1:
+        columns["file"] = labelled(files, names)
     return columns
 
 

@@ -185,6 +185,10 @@ class Located:
         file, line = file_and_line(self._places[row])
         return self._files[file][0], line
 
+    def origins(self, rows: int) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The names of all the files, and for each of its first rows, the number of its file and its line."""
+        return [name for name, _ in self._files], *files_and_lines(self._places[:rows])
+
     def where(self, row: int) -> str:
         """`origin` in words, such as "a.csv, line 12"."""
         return where(self._files, self._places[row])

@@ -67,7 +67,8 @@ class Stream(Generic[B]):
         self._failure: ReadError | None = None  # met while reading ahead, and raised in its turn
         self._piece: Piece | None = None
         self._place = 0  # everything up to here has been dealt with
-        self._settled: State | None = None
+        # Once it has reached an end, such as half a line, that may read otherwise later: its state from before that.
+        self.settled: State | None = None
         self._shuffled: Rows | None = None
         self._order = np.empty(0, np.int64)  # the shuffled rows that are yet to be given
         try:
@@ -148,7 +149,7 @@ class Stream(Generic[B]):
             "skipped": self.skipped,
             "warnings": [[key, message.spellings] for key, message in self._messages.items()],
             "has_named_a_skip": self._has_named_a_skip,
-            "settled": self._settled,
+            "settled": self.settled,
         }
 
     def plan(self) -> list[object]:
@@ -156,14 +157,6 @@ class Stream(Generic[B]):
         roles = self.roles
         learnt = roles.encoder and roles.encoder.columns(), roles.predictions and roles.predictions.current
         return [roles.converter.fields, roles.target and roles.target.names, *learnt]
-
-    @property
-    def _unsettled(self) -> bool:
-        """Whether reading has reached an end, such as half a line, that may read otherwise once the file has grown.
-
-        `_settled` is then the state from just before it.
-        """
-        return self._settled is not None
 
     def _fingerprint(self) -> int:
         return self._piece.fingerprint(file_and_line(self._place)[1]) if self._piece else 0
@@ -254,7 +247,7 @@ class Stream(Generic[B]):
             advice = "; if these rows follow on from those, use " + option("append") if self._inputs.live else ""
             raise ResumeError(cause + advice)
         if settled and saved["rows"] > settled["rows"] and self._finds(saved, ahead, keep=True):
-            self._settled = settled
+            self.settled = settled
         elif settled:
             if given := saved["rows"] - settled["rows"]:
                 again = f"the file has grown from half a line, so the last {given:,} of the rows given come again"
@@ -322,9 +315,9 @@ class Stream(Generic[B]):
                 )
 
     def _mark_settled(self, piece: Piece) -> None:
-        self._settled = None
+        self.settled = None
         if piece.unsettled and piece.file == len(self._inputs.sources) - 1 and not self._options.shuffle:
-            self._settled = self.state()
+            self.settled = self.state()
 
     def _is_fatal(self, event: Event) -> bool:
         return isinstance(event, Problem) and (event.ends_run or not (event.expected or self._options.skip_bad_rows))

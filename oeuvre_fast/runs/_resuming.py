@@ -100,9 +100,8 @@ class Resuming:
 
     def before_batch(self, run: Run, others: Callable[[], State]) -> None:
         """Half a line cannot be unlearnt, so a run that finds the rest of it goes on from before it."""
-        if self.path and run.reader._unsettled and not self._settled:
-            state = self._state(run, others)
-            self._settled = copy.deepcopy(state | {"reader": state["reader"]["settled"]})
+        if self.path and run.reader.settled and not self._settled:
+            self._settled = copy.deepcopy(self._state(run, others) | {"reader": run.reader.settled})
 
     def save_if_due(self, run: Run, others: Callable[[], State]) -> None:
         if self.path and run.rows > self._saved_rows and time.monotonic() >= self._next:

@@ -44,7 +44,8 @@ class TrainingRun(LossRun):
         serves: bool,
     ) -> None:
         super().__init__(reader, estimators, True, level, shuffle)
-        self.encoder, self._choice, self._serves = reader._encoder, choice, serves
+        assert reader.roles.encoder
+        self.encoder, self._choice, self._serves = reader.roles.encoder, choice, serves
         self.loss, self.why_loss = choice.loss_for(reader.task, reader.target)
         self.metric = choice.metric_for(self.loss) or self.loss
         self._classes = 0 if TASKS[self.loss] == REGRESSION else len(reader.classes)
