@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from oeuvre_fast.metrics._comparison import Comparison as Comparison
     from oeuvre_fast.metrics._scorecard import Scorecard as Scorecard
     from oeuvre_fast.model._online import OnlineModel as OnlineModel
-    from oeuvre_fast.monitoring._alerts import Alert as Alert
     from oeuvre_fast.monitoring._keyed import KeyedMonitor as KeyedMonitor
+    from oeuvre_fast.monitoring._monitor import Alert as Alert
     from oeuvre_fast.monitoring._monitor import Monitor as Monitor
     from oeuvre_fast.selection._selection import Selection as Selection
     from oeuvre_fast.selection._standings import Standing as Standing

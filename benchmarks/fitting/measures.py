@@ -15,7 +15,7 @@ from oeuvre_fast._jit.pointers import copy_bytes, part, signed
 from oeuvre_fast.estimators import _anchored_kernel as anchored
 from oeuvre_fast.estimators import _blend_kernel as blend
 from oeuvre_fast.estimators._anchored_kernel import AnchoredState
-from oeuvre_fast.estimators._tuning import Tuning
+from oeuvre_fast.estimators._kalman import Tuning
 from oeuvre_fast.kernels._feed import ANCHORS_SIZE, MAX_COLUMNS, NEWER, OLDER, SNAPSHOTS, TILE
 
 MEASURES = "whole", "second half", "misses", "soft misses", "half-width", "bias"

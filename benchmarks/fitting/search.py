@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from benchmarks.fitting.cases import Case
 from benchmarks.fitting.measures import HALF_WIDTH, MISSES, SECOND_HALF, SOFT_MISSES, WHOLE, Stream, measure
 from oeuvre_fast._fitted import Table
-from oeuvre_fast.estimators._tuning import tunings_of
+from oeuvre_fast.estimators._kalman import tunings_of
 
 _SHARES = {"trust", "gap_tempering", "gap_evidence", "renewal"}
 _PAIRS, _CASES_PER_PAIR = 32, 40  # in one round

@@ -45,7 +45,7 @@ PUBLIC = (
     Entry("Trace", "estimators._base"),
     Entry("Monitor", "monitoring._monitor"),
     Entry("KeyedMonitor", "monitoring._keyed"),
-    Entry("Alert", "monitoring._alerts"),
+    Entry("Alert", "monitoring._monitor"),
     Entry("EarlyStopping", "stopping._early_stopping"),
     Entry("Selection", "selection._selection"),
     Entry("Standing", "selection._standings"),
@@ -59,7 +59,7 @@ PUBLIC = (
 
 # These can be the settings or the parts of a public class, so checkpoints name them too.
 _ONLY_IN_CHECKPOINTS = (
-    Entry("Stability", "estimators._stability"),
+    Entry("Stability", "estimators._rate_rule"),
     Entry("GuaranteedOeuvre", "estimators._oeuvre"),
     Entry("MetricMonitor", "metrics._watching"),
     Entry("FunctionLoss", "losses"),

@@ -8,7 +8,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 _PACKAGE = __name__.partition(".")[0]
@@ -64,11 +64,13 @@ _NOW_IN = {f"{_PACKAGE}.{old}": public for public, listed in _FORMERLY.items() f
 
 
 class _OldModules(MetaPathFinder, Loader):
-    """Python asks this last, so only for modules that no longer exist."""
+    """Python asks this first. An upgrade leaves old folders of cached kernels, which it would take for packages."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        is_old = any(f"{old}.".startswith(f"{name}.") for old in _NOW_IN)
-        return ModuleSpec(name, self, is_package=True) if is_old else None
+        if not name.startswith(f"{_PACKAGE}.") or not any(f"{old}.".startswith(f"{name}.") for old in _NOW_IN):
+            return None
+        found = PathFinder.find_spec(name, path)
+        return found if found and found.loader else ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         public = _NOW_IN.get(module.__name__)
@@ -78,4 +80,4 @@ class _OldModules(MetaPathFinder, Loader):
 
 
 def serve_old_modules() -> None:
-    sys.meta_path.append(_OldModules())
+    sys.meta_path.insert(0, _OldModules())

@@ -15,7 +15,7 @@ from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._flags import SWITCH
 from oeuvre_fast.cli._outputs import check_outputs
-from oeuvre_fast.cli._progress import progress
+from oeuvre_fast.cli._terminal import progress
 from oeuvre_fast.estimators._base import Estimator
 
 if TYPE_CHECKING:

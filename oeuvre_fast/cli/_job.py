@@ -15,7 +15,7 @@ from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._compiling import load_kernels
-from oeuvre_fast.cli._csv import Columns
+from oeuvre_fast.cli._csv import Columns, GrowingFile
 from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError, require
 from oeuvre_fast.cli._flags import (
     AlertFlags,
@@ -25,12 +25,9 @@ from oeuvre_fast.cli._flags import (
     ProductFlags,
     ScoreOutputFlags,
 )
-from oeuvre_fast.cli._growing_file import GrowingFile
 from oeuvre_fast.cli._outputs import check_outputs, has_data, keeping_older, sparing
 from oeuvre_fast.cli._predict import served_columns
-from oeuvre_fast.cli._progress import progress
-from oeuvre_fast.cli._signals import held_signals
-from oeuvre_fast.cli._terminal import as_json
+from oeuvre_fast.cli._terminal import as_json, held_signals, progress
 from oeuvre_fast.encoding._errors import Message
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.model._history import multiples

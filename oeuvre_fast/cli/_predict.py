@@ -11,7 +11,7 @@ from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
 from oeuvre_fast.cli._csv import Choices, Columns, as_csv
 from oeuvre_fast.cli._errors import CommandError
-from oeuvre_fast.cli._signals import held_signals
+from oeuvre_fast.cli._terminal import held_signals
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._reader import NewRowReader
 from oeuvre_fast.model._serving import Answers

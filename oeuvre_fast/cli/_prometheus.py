@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client import CollectorRegistry, start_http_server
 
-from oeuvre_fast.adapters._scrape import Scrape
-from oeuvre_fast.adapters.prometheus import Collector
+from oeuvre_fast.adapters.prometheus import Collector, Scrape
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import CommandError, UsageError
 from oeuvre_fast.cli._flags import OutputFlags, ScoreOutputFlags

@@ -15,8 +15,7 @@ from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import CommandError, UsageError, require
 from oeuvre_fast.cli._flags import with_groups
 from oeuvre_fast.cli._outputs import check_apart
-from oeuvre_fast.cli._progress import progress
-from oeuvre_fast.cli._terminal import as_json
+from oeuvre_fast.cli._terminal import as_json, progress
 from oeuvre_fast.runs._choices import choose, value_of
 
 if TYPE_CHECKING:

@@ -46,8 +46,8 @@ from oeuvre_fast.estimators._blend_kernel import (
 from oeuvre_fast.estimators._default_rule import ANYTIME_FROM, FLOOR_DECAY, first_log_floor
 from oeuvre_fast.estimators._design_effect import follow, steady_steps
 from oeuvre_fast.estimators._joint import Joint, Vector, correct, innovation_variance, plus
+from oeuvre_fast.estimators._kalman import Tuning, tunings_of
 from oeuvre_fast.estimators._noise import difference
-from oeuvre_fast.estimators._tuning import Tuning, tunings_of
 from oeuvre_fast.kernels._feed import NEWER, OLDER, SNAPSHOTS, TILE
 from oeuvre_fast.kernels._maths import exp, log
 

@@ -28,9 +28,8 @@ from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lanes, maximum, mini
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, inflation, steady_steps
 from oeuvre_fast.estimators._huge import HugeLosses, tally
-from oeuvre_fast.estimators._kalman import Belief, correct, mix, predict, swapped
+from oeuvre_fast.estimators._kalman import Belief, Tuning, correct, mix, predict, swapped, tunings_of
 from oeuvre_fast.estimators._noise import ROUNDING, Noise, close_block, difference, open_block, rescale
-from oeuvre_fast.estimators._tuning import Tuning, tunings_of
 from oeuvre_fast.kernels._maths import exp
 
 # Holding the blend's estimate up while the loss falls back after a wild one.

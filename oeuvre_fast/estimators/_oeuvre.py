@@ -19,10 +19,10 @@ from oeuvre_fast.estimators import _anchored_kernel as anchored_kernel
 from oeuvre_fast.estimators import _default_rule as default_rule
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators import _rate_rule as rate_rule
+from oeuvre_fast.estimators._blended import WatchedEstimator
 from oeuvre_fast.estimators._default_rule import COLUMNS, MORE_ABOVE
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.estimators._stability import Stability, as_rate
-from oeuvre_fast.estimators._watched import WatchedEstimator
+from oeuvre_fast.estimators._rate_rule import Stability, as_rate
 from oeuvre_fast.losses import Objective
 from oeuvre_fast.losses._bounds import NoBoundError
 

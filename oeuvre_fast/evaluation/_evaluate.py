@@ -9,8 +9,8 @@ from oeuvre_fast._inputs.containers import is_a
 from oeuvre_fast._inputs.data import Data, warn_if_misaligned
 from oeuvre_fast.estimators._base import Estimator, Trace
 from oeuvre_fast.estimators._blended import BlendedOeuvre
-from oeuvre_fast.evaluation._served import feed_for
 from oeuvre_fast.evaluation._trainer import Trainer
+from oeuvre_fast.evaluation._training import feed_for
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import LossLike, as_metric
 

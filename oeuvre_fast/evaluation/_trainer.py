@@ -12,8 +12,7 @@ from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators._base import Estimator, Recorder, Trace
-from oeuvre_fast.evaluation._served import Served
-from oeuvre_fast.evaluation._training import Training, bounds_for, warn_of_wild_values
+from oeuvre_fast.evaluation._training import Served, Training, bounds_for, warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.learners._tray import Tray, rows_in_tray

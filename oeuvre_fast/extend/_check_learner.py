@@ -14,13 +14,12 @@ from oeuvre_fast._jit.compose import is_built_in
 from oeuvre_fast._jit.own_code import with_bounds_checked
 from oeuvre_fast._jit.rows import Row, SparseRow
 from oeuvre_fast.estimators._means import Prequential
-from oeuvre_fast.estimators._stability import as_rate
+from oeuvre_fast.estimators._rate_rule import as_rate
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.extend._rules import require, require_same, rule
 from oeuvre_fast.extend._trial_data import CUTS, trial_stream
 from oeuvre_fast.kernels._contracts import LearnerKernel, Scores
-from oeuvre_fast.learners._base import Learner, Wrapper
-from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.learners._base import Learner, LearnerEngine, Wrapper
 from oeuvre_fast.learners._rollback import arrays_of
 
 _ROWS_WITH_BOUNDS_CHECKED = 300  # each is a call from Python

@@ -13,7 +13,7 @@ from oeuvre_fast._jit.compose import Function, choose, field_of, inline, is_none
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, padded
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast._jit.rows import Row, gather, is_sparse, length, scatter
-from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import (
     Averageable,
     LearnerKernel,
@@ -27,12 +27,12 @@ from oeuvre_fast.kernels._contracts import (
 )
 from oeuvre_fast.kernels._rows import add_row, dot, entry
 from oeuvre_fast.learners._base import Learner, Wrapper, as_linear
+from oeuvre_fast.learners._descent import FOLD, is_constrained
 from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._mlp import Network, Parameters, forward
 from oeuvre_fast.learners._rollback import arrays_of
-from oeuvre_fast.learners._weights import FOLD, is_constrained
 
 # The kernel for a user's learner, whose weights are whatever its arrays hold.
 

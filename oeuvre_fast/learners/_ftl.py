@@ -12,7 +12,7 @@ from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, padded, where
 from oeuvre_fast._jit.pointers import unsigned
 from oeuvre_fast._jit.rows import Row, entries, gather
-from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._rows import add_row, dot
 from oeuvre_fast.learners._base import Learner

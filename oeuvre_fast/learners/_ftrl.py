@@ -15,10 +15,10 @@ from oeuvre_fast._jit.rows import Row, entries, gather, gather_three, is_sparse_
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Scores, predict, slope
 from oeuvre_fast.kernels._rows import dot, entry, fetch_features, read_ahead, squared_norm
 from oeuvre_fast.learners._base import Labels
+from oeuvre_fast.learners._descent import GradientLearner, Progress, Schedule
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import apply_layer, make_layer
 from oeuvre_fast.learners._rda import DualAveraging, DualState
-from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION, LossLike
 
 _DEFAULT_RATE = 0.7  # over the root mean squared norm of a row; it suited simulated streams

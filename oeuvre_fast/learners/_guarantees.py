@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._inputs.rows import RowBounds
-from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.losses import MULTICLASS, REGRESSION, Objective
 from oeuvre_fast.losses._bounds import LossBounds, NoBoundError, loss_bounds
 from oeuvre_fast.losses._one_score import Squared

@@ -13,15 +13,15 @@ from oeuvre_fast._jit.across import smallest, total
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, minimum, padded, where
 from oeuvre_fast._jit.pointers import prefetch
 from oeuvre_fast._jit.rows import Row, gather
-from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._maths import exp
 from oeuvre_fast.kernels._rows import dot
 from oeuvre_fast.kernels._scoring import load_scores, value
 from oeuvre_fast.learners._base import Labels, Learner
+from oeuvre_fast.learners._descent import decay
 from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
-from oeuvre_fast.learners._schedule import decay
 from oeuvre_fast.losses import LossLike
 from oeuvre_fast.losses._bounds import NoBoundError
 

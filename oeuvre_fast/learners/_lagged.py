@@ -1,4 +1,4 @@
-"""`LaggedModel`: a learner's kernel, kept one step behind its stream."""
+"""`LaggedModel`: a learner's kernel, kept one step behind its stream, with any `Anchors`."""
 
 import contextlib
 import copy
@@ -20,12 +20,12 @@ from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import Compiled, specialise
 from oeuvre_fast._jit.compose import Function
+from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, Schedule, anchored_loop, next_snapshot
 from oeuvre_fast.kernels._by_columns import loop_by_columns, prepare_columns
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._feed import Outlet, outlet_to
 from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop, make_tile
 from oeuvre_fast.kernels._reading import catch_up, losses_of, score_rows
-from oeuvre_fast.learners._anchors import Anchors
 from oeuvre_fast.learners._rollback import Rollback, arrays_of, copy_state
 from oeuvre_fast.learners._scalers import WildLog
 from oeuvre_fast.learners._stepper import Stepper
@@ -34,6 +34,51 @@ from oeuvre_fast.losses import BINARY, NO_TARGET, Objective
 
 _COPIED_PER_LEARNT = 16  # a kernel copies about this many weights in the time that it learns one sparse entry
 _NO_WILD_VALUES = WildLog.new()
+
+
+class Anchors:
+    """Both start as copies of `kernel`, which has taken `steps` steps. `new` builds another like it."""
+
+    def __init__(self, kernel: LearnerKernel, new: Callable[[], LearnerKernel], steps: int, batch: int) -> None:
+        self._kernels, self._tile = (new(), new()), make_tile(batch)
+        self.schedule = Schedule.new(steps=steps, due=next_snapshot(steps))
+        self._arrays, own = [arrays_of(one) for one in self._kernels], arrays_of(kernel)
+        if not all(array.flags.forc for array in own.values()):
+            raise ValueError("anchors are made by copying a learner's arrays, so each must be contiguous")
+        for one in self._kernels:
+            copy_state(one, kernel)
+        rows = [[*(arrays[name].ctypes.data for arrays in (*self._arrays, own)), own[name].nbytes] for name in own]
+        self._copies = np.array(rows, np.int64).reshape(-1, 4)
+
+    def take_over(self, other: "Anchors") -> None:
+        """Go on from the anchors of a model with fewer features."""
+        self.schedule[:] = other.schedule
+        for own, old in zip(self._kernels, other._kernels, strict=True):
+            copy_state(own, old)
+
+    def pair(self, metric: LossKernel, checks_rows: bool = False) -> AnchorPair:
+        return AnchorPair(*self._kernels, metric, self._tile, self.schedule, self._copies, checks_rows)
+
+    def loop(self, parts: Bound[Parts], example: Samples, checks_rows: bool) -> tuple[Compiled, Bound[AnchoredLoop]]:
+        """What to run in place of `fused_loop` on rows like the example's, and its first argument."""
+        plain, (_, _, metric, tile) = compile_loop(fused_loop, parts, example), parts.value
+        bound = Bound(AnchoredLoop(self.pair(metric, checks_rows), plain.address, int(parts), tile))
+        return compile_loop(anchored_loop, bound, example), bound
+
+    def changes_before(self, steps: int) -> bool:
+        """Whether a snapshot falls due before the learner has taken this many steps."""
+        return bool(self.schedule["due"][0] < steps)
+
+    def get_state(self) -> State:
+        """Arrays are not copied."""
+        schedule = {name: int(self.schedule[name][0]) for name in ("due", "snapshots")}
+        return schedule | dict(zip(("even", "odd"), self._arrays, strict=True))
+
+    def set_state(self, state: State) -> None:
+        for name in "due", "snapshots":
+            self.schedule[name] = whole_number(name, state[name], least=0)
+        for name, arrays in zip(("even", "odd"), self._arrays, strict=True):
+            restore_arrays(arrays, state[name])
 
 
 class Shape(NamedTuple):

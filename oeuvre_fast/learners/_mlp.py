@@ -20,9 +20,9 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score
 from oeuvre_fast.kernels._maths import exp
 from oeuvre_fast.kernels._rows import add_row, entry, squared_norm
 from oeuvre_fast.learners._base import Labels
+from oeuvre_fast.learners._descent import GradientLearner, Schedule, decay
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import add_outer, apply_layer, as_score, make_layer, replace_by_slopes
-from oeuvre_fast.learners._schedule import GradientLearner, Schedule, decay
 from oeuvre_fast.losses import LossLike
 
 _ACTIVATIONS = "relu", "tanh"

@@ -13,15 +13,24 @@ from oeuvre_fast._jit.compose import choose, inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
 from oeuvre_fast._jit.pointers import rarely, signed
 from oeuvre_fast._jit.rows import Row, entries, gather, is_sparse_kind, length
-from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._rows import add_row, dot, fetch_features, read_ahead, squared_norm
 from oeuvre_fast.learners._base import Labels
+from oeuvre_fast.learners._descent import (
+    GradientLearner,
+    Progress,
+    ScaledWeights,
+    Schedule,
+    constrain,
+    fold,
+    is_constrained,
+    next_step,
+    scaled_weights,
+)
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
-from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.learners._softmax import plateau_for, softmax_descent
-from oeuvre_fast.learners._weights import ScaledWeights, constrain, fold, is_constrained, scaled_weights
 from oeuvre_fast.losses import LossLike
 from oeuvre_fast.losses._bounds import NoBoundError
 

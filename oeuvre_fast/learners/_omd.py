@@ -12,15 +12,15 @@ from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, fma, lane_numbers, lanes, maximum, padded, where
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter
-from oeuvre_fast.estimators._stability import Stability
+from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
 from oeuvre_fast.kernels._maths import MOST_EXPONENT, exp
 from oeuvre_fast.kernels._rows import read_ahead, squared_norm
 from oeuvre_fast.learners._base import Labels
+from oeuvre_fast.learners._descent import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import gradient_descent
-from oeuvre_fast.learners._schedule import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.losses import LossLike
 from oeuvre_fast.losses._bounds import NoBoundError
 

@@ -13,10 +13,18 @@ from oeuvre_fast._jit.pointers import part, rarely, signed
 from oeuvre_fast._jit.rows import Row
 from oeuvre_fast.kernels._contracts import LossKernel, Scores, predict, slope
 from oeuvre_fast.kernels._rows import dot, read_ahead, squared_norm
+from oeuvre_fast.learners._descent import (
+    Progress,
+    ScaledWeights,
+    Schedule,
+    constrain,
+    fold,
+    is_constrained,
+    next_step,
+    scaled_weights,
+)
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._layers import add_outer, apply_layer, make_layer
-from oeuvre_fast.learners._schedule import Progress, Schedule, next_step
-from oeuvre_fast.learners._weights import ScaledWeights, constrain, fold, is_constrained, scaled_weights
 
 
 @inline

@@ -19,6 +19,7 @@ from oeuvre_fast.kernels._loop import learn_and_score, resume, score_step
 from oeuvre_fast.kernels._rows import dot, is_sound, read_ahead, squared_norm, weight_at
 from oeuvre_fast.kernels._scoring import keep_score, serve
 from oeuvre_fast.learners._base import Learner, Wrapper, as_linear
+from oeuvre_fast.learners._descent import fold
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import GradientDescent, descend
 from oeuvre_fast.learners._scalers import (
@@ -33,7 +34,6 @@ from oeuvre_fast.learners._scalers import (
     scale_if_near,
     sparse_scaler,
 )
-from oeuvre_fast.learners._weights import fold
 from oeuvre_fast.losses import NO_TARGET, REGRESSION
 
 # The kernel, as plain equations.

@@ -15,8 +15,7 @@ from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._older import blends as older
 from oeuvre_fast.estimators._keyed import Key, KeyColumn, key_of
-from oeuvre_fast.learners._base import probabilities
-from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.learners._base import LearnerEngine, probabilities
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET
 from oeuvre_fast.metrics._board import Board
 from oeuvre_fast.metrics._definitions import CLASSES, PROBABILITIES, RANKS, VALUES, Metric, metric_named, metrics_named
@@ -24,7 +23,7 @@ from oeuvre_fast.metrics._outcomes import SAMPLE_ROWS, Outcomes, Predictions, as
 from oeuvre_fast.metrics._readings import Gauge, Score, html_of, table_of
 from oeuvre_fast.metrics._tallies import WHOLE
 from oeuvre_fast.metrics._watching import MetricMonitor
-from oeuvre_fast.monitoring._alerts import Alert
+from oeuvre_fast.monitoring._monitor import Alert
 
 
 class Scorecard(Component):

@@ -8,8 +8,7 @@ from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast.metrics._definitions import metric_named
 from oeuvre_fast.metrics._tallies import Proportions, Rankings
-from oeuvre_fast.monitoring._alerts import Alert
-from oeuvre_fast.monitoring._monitor import Monitor
+from oeuvre_fast.monitoring._monitor import Alert, Monitor
 
 
 class MetricAlert(Alert):

@@ -4,21 +4,26 @@ import contextlib
 import math
 from collections.abc import Generator, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from oeuvre_fast._core.component import State
+from oeuvre_fast._core.component import State, clone, settings_of
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.encoding._errors import Message, listing, option
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.evaluation._served import feed_for
 from oeuvre_fast.evaluation._trainer import Trainer
-from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.losses import REGRESSION
+from oeuvre_fast.evaluation._training import feed_for
+from oeuvre_fast.learners._averaged import Averaged
+from oeuvre_fast.learners._base import Learner, Wrapper
+from oeuvre_fast.learners._ftrl import FTRL
+from oeuvre_fast.learners._hedge import Hedge
+from oeuvre_fast.learners._ogd import OGD
+from oeuvre_fast.learners._standardised import Standardised
+from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
 from oeuvre_fast.metrics._scorecard import Scorecard, is_symmetric
 from oeuvre_fast.model._history import History, Traces
 from oeuvre_fast.model._serving import Answers
@@ -29,6 +34,9 @@ if TYPE_CHECKING:  # it loads Arrow
 # A model is surely worse than a constant if, after so many steps, its loss is this many times as high, at this level.
 _STEPS_TO_JUDGE, _WORSE, _SURELY = 200, 1.02, 0.999
 _STEPS_FOR_IDS, _NO_BETTER = 1000, 0.99  # of the constant's loss
+
+# Each task's losses, the default first.
+LOSSES = {REGRESSION: ("squared", "absolute", "huber"), BINARY: ("logistic", "hinge"), MULTICLASS: ("softmax",)}
 
 
 class Learning:
@@ -190,3 +198,33 @@ class BestConstant:
         if metric in ("logistic", "softmax"):
             return float(shares @ np.log(1 / shares))
         return float(1 - shares.max()) * (2 if metric == "hinge" else 1)
+
+
+def default_learner(loss: str, classes: int, is_indexed: bool) -> tuple[type[OGD | FTRL], dict[str, Any]]:
+    """Its class and settings, for rows that are to be standardised. A rare category needs a step size of its own."""
+    if is_indexed:
+        return FTRL, {"learning_rate": "by_loss"}
+    return OGD, {"learning_rate": "by_classes"} if loss == "softmax" and classes > 3 else {}
+
+
+def learner_for(given: Learner | None, task: str, classes: int, is_indexed: bool, standardise: bool) -> Learner:
+    """A new learner. `classes` is their number."""
+    if given is None:
+        kind, settings = default_learner(LOSSES[task][0], classes, is_indexed)
+        given = kind(loss=LOSSES[task][0], **settings)
+    learner = _with_class_numbers(given, classes)
+    return Standardised(learner) if standardise and _needs_scaling(learner) else learner
+
+
+def _needs_scaling(learner: Learner) -> bool:
+    """A `Hedge`'s features are predictions, in the target's own units."""
+    if isinstance(learner, Averaged):
+        return _needs_scaling(learner.learner)
+    return not isinstance(learner, Hedge | Standardised)
+
+
+def _with_class_numbers(learner: Learner, classes: int) -> Learner:
+    if isinstance(learner, Wrapper):
+        return clone(learner, learner=_with_class_numbers(learner.learner, classes))
+    needs_count = learner.classes is not None or learner.traits.task == MULTICLASS
+    return clone(learner, classes=classes) if needs_count and "classes" in settings_of(learner) else clone(learner)

@@ -23,8 +23,7 @@ from oeuvre_fast.learners._base import Learner, NotFittedError
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._display import plot_history, summary, summary_html
-from oeuvre_fast.model._learners import learner_for
-from oeuvre_fast.model._learning import Learning
+from oeuvre_fast.model._learning import Learning, learner_for
 from oeuvre_fast.model._serving import Id, Waiting
 
 if TYPE_CHECKING:  # these load Matplotlib and Arrow

@@ -20,9 +20,8 @@ from oeuvre_fast.estimators._blend_kernel import COLUMNS
 from oeuvre_fast.estimators._keyed import Cells, Key, KeyColumn, Keys, Pages, address_in, key_of, record_in
 from oeuvre_fast.estimators._summaries import check_used
 from oeuvre_fast.kernels._feed import MAX_COLUMNS, TILE
-from oeuvre_fast.monitoring._alerts import Alert, AlertBook, checked_callback
 from oeuvre_fast.monitoring._detector import log_size
-from oeuvre_fast.monitoring._monitor import Monitor, MonitorState
+from oeuvre_fast.monitoring._monitor import Alert, AlertBook, Monitor, MonitorState, checked_callback
 
 _STATE_SIZE = MonitorState.dtype.itemsize
 

@@ -20,7 +20,7 @@ from oeuvre_fast.losses._objective import OTHER_NAMES, as_loss
 from oeuvre_fast.metrics._definitions import DECISIONS, Metric, metrics_named
 from oeuvre_fast.metrics._outcomes import check_fit
 from oeuvre_fast.metrics._scorecard import Scorecard
-from oeuvre_fast.model._learners import LOSSES, default_learner, learner_for
+from oeuvre_fast.model._learning import LOSSES, default_learner, learner_for
 from oeuvre_fast.monitoring._monitor import Monitor
 from oeuvre_fast.stopping._early_stopping import EarlyStopping
 

@@ -10,9 +10,9 @@ from oeuvre_fast._core.errors import DataError, DependenceWarning, DivergenceErr
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast.estimators._base import Estimator, Recorder
+from oeuvre_fast.estimators._blended import WatchedEstimator
 from oeuvre_fast.estimators._means import SlidingWindow
 from oeuvre_fast.estimators._oeuvre import Oeuvre
-from oeuvre_fast.estimators._watched import WatchedEstimator
 from oeuvre_fast.io import LossReader
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.model._history import Table, Traces, side_by_side, stride

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias, TypedDict
 
 from oeuvre_fast.metrics._scorecard import Scorecard
-from oeuvre_fast.monitoring._alerts import Alert
+from oeuvre_fast.monitoring._monitor import Alert
 
 AlertEntry: TypeAlias = dict[str, Any]
 

@@ -27,9 +27,8 @@ from oeuvre_fast.kernels._feed import EVERY_STEP, TILE
 from oeuvre_fast.kernels._rows import LARGEST_SQUARED_NORM, weight_at
 from oeuvre_fast.kernels._scoring import value
 from oeuvre_fast.learners._base import Learner
+from oeuvre_fast.learners._descent import decay, is_constrained
 from oeuvre_fast.learners._ogd import GradientDescent
-from oeuvre_fast.learners._schedule import decay
-from oeuvre_fast.learners._weights import is_constrained
 from oeuvre_fast.losses import BINARY, Objective
 from oeuvre_fast.losses._one_score import Logistic
 from oeuvre_fast.selection._ranking import Losses, make_losses

@@ -17,8 +17,7 @@ from oeuvre_fast.estimators._means import SlidingWindow
 from oeuvre_fast.extend._rules import ContractError
 from oeuvre_fast.extend._settings import OwnSettings, set_by_init
 from oeuvre_fast.extend._state import first_state
-from oeuvre_fast.learners._base import Learner
-from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.learners._base import Learner, LearnerEngine
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.losses import MULTICLASS

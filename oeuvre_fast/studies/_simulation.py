@@ -30,7 +30,7 @@ from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, pre
 from oeuvre_fast.kernels._feed import Outlet, Sinks
 from oeuvre_fast.kernels._loop import Parts, fused_loop, make_tile
 from oeuvre_fast.kernels._scoring import finish_losses, keep_score, load_scores
-from oeuvre_fast.learners._anchors import Anchors
+from oeuvre_fast.learners._lagged import Anchors
 from oeuvre_fast.monitoring._monitor import Monitor
 from oeuvre_fast.studies._measures import FINDINGS, Errors, Outcome, findings_of, means_of, without_interval
 from oeuvre_fast.studies._plan import Cell, Plan

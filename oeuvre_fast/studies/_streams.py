@@ -17,7 +17,7 @@ from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, Lanes, lanes, padded, sqrt
 from oeuvre_fast._jit.pointers import part
-from oeuvre_fast.learners._engine import LearnerEngine
+from oeuvre_fast.learners._base import LearnerEngine
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
 from oeuvre_fast.losses._one_score import Squared
 from oeuvre_fast.studies._sampling import (

@@ -85,7 +85,7 @@ def test_help_loads_no_reader_or_plotter():
 def test_only_a_real_compile_is_announced(capsys):
     import numba
 
-    from oeuvre_fast.cli._progress import progress
+    from oeuvre_fast.cli._terminal import progress
 
     double = numba.njit(lambda x: 2 * x)
     for announced in 1, 0:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.cli import _growing_file
+from oeuvre_fast.cli import _csv
 from oeuvre_fast.cli._job import Job
 
 RUN = "run data.csv --target y"
@@ -173,7 +173,7 @@ def test_the_model_is_saved_although_the_result_cannot_be_written(oeuvre, data):
 
 @pytest.mark.parametrize("number", [errno.EPIPE, errno.EINVAL], ids=["posix", "windows"])
 def test_a_trace_to_a_closed_pipe_ends_the_run_in_good_order(oeuvre, data, monkeypatch, number):
-    monkeypatch.setattr(_growing_file, "open", lambda *_, **__: ClosedPipe(number), raising=False)
+    monkeypatch.setattr(_csv, "open", lambda *_, **__: ClosedPipe(number), raising=False)
     os.mkfifo("pipe")
     done = oeuvre(f"{RUN} --trace pipe --save m --json")
     assert (done.code, done.json["status"], of.load("m").steps) == (0, "interrupted", 3000)

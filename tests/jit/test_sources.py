@@ -84,7 +84,7 @@ def test_a_process_keeps_the_digest_of_the_code_that_it_started_with(toy):
     ("files", "recompiles"),
     [
         ("learners/_ogd.py", True),
-        ("learners/_schedule.py", True),
+        ("learners/_descent.py", True),
         ("kernels/_maths.py", True),
         ("_jit/llvm.py", True),
         ("_jit/pipeline.py", True),
