@@ -33,7 +33,8 @@ F = TypeVar("F", bound=Function)
 
 def choose(stub: Function) -> Callable[[F], F]:
     """Decorate a function that picks the body of `stub` from the kinds of its arguments."""
-    return overload(stub, jit_options=INLINED | NO_RUNTIME | {"pipeline_class": InlinedCompiler}, strict=False)
+    options = INLINED | NO_RUNTIME | _NO_WRAPPERS | {"pipeline_class": InlinedCompiler}
+    return overload(stub, jit_options=options, strict=False)
 
 
 def inline(function: F) -> F:
@@ -44,7 +45,7 @@ def inline(function: F) -> F:
 
 def outline(function: F) -> F:
     """Like `inline`, for a function so long that a copy at each use would only slow the compile."""
-    return register_jitable(**OPTIONS, **NO_RUNTIME)(function)
+    return register_jitable(**OPTIONS, **NO_RUNTIME, **_NO_WRAPPERS)(function)
 
 
 def method(stub: F) -> F:
@@ -80,7 +81,7 @@ def _dispatcher(stub: Function, default: Function | None) -> Function:
 
     choose(call)(lambda part, *args: None if is_users(part) else own(part) or default)
     # Users' code may allocate, so it keeps the runtime.
-    overload(call, jit_options=INLINED | {"_nrt": True}, strict=False)(users_method)
+    overload(call, jit_options=INLINED | _NO_WRAPPERS | {"_nrt": True}, strict=False)(users_method)
     call.__name__ = call.__qualname__ = name
     call.__doc__ = stub.__doc__
     return call

@@ -47,7 +47,7 @@ def assigns_to_argument(function: Function, position: int) -> bool:
 
 def compile_own(function: object, *, boundscheck: bool | None = None, **arguments: Kind) -> tuple[Function, Kind]:
     """Compile a user's function for these kinds of argument. Return what kernels call, and the kind of its result."""
-    return compile_users(function, arguments, INLINED | {"boundscheck": boundscheck})
+    return compile_users(function, arguments, INLINED | {"boundscheck": boundscheck, "no_cfunc_wrapper": True})
 
 
 def number_function(function: object, *, boundscheck: bool | None = None, **arguments: Kind) -> Function:
