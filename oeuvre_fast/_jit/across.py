@@ -21,6 +21,7 @@ from oeuvre_fast._jit.llvm import (
     Value,
     Values,
     constant,
+    emits,
     maths,
     shuffle,
     splat,
@@ -29,14 +30,15 @@ from oeuvre_fast._jit.pointers import FAR, emit_prefetch
 
 
 def _reduction(combine: Callable[[Builder, Value, Value], Value]) -> Callable[[Lanes], float]:
-    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        x, half = values[0], WIDTH // 2
+    @emits(types.float64(LANES))
+    def reduce(builder: Builder, x: Value) -> Value:
+        half = WIDTH // 2
         while half:
             x = combine(builder, *(shuffle(builder, x, x, range(k, k + half)) for k in (0, half)))
             half //= 2
         return builder.extract_element(x, I32(0))
 
-    return intrinsic(lambda _, x: (types.float64(LANES), build))
+    return reduce
 
 
 total = _reduction(Builder.fadd)
@@ -44,56 +46,44 @@ largest = _reduction(emit_maximum)
 smallest = _reduction(emit_minimum)
 
 
-@intrinsic
-def totals(_: object, a: Kind, b: Kind) -> Intrinsic:
+@emits(types.UniTuple(types.float64, 2)(LANES, LANES))
+def totals(builder: Builder, a: Value, b: Value) -> Value:
     """The sum of the lanes of `a`, and that of `b`, in little more than the time of one. It rounds unlike `total`."""
 
-    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        def add(x: Value, y: Value, *orders: list[int]) -> Value:
-            return builder.fadd(*(shuffle(builder, x, y, order) for order in orders))
+    def add(x: Value, y: Value, *orders: list[int]) -> Value:
+        return builder.fadd(*(shuffle(builder, x, y, order) for order in orders))
 
-        x = add(values[0], values[1], [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15])
-        x = add(x, x, [0, 1, 2, 3], [4, 5, 6, 7])
-        x = add(x, x, [0, 1], [2, 3])
-        return context.make_tuple(builder, signature.return_type, [builder.extract_element(x, I32(i)) for i in (0, 1)])
-
-    return types.UniTuple(types.float64, 2)(LANES, LANES), build
+    x = add(a, b, [0, 8, 2, 10, 4, 12, 6, 14], [1, 9, 3, 11, 5, 13, 7, 15])
+    x = add(x, x, [0, 1, 2, 3], [4, 5, 6, 7])
+    x = add(x, x, [0, 1], [2, 3])
+    return cgutils.pack_array(builder, [builder.extract_element(x, I32(i)) for i in (0, 1)])
 
 
 def _slide(builder: Builder, x: Value, filler: Value, places: int) -> Value:
     return shuffle(builder, filler, x, range(WIDTH - places, 2 * WIDTH - places))
 
 
-@intrinsic
-def lagged(_: object, x: Kind, before: Kind) -> Intrinsic:
+@emits(LANES(LANES, types.float64))
+def lagged(builder: Builder, x: Value, before: Value) -> Value:
     """before, x[0], x[1], ... x[6]."""
-    signature = LANES(LANES, types.float64)
-    return signature, lambda context, builder, _, values: _slide(builder, values[0], splat(builder, values[1]), 1)
+    return _slide(builder, x, splat(builder, before), 1)
 
 
-@intrinsic
-def discounted_sums(_: object, x: Kind, factor: Kind) -> Intrinsic:
+@emits(LANES(LANES, types.float64))
+def discounted_sums(builder: Builder, x: Value, factor: Value) -> Value:
     """y[i] = factor * y[i - 1] + x[i], from y[0] = x[0]: eight steps of the recursion in three."""
-
-    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        y, power = values[0], splat(builder, values[1])
-        for places in 1, 2, 4:
-            y = maths(builder, "fmuladd", power, _slide(builder, y, constant(y, 0), places), y)
-            power = builder.fmul(power, power)
-        return y
-
-    return LANES(LANES, types.float64), build
+    y, power = x, splat(builder, factor)
+    for places in 1, 2, 4:
+        y = maths(builder, "fmuladd", power, _slide(builder, y, constant(y, 0), places), y)
+        power = builder.fmul(power, power)
+    return y
 
 
-@intrinsic
-def first_true(_: object, condition: Kind) -> Intrinsic:
+@emits(types.int64(LANES))
+def first_true(builder: Builder, condition: Value) -> Value:
     """The first lane that is not 0, or 8 if there is none."""
-
-    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        bits = builder.bitcast(emit_is_true(builder, values[0]), ir.IntType(WIDTH))
-        return builder.zext(builder.cttz(bits, cgutils.false_bit), I64)
-
-    return types.int64(LANES), build
+    bits = builder.bitcast(emit_is_true(builder, condition), ir.IntType(WIDTH))
+    return builder.zext(builder.cttz(bits, cgutils.false_bit), I64)
 
 
 @intrinsic

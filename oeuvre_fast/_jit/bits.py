@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
 
 from oeuvre_fast._jit.lanes import LANES, Elementwise, elementwise
 from oeuvre_fast._jit.llvm import (
@@ -15,13 +15,9 @@ from oeuvre_fast._jit.llvm import (
     VECTOR,
     WIDTH,
     Builder,
-    Context,
-    Intrinsic,
-    Kind,
-    Signature,
     Value,
-    Values,
     constant,
+    emits,
     maths,
     splat,
 )
@@ -80,12 +76,10 @@ def mantissa(builder: Builder, x: Value) -> Value:
     return builder.bitcast(builder.sub(bits, power), x.type)
 
 
-@intrinsic
-def low_bits(_: object, x: Kind) -> Intrinsic:
+@emits(types.int64(types.float64))
+def low_bits(builder: Builder, x: Value) -> Value:
     """The lowest 16 bits of a float."""
-    return types.int64(types.float64), lambda context, builder, _, values: builder.and_(
-        _bits_of(builder, values[0]), I64(0xFFFF)
-    )
+    return builder.and_(_bits_of(builder, x), I64(0xFFFF))
 
 
 def _counter(builder: Builder, key: Value, position: Value) -> Value:
@@ -110,29 +104,20 @@ def _fraction(builder: Builder, bits: Value, skip: int, take: int) -> Value:
     return builder.fsub(builder.bitcast(one_to_two, VECTOR), constant(VECTOR, 1 - 2.0 ** -(take + 1)))
 
 
-@intrinsic
-def child(_: object, key: Kind, position: Kind) -> Intrinsic:
+@emits(types.int64(types.int64, types.int64))
+def child(builder: Builder, key: Value, position: Value) -> Value:
     """A new random key, unrelated to this one and to its other children."""
-    signature = types.int64(types.int64, types.int64)
-    return signature, lambda context, builder, _, values: _mix(builder, _counter(builder, *values))
+    return _mix(builder, _counter(builder, key, position))
 
 
-@intrinsic
-def uniform(_: object, key: Kind, draw: Kind) -> Intrinsic:
+@emits(LANES(types.int64, types.int64))
+def uniform(builder: Builder, key: Value, draw: Value) -> Value:
     """The `draw`-th lanes of this key's uniform numbers, which lie strictly between 0 and 1."""
-    signature = LANES(types.int64, types.int64)
-    return signature, lambda context, builder, _, values: _fraction(
-        builder, _random_bits(builder, *values), 0, _FRACTION_BITS
-    )
+    return _fraction(builder, _random_bits(builder, key, draw), 0, _FRACTION_BITS)
 
 
-@intrinsic
-def radial_and_angular(_: object, key: Kind, draw: Kind) -> Intrinsic:
+@emits(types.UniTuple(LANES, 2)(types.int64, types.int64))
+def radial_and_angular(builder: Builder, key: Value, draw: Value) -> Value:
     """Two lanes of uniform numbers from one draw. The radius has 44 of the bits, which reach 7.9 deviations."""
-
-    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
-        bits = _random_bits(builder, *values)
-        pair = _fraction(builder, bits, 0, 44), _fraction(builder, bits, 44, 20)
-        return context.make_tuple(builder, signature.return_type, pair)
-
-    return types.UniTuple(LANES, 2)(types.int64, types.int64), build
+    bits = _random_bits(builder, key, draw)
+    return cgutils.pack_array(builder, [_fraction(builder, bits, 0, 44), _fraction(builder, bits, 44, 20)])

@@ -124,7 +124,7 @@ def _compile(
         with contextlib.suppress(RuntimeError, ValueError, OSError):
             dispatcher._cache = QuickCache(clone)
     try:
-        with collector_paused():
+        with _collector_paused():
             dispatcher.compile(signature)
     except CompileError as error:
         raise error.with_traceback(None) from None  # the frames down to the user's function are Numba's own
@@ -139,7 +139,7 @@ def _sources_digest(modules: frozenset[str]) -> str:
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
+def _collector_paused() -> Iterator[None]:
     """Numba makes a great many objects, and the garbage collector would walk them again and again."""
     was_on = gc.isenabled()
     gc.disable()

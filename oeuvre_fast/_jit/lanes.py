@@ -10,19 +10,19 @@ from typing import Protocol, TypeVar, cast, overload
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from oeuvre_fast._jit.llvm import (
     VECTOR,
     Builder,
     Context,
     Emitter,
-    Intrinsic,
     Kind,
     Signature,
     Value,
     Values,
     constant,
+    emits,
     maths,
     splat,
 )
@@ -160,20 +160,19 @@ sqrt = elementwise(lambda builder, x: maths(builder, "sqrt", x))
 to_the = elementwise(lambda builder, x, y: maths(builder, "pow", x, y))  # slow: a library call for each lane
 
 
-@intrinsic
-def lanes(_: object, value: Kind) -> Intrinsic:
+@emits(LANES(types.float64))
+def lanes(builder: Builder, value: Value) -> Value:
     """`value` in every lane."""
-    return LANES(types.float64), lambda context, builder, signature, values: splat(builder, values[0])
+    return splat(builder, value)
 
 
-@intrinsic
-def lane_numbers(_: object) -> Intrinsic:
+@emits(LANES())
+def lane_numbers(builder: Builder) -> Value:
     """0, 1, ... 7."""
-    return LANES(), lambda context, builder, signature, values: VECTOR([float(i) for i in range(WIDTH)])
+    return VECTOR([float(i) for i in range(WIDTH)])
 
 
-@intrinsic
-def with_lane(_: object, x: Kind, i: Kind, value: Kind) -> Intrinsic:
+@emits(LANES(LANES, types.intp, types.float64))
+def with_lane(builder: Builder, x: Value, i: Value, value: Value) -> Value:
     """`x` with lane `i` replaced."""
-    signature = LANES(LANES, types.intp, types.float64)
-    return signature, lambda context, builder, _, values: builder.insert_element(values[0], values[2], values[1])
+    return builder.insert_element(x, value, i)

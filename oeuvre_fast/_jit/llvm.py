@@ -1,13 +1,15 @@
 """The words and small helpers for writing LLVM's intermediate representation (IR) from Numba."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature as NumbaSignature
+from numba.extending import intrinsic
 
 Builder: TypeAlias = ir.IRBuilder
 Context: TypeAlias = BaseContext
@@ -23,6 +25,19 @@ Intrinsic: TypeAlias = tuple[Signature, Emitter]
 WIDTH = 8  # values in a vector
 I32, I64 = ir.IntType(32), ir.IntType(64)
 VECTOR, INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(I64, WIDTH)
+
+
+def emits(signature: Signature) -> Callable[[Callable[..., Value]], Any]:
+    """Make an intrinsic of `emit(builder, *values)`. Its arguments are cast to this signature's kinds."""
+
+    def define(emit: Callable[..., Value]) -> object:
+        @functools.wraps(emit)  # Numba reads the names of the arguments
+        def typer(*_: object) -> Intrinsic:
+            return signature, lambda context, builder, _, values: emit(builder, *values)
+
+        return intrinsic(typer)
+
+    return define
 
 
 def splat(builder: Builder, value: Value) -> Value:

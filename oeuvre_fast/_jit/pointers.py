@@ -21,6 +21,7 @@ from oeuvre_fast._jit.llvm import (
     Values,
     array_at,
     call_llvm,
+    emits,
 )
 
 NEAR, FAR = 3, 2  # LLVM's names for the first two levels of cache
@@ -50,12 +51,10 @@ def call(_: object, address: Kind, args: Kind) -> Intrinsic:
     return types.int64(types.int64, args), build
 
 
-@intrinsic
-def pointer(_: object, address: Kind) -> Intrinsic:
+@emits(types.voidptr(types.int64))
+def pointer(builder: Builder, address: Value) -> Value:
     """An address as a pointer, which is how `call` passes a record."""
-    return types.voidptr(types.int64), lambda context, builder, _, values: builder.inttoptr(
-        values[0], cgutils.voidptr_t
-    )
+    return builder.inttoptr(address, cgutils.voidptr_t)
 
 
 @intrinsic
@@ -75,23 +74,16 @@ def record_at(_: object, address: Kind, like: Kind) -> Intrinsic:
     )
 
 
-@intrinsic
-def copy_bytes(_: object, target: Kind, source: Kind, size: Kind) -> Intrinsic:
+@emits(types.void(types.int64, types.int64, types.int64))
+def copy_bytes(builder: Builder, target: Value, source: Value, size: Value) -> None:
     """Copy from one address to another."""
-
-    def build(context: Context, builder: Builder, signature: Signature, values: Values) -> None:
-        places = (builder.inttoptr(address, cgutils.voidptr_t) for address in values[:2])
-        cgutils.raw_memcpy(builder, *places, values[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), build
+    cgutils.raw_memcpy(builder, *(builder.inttoptr(place, cgutils.voidptr_t) for place in (target, source)), size, 1)
 
 
-@intrinsic
-def rarely(_: object, condition: Kind) -> Intrinsic:
+@emits(types.boolean(types.boolean))
+def rarely(builder: Builder, condition: Value) -> Value:
     """The condition itself, with a hint that it is seldom true, so that the usual path gets the registers."""
-    return types.boolean(types.boolean), lambda context, builder, _, values: call_llvm(
-        builder, "expect.i1", values[0].type, [values[0], cgutils.false_bit]
-    )
+    return call_llvm(builder, "expect.i1", condition.type, [condition, cgutils.false_bit])
 
 
 def _flat(array: Kind) -> Kind:
