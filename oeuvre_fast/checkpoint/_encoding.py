@@ -1,14 +1,62 @@
 """Values as JSON and raw bytes, and back. docs/checkpoints.md lists the tags."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from oeuvre_fast._core import catalogue
 from oeuvre_fast._core.component import Component, State, rebuild
-from oeuvre_fast.checkpoint._errors import CheckpointError
-from oeuvre_fast.checkpoint._registry import built_in_name, find_built_in, find_registered, registered_name
+
+
+class CheckpointError(ValueError):
+    """An object cannot be saved, or a file cannot be loaded."""
+
+
+# The names that stand for code in a checkpoint: the catalogue's, and those given to `register`.
+
+Code: TypeAlias = Callable[..., object]  # a function or a class
+
+_registered: dict[str, Code] = {}
+
+
+def register(name: str, part: Code) -> None:
+    """Let checkpoints refer to a function, or to your own learner, loss or estimator class, by this name.
+
+    Only the name is stored, so call this before `load` as well as before `save`.
+    """
+    if not isinstance(name, str) or not callable(part):
+        raise TypeError(f"register takes a name and then a function or class; got {name!r} and {part!r}")
+    if isinstance(part, type) and not issubclass(part, Component):
+        raise TypeError(f"{part.__name__} is not a learner, loss or estimator, so its state cannot be saved")
+    _registered[name] = part
+
+
+def _registered_name(part: Code, where: str) -> str:
+    for name, known in _registered.items():
+        if known == part:  # not `is`: a bound method is made anew at each use
+            return name
+    own = getattr(part, "__name__", type(part).__name__)
+    raise CheckpointError(
+        f"cannot save {where}: {own} is code, and a checkpoint holds only data. Give it a name with "
+        f'oeuvre_fast.register("a name", {own if own.isidentifier() else "..."}) before saving and before loading'
+    )
+
+
+def _find_registered(name: str) -> Code:
+    if name not in _registered:
+        raise CheckpointError(f"it refers to your own part {name!r}; call oeuvre_fast.register({name!r}, ...) first")
+    return _registered[name]
+
+
+@functools.cache
+def _built_in() -> dict[str, type[Component]]:
+    return catalogue.by_checkpoint_name(Component)
+
+
+# The values themselves.
 
 Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 
@@ -43,7 +91,7 @@ class Encoder:
         if isinstance(value, Component):
             return self._part(value, where)
         if callable(value):
-            return {"function": registered_name(value, where)}
+            return {"function": _registered_name(value, where)}
         raise CheckpointError(
             f"cannot save {where}, a {type(value).__name__}: a checkpoint holds learners, estimators, monitors, "
             "stopping rules and selections, with numbers, text and arrays, in dicts, lists and tuples"
@@ -58,8 +106,8 @@ class Encoder:
     def _part(self, part: Component, where: str) -> Json:
         if id(part) in self._parts:
             return {"same": self._parts[id(part)][0]}
-        name = built_in_name(type(part))
-        tag = {"part": name} if name else {"own_part": registered_name(type(part), where)}
+        name = next((name for name, cls in _built_in().items() if cls is type(part)), None)
+        tag = {"part": name} if name else {"own_part": _registered_name(type(part), where)}
         with part._lock:  # so that its members are saved at the same step
             saved = part.__getstate__()
             settings = {key: self.encode(value, f"{where}.{key}") for key, value in saved["settings"].items()}
@@ -68,49 +116,49 @@ class Encoder:
         return {**tag, "settings": settings, "state": state}
 
 
-class Decoder:
-    """Turns `Encoder`'s JSON, and the arrays' bytes, back into the value."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._data = data
-        self._parts: list[Component | str] = []
-
-    def decode(self, value: Json) -> object:
-        match value:
-            case list():
-                return [self.decode(item) for item in value]
-            case {"float": str(text)}:
-                return float(text)
-            case {"bytes": str(text)}:
-                return bytes.fromhex(text)
-            case {"tuple": list(items)}:
-                return tuple(map(self.decode, items))
-            case {"dict": list(pairs)}:
-                return {self.decode(key): self.decode(item) for key, item in pairs}
-            case {"array": dtype, "shape": list(shape), "offset": int(offset)}:
-                return np.frombuffer(self._data, _dtype_of(dtype), math.prod(shape), offset).reshape(shape).copy()
-            case {"same": int(index)}:
-                return self._parts[index]
-            case {"function": str(name)}:
-                return find_registered(name)
-            case {"own_part": str(name), "settings": dict(settings), "state": state}:
-                cls = find_registered(name)
-                if not (isinstance(cls, type) and issubclass(cls, Component)):
-                    raise ValueError(f"{name!r} was a class when it was saved, and is registered as a function")
-                return self._part(cls, settings, state)
-            case {"part": "NamedLoss", "settings": {"name": str(name)}}:  # in version 1, a loss known by its name
-                self._parts.append(name)
-                return name
-            case {"part": str(name), "settings": dict(settings), "state": state}:
-                return self._part(find_built_in(name), settings, state)
-            case dict():
-                raise ValueError(f"a value has the unknown tags {list(value)}")
+def decode_array(value: dict[str, Any], data: memoryview) -> object:
+    """The array that this JSON object describes, if it describes one. `data` has the arrays' bytes."""
+    if value.keys() != {"array", "shape", "offset"}:
         return value
+    shape = value["shape"]
+    return np.frombuffer(data, _dtype_of(value["array"]), math.prod(shape), value["offset"]).reshape(shape).copy()
 
-    def _part(self, cls: type[Component], settings: dict[str, Json], state: Json) -> Component:
-        arguments = {key: self.decode(value) for key, value in settings.items()}
-        self._parts.append(part := rebuild(cls, arguments, cast(State, self.decode(state))))
-        return part
+
+def decode(value: Json, parts: list[Component | str]) -> object:
+    """Turn `Encoder`'s JSON, with its arrays decoded, back into the value. Each part that is made joins `parts`."""
+    match value:
+        case list():
+            return [decode(item, parts) for item in value]
+        case {"float": str(text)}:
+            return float(text)
+        case {"bytes": str(text)}:
+            return bytes.fromhex(text)
+        case {"tuple": list(items)}:
+            return tuple(decode(item, parts) for item in items)
+        case {"dict": list(pairs)}:
+            return {decode(key, parts): decode(item, parts) for key, item in pairs}
+        case {"same": int(index)}:
+            return parts[index]
+        case {"function": str(name)}:
+            return _find_registered(name)
+        case {"own_part": str(name), "settings": dict(settings), "state": state}:
+            cls = _find_registered(name)
+            if not (isinstance(cls, type) and issubclass(cls, Component)):
+                raise ValueError(f"{name!r} was a class when it was saved, and is registered as a function")
+        case {"part": "NamedLoss", "settings": {"name": str(name)}}:  # in version 1, a loss known by its name
+            parts.append(name)
+            return name
+        case {"part": str(name), "settings": dict(settings), "state": state}:
+            if name not in _built_in():
+                raise CheckpointError(f"it holds a {name!r}, which needs a later release of oeuvre-fast")
+            cls = _built_in()[name]
+        case dict():
+            raise ValueError(f"a value has the unknown tags {list(value)}")
+        case _:
+            return value
+    arguments = {key: decode(setting, parts) for key, setting in settings.items()}
+    parts.append(rebuild(cls, arguments, cast(State, decode(state, parts))))
+    return parts[-1]
 
 
 def _describe(dtype: np.dtype, where: str) -> Json:

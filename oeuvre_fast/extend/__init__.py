@@ -3,8 +3,7 @@
 from oeuvre_fast._jit.rows import length
 from oeuvre_fast._naming import publish
 from oeuvre_fast.extend._checking import check
-from oeuvre_fast.extend._estimator import Estimator
-from oeuvre_fast.extend._learner import Learner, add_row, dot
+from oeuvre_fast.extend._parts import Estimator, Learner, add_row, dot
 from oeuvre_fast.extend._rules import ContractError
 from oeuvre_fast.kernels._contracts import Scores, predict, slope
 from oeuvre_fast.kernels._rows import entry

@@ -10,18 +10,25 @@ from oeuvre_fast._naming import publish
 from oeuvre_fast.reference._baselines import adwin, ema, fading_factor, polynomial_mean, prequential, sliding_window
 from oeuvre_fast.reference._blended import Blend, anchored_oeuvre, blended
 from oeuvre_fast.reference._design_effect import Readings, design_effects
-from oeuvre_fast.reference._encoding import indexed_rows
-from oeuvre_fast.reference._linear import FTL, FTRL, OGD, DualAveraging, ExponentiatedGradient, Hedge
-from oeuvre_fast.reference._losses import Loss
-from oeuvre_fast.reference._metrics import ranking_losses, ratio_losses
-from oeuvre_fast.reference._model import Averaged, Model, Standardised, anchor_losses, loss_pairs
+from oeuvre_fast.reference._features import DenseColumn, SparseColumn, indexed_rows
+from oeuvre_fast.reference._learners import FTL, FTRL, MLP, OGD, DualAveraging, ExponentiatedGradient, Hedge
+from oeuvre_fast.reference._metrics import ranking_losses, ratio_losses, verdicts
+from oeuvre_fast.reference._model import (
+    Averaged,
+    Loss,
+    Model,
+    Standardised,
+    anchor_losses,
+    error_rate,
+    loss_pairs,
+    no_slope,
+    softmax,
+    softmax_slope,
+)
 from oeuvre_fast.reference._monitoring import Alarm, monitor
-from oeuvre_fast.reference._network import MLP
 from oeuvre_fast.reference._oeuvre import Result, oeuvre, oeuvre_with_rate
-from oeuvre_fast.reference._scales import DenseColumn, SparseColumn
 from oeuvre_fast.reference._selection import leaders
 from oeuvre_fast.reference._stopping import Stop, early_stop
-from oeuvre_fast.reference._verdict import verdicts
 
 __all__ = [
     "FTL",
@@ -58,6 +65,7 @@ __all__ = [
 
 
 publish(__name__, Alarm, Blend, DenseColumn, Loss, Readings, Result, SparseColumn, Stop)
+publish(__name__, error_rate, no_slope, softmax, softmax_slope)  # which a model of several classes holds
 
 # The oldest pickles name modules called as these two functions are. To import one would put it in the function's place.
 sys.modules[f"{__name__}.blended"] = sys.modules[f"{__name__}.oeuvre"] = sys.modules[__name__]

@@ -32,12 +32,8 @@ def leaders(
     share, mass, variance, averages = prior.copy(), np.zeros(MEMORIES), np.zeros(MEMORIES), np.zeros((MEMORIES, count))
     noise, near, noise_mass = np.zeros(count), np.zeros(count), 0.0
     chosen, leader, switched, start = np.zeros(steps, int), 0, False, 0
-    pairs, rival, gaps, effect = (
-        np.array([current, current if previous is None else previous]),
-        0,
-        np.zeros((2, steps)),
-        1.0,
-    )
+    pairs = np.array([current, current if previous is None else previous])
+    rival, gaps, effect = 0, np.zeros((2, steps)), 1.0
     while start < steps:
         n = max(1, min(LONGEST_BLOCK, start // STEPS_PER_LENGTH))
         t = start + n

@@ -18,10 +18,8 @@ PATIENCE, PATIENCE_IF_CONSTANT = 10_000, 1000  # steps after which it is trusted
 
 # The bound on the loss
 Z2_ALLOWANCE, Z2_PER_LOG = 1.5, 3  # added to z**2 for looking often, and for choosing among windows
-REACH_WEIGHT, REACH_DOUBT = (
-    0.8,
-    0.1,
-)  # of the range term, as in a Bernstein bound; and its share of the doubt about runs
+REACH_WEIGHT = 0.8  # of the range term, as in a Bernstein bound
+REACH_DOUBT = 0.1  # that term's share of the doubt about runs
 CHANGE_WEIGHT, CHANGE_LOOKS = 1.5, 3  # of the mean |current - previous| since this many looks ago
 
 # The bound on the gain

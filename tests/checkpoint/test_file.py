@@ -15,7 +15,7 @@ from hypothesis.extra import numpy as arrays
 
 import oeuvre_fast as of
 from oeuvre_fast._core.files import remove_partials
-from oeuvre_fast.checkpoint import _registry as registry
+from oeuvre_fast.checkpoint import _encoding as encoding
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def path(tmp_path):
 
 @pytest.fixture(autouse=True)
 def empty_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(encoding, "_registered", {})
 
 
 def rewrite(path, change):
@@ -166,7 +166,7 @@ def test_code_is_refused_until_it_is_registered(path, make, code, reason):
         one.update(3.0, 2.0)
     assert type(loaded) is type(estimator) and loaded.estimate == estimator.estimate
 
-    registry._registered.clear()
+    encoding._registered.clear()
     with pytest.raises(of.CheckpointError, match=r"register\('mine'"):
         of.load(path)
 

@@ -10,7 +10,7 @@ import oeuvre_fast as of
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._core.records import Record, restore_arrays
 from oeuvre_fast._older.states import with_fields_renamed
-from oeuvre_fast.checkpoint import _registry
+from oeuvre_fast.checkpoint import _encoding
 from oeuvre_fast.estimators import _means
 from oeuvre_fast.learners import _ogd
 
@@ -50,7 +50,7 @@ SAVED = 7, 2.5, [1, 2, 3], -1, 4
 @pytest.fixture(params=["checkpoint", "pickle"])
 def keep(request, tmp_path, monkeypatch):
     """Store an object, and return a function that opens it."""
-    monkeypatch.setitem(_registry._registered, "tally", Tally)
+    monkeypatch.setitem(_encoding._registered, "tally", Tally)
 
     def keep(thing):
         if request.param == "pickle":

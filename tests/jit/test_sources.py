@@ -8,7 +8,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast._jit import cache
-from oeuvre_fast._jit.sources import Sources
+from oeuvre_fast._jit.cache import Sources
 from oeuvre_fast._naming import defined_in
 
 TOY = {

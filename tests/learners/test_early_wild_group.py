@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import oeuvre_fast as of
-from oeuvre_fast.reference._scales import DenseColumn
+from oeuvre_fast.reference._features import DenseColumn
 
 
 @pytest.mark.filterwarnings("ignore::oeuvre_fast.DependenceWarning")

@@ -8,7 +8,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 import oeuvre_fast as of
 from oeuvre_fast import reference as ref
-from oeuvre_fast.reference._losses import huber
+from oeuvre_fast.reference._model import huber
 
 LEARNERS = {
     "ogd": of.OGD,

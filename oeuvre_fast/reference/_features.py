@@ -1,18 +1,41 @@
-"""A column's centre and spread, from all its values so far, with the wild ones set aside."""
+"""What becomes of a row before a learner meets it: its gaps, its categories and its scale."""
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+MEAN_OF = 1_000  # a gap is filled with the mean of this many first values
+
+
+def indexed_rows(numbers: np.ndarray, categories: Sequence[Sequence[Hashable]]) -> np.ndarray:
+    """Each row's numbers, then a flag for each gap, then a 1 for each category, in order of arrival.
+
+    NaN is a gap. No number may be wild, and the slots never run out.
+    """
+    gaps, filled = np.isnan(numbers), numbers.copy()
+    for j, column in enumerate(numbers.T):
+        values, counts = column[~gaps[:, j]], np.cumsum(~gaps[:, j])
+        for i in np.flatnonzero(gaps[:, j]):
+            filled[i, j] = values[: min(counts[i], MEAN_OF)].mean() if counts[i] else values[0]
+        filled[:, j] -= values[0] if gaps[0, j] else 0  # a column that starts with a gap starts from its first value
+
+    slots: dict[tuple[int, Hashable], int] = {}
+    taken = [[slots.setdefault(cell, len(slots)) for cell in enumerate(row)] for row in categories]
+    ones = np.zeros((len(numbers), len(slots)))
+    np.put_along_axis(ones, np.array(taken), 1, axis=1)
+    return np.hstack([filled, gaps, ones])
+
+
+# A column's centre and spread, from all its values so far, with the wild ones set aside.
 
 FIRST, GROUP = 16, 5  # values that are judged together, and the most of them that can be wild
 REACH = 4  # deviations, which are always in the ordinary range
 WILD, FAR = 3, 10  # times as far out as that range reaches
 LEAST_CODE, WIDENING, REMEMBERED = 99, 1.5, 3
 
-GROWTH, SCORE = (
-    4,
-    40,
-)  # a sparse column's wild value adds this many times the sum of squares, and is this many times its scale
+GROWTH = 4  # a sparse column's wild value adds this many times the sum of squares,
+SCORE = 40  # and is this many times its scale
 TAMED = 1 / 16  # of the sum of squares, which its replacement adds
 DWARFED, RUN = 1e-4, 8  # so many of a sparse column's early squares in a row, under this share of the sum, reset it
 
