@@ -1,9 +1,13 @@
 """Values as JSON and raw bytes, and back. docs/checkpoints.md lists the tags."""
 
+import contextlib
+import datetime as dt
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeAlias, cast
+from uuid import UUID
 
 import numpy as np
 
@@ -61,6 +65,17 @@ def _built_in() -> dict[str, type[Component]]:
 Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 
 _ARRAY_KINDS = "biufSU"
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+# Other kinds of label, each with its way to text and back. A datetime is a date too, so it comes first.
+_SPELT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], object]]] = {
+    "datetime": (dt.datetime, str, dt.datetime.fromisoformat),
+    "date": (dt.date, str, dt.date.fromisoformat),
+    "time": (dt.time, str, dt.time.fromisoformat),
+    "duration": (dt.timedelta, lambda span: str(span // _MICROSECOND), lambda text: int(text) * _MICROSECOND),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+}
 
 
 class Encoder:
@@ -92,6 +107,11 @@ class Encoder:
             return self._part(value, where)
         if callable(value):
             return {"function": _registered_name(value, where)}
+        for kind, (cls, write, read) in _SPELT.items():
+            with contextlib.suppress(ValueError, ArithmeticError):
+                # It must come back equal, as one of pandas' timestamps does unless it has nanoseconds.
+                if isinstance(value, cls) and read(text := write(value)) == value:
+                    return {"spelt": kind, "text": text}
         raise CheckpointError(
             f"cannot save {where}, a {type(value).__name__}: a checkpoint holds learners, estimators, monitors, "
             "stopping rules and selections, with numbers, text and arrays, in dicts, lists and tuples"
@@ -133,6 +153,8 @@ def decode(value: Json, parts: list[Component | str]) -> object:
             return float(text)
         case {"bytes": str(text)}:
             return bytes.fromhex(text)
+        case {"spelt": str(kind), "text": str(text)}:
+            return _SPELT[kind][2](text)
         case {"tuple": list(items)}:
             return tuple(decode(item, parts) for item in items)
         case {"dict": list(pairs)}:

@@ -1,13 +1,17 @@
 """The checkpoint file: what it holds, what it refuses, and what a failed write leaves."""
 
+import datetime as dt
 import errno
 import hashlib
 import json
 import math
 import os
 import pickle
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -70,6 +74,34 @@ def test_any_plain_data_comes_back(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "data.ckpt"
     of.save(value, path)
     assert same(value, of.load(path))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [dt.date(2024, 2, 28), dt.date(2024, 2, 29)],
+        [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, 3, 4, 5, 6)],
+        list(pd.to_datetime(["2024-01-01", "2024-07-01"]).tz_localize("Europe/Paris")),
+        [dt.time(9), dt.time(17, 30)],
+        [dt.timedelta(microseconds=-1), dt.timedelta(days=10**6, microseconds=1)],
+        [Decimal("0.10"), Decimal("1e30")],
+        [UUID(int=1), UUID(int=2**127)],
+    ],
+    ids=lambda labels: type(labels[0]).__name__,
+)
+def test_a_model_whose_labels_are_not_plain_data_goes_on(path, labels):
+    X, y, model = np.array([[-1.0], [1.0]] * 20), labels * 20, of.OnlineModel(task="binary")
+    model.learn_many(X, y)
+    of.save(model, path)
+    loaded = of.load(path)
+    np.testing.assert_array_equal(loaded.learn_many(X, y).current, model.learn_many(X, y).current)
+    assert list(loaded.classes_) == list(model.classes_) and list(loaded.predict(X)) == y
+
+
+@pytest.mark.parametrize("value", [pd.Timestamp(1), pd.Timedelta(1), pd.NaT, Decimal("sNaN")], ids=repr)
+def test_a_value_that_would_not_come_back_equal_is_refused(path, value):
+    with pytest.raises(of.CheckpointError, match=r"cannot save obj\[0\]"):
+        of.save([value], path)
 
 
 def test_settings_that_are_objects_come_back(path):
