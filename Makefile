@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# The tests start many processes, each of which would otherwise compile the same sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 # A little of every layer: under a minute on two cores, once the kernels are compiled.
 QUICK := test_layers.py public core jit/test_sources.py kernels/test_maths.py io/test_formats.py io/test_columns.py \
 	estimators/test_contract.py learners/test_linear.py checkpoint/test_objects.py evaluation/test_evaluate.py \
@@ -30,6 +33,9 @@ bench-setup: $(VENV)/.has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# The tests import little of PyTorch and the rest, and Python compiles that much as it goes.
+$(VENV)/.has-test: PIP_FLAGS := --no-compile
+
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable ".[$*]"
 	@touch $@

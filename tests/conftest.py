@@ -1,7 +1,19 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
+
+# Each core has a worker already, and the idle threads of BLAS and of PyTorch would spin on the others' cores.
+for name, value in {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}.items():
+    os.environ.setdefault(name, value)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def older_objects_left_alone():
+    """Imports and compiles leave millions of objects, which the garbage collector would walk again and again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from tests.benchmarks.running import run_tiny
 
 needs_linux = pytest.mark.skipif(not CAN_MEASURE, reason="memory is measured only on Linux with glibc")
 
+# Each job needs 80 MB for a moment, and leaks 8 MB by one route. The heap has room for them among its free pages.
 LEAKING_JOBS = """
 import ctypes, json, mmap
 import numpy as np
@@ -61,7 +62,6 @@ del of.Scorecard
 """
 
 
-# Both sides take as long, but ours does a billion rows in that time.
 @needs_linux
 def test_a_leak_shows_whichever_allocator_made_it(tmp_path):
     added = json.loads(run_tiny(tmp_path, "-c", LEAKING_JOBS))

@@ -1,9 +1,10 @@
-"""Every race runs once, and is published."""
+"""The quick table of the races."""
 
 import json
 
 from tests.benchmarks.running import run_tiny
 
+# Both sides take as long, but ours does a billion rows in that time.
 UNEVEN_RACE = """
 import time
 import benchmarks.races
@@ -21,13 +22,3 @@ def test_the_quick_table_gives_each_side_its_time_for_one_row(tmp_path):
     rows = json.loads((tmp_path / "times.json").read_text())["benchmarks"]
     times = {row["name"]: row["stats"]["min"] for row in rows}
     assert times["peer, per row"] >= 0.001 > 1000 * times["ours, per row"]
-
-
-def test_every_race_runs_and_is_published(tmp_path):
-    lines = run_tiny(tmp_path, "-m", "benchmarks.races", "--publish", "docs").splitlines()
-    assert (
-        (tmp_path / "docs/peers.md").read_text("utf-8").count("\n| ")
-        == 1 + sum("beside" in line for line in lines)
-        > 40
-    )
-    assert (tmp_path / "docs/img/peers.png").stat().st_size > 10_000

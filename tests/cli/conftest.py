@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import re
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import typer
 
 from oeuvre_fast.cli import main
 
@@ -25,6 +27,14 @@ class Outcome(NamedTuple):
             raise AssertionError(f"{constant} is not JSON")
 
         return json.loads(self.out, parse_constant=refuse)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def commands_built_once():
+    """Typer builds every command again at each call, which is a third of a short run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture(autouse=True)

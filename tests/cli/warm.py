@@ -1,7 +1,11 @@
 """Loaded by a fork server, so that each process forked from it starts with its imports and kernels ready."""
 
-import oeuvre_fast as of
-import oeuvre_fast.cli._job
+import contextlib
+import tempfile
+from pathlib import Path
 
-estimators = dict(enumerate([of.BlendedOeuvre(), of.Oeuvre(), of.Prequential()]))
-of.evaluate(of.Standardised(of.OGD()), [[0.0]], [0.0], estimator=estimators)
+from oeuvre_fast.cli import main
+
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    Path("data.csv").write_text("a,kind,y\n" + "".join(f"{k / 7},{'uvw'[k % 3]},{k % 11 / 3}\n" for k in range(100)))
+    main(["run", "data.csv", "--target", "y", "--trace", "trace.csv", "--checkpoint", "a.ckpt", "--quiet"])
