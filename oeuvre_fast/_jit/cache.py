@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import hashlib
 import io
 import os
@@ -26,7 +25,7 @@ from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, PACKAGE, Function, classes_in, is_built_in
 from oeuvre_fast._jit.llvm import Context, Kind
 from oeuvre_fast._jit.mistakes import CompileError
-from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler, UnrolledCompiler
+from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler, UnrolledCompiler, collector_paused
 from oeuvre_fast._naming import defined_in
 
 _SIGNATURES: dict[object, tuple[Kind, ...]] = {}
@@ -124,7 +123,7 @@ def _compile(
         with contextlib.suppress(RuntimeError, ValueError, OSError):
             dispatcher._cache = QuickCache(clone)
     try:
-        with _collector_paused():
+        with collector_paused():
             dispatcher.compile(signature)
     except CompileError as error:
         raise error.with_traceback(None) from None  # the frames down to the user's function are Numba's own
@@ -136,18 +135,6 @@ def _compile(
 @functools.cache
 def _sources_digest(modules: frozenset[str]) -> str:
     return _SOURCES.digest([*modules, __name__])
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Numba makes a great many objects, and the garbage collector would walk them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _prune(folder: Path, stem: str, current: str) -> None:

@@ -15,6 +15,7 @@ import numba
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from oeuvre_fast._jit.llvm import Kind
+from oeuvre_fast._jit.pipeline import collector_paused
 
 _LIBRARIES = Path(numba.__file__).resolve().parent, Path(__file__).resolve().parent.parent
 _PLACE = re.compile(r'^ *File "(.+)", line (\d+):', re.MULTILINE)
@@ -32,7 +33,8 @@ def compile_users(function: object, arguments: Mapping[str, Kind], options: Mapp
     _check_arguments(source, list(arguments))
     dispatcher = numba.njit(source, _nrt=True, **options)
     try:
-        dispatcher.get_call_template(tuple(arguments.values()), {})
+        with collector_paused():
+            dispatcher.get_call_template(tuple(arguments.values()), {})
     except CompileError as error:  # in another of the user's functions, which this one calls
         raise error.with_traceback(None) from None
     except Exception as error:  # for some mistakes Numba raises a bare KeyError, or the like

@@ -1,20 +1,25 @@
-"""Quicker ways through Numba's compiler, for the library's own kernels.
+"""Quicker ways through Numba's compiler.
 
 These override private hooks of Numba's. If a later Numba stops calling one, it only goes the long way again, and a
 test in `tests/jit` fails.
 """
 
+import contextlib
+import gc
 from collections import Counter
+from collections.abc import Iterator
 from types import SimpleNamespace
 
 from llvmlite import binding
-from numba.core import ir, lowering, typed_passes, untyped_passes
+from numba import types
+from numba.core import imputils, ir, lowering, typed_passes, untyped_passes
 from numba.core.analysis import must_use_alloca
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, StateDict
 from numba.core.compiler_machinery import PassManager, register_pass
+from numba.extending import models, register_model
 
-from oeuvre_fast._jit.llvm import Context
+from oeuvre_fast._jit.llvm import Context, Kind
 
 # They serve array expressions, closures and `literally`, which no built-in kernel has.
 _NEEDLESS_PASSES = (
@@ -27,6 +32,18 @@ _NEEDLESS_PASSES = (
     untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.NopythonRewrites,
 )
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Numba makes a great many objects, and the garbage collector would walk them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class KernelLibrary(JITCodeLibrary):
@@ -50,7 +67,7 @@ class UnrolledLibrary(KernelLibrary):
 
 
 class InlinedLibrary(KernelLibrary):
-    """A function that is only ever inlined. It is neither optimised nor turned into machine code of its own.
+    """A function that is only ever inlined, and so needs no machine code of its own.
 
     Numba would copy its callees into it, and both into its caller, at every level. Here a kernel takes each once.
     """
@@ -59,6 +76,10 @@ class InlinedLibrary(KernelLibrary):
     _shared_module: binding.ModuleRef | None
 
     def finalize(self) -> None:
+        # The optimiser's first and slowest step, which would otherwise be taken again for each kernel.
+        manager, options = binding.create_new_module_pass_manager(), binding.create_pipeline_tuning_options()
+        manager.add_sroa_pass()
+        manager.run(self._final_module, binding.create_pass_builder(self._codegen._tm, options))
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage == binding.Linkage.external:
                 function.linkage = "available_externally"
@@ -83,10 +104,36 @@ def _callees(library: InlinedLibrary, found: dict[JITCodeLibrary, None]) -> dict
     return found
 
 
+class Whole(types.Type):
+    """An array or a tuple as one argument. Numba would pass each number within it, and a learner has hundreds."""
+
+    def __init__(self, content: Kind) -> None:
+        self.content = content
+        super().__init__(name=f"Whole({content})")
+
+    @property
+    def key(self) -> Kind:
+        return self.content
+
+
+register_model(Whole)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, manager[kind.content].get_value_type())
+)
+
+
 class KernelLowering(lowering.Lower):
-    """Numba keeps an argument in memory, and loads all of it at each use. LLVM is slow to undo that for a learner."""
+    """Writes less for LLVM to undo."""
+
+    def lower(self) -> None:
+        if isinstance(self.library, InlinedLibrary):  # a true call is faster in Numba's way
+            self.fndesc.argtypes = tuple(
+                Whole(kind) if isinstance(kind, types.BaseTuple | types.Array) else kind
+                for kind in self.fndesc.argtypes
+            )
+        super().lower()
 
     def _find_singly_assigned_variable(self) -> None:
+        """These need no place in memory. Numba would keep an argument there, and load all of it at each use."""
         super()._find_singly_assigned_variable()
         counts = Counter(line.target.name for block in self.blocks.values() for line in block.find_insts(ir.Assign))
         first = (line.target.name for line in self.blocks[min(self.blocks)].find_insts(ir.Assign))
@@ -96,6 +143,13 @@ class KernelLowering(lowering.Lower):
 @register_pass(mutates_CFG=True, analysis_only=False)
 class KernelLoweringPass(typed_passes.NativeLowering):
     _name, lowering_class = "kernel_lowering", KernelLowering
+
+    def run_pass(self, state: StateDict) -> bool:
+        super().run_pass(state)
+        if state.cr.fndesc.argtypes != state.args:  # its callers know nothing of `Whole`
+            call = imputils.user_function(state.cr.fndesc, [state.library])
+            state.targetctx.insert_func_defn([(call, state.cr.cfunc, state.args)])
+        return True
 
 
 class KernelCompiler(Compiler):

@@ -38,10 +38,10 @@ def new_kernel():
 
     @inline
     def twice(x):
-        return 2 * x
+        return 2 * x[0]
 
     def kernel(source, target):
-        target[0] = callee(source[0])  # noqa: F821
+        target[0] = callee(source)  # noqa: F821
         return 0
 
     # A closure's contents would be part of the cache's key.
@@ -106,6 +106,13 @@ def test_the_passes_that_are_left_out_are_ones_that_numba_would_run(monkeypatch)
     )
     njit("int64()")(lambda: 0)
     assert set(pipeline._NEEDLESS_PASSES) <= {step for step, _ in managers[0].passes}
+
+
+def test_an_inlined_function_has_no_wrapper_and_takes_an_array_whole(monkeypatch):
+    finished = record_calls(monkeypatch, pipeline.InlinedLibrary, "finalize")
+    build()
+    (function,) = (one for one in finished[0][0]._final_module.functions if not one.is_declaration)
+    assert sum(argument.name.startswith("arg.") for argument in function.arguments) == 1
 
 
 @pytest.mark.parametrize("distinct", [False, True])
