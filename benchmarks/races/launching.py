@@ -31,11 +31,9 @@ def prepare(cold, folder):
     csv.write_csv(census_table(sized(32_000, 50)), folder / "start.csv")
 
     def job(package):
-        variables = {
-            "PYTHONPATH": os.fspath(package),
-            "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": str(folder),
-        }
+        variables = {"PYTHONPATH": os.fspath(package)}
+        if not TINY:  # each race then compiles the source of NumPy and Numba afresh
+            variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
 
         def run():
             with tempfile.TemporaryDirectory() as empty:

@@ -44,7 +44,10 @@ def nearly_exact(rows):
 
 
 def vowpal_wabbit(X, y, classes, folder):
-    from vowpalwabbit import Workspace
+    try:
+        from vowpalwabbit import Workspace
+    except ModuleNotFoundError:  # only `make bench-setup` installs it
+        return np.nan
 
     count, numbers = len(classes), pd.Categorical(y, classes).codes if classes else y
     (path := folder / "rows.vw").write_text(
@@ -78,7 +81,7 @@ def losses(folder):
         ours = (model := of.OnlineModel()).learn_many(X, y).current.mean()
         others = vowpal_wabbit(X, y, model.classes_, folder), one_hot(X, y, model, folder)
         print(
-            f"| {name} | {ours:.4g} | {others[0]:.4g} | {others[1]:.4g} | {ours / min(others) - 1:+.1%} |", flush=True
+            f"| {name} | {ours:.4g} | {others[0]:.4g} | {others[1]:.4g} | {ours / np.nanmin(others) - 1:+.1%} |", flush=True
         )
 
 
