@@ -81,7 +81,8 @@ def losses(folder):
         ours = (model := of.OnlineModel()).learn_many(X, y).current.mean()
         others = vowpal_wabbit(X, y, model.classes_, folder), one_hot(X, y, model, folder)
         print(
-            f"| {name} | {ours:.4g} | {others[0]:.4g} | {others[1]:.4g} | {ours / np.nanmin(others) - 1:+.1%} |", flush=True
+            f"| {name} | {ours:.4g} | {others[0]:.4g} | {others[1]:.4g} | {ours / np.nanmin(others) - 1:+.1%} |",
+            flush=True,
         )
 
 

@@ -1,5 +1,7 @@
 """The errors and warnings of the library."""
 
+import sys
+import warnings
 from typing import Any
 
 
@@ -50,3 +52,13 @@ class WildValueWarning(UserWarning):
         place = "a row of an earlier call" if self.row is None or self.row < 0 else f"row {self.row}"
         column = "the target" if self.feature is None else f"feature {self._name!r}"
         return f"{place}: {column} is {self.value:.6g}, far beyond its other values, so it is kept out of the scaling"
+
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, category, stacklevel=depth)

@@ -1,9 +1,45 @@
-"""Settings that cannot be half applied: a change is either checked and takes effect, or is refused."""
+"""Settings: checking them, keeping them fixed, and comparing them with those of saved work."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Generic, TypeVar, cast
+import math
+import numbers
+from collections.abc import Callable, Hashable
+from typing import Generic, NamedTuple, TypeVar, cast
+
+# Checks on the numbers that constructors and functions take.
+
+
+def number(
+    name: str, value: object, *, above: float | None = None, least: float = 0.0, most: float = math.inf
+) -> float:
+    """`value` as a finite float that is at least `least` (or over `above`) and at most `most`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        result = float(value)
+        if math.isfinite(result) and (result >= least if above is None else result > above) and result <= most:
+            return result
+    bounds = [f"above {above:g}"] if above is not None else [f"at least {least:g}"] * math.isfinite(least)
+    bounds += [f"at most {most:g}"] * math.isfinite(most)
+    raise ValueError(f"{name} must be a finite number{', ' * bool(bounds)}{' and '.join(bounds)}; got {value!r}")
+
+
+def positive_or_none(name: str, value: object) -> float | None:
+    return None if value is None else number(name, value, above=0)
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, int | numbers.Integral) and not isinstance(value, bool) and least <= int(value) < 2**62:
+        return int(value)
+    raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
+
+
+def flag(name: str, value: object) -> bool:
+    if value in (True, False):
+        return bool(value)
+    raise ValueError(f"{name} must be True or False; got {value!r}")
+
+
+# Settings that cannot be half applied: a change is either checked and takes effect, or is refused.
 
 Value = TypeVar("Value")
 Method = TypeVar("Method", bound=Callable[..., object])
@@ -63,3 +99,26 @@ def with_settings_open(method: Method) -> Method:
             self._is_made = not was_open
 
     return cast(Method, opened)
+
+
+# Comparing the settings of saved work with those that it is asked to resume with.
+
+
+class Difference(NamedTuple):
+    path: tuple[Hashable, ...]  # the keys and positions that lead to it
+    saved: object
+    new: object
+
+
+def first_difference(saved: object, new: object, path: tuple[Hashable, ...] = ()) -> Difference | None:
+    """The first place where two values differ, looking inside dicts and lists.
+
+    Dicts differ as wholes unless they have the same keys in the same order, and so do lists of different lengths.
+    """
+    if isinstance(saved, list) and isinstance(new, list) and len(saved) == len(new):
+        saved, new = dict(enumerate(saved)), dict(enumerate(new))
+    if not (isinstance(saved, dict) and isinstance(new, dict)):
+        return None if saved == new else Difference(path, saved, new)
+    if list(saved) != list(new):
+        return Difference(path, saved, new)
+    return next(filter(None, (first_difference(saved[key], new[key], (*path, key)) for key in new)), None)

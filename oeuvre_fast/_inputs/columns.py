@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DataError, DependenceWarning
+from oeuvre_fast._core.errors import DataError, DependenceWarning, warn
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, is_null, is_sparse, sliceable
 from oeuvre_fast._inputs.containers import rows_of as rows_of
 

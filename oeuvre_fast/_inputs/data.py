@@ -6,8 +6,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._inputs.columns import NOTHING, Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse, sliceable, to_numpy
 from oeuvre_fast._inputs.features import Features, FrameFeatures, SparseFeatures

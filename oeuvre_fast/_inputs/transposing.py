@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._jit.across import transpose
 from oeuvre_fast._jit.cache import Compiled, PointerTo, address_of, compiled
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, padded
+from oeuvre_fast._jit.lanes import WIDTH, padded, transpose
 from oeuvre_fast._jit.pointers import call, floats_at, part, pointer, signed, unsigned
 
 _TILE_VALUES = 1 << 15  # a tile of rows stays in the second-level cache

@@ -21,11 +21,11 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 
-from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.compose import NO_RUNTIME, OPTIONS, PACKAGE, Function, classes_in, is_built_in
 from oeuvre_fast._jit.llvm import Context, Kind
 from oeuvre_fast._jit.mistakes import CompileError
 from oeuvre_fast._jit.pipeline import DistinctCompiler, KernelCompiler, UnrolledCompiler, collector_paused
+from oeuvre_fast._jit.pointers import Bound
 from oeuvre_fast._naming import defined_in
 
 _SIGNATURES: dict[object, tuple[Kind, ...]] = {}

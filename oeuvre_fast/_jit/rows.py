@@ -13,8 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from oeuvre_fast._jit.access import Window, widen
-from oeuvre_fast._jit.lanes import LANES
+from oeuvre_fast._jit.lanes import LANES, Window, widen
 from oeuvre_fast._jit.llvm import I64, Builder, Context, Intrinsic, Kind, Signature, Value, Values
 from oeuvre_fast._jit.pointers import emit_part
 

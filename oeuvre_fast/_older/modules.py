@@ -45,13 +45,12 @@ _FORMERLY = {
     """,
     "io": "encoding._errors encoding._fields io._columns io._errors io._losses io._options io._reader",
     "reference": """
-        reference.baselines reference.linear reference.model reference.monitoring reference.network
+        reference.baselines reference.linear reference.losses reference.model reference.monitoring reference.network
         reference.selection reference.stopping
         reference._baselines reference._blended reference._linear reference._losses reference._metrics
         reference._model reference._monitoring reference._network reference._oeuvre reference._scales
         reference._selection reference._stopping reference._verdict
     """,
-    "reference._losses": "reference.losses",  # whose functions a model of several classes holds
     "studies": """
         studies.catalogue studies.own_stream studies.plan studies.results studies.study studies.tuned
         studies._experiments studies._file studies._names studies._own_stream studies._plan studies._results

@@ -11,10 +11,9 @@ from typing import ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from oeuvre_fast._core.component import Component, State
-from oeuvre_fast._core.errors import DataError
+from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._older import adapters as older
 from oeuvre_fast.adapters._predictions import Row, Rows, Scored, checked_scorecard, count_unscored

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.locking import Locks
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.containers import UserData, is_a
 from oeuvre_fast.adapters._pairing import Adapter, needing
 from oeuvre_fast.estimators._base import Estimator

@@ -7,10 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import DataError, warn
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._naming import publish
 from oeuvre_fast.adapters._pairing import Adapter, Anchors, checked_weights, mean_loss, needing

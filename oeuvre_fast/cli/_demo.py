@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 import oeuvre_fast as of
-from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._display.tables import Cell, TextTable, styled
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _terminal as terminal

@@ -17,9 +17,8 @@ from oeuvre_fast._inputs.containers import UserData, is_a, is_sparse
 from oeuvre_fast._inputs.features import checked_csr
 from oeuvre_fast._inputs.rows import SparseRows
 from oeuvre_fast._inputs.values import NESTED, as_cell, cells_of, flat_items, legacy_cell, unescaped
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.pointers import boolean, call, part, unsigned
+from oeuvre_fast._jit.pointers import Bound, boolean, call, part, unbind, unsigned
 from oeuvre_fast.encoding import _kernel as kernel
 from oeuvre_fast.encoding._cells import HASHED, LARGEST_CELL, fold, text_code
 from oeuvre_fast.encoding._encoder import Encoder, TableEncoder

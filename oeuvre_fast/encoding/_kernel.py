@@ -12,11 +12,10 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._inputs.rows import Rows, SparseRows
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, inline
 from oeuvre_fast._jit.lanes import maximum, minimum, where
-from oeuvre_fast._jit.pointers import prefetch, rarely, signed, unsigned
+from oeuvre_fast._jit.pointers import Bound, prefetch, rarely, signed, unbind, unsigned
 from oeuvre_fast.encoding._hashing import GOLDEN, TEXT_CODES, mixed
 
 MEAN_OF = 1_000  # values, at most

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine

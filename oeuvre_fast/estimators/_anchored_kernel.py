@@ -16,10 +16,24 @@ import numpy as np
 
 from oeuvre_fast import _fitted as fitted
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load, load_whole, store
-from oeuvre_fast._jit.across import largest, total, totals
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lane_numbers, lanes, maximum, minimum, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    clip,
+    fma,
+    lane_numbers,
+    lanes,
+    largest,
+    load,
+    load_whole,
+    maximum,
+    minimum,
+    store,
+    total,
+    totals,
+    where,
+)
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators import _joint as joint
 from oeuvre_fast.estimators._blend_kernel import COLUMNS as BLEND_COLUMNS

@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._core.locking import Lock, Locks
 from oeuvre_fast._core.records import quick_view, restore_array
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._display.plots import Band, plot_loss
 from oeuvre_fast._display.tables import TextTable, as_html, with_interval
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
 from oeuvre_fast._inputs.data import warn_if_misaligned
-from oeuvre_fast._jit.binding import Bound, address, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, is_built_in
-from oeuvre_fast._jit.pointers import call, part
+from oeuvre_fast._jit.pointers import Bound, address, call, part, unbind
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._intervals import Margins, bounds, error_rate
 from oeuvre_fast.kernels._feed import (

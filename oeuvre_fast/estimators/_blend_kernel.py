@@ -21,10 +21,23 @@ import numpy as np
 from oeuvre_fast import _fitted as fitted
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import largest, total, totals
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lanes, maximum, minimum, sqrt, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    clip,
+    fma,
+    lanes,
+    largest,
+    load_whole,
+    maximum,
+    minimum,
+    sqrt,
+    store_whole,
+    total,
+    totals,
+    where,
+)
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, inflation, steady_steps
 from oeuvre_fast.estimators._huge import HugeLosses, tally

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import flag
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import quick_view
+from oeuvre_fast._core.settings import flag
 from oeuvre_fast._older import states as older
 from oeuvre_fast.estimators import _blend_kernel as blend
 from oeuvre_fast.estimators import _huge as huge

@@ -8,10 +8,25 @@ from typing import Annotated
 import numpy as np
 
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import discounted_sums, first_true, lagged, total, totals
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, fma, lane_numbers, lanes, maximum, minimum, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    Real,
+    discounted_sums,
+    first_true,
+    fma,
+    lagged,
+    lane_numbers,
+    lanes,
+    load_whole,
+    maximum,
+    minimum,
+    store_whole,
+    total,
+    totals,
+    where,
+)
 from oeuvre_fast._jit.pointers import part, rarely, signed, unsigned
 from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, inflation, steady_steps
 from oeuvre_fast.estimators._huge import HugeLosses, tally

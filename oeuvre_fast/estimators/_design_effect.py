@@ -17,19 +17,24 @@ import numpy as np
 
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import lagged, largest, smallest, total, totals
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import (
     WIDTH,
     Lanes,
     Real,
     fma,
+    lagged,
     lane_numbers,
     lanes,
+    largest,
+    load_whole,
     maximum,
     minimum,
+    smallest,
     sqrt,
+    store_whole,
+    total,
+    totals,
     where,
     with_lane,
 )

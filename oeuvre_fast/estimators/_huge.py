@@ -6,9 +6,8 @@ interval allows for the rate at which such losses could be coming. Once they rec
 
 import math
 
-from oeuvre_fast._core.errors import HugeLossWarning
+from oeuvre_fast._core.errors import HugeLossWarning, warn
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._core.warning import warn
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.pointers import rarely
 

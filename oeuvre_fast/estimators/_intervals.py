@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.limits import Range
+from oeuvre_fast._core.settings import number
 
 Margins: TypeAlias = tuple[np.ndarray, np.ndarray]  # how far an interval reaches below the estimate, and above it
 

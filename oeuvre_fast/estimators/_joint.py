@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, maximum
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, load_whole, maximum, store_whole, total
 from oeuvre_fast.estimators._kalman import Belief
 
 EXTRA_SIZE = 9 * WIDTH  # values that a `Joint` has beyond a `Belief`

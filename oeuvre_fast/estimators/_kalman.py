@@ -11,9 +11,8 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._fitted import Table
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, maximum
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, maximum, total
 
 PerFilter: TypeAlias = Annotated[np.ndarray, float, WIDTH]
 

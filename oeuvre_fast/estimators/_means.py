@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.kernels._feed import WEIGHTED

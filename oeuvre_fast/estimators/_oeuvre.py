@@ -7,11 +7,10 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import flag, number, positive_or_none
 from oeuvre_fast._core.component import Component, clone
-from oeuvre_fast._core.errors import DependenceWarning
+from oeuvre_fast._core.errors import DependenceWarning, warn
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.settings import flag, number, positive_or_none
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import RowBounds
 from oeuvre_fast._older import states as older
@@ -23,8 +22,7 @@ from oeuvre_fast.estimators._blended import WatchedEstimator
 from oeuvre_fast.estimators._default_rule import COLUMNS, MORE_ABOVE
 from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._rate_rule import Stability, as_rate
-from oeuvre_fast.losses import Objective
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import NoBoundError, Objective
 
 # With anchors the error is no single martingale. The all-steps interval has this much more variance, by simulation.
 _ANCHORED_CAUTION = 1.3

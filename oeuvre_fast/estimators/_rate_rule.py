@@ -13,9 +13,9 @@ from typing import overload
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
 from oeuvre_fast._jit.pointers import part, signed

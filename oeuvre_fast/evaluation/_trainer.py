@@ -7,8 +7,8 @@ from typing import cast
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError, DivergenceError
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators._base import Estimator, Recorder, Trace

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from oeuvre_fast._core.errors import DataError, DivergenceError, WildValueWarning
+from oeuvre_fast._core.errors import DataError, DivergenceError, WildValueWarning, warn
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.rows import RowBounds, Samples, SparseRows, as_rows, tightest

@@ -2,9 +2,8 @@
 
 from oeuvre_fast._jit.rows import length
 from oeuvre_fast._naming import publish
-from oeuvre_fast.extend._checking import check
+from oeuvre_fast.extend._checking import ContractError, check
 from oeuvre_fast.extend._parts import Estimator, Learner, add_row, dot
-from oeuvre_fast.extend._rules import ContractError
 from oeuvre_fast.kernels._contracts import Scores, predict, slope
 from oeuvre_fast.kernels._rows import entry
 from oeuvre_fast.kernels._scoring import value

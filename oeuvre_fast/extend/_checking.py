@@ -1,8 +1,9 @@
 """`check`: whether a user's part keeps the contract that the loop relies on."""
 
+import contextlib
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -14,21 +15,44 @@ from oeuvre_fast._inputs.classes import Classes, Label
 from oeuvre_fast._inputs.columns import Column, UserData, read_only
 from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.compose import is_built_in
-from oeuvre_fast._jit.own_code import with_bounds_checked
+from oeuvre_fast._jit.compose import is_built_in, with_bounds_checked
 from oeuvre_fast._jit.rows import Row, SparseRow
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._means import Prequential
 from oeuvre_fast.estimators._stability import as_rate
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.extend import _parts as own
-from oeuvre_fast.extend._rules import require, require_same, rule
-from oeuvre_fast.extend._settings import OwnSettings
+from oeuvre_fast.extend._parts import OwnSettings
 from oeuvre_fast.kernels._contracts import Differentiable, LearnerKernel, LossKernel, Score, Scores, slope
 from oeuvre_fast.kernels._scoring import value
 from oeuvre_fast.learners._base import Learner, LearnerEngine, Wrapper
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.learners._rollback import arrays_of
+
+# How a check reports a broken rule.
+
+
+class ContractError(AssertionError):
+    """A part breaks a rule that the loop relies on."""
+
+
+@contextlib.contextmanager
+def rule(text: str) -> Iterator[None]:
+    """A block in which any error means that this rule is broken."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, ContractError) else f"{type(error).__name__}: {error}"
+        raise ContractError(f"{text}. {cause}") from error
+
+
+def require(holds: bool | np.bool_, otherwise: str) -> None:
+    if not holds:
+        raise ContractError(otherwise)
+
+
+def require_same(found: np.ndarray, expected: np.ndarray, otherwise: str) -> None:
+    require(np.array_equal(found, expected), otherwise)
 
 
 def check(part: object, X: UserData = None, y: UserData = None) -> None:

@@ -1,31 +1,69 @@
 """The base classes for users' learners and estimators, and what their kernels may call."""
 
 import functools
+import inspect
 import math
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.component import Component
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._core.settings import with_settings_open
+from oeuvre_fast._core.settings import whole_number, with_settings_open
 from oeuvre_fast._inputs.columns import read_only
-from oeuvre_fast._jit.compose import Function, choose, inline, is_number
+from oeuvre_fast._jit.compose import (
+    FLOAT,
+    VECTOR,
+    Function,
+    can_be,
+    choose,
+    compile_own,
+    inline,
+    is_number,
+    is_pair_of_numbers,
+    record_kind,
+    result_of,
+)
 from oeuvre_fast._jit.mistakes import wrong_result
-from oeuvre_fast._jit.own_code import FLOAT, VECTOR, can_be, compile_own, is_pair_of_numbers, record_kind, result_of
 from oeuvre_fast._jit.rows import Row, SparseRow, length
 from oeuvre_fast.estimators import _base as estimators
 from oeuvre_fast.estimators import _intervals as intervals
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.extend._settings import OwnSettings, set_by_init
-from oeuvre_fast.extend._state import first_state
 from oeuvre_fast.kernels import _rows as rows
 from oeuvre_fast.kernels._contracts import EstimatorKernel, LearnerKernel, Scores
 from oeuvre_fast.learners import _base as learners
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._rollback import arrays_of
 from oeuvre_fast.losses import LossLike
+
+# The rules for the constructor of a user's part, which let it be copied, pickled and saved.
+
+
+class OwnSettings(Component):
+    """Refuses a constructor whose arguments cannot all be kept in attributes of the same names."""
+
+    def __init_subclass__(cls) -> None:
+        for parameter in list(inspect.signature(cls.__init__).parameters.values())[1:]:
+            if parameter.kind not in (parameter.KEYWORD_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+                raise TypeError(f"{cls.__name__}.__init__ must name each argument, so it cannot have {parameter}")
+        super().__init_subclass__()
+
+
+def set_by_init() -> Any:
+    """Stands for an attribute until the base class's constructor sets it, and says so if that was never called."""
+
+    def missing(part: OwnSettings) -> None:
+        raise TypeError(f"{type(part).__name__}.__init__ must call super().__init__")
+
+    return functools.cached_property(missing)
+
+
+def first_state(values: Mapping[str, float] | None) -> np.ndarray:
+    """An array of one record, with a float64 field for each name."""
+    values = values or {"unused": 0.0}  # a record needs a field
+    return np.array([tuple(values.values())], np.dtype([(name, np.float64) for name in values], align=True))
+
 
 # Learners
 

@@ -10,9 +10,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from oeuvre_fast._core.ahead import one_ahead
-from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.locking import Lock
+from oeuvre_fast._core.settings import first_difference
 from oeuvre_fast.encoding._errors import Message, ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._rows import Block, Converter, EmptyRows, Problem, Rows, align, concatenate

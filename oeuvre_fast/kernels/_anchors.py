@@ -10,9 +10,8 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._inputs.rows import Samples
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.compose import inline, optional_method
-from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, rarely, signed, unsigned
+from oeuvre_fast._jit.pointers import Bound, call, copy_bytes, floats_at, part, rarely, signed, unbind, unsigned
 from oeuvre_fast._jit.rows import Row, row_at
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, Tile, expect, predict
 from oeuvre_fast.kernels._feed import ANCHORS_SIZE, NEWER, OLDER, SNAPSHOTS, Outlet

@@ -8,13 +8,22 @@ import numpy as np
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._inputs.columns import NOTHING
-from oeuvre_fast._jit.access import load_whole
-from oeuvre_fast._jit.across import total
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, lanes, padded
-from oeuvre_fast._jit.pointers import call, copy_bytes, floats_at, part, pointer, prefetch, record_at, signed, unsigned
+from oeuvre_fast._jit.lanes import WIDTH, lanes, load_whole, padded, total
+from oeuvre_fast._jit.pointers import (
+    Bound,
+    call,
+    copy_bytes,
+    floats_at,
+    part,
+    pointer,
+    prefetch,
+    record_at,
+    signed,
+    unbind,
+    unsigned,
+)
 
 # Sample weights, for estimators whose kernels know nothing of them.
 #

@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._inputs.rows import Samples
-from oeuvre_fast._jit.access import load, store
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import Compiled, compiled
 from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, inline, is_built_in, method, optional_method
-from oeuvre_fast._jit.lanes import WIDTH, padded
-from oeuvre_fast._jit.pointers import call, copy_bytes, part, rarely, unsigned
+from oeuvre_fast._jit.lanes import WIDTH, load, padded, store
+from oeuvre_fast._jit.pointers import Bound, call, copy_bytes, part, rarely, unbind, unsigned
 from oeuvre_fast._jit.rows import Row, row_at
 from oeuvre_fast.kernels._contracts import (
     LearnerKernel,

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from oeuvre_fast._jit.bits import exponent, low_bits, mantissa, polynomial, two_to_the
 from oeuvre_fast._jit.compose import choose, inline, is_lanes
-from oeuvre_fast._jit.lanes import Real, clip, fma, maximum, where
+from oeuvre_fast._jit.lanes import Real, clip, exponent, fma, low_bits, mantissa, maximum, polynomial, two_to_the, where
 from oeuvre_fast._jit.pointers import part
 
 _ROUNDER = 1.5 * 2.0**52  # adding this rounds to an integer, and leaves it in the low bits

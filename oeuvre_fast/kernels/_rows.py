@@ -4,9 +4,8 @@ import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._inputs.rows import Samples
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import Function, Kind, choose, inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, total
 from oeuvre_fast._jit.pointers import prefetch, prefetch_far, unsigned
 from oeuvre_fast._jit.rows import Row, SparseRow, entries, gather, is_sparse_kind, length, scatter
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from oeuvre_fast._jit.access import load
 from oeuvre_fast._jit.compose import (
     Function,
     Kind,
@@ -14,7 +13,7 @@ from oeuvre_fast._jit.compose import (
     method,
     optional_method,
 )
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, where, with_lane
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, load, where, with_lane
 from oeuvre_fast._jit.pointers import copy_bytes, rarely
 from oeuvre_fast.kernels._contracts import LossKernel, Score, Scores, Tile
 

@@ -5,12 +5,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store_whole
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._jit.compose import Function, choose, field_of, inline, is_none, method, optional_method
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, padded
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, load_whole, padded, store_whole
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast._jit.rows import Row, gather, is_sparse, length, scatter
 from oeuvre_fast.estimators._rate_rule import Stability

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import Component, State, clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import Range
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.classes import MOST_CLASSES, SAY_WHICH, Classes, Label, checked_classes, labels_among
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import features_of
@@ -21,8 +21,7 @@ from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, Linear
 from oeuvre_fast.learners._guarantees import Guarantee, Premises
 from oeuvre_fast.learners._lagged import Build, LaggedModel, Shape
-from oeuvre_fast.losses import BINARY, MULTICLASS, LossLike, Objective, as_loss, as_metric
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import BINARY, MULTICLASS, LossLike, NoBoundError, Objective, as_loss, as_metric
 
 _CHUNK = 1 << 17  # labels
 

@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._core.settings import number
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import fma, maximum, minimum, sqrt, to_the, where
 from oeuvre_fast._jit.pointers import part, rarely
 from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import Differentiable
 from oeuvre_fast.learners._base import Labels, Learner
-from oeuvre_fast.losses import LossLike
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import LossLike, NoBoundError
 
 FOLD = 200  # once the scale is under 2**-FOLD, that factor moves into the array
 _FOLDED = 2.0**-FOLD

@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import total
+from oeuvre_fast._core.settings import number
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, padded, where
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, load_whole, padded, store_whole, total, where
 from oeuvre_fast._jit.pointers import unsigned
 from oeuvre_fast._jit.rows import Row, entries, gather
 from oeuvre_fast.estimators._rate_rule import Stability

@@ -4,12 +4,26 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.records import Records
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import total
+from oeuvre_fast._core.settings import number, positive_or_none
 from oeuvre_fast._jit.compose import choose, inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, clip, fma, lanes, maximum, padded, sqrt, where, whole_lanes
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    Real,
+    clip,
+    fma,
+    lanes,
+    load,
+    load_whole,
+    maximum,
+    padded,
+    sqrt,
+    store_whole,
+    total,
+    where,
+    whole_lanes,
+)
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast._jit.rows import Row, entries, gather, gather_three, is_sparse_kind, length, scatter, scatter_three
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Scores, predict, slope

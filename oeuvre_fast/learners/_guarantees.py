@@ -11,9 +11,8 @@ from typing import NamedTuple
 from oeuvre_fast._core.limits import LARGEST, UNBOUNDED, Range
 from oeuvre_fast._inputs.rows import RowBounds
 from oeuvre_fast.estimators._rate_rule import Stability
-from oeuvre_fast.losses import MULTICLASS, REGRESSION, Objective
-from oeuvre_fast.losses._bounds import LossBounds, NoBoundError, loss_bounds
-from oeuvre_fast.losses._one_score import Squared
+from oeuvre_fast.losses import MULTICLASS, REGRESSION, LossBounds, NoBoundError, Objective, loss_bounds
+from oeuvre_fast.losses._kernels import Squared
 
 _ROUNDING = 1e-9  # the share of the loss's range by which a kernel's arithmetic may pass it
 

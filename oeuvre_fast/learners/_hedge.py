@@ -5,12 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import smallest, total
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, lane_numbers, lanes, minimum, padded, where
+from oeuvre_fast._core.settings import number
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    lane_numbers,
+    lanes,
+    load_whole,
+    minimum,
+    padded,
+    smallest,
+    store_whole,
+    total,
+    where,
+)
 from oeuvre_fast._jit.pointers import prefetch
 from oeuvre_fast._jit.rows import Row, gather
 from oeuvre_fast.estimators._rate_rule import Stability
@@ -22,8 +32,7 @@ from oeuvre_fast.learners._base import Labels, Learner
 from oeuvre_fast.learners._descent import decay
 from oeuvre_fast.learners._guarantees import Premises
 from oeuvre_fast.learners._lagged import Shape
-from oeuvre_fast.losses import LossLike
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import LossLike, NoBoundError
 
 _LEAST_EXPONENT = -300.0  # a weight this small is nothing, and smaller ones would make slow subnormal products
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records, misfit, quick_view, restore_arrays
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.classes import Classes
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import Rows, Samples, SparseRows, as_rows, copy_of, from_state, join, no_samples, to_state
 from oeuvre_fast._inputs.transposing import Columns
-from oeuvre_fast._jit.binding import Bound
 from oeuvre_fast._jit.cache import Compiled, specialise
 from oeuvre_fast._jit.compose import Function
+from oeuvre_fast._jit.pointers import Bound
 from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, Schedule, anchored_loop, next_snapshot
 from oeuvre_fast.kernels._by_columns import loop_by_columns, prepare_columns
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel

@@ -6,9 +6,8 @@ A sparse row then reads one short run of memory for each non-zero.
 
 import numpy as np
 
-from oeuvre_fast._jit.access import load_whole, store_whole
 from oeuvre_fast._jit.compose import choose, inline, is_none, outline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded, whole_lanes
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, load_whole, padded, store_whole, whole_lanes
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast._jit.rows import Row, length
 from oeuvre_fast.kernels._contracts import LossKernel, Score, Scores, slope

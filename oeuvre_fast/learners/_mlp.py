@@ -7,13 +7,22 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._inputs.columns import read_only
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline, outline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, maximum, padded, whole_lanes
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lanes,
+    load_whole,
+    maximum,
+    padded,
+    store_whole,
+    total,
+    whole_lanes,
+)
 from oeuvre_fast._jit.pointers import part, signed, unsigned
 from oeuvre_fast._jit.rows import Row, is_sparse, length
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score

@@ -4,13 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, positive_or_none
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import total, totals
+from oeuvre_fast._core.settings import number, positive_or_none
 from oeuvre_fast._jit.compose import choose, inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, load, load_whole, padded, store_whole, total, totals
 from oeuvre_fast._jit.pointers import rarely, signed
 from oeuvre_fast._jit.rows import Row, entries, gather, is_sparse_kind, length
 from oeuvre_fast.estimators._rate_rule import Stability
@@ -31,8 +29,7 @@ from oeuvre_fast.learners._descent import (
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._softmax import plateau_for, softmax_descent
-from oeuvre_fast.losses import LossLike
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import LossLike, NoBoundError
 
 
 class DescentState(Progress):

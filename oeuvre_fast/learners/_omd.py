@@ -4,13 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import positive_or_none
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import total
+from oeuvre_fast._core.settings import positive_or_none
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, Real, fma, lane_numbers, lanes, maximum, padded, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    Real,
+    fma,
+    lane_numbers,
+    lanes,
+    load,
+    load_whole,
+    maximum,
+    padded,
+    store_whole,
+    total,
+    where,
+)
 from oeuvre_fast._jit.rows import Row, entries, gather, length, scatter
 from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
@@ -21,8 +33,7 @@ from oeuvre_fast.learners._descent import GradientLearner, Progress, Schedule, n
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept, within
 from oeuvre_fast.learners._lagged import Shape
 from oeuvre_fast.learners._ogd import gradient_descent
-from oeuvre_fast.losses import LossLike
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import LossLike, NoBoundError
 
 _LEAST_RADIUS = 10  # by default, so that a model of few features can still have large weights
 _MASS_DRIFT = 16  # the factor by which the mass may change before rounding or overflow could matter

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.records import Records
-from oeuvre_fast._jit.across import total
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
+from oeuvre_fast._core.settings import number
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded, total
 from oeuvre_fast._jit.rows import Row, entries, gather, length
 from oeuvre_fast.estimators._rate_rule import Stability
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, predict, slope
@@ -18,8 +17,7 @@ from oeuvre_fast.learners._base import Labels
 from oeuvre_fast.learners._descent import GradientLearner, Progress, Schedule, next_step
 from oeuvre_fast.learners._guarantees import Premises, require_no_intercept
 from oeuvre_fast.learners._lagged import Shape
-from oeuvre_fast.losses import LossLike
-from oeuvre_fast.losses._bounds import NoBoundError
+from oeuvre_fast.losses import LossLike, NoBoundError
 
 
 class DualState(Progress):

@@ -7,21 +7,23 @@ import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST, SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import first_true
 from oeuvre_fast._jit.compose import inline, outline
 from oeuvre_fast._jit.lanes import (
     WIDTH,
     Lanes,
     Real,
     clip,
+    first_true,
     fma,
     lane_numbers,
     lanes,
+    load,
+    load_whole,
     maximum,
     minimum,
     padded,
     sqrt,
+    store_whole,
     where,
     with_lane,
 )

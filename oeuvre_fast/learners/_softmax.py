@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.records import Records
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, padded
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, load, load_whole, padded, store_whole, total
 from oeuvre_fast._jit.pointers import part, rarely, signed
 from oeuvre_fast._jit.rows import Row
 from oeuvre_fast.kernels._contracts import LossKernel, Scores, predict, slope

@@ -5,13 +5,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import positive_or_none
 from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._core.settings import positive_or_none
 from oeuvre_fast._inputs.rows import Samples
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import first_true, total, totals
 from oeuvre_fast._jit.compose import choose, class_of, field_of, inline, is_built_in, is_number, method, optional_method
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lane_numbers, lanes, maximum, padded, sqrt, where, whole_lanes
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    first_true,
+    fma,
+    lane_numbers,
+    lanes,
+    load,
+    load_whole,
+    maximum,
+    padded,
+    sqrt,
+    store_whole,
+    total,
+    totals,
+    where,
+    whole_lanes,
+)
 from oeuvre_fast._jit.pointers import boolean, part, rarely, signed, unsigned
 from oeuvre_fast._jit.rows import Row, is_sparse_kind, length, row_at, with_entries
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, Tile, expect, hold, learn, predict

@@ -11,11 +11,10 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record, Records, quick_view
 from oeuvre_fast._inputs.rows import DenseRows, Rows, Samples, SparseRows, as_rows, copy_of
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import choose, class_of, inline
 from oeuvre_fast._jit.lanes import lanes
-from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed
+from oeuvre_fast._jit.pointers import Bound, call, copy_bytes, part, signed, unbind
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.kernels._anchors import AnchorPair, hand_over, snapshot_if_due
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel, Score, hold, learn, predict

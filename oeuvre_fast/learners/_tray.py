@@ -12,9 +12,8 @@ import numpy as np
 from oeuvre_fast._core.limits import LARGEST, Range
 from oeuvre_fast._inputs.classes import Classes
 from oeuvre_fast._inputs.rows import DenseRows, Samples, no_samples
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
-from oeuvre_fast._jit.pointers import call, part, signed
+from oeuvre_fast._jit.pointers import Bound, call, part, signed, unbind
 from oeuvre_fast.kernels._contracts import Tile
 from oeuvre_fast.kernels._feed import TILE, Outlet, count_in_range
 from oeuvre_fast.kernels._loop import Parts, compile_loop, fused_loop

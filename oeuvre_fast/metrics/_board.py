@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from oeuvre_fast._core.component import State
+from oeuvre_fast._core.errors import warn
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._core.records import restore_array
-from oeuvre_fast._core.warning import warn
 from oeuvre_fast._inputs.classes import Label
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.containers import UserData

@@ -5,18 +5,16 @@ from typing import Annotated
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST, SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
+from oeuvre_fast._core.settings import number
 from oeuvre_fast._display.tables import with_interval
 from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
 from oeuvre_fast._inputs.data import warn_if_misaligned
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import smallest
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, maximum, minimum, sqrt
+from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, load_whole, maximum, minimum, smallest, sqrt, store_whole
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast._older import blends as older
 from oeuvre_fast.estimators import _blend_kernel as blend

@@ -8,10 +8,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, maximum, minimum
+from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, load_whole, maximum, minimum, total
 from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, steady_steps
 from oeuvre_fast.estimators._keyed import record_in

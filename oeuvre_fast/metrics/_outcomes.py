@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._inputs.classes import (
     PROBABILITY_WORDS,
     SAY_WHICH,

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component, State, rebuild
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._inputs.classes import Classes, checked_classes, labels_among
 from oeuvre_fast._inputs.columns import Column, warn_if_sorted
 from oeuvre_fast._inputs.containers import UserData

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number
 from oeuvre_fast._core.limits import UNBOUNDED, Range
+from oeuvre_fast._core.settings import number
 from oeuvre_fast.metrics._definitions import metric_named
 from oeuvre_fast.metrics._tallies import Proportions, Rankings
 from oeuvre_fast.monitoring._monitor import Alert, Monitor

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from oeuvre_fast._core.component import State, clone, settings_of
-from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import DataError, DivergenceError, warn
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.encoding._errors import Message, listing, option

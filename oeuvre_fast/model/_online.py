@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import Component, State, clone, rebuild, settings_of
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.classes import checked_classes
 from oeuvre_fast._inputs.columns import Column, as_float, describe, warn_if_sorted
 from oeuvre_fast._inputs.containers import UserData

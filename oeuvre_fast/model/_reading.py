@@ -7,8 +7,7 @@ import numpy as np
 
 from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._inputs.classes import Classes, Label
 from oeuvre_fast._inputs.columns import Column
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse

@@ -7,10 +7,20 @@ import numpy as np
 
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import total
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, fma, lanes, maximum, minimum, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    clip,
+    fma,
+    lanes,
+    load_whole,
+    maximum,
+    minimum,
+    store_whole,
+    total,
+    where,
+)
 from oeuvre_fast._jit.pointers import rarely, signed
 from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt, effect
 from oeuvre_fast.estimators._summaries import Block, Window, add_step, close_block, covering, drop_window, start_window

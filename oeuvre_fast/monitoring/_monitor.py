@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._core.settings import Setting
+from oeuvre_fast._core.settings import Setting, number, whole_number
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast._older import states as older

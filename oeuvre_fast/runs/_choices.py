@@ -15,8 +15,7 @@ from oeuvre_fast.learners._averaged import Averaged
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._ftl import FTL
 from oeuvre_fast.learners._ogd import OGD
-from oeuvre_fast.losses import BINARY
-from oeuvre_fast.losses._objective import OTHER_NAMES, as_loss
+from oeuvre_fast.losses import BINARY, OTHER_NAMES, as_loss
 from oeuvre_fast.metrics._definitions import DECISIONS, Metric, metrics_named
 from oeuvre_fast.metrics._outcomes import check_fit
 from oeuvre_fast.metrics._scorecard import Scorecard

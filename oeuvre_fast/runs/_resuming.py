@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from oeuvre_fast._core.comparing import first_difference
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.files import locked, remove_partials
+from oeuvre_fast._core.settings import first_difference
 from oeuvre_fast.checkpoint import CheckpointError, load, save
 from oeuvre_fast.io._stream import Stream
 from oeuvre_fast.runs._choices import UsageError

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast._core.component import State
-from oeuvre_fast._core.errors import DataError
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.estimators._keyed import Keys
 from oeuvre_fast.io._logs import LABELS

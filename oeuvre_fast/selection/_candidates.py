@@ -12,11 +12,21 @@ from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._inputs.rows import DenseRows, Rows, Samples, as_rows, copy_of, no_samples, to_state
-from oeuvre_fast._jit.access import load, load_whole, store_whole
-from oeuvre_fast._jit.across import totals
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, Kind, choose, class_of, inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, fma, lanes, maximum, padded, with_lane
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lanes,
+    load,
+    load_whole,
+    maximum,
+    padded,
+    store_whole,
+    totals,
+    with_lane,
+)
 from oeuvre_fast._jit.pointers import part, prefetch, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.estimators._base import Estimator, Recorder
@@ -30,7 +40,7 @@ from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._descent import decay, is_constrained
 from oeuvre_fast.learners._ogd import GradientDescent
 from oeuvre_fast.losses import BINARY, Objective
-from oeuvre_fast.losses._one_score import Logistic
+from oeuvre_fast.losses._kernels import Logistic
 from oeuvre_fast.selection._ranking import Losses, make_losses
 
 _LOSSES, _FEWEST_STEPS = 1 << 17, 4096  # in a chunk: few enough to stay in cache, and enough to hide each call's cost

@@ -19,20 +19,24 @@ import numpy as np
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record, restore_array
-from oeuvre_fast._jit.access import load_whole, store_whole
-from oeuvre_fast._jit.across import first_true, largest, smallest, total
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, inline
 from oeuvre_fast._jit.lanes import (
     WIDTH,
     Lanes,
+    first_true,
     fma,
     lane_numbers,
     lanes,
+    largest,
+    load_whole,
     maximum,
     minimum,
     padded,
+    smallest,
     sqrt,
+    store_whole,
+    total,
     where,
     with_lane,
 )

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component, State, rebuild
 from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.locking import Locks
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._display.tables import as_html, as_text
 from oeuvre_fast._inputs.columns import UserData
 from oeuvre_fast._inputs.data import Data

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, positive_or_none, whole_number
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record, Records
+from oeuvre_fast._core.settings import number, positive_or_none, whole_number
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
 from oeuvre_fast._jit.pointers import part

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from oeuvre_fast._core.arguments import number
+from oeuvre_fast._core.settings import number
 from oeuvre_fast._display.plots import Band, literal, new_figure, save
 from oeuvre_fast.studies._plan import TUNED
 from oeuvre_fast.studies._report import EDGE_NOTE, HEADINGS, SHARES, choice

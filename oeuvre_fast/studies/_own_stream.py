@@ -7,16 +7,24 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.columns import UserData
-from oeuvre_fast._jit.compose import Function, is_none, is_number
+from oeuvre_fast._jit.compose import (
+    INTEGER,
+    VECTOR,
+    Function,
+    assigns_to_argument,
+    compile_own,
+    is_none,
+    is_number,
+    number_function,
+    record_kind,
+)
 from oeuvre_fast._jit.mistakes import describe, mistake, wrong_result
-from oeuvre_fast._jit.own_code import INTEGER, VECTOR, assigns_to_argument, compile_own, number_function, record_kind
 from oeuvre_fast._jit.pointers import part, signed
 from oeuvre_fast.estimators._means import SlidingWindow
-from oeuvre_fast.extend._rules import ContractError
-from oeuvre_fast.extend._settings import OwnSettings, set_by_init
-from oeuvre_fast.extend._state import first_state
+from oeuvre_fast.extend._checking import ContractError
+from oeuvre_fast.extend._parts import OwnSettings, first_state, set_by_init
 from oeuvre_fast.learners._base import Learner, LearnerEngine
 from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD

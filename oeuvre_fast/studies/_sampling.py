@@ -12,12 +12,26 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._jit.access import load_whole, store, store_whole
-from oeuvre_fast._jit.across import smallest
-from oeuvre_fast._jit.bits import child, polynomial, radial_and_angular, uniform
 from oeuvre_fast._jit.cache import address_of
 from oeuvre_fast._jit.compose import inline, method
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, lanes, maximum, minimum, padded, sqrt, where
+from oeuvre_fast._jit.lanes import (
+    WIDTH,
+    Lanes,
+    child,
+    lanes,
+    load_whole,
+    maximum,
+    minimum,
+    padded,
+    polynomial,
+    radial_and_angular,
+    smallest,
+    sqrt,
+    store,
+    store_whole,
+    uniform,
+    where,
+)
 from oeuvre_fast._jit.pointers import call, part, signed
 from oeuvre_fast.kernels._maths import exp, log
 

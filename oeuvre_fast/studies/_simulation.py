@@ -10,18 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import DenseRows, RowBounds, Samples, no_samples
-from oeuvre_fast._jit.access import load, store
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import choose, inline, is_number
-from oeuvre_fast._jit.lanes import WIDTH
-from oeuvre_fast._jit.pointers import call, copy_bytes, part, signed, unsigned
+from oeuvre_fast._jit.lanes import WIDTH, load, store
+from oeuvre_fast._jit.pointers import Bound, call, copy_bytes, part, signed, unbind, unsigned
 from oeuvre_fast._jit.rows import row_at
 from oeuvre_fast.estimators._base import Estimator, Recorder
 from oeuvre_fast.evaluation._training import bounds_for

@@ -23,10 +23,10 @@ import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
 from oeuvre_fast._core import catalogue, component
-from oeuvre_fast._core.comparing import Difference, first_difference
 from oeuvre_fast._core.component import Component
+from oeuvre_fast._core.errors import warn
 from oeuvre_fast._core.files import FORMULA, locked, remove_partials, replacing
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.settings import Difference, first_difference
 from oeuvre_fast._jit.compose import PACKAGE, is_built_in
 from oeuvre_fast._version import __version__
 from oeuvre_fast.checkpoint._encoding import Json

@@ -6,20 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
 from oeuvre_fast._core.component import Component
+from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._inputs.columns import Column, UserData
 from oeuvre_fast._inputs.data import features_of, warn_if_misaligned
-from oeuvre_fast._jit.access import load, load_whole, store
-from oeuvre_fast._jit.across import total
-from oeuvre_fast._jit.bits import child, uniform
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import WIDTH, Lanes, lanes, padded, sqrt
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, child, lanes, load, load_whole, padded, sqrt, store, total, uniform
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.learners._base import LearnerEngine
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET, REGRESSION
-from oeuvre_fast.losses._one_score import Squared
+from oeuvre_fast.losses._kernels import Squared
 from oeuvre_fast.studies._sampling import (
     NO_TRUTH,
     Distribution,

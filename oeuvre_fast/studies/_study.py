@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.arguments import number, whole_number
-from oeuvre_fast._core.settings import FixedSettings
-from oeuvre_fast._core.warning import warn
+from oeuvre_fast._core.errors import warn
+from oeuvre_fast._core.settings import FixedSettings, number, whole_number
 from oeuvre_fast._version import __version__
 from oeuvre_fast.estimators._intervals import error_rate
 from oeuvre_fast.learners._base import Learner

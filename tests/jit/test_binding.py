@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oeuvre_fast._jit.binding import Bound, unbind
 from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.pointers import Bound, unbind
 
 
 class Part(NamedTuple):

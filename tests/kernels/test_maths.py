@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from oeuvre_fast._jit.access import load, store
 from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.lanes import load, store
 from oeuvre_fast.kernels._maths import exp, logistic_slope, softplus
 
 

@@ -16,10 +16,9 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import check_consistent_length
 
-from oeuvre_fast._core.arguments import whole_number
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LEAST_PROBABILITY, UNBOUNDED
-from oeuvre_fast._core.settings import Setting
+from oeuvre_fast._core.settings import Setting, whole_number
 from oeuvre_fast._inputs.columns import UserData, rows_of
 from oeuvre_fast._inputs.containers import is_a
 from oeuvre_fast._inputs.data import warn_if_misaligned
