@@ -148,7 +148,7 @@ def _check_learner(given: Learner, X: UserData, y: UserData) -> None:
         learner = clone(given)
         engine = learner._engine
         if X is None:
-            X, y = _trial_stream(engine.loss.task, given.classes)
+            X, y = _trial_stream(engine.traits.loss.task, given.classes)
     X, y = np.ascontiguousarray(X, np.float64), None if y is None else np.asarray(y)
 
     def run(learner: Learner, rows: UserData, start: int, stop: int) -> np.ndarray:
@@ -162,8 +162,8 @@ def _check_learner(given: Learner, X: UserData, y: UserData) -> None:
         return fresh
 
     with rule("A learner must build a kernel"):
-        model = learner._begin(Features(X), None if y is None else Column("y", y))
-    _check_kernel(learner._build(model.shape), engine, X, y)
+        model = engine.begin(Features(X), None if y is None else Column("y", y))
+    _check_kernel(engine.build(model.shape), engine, X, y)
     with rule("A learner must get through the stream"):
         whole = run(learner, X, 0, len(X))
     end = min(len(X), _CUTS[-1])
@@ -193,7 +193,7 @@ def _check_learner(given: Learner, X: UserData, y: UserData) -> None:
 
 def _check_kernel(kernel: LearnerKernel, engine: LearnerEngine, X: np.ndarray, y: np.ndarray | None) -> None:
     """Call the kernel's own methods with every index checked, before the loop calls them with none."""
-    loss, classes = engine.loss.kernel, engine.shape_for(0).classes
+    loss, classes = engine.traits.loss.kernel, engine.shape_for(0).classes
     if is_built_in(type(kernel)):
         return
     targets = np.zeros(len(X)) if y is None else y if engine.classes is None else engine.encode(y, 0)[0]

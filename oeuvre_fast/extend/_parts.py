@@ -193,10 +193,6 @@ class Estimator(OwnSettings, estimators.Estimator):
         raise NotImplementedError
 
     def _margins(self, columns: np.ndarray, alpha: float, anytime: bool) -> intervals.Margins:
-        if self._engine.columns == 1:
-            return super()._margins(columns, alpha, anytime)
-        if anytime:
-            raise NotImplementedError(f"{type(self).__name__} has no interval for all steps at once; Oeuvre has")
         return intervals.skewed(columns[1], 0.0, alpha)
 
 

@@ -64,7 +64,6 @@ class LearnerEngine:
         method = weakref.WeakMethod(build)
         self.build: Build = lambda shape: method()(shape)  # type: ignore[misc]
         self.traits, loss = traits, traits.loss
-        self.name, self.loss, self.metric = traits[:3]
         self.classes = Classes.declared(classes) if classes else None  # the first rows give those of several
         if loss.task == BINARY:
             if classes and len(classes) != 2:
@@ -288,9 +287,6 @@ class Learner(Component):
     def _score_change(self, premises: Premises, scores: Range) -> tuple[float, Stability]:
         """A constant and a rate, whose product bounds the change that one update makes to any row's score."""
         raise NotImplementedError
-
-    def _begin(self, features: Features, y: Column | None) -> LaggedModel:
-        return self._engine.begin(features, y)
 
     def _model(self) -> LaggedModel:
         if self._engine.model is None:
