@@ -35,6 +35,8 @@ class HugeLosses(Record):
     last_step: float
     last_loss: float
     found: float  # 1 once a single one has been set aside; -1 once the user has been told
+    found_step: float  # of that one, which may be forgotten or followed before the user can be told
+    found_loss: float
     # What they add, as of the last block.
     mean: float  # to the estimate
     below: float  # to the variance on each side
@@ -64,7 +66,8 @@ def tally(s: HugeLosses, loss: float, level: float, b2: float, t: float, follows
         if is_calm and abs(level - s.level_before) < _ALONE_SHARE * size:
             s.total, s.squares = s.total + s.pending, s.squares + s.pending * s.pending
             s.are_real |= _LEAST_MISS <= size <= _MOST_MISS or s.total * s.total > _RECURRING * s.squares
-            s.found = s.found or 1.0 * (not s.are_real)
+            if not (s.found or s.are_real):
+                s.found, s.found_step, s.found_loss = 1.0, s.last_step, s.last_loss
         s.pending = 0.0
     total, squares = s.total + s.pending, s.squares + s.pending * s.pending
     if t > _FORGOTTEN * s.last_step or not total:
@@ -86,8 +89,8 @@ def warn_once(s: HugeLosses) -> None:
     """Call this when `found` is above 0."""
     s["found"] = -1.0
     warn(
-        f"the loss of {s['last_loss']:.6g} at step {s['last_step']:,.0f} is so far from the others that the estimate "
-        "sets it aside. The interval allows for it, and if such losses recur, they will count in full. "
+        f"the loss of {s['found_loss']:.6g} at step {s['found_step']:,.0f} is so far from the others that the "
+        "estimate sets it aside. The interval allows for it, and if such losses recur, they will count in full. "
         "If it is a mistake, mend the data.",
         HugeLossWarning,
     )

@@ -100,6 +100,15 @@ def test_a_huge_loss_that_never_comes_back_is_forgotten(make):
 
 
 @pytest.mark.parametrize("make", ESTIMATORS[:2])
+@pytest.mark.parametrize("later", [1, 1e7], ids=["forgotten", "followed by another"])
+def test_the_warning_names_the_loss_that_was_set_aside_however_long_the_call(make, later):
+    losses = with_one_huge_loss(5000, at=200)
+    losses[-5] = later
+    with pytest.warns(of.HugeLossWarning, match="loss of 100000 at step 200 "):
+        make().update_many(losses, losses)
+
+
+@pytest.mark.parametrize("make", ESTIMATORS[:2])
 @pytest.mark.parametrize("factor", [1, 1e3, 1e6])
 def test_neither_plain_losses_nor_a_lasting_rise_is_called_huge(make, factor):
     with warnings.catch_warnings(action="ignore"):
