@@ -22,7 +22,7 @@ _ROWS_PER_GROUP, _MOST_GROUPS = 5, 1000
 _FIRST_LOOK = 256  # rows, which nearly always show that a column is not sorted
 
 
-class Column:
+class UserColumn:
     """An array, a list, a pandas or Polars series, or a table with one column."""
 
     def __init__(self, name: str, data: UserData, length: int | None = None) -> None:
@@ -140,7 +140,7 @@ class Sorting:
         is_telling = self.rows >= max(_FEWEST_ROWS, self.longest_run + _FEWEST_OTHERS)
         return is_telling and (is_grouped or not (self.rises and self.falls))
 
-    def add(self, column: Column) -> "Sorting":
+    def add(self, column: UserColumn) -> "Sorting":
         start = 0
         while start < column.length and self.may_be_sorted:
             self._add(column.raw(start, start := min(column.length, 8 * start + _FIRST_LOOK)))
@@ -161,7 +161,7 @@ class Sorting:
         self.run, self.longest_run = int(runs[-1]), max(self.longest_run, int(runs.max()))
 
 
-def warn_if_sorted(column: Column) -> None:
+def warn_if_sorted(column: UserColumn) -> None:
     if column.length >= _FEWEST_ROWS and Sorting().add(column).is_sorted:
         cause = f"the rows are sorted by {column.name}, so the last ones are not the latest"
         warn(f"{cause}, and what is current for them is not so for the others. Shuffle the rows.", SortedWarning)

@@ -7,7 +7,7 @@ from operator import methodcaller
 import numpy as np
 
 from oeuvre_fast._core.errors import DataError, warn
-from oeuvre_fast._inputs.columns import NOTHING, Column
+from oeuvre_fast._inputs.columns import NOTHING, UserColumn
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse, sliceable, to_numpy
 from oeuvre_fast._inputs.features import Features, FrameFeatures, SparseFeatures
 from oeuvre_fast._inputs.rows import Rows, Samples
@@ -111,8 +111,8 @@ class Data:
         self.is_encoded = is_encoded
         self.features = features_of(X)
         self.length = length = self.features.length
-        self.y = None if y is None else Column("y", y, length)
-        self.weight = None if sample_weight is None else Column("sample_weight", sample_weight, length)
+        self.y = None if y is None else UserColumn("y", y, length)
+        self.weight = None if sample_weight is None else UserColumn("sample_weight", sample_weight, length)
         if type(X) is not np.ndarray or sample_weight is not None:
             warn_if_misaligned(X, y, sample_weight)
 

@@ -14,7 +14,7 @@ from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.columns import UserColumn, UserData
 from oeuvre_fast._older import adapters as older
 from oeuvre_fast.adapters._predictions import Row, Rows, Scored, checked_scorecard, count_unscored
 from oeuvre_fast.estimators._base import Estimator
@@ -55,7 +55,7 @@ def checked_weights(sample_weight: UserData, rows: int | None = None) -> np.ndar
     """A batch's. One that cannot be used refuses them all."""
     if sample_weight is None:
         return None
-    column = Column("sample_weight", sample_weight, rows)
+    column = UserColumn("sample_weight", sample_weight, rows)
     weights, error = column.checked(0, column.length, low=0)
     if error:
         raise error

@@ -7,7 +7,7 @@ import numpy as np
 
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._inputs.classes import Classes, Label
-from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.columns import UserColumn, UserData
 from oeuvre_fast.metrics._board import Board
 from oeuvre_fast.metrics._definitions import DECISIONS, VALUES, metric_named
 from oeuvre_fast.metrics._outcomes import Outcomes, Predictions, check_fit
@@ -21,7 +21,7 @@ def _board_of(card: Scorecard) -> Board:
 
 def _read(card: Scorecard, y: UserData, predictions: UserData) -> list[Outcomes]:
     """Raise whatever the scorecard would, since it would keep the rows before a bad one."""
-    labels = Column("the target", y)
+    labels = UserColumn("the target", y)
     with (board := _board_of(card)).lock:
         return list(board.coder.chunks(labels, Predictions("the prediction", predictions, labels.length), None, None))
 

@@ -78,7 +78,7 @@ _SPELT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], object]]] = 
 }
 
 
-class Encoder:
+class Packer:
     """Turns a value into JSON, in which every object is a tagged value, and a list of the arrays' bytes."""
 
     def __init__(self) -> None:
@@ -145,7 +145,7 @@ def decode_array(value: dict[str, Any], data: memoryview) -> object:
 
 
 def decode(value: Json, parts: list[Component | str]) -> object:
-    """Turn `Encoder`'s JSON, with its arrays decoded, back into the value. Each part that is made joins `parts`."""
+    """Turn `Packer`'s JSON, with its arrays decoded, back into the value. Each part that is made joins `parts`."""
     match value:
         case list():
             return [decode(item, parts) for item in value]

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Literal, Protocol, TypeAlias, TypeGuard, cast
 
 from oeuvre_fast._core.files import replacing
 from oeuvre_fast._version import __version__
-from oeuvre_fast.checkpoint._encoding import CheckpointError, Encoder, Json, decode, decode_array
+from oeuvre_fast.checkpoint._encoding import CheckpointError, Json, Packer, decode, decode_array
 
 FORMAT_VERSION = 7
 
@@ -48,7 +48,7 @@ def save(obj: object, path: Path | Writable) -> None:
         CheckpointError: If `obj` holds anything else, such as a function or class that was not given to `register`.
         OSError: If the file cannot be written.
     """
-    encoder = Encoder()
+    encoder = Packer()
     try:
         content = encoder.encode(obj, "obj")
     except RecursionError:

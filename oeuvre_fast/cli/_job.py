@@ -29,7 +29,7 @@ from oeuvre_fast.cli._outputs import check_outputs, has_data, keeping_older, spa
 from oeuvre_fast.cli._predict import served_columns
 from oeuvre_fast.cli._terminal import as_json, held_signals, progress
 from oeuvre_fast.encoding._errors import Message
-from oeuvre_fast.io._stream import Stream
+from oeuvre_fast.io._base import BaseReader
 from oeuvre_fast.model._history import multiples
 from oeuvre_fast.runs._choices import EstimatorChoice
 from oeuvre_fast.runs._result import Result
@@ -75,14 +75,14 @@ class Job:
         self._old_alerts = self._told_alerts = self._told_rows = 0
         self._next_news, self._news = 0.0, "Reading"
 
-    def run(self, read: Callable[..., Stream], make_run: Callable[..., Run], choice: EstimatorChoice | None) -> int:
+    def run(self, read: Callable[..., BaseReader], make_run: Callable[..., Run], choice: EstimatorChoice | None) -> int:
         """Do the job, and return the exit code. `make_run` takes the reader, and will use any such estimators."""
         output, products = self._output, self._products
         settings = {"--trace": output.trace and "given", "--predictions": products.predictions and "given"}
         with held_signals() as self._signals:
             with contextlib.ExitStack() as stack:
 
-                def open_reader(**resume: object) -> Stream:
+                def open_reader(**resume: object) -> BaseReader:
                     return stack.enter_context(read(**resume, stop=self._should_end, progress=self._tick))
 
                 self._serve_metrics(stack)

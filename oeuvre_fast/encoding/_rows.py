@@ -1,4 +1,4 @@
-"""A `Block` of raw columns, which every file and frame is read into, and the `Rows` of numbers that it becomes.
+"""A `RawBlock` of raw columns, which every file and frame is read into, and the `Rows` of numbers that it becomes.
 
 A row's values depend on that row alone, so rows can be shuffled in this form.
 """
@@ -66,7 +66,7 @@ class EmptyRows(NamedTuple):
 
 
 @dataclass
-class Block:
+class RawBlock:
     """Rows as the file has them. The columns have distinct names, and hold float64 or text."""
 
     table: pa.RecordBatch
@@ -239,7 +239,7 @@ class Converter:
         known = frozenset(fold(unescaped(name)) for name in self._names)
         return Hints(named(is_direct), decimal, named(is_few), known, self._is_legacy)
 
-    def convert(self, block: Block, origin: int, source: Origin) -> Rows:
+    def convert(self, block: RawBlock, origin: int, source: Origin) -> Rows:
         """A row's place is its line, plus `origin`."""
         if self.sparse != (block.sparse is not None):
             raise source.error("svmlight files and tables cannot be read in one run")
@@ -292,7 +292,7 @@ class Converter:
             raise BadCellError(_unreadable(spec, tidy(text)))
         return value
 
-    def _as_planned(self, block: Block, rows: Rows, source: Origin) -> pa.RecordBatch:
+    def _as_planned(self, block: RawBlock, rows: Rows, source: Origin) -> pa.RecordBatch:
         """The block's table with a column for each field, in order."""
         columns = dict(zip(align(block.table.schema.names, self._known), block.table.columns, strict=True))
         check_width(len(self.features), source, len(rows) if block.keyed else 0)

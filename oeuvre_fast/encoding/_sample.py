@@ -25,7 +25,7 @@ from oeuvre_fast.encoding._cells import (
 )
 from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
 from oeuvre_fast.encoding._fields import ColumnOptions, Field, position
-from oeuvre_fast.encoding._rows import Block, Hints, Origin, align, check_width, unnamed
+from oeuvre_fast.encoding._rows import Hints, Origin, RawBlock, align, check_width, unnamed
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 1 << 21
 _LOOKED_AT = 2_000  # cells of a column that decide its kind
@@ -57,7 +57,7 @@ def sample_rows(columns: int) -> int:
 class Sample:
     """The first rows, by column. `complete` says that there are no others."""
 
-    def __init__(self, blocks: list[Block], complete: bool, source: Origin, options: ColumnOptions):
+    def __init__(self, blocks: list[RawBlock], complete: bool, source: Origin, options: ColumnOptions):
         self._is_typed, self.listed, self.target = blocks[0].is_typed, blocks[0].listed, blocks[0].target
         self.rows = sum(len(block.lines) for block in blocks)
         self.complete = complete
@@ -371,7 +371,7 @@ def _in_steps(arrays: list[pa.Array]) -> Iterator[pa.Array]:
             done, array = done + min(size, len(array)), array[size:]
 
 
-def first_hints(block: Block, hints: Hints) -> Hints:
+def first_hints(block: RawBlock, hints: Hints) -> Hints:
     """The columns that start with enough plain numbers for the rest of the sample to be parsed as numbers."""
     if len(block.lines) < _EXAMPLES:
         return hints

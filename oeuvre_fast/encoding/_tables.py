@@ -43,7 +43,7 @@ from oeuvre_fast._inputs.values import EXACT_INTEGERS, NESTING, TOO_DEEP, flat_i
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._errors import ReadError
-from oeuvre_fast.encoding._rows import Block, Hints, check_width, distinct_names, fold_name
+from oeuvre_fast.encoding._rows import Hints, RawBlock, check_width, distinct_names, fold_name
 
 _UNKNOWN_KEYS = 100  # in a block, that are read so that a warning can name them
 _POLARS_NUMBER = re.compile("Boolean|(U?Int|Float)(8|16|32|64)")
@@ -148,7 +148,7 @@ class Table:
         assert self._numbers
         return as_floats(self._numbers.rows(start, stop, sparse=False)[0].values)
 
-    def block(self, start: int, stop: int, hints: Hints | None = None) -> Block:
+    def block(self, start: int, stop: int, hints: Hints | None = None) -> RawBlock:
         """These rows. With no `hints`, it has a column for every key that any row of the table has."""
         names, hints = self.names, (hints or Hints())._replace(is_legacy=self._is_legacy)
         if self.keyed:
@@ -166,7 +166,7 @@ class Table:
         if flattener.is_nested and self._without:
             flat.pop(self._without, None)
         table = pa.RecordBatch.from_arrays(list(flat.values()), list(flat))
-        return Block(
+        return RawBlock(
             table, np.arange(start, stop), header=self.has_names, keyed=self.keyed, is_typed=True, declared=declared
         )
 

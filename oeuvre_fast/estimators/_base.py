@@ -17,7 +17,7 @@ from oeuvre_fast._core.records import quick_view, restore_array
 from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._display.plots import Band, plot_loss
 from oeuvre_fast._display.tables import TextTable, as_html, with_interval
-from oeuvre_fast._inputs.columns import NOTHING, Column, UserData, as_float, describe
+from oeuvre_fast._inputs.columns import NOTHING, UserColumn, UserData, as_float, describe
 from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, is_built_in
@@ -129,9 +129,9 @@ class Estimator(Component):
         recorder = Recorder([self], whole_number("every", every))
         with self._lock:
             try:
-                a = Column("current", current)
-                p = Column("previous", self._or_current(previous, current), a.length)
-                w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
+                a = UserColumn("current", current)
+                p = UserColumn("previous", self._or_current(previous, current), a.length)
+                w = None if sample_weight is None else UserColumn("sample_weight", sample_weight, a.length)
                 warn_if_misaligned(current, previous, sample_weight)
                 recorder.start(a.length).feed(a, p, w)
             except DataError as error:
@@ -433,7 +433,7 @@ class Recorder:
         with self.undoing():
             return feed_kernel().run(self.sinks, current, previous, weight)
 
-    def feed(self, current: Column, previous: Column, weight: Column | None) -> None:
+    def feed(self, current: UserColumn, previous: UserColumn, weight: UserColumn | None) -> None:
         """Feed a user's columns, until an estimator halts. At a value that cannot be used, raise `DataError`."""
         for estimator in self.estimators:
             estimator.traits.require_two_columns()

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from oeuvre_fast._core.records import R, Records, misfit, restore_array
-from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.columns import UserColumn
 from oeuvre_fast._inputs.containers import UserData, is_a
 from oeuvre_fast._inputs.values import Coded, as_key, cells_of, written_as
 from oeuvre_fast._jit.compose import inline
@@ -24,7 +24,7 @@ MISSING, OTHERS = "(missing)", "(others)"
 PAGE = 4096  # records. A saved `KeyedMonitor` holds the same pages, so another size needs a migration.
 
 
-class KeyColumn(Column):
+class KeyColumn(UserColumn):
     def __init__(self, name: str, data: UserData, length: int | None = None) -> None:
         if isinstance(data, Coded):
             self.name, self.data, self.length = name, data, len(data.indices)

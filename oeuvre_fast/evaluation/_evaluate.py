@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, TypeVar, overload
 
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._inputs.columns import Column, UserData, warn_if_sorted
+from oeuvre_fast._inputs.columns import UserColumn, UserData, warn_if_sorted
 from oeuvre_fast._inputs.containers import is_a
 from oeuvre_fast._inputs.data import Data, warn_if_misaligned
 from oeuvre_fast.estimators._base import Estimator, Trace
@@ -103,7 +103,7 @@ def evaluate(
         except (DataError, DivergenceError) as error:
             error.trace = error.trace[0] if named is None else dict(zip(named, error.trace, strict=True))
             raise
-        labels = Column("y", y) if is_first and y is not None else None
+        labels = UserColumn("y", y) if is_first and y is not None else None
         if labels and labels.length // learner.traits.batch == learner.steps:  # unless a rule has stopped it
             warn_if_sorted(labels)
     return traces[0] if named is None else dict(zip(named, traces, strict=True))

@@ -12,7 +12,7 @@ from oeuvre_fast import losses
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DependenceWarning
 from oeuvre_fast._inputs.classes import Classes, Label
-from oeuvre_fast._inputs.columns import Column, UserData, read_only
+from oeuvre_fast._inputs.columns import UserColumn, UserData, read_only
 from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import is_built_in, with_bounds_checked
@@ -162,7 +162,7 @@ def _check_learner(given: Learner, X: UserData, y: UserData) -> None:
         return fresh
 
     with rule("A learner must build a kernel"):
-        model = engine.begin(Features(X), None if y is None else Column("y", y))
+        model = engine.begin(Features(X), None if y is None else UserColumn("y", y))
     _check_kernel(engine.build(model.shape), engine, X, y)
     with rule("A learner must get through the stream"):
         whole = run(learner, X, 0, len(X))

@@ -12,7 +12,7 @@ from oeuvre_fast._inputs.arrow import count_lines, distinct, line_ends, select, 
 from oeuvre_fast.encoding._cells import fold, tidy
 from oeuvre_fast.encoding._errors import quote
 from oeuvre_fast.encoding._limits import rows_per_piece
-from oeuvre_fast.encoding._rows import Block, Hints, check_width, distinct_names
+from oeuvre_fast.encoding._rows import Hints, RawBlock, check_width, distinct_names
 from oeuvre_fast.io._delimited import Splitter
 from oeuvre_fast.io._pieces import Chunk, Piece
 from oeuvre_fast.io._source import Source
@@ -165,7 +165,7 @@ class _Parser:
             part, chunk = chunk.split(end)
             yield part.piece(self._parse)
 
-    def _parse(self, chunk: Chunk, hints: Hints) -> Block:
+    def _parse(self, chunk: Chunk, hints: Hints) -> RawBlock:
         text, lines = _rows_in(chunk, self._first_row)
         bad: dict[int, str] = {}
         # MOA ends each row with a comma.
@@ -184,7 +184,7 @@ class _Parser:
             keep = ~np.isin(lines, list(bad))
             columns, lines = [select(column, keep) for column in columns], lines[keep]
         table = pa.RecordBatch.from_arrays(columns, self._names)
-        return Block(table, lines, bad, declared=self._declared, listed=self._listed, target=self._names[-1])
+        return RawBlock(table, lines, bad, declared=self._declared, listed=self._listed, target=self._names[-1])
 
     def _as_plain(self, text: bytes, lines: np.ndarray, bad: dict[int, str]) -> tuple[bytes, np.ndarray]:
         rows = {}

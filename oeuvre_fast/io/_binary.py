@@ -16,7 +16,7 @@ from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._inputs.arrow import doubles, texts
 from oeuvre_fast.encoding._cells import tidy
 from oeuvre_fast.encoding._limits import rows_per_piece
-from oeuvre_fast.encoding._rows import Block, Hints, check_width, distinct_names
+from oeuvre_fast.encoding._rows import Hints, RawBlock, check_width, distinct_names
 from oeuvre_fast.encoding._tables import Flattener, flat_width, is_rounded
 from oeuvre_fast.io._pieces import Piece
 from oeuvre_fast.io._source import BLOCK_BYTES, Source
@@ -85,7 +85,7 @@ class _Parser:
         size = _piece_rows(self._widest)
         return [batch] if len(batch) <= size else [batch.slice(at, size) for at in range(0, len(batch), size)]
 
-    def parse(self, part: pa.RecordBatch, batch: pa.RecordBatch, first: int, hints: Hints) -> Block:
+    def parse(self, part: pa.RecordBatch, batch: pa.RecordBatch, first: int, hints: Hints) -> RawBlock:
         try:
             columns = list(self._flattener.columns(part.columns, hints, None if part is batch else batch))
         except ValueError as error:
@@ -94,7 +94,7 @@ class _Parser:
         names = distinct_names([name for name, _ in columns], self._source)
         table = pa.RecordBatch.from_arrays([array for _, array in columns], names)
         lines, keyed = np.arange(first, first + len(part)), self._flattener.is_nested  # a later list may be longer
-        return Block(table, lines, keyed=keyed, is_typed=True, declared=self._declared, listed=self._listed)
+        return RawBlock(table, lines, keyed=keyed, is_typed=True, declared=self._declared, listed=self._listed)
 
 
 def _few_valued(metadata: "FileMetaData") -> list[int]:
@@ -145,11 +145,11 @@ def _map(source: Source, path: str) -> np.ndarray:
         raise source.error(f"the .npy file is truncated, damaged or holds objects ({tidy(str(error))})") from None
 
 
-def _from_numpy(part: np.ndarray, names: list[str], first: int, hints: Hints) -> Block:
+def _from_numpy(part: np.ndarray, names: list[str], first: int, hints: Hints) -> RawBlock:
     columns = [part[name] for name in part.dtype.names] if part.dtype.names else part.reshape(len(part), -1).T
     arrays = [_as_numbers(column) if column.dtype.kind in "biuf" else _as_text(column) for column in columns]
     table = pa.RecordBatch.from_arrays(arrays, names)
-    return Block(table, np.arange(first, first + len(part)), header=bool(part.dtype.names), is_typed=True)
+    return RawBlock(table, np.arange(first, first + len(part)), header=bool(part.dtype.names), is_typed=True)
 
 
 def _as_numbers(column: np.ndarray) -> pa.Array:

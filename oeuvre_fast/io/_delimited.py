@@ -25,7 +25,7 @@ from oeuvre_fast._inputs.arrow import (
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import COMMON_GAPS, fold
 from oeuvre_fast.encoding._errors import option, quote
-from oeuvre_fast.encoding._rows import Block, EmptyRows, Hints, distinct_names
+from oeuvre_fast.encoding._rows import EmptyRows, Hints, RawBlock, distinct_names
 from oeuvre_fast.io._dialect import (
     HEAD_BYTES,
     HEAD_LINES,
@@ -213,13 +213,13 @@ class _Parser:
             return False
         return self._dialect.delimiter != " " or len(line.split()) != len(self._names)
 
-    def _parse(self, unclosed: list[int], empty_above: EmptyRows | None, chunk: Chunk, hints: Hints) -> Block:
+    def _parse(self, unclosed: list[int], empty_above: EmptyRows | None, chunk: Chunk, hints: Hints) -> RawBlock:
         text, lines = chunk.text, np.arange(chunk.first, chunk.last + 1)
         # The quick way needs a column of numbers, which a repeated header fails and an empty row leaves null.
         if chunk.first >= self._first_row and not unclosed and not empty_above and hints.numeric:
             whole = self._splitter.attempt(self._unpadded(text), hints)
             if whole and whole.num_rows == len(lines) and not _may_have_empty_rows(table := one_batch(whole)):
-                return Block(table, lines, header=self._dialect.header)
+                return RawBlock(table, lines, header=self._dialect.header)
         blank = self._blanks.find(text)
         keep = self._row_lines(text, (lines >= self._first_row) & ~blank)
         bad: dict[int, str] = {}
@@ -240,7 +240,7 @@ class _Parser:
             if len(lines) > len(table):
                 table, _ = self._splitter.split("\n".join(rows).encode(), len(lines), hints)
         empty_rows = self._blanks.empty_rows(chunk, blank, empty_above)
-        return Block(table, lines, bad, self._dialect.header, empty_rows=empty_rows)
+        return RawBlock(table, lines, bad, self._dialect.header, empty_rows=empty_rows)
 
     def _unpadded(self, text: bytes) -> bytes:
         """Arrow takes each space for a separator if one is, and a quote after a space for part of the cell."""

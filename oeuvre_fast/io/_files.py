@@ -12,7 +12,7 @@ from itertools import chain, islice
 
 from oeuvre_fast._inputs.arrow import line_ends
 from oeuvre_fast.encoding._errors import ReadError, StoppedError, option
-from oeuvre_fast.encoding._rows import Block, Hints, Problem
+from oeuvre_fast.encoding._rows import Hints, Problem, RawBlock
 from oeuvre_fast.encoding._sample import Sample, first_hints, sample_rows
 from oeuvre_fast.io._arff import arff_pieces
 from oeuvre_fast.io._binary import npy_pieces, parquet_pieces
@@ -237,7 +237,7 @@ class Head:
     """Takes from `pieces` until it has a sample. An error after the first row is kept as `failure`, for its turn."""
 
     def __init__(self, inputs: Inputs, pieces: Iterator[Piece | None]):
-        self.blocks: list[tuple[Piece, Block]] = []
+        self.blocks: list[tuple[Piece, RawBlock]] = []
         self.failure: ReadError | None = None
         self._inputs = inputs
         self._hints = Hints(is_legacy=inputs.options.is_legacy)
@@ -263,7 +263,7 @@ class Head:
                 return
         self._complete = True
 
-    def _begin(self, piece: Piece, block: Block) -> None:
+    def _begin(self, piece: Piece, block: RawBlock) -> None:
         if block.bad and not self._inputs.options.skip_bad_rows:
             line = min(block.bad)
             if not len(block.lines) or line < block.lines[0]:  # more input could not help

@@ -15,7 +15,7 @@ from oeuvre_fast._inputs.arrow import as_column, floats, one_batch, texts
 from oeuvre_fast._inputs.values import EXACT_INTEGERS, TOO_DEEP, as_cell, escaped, flat_items
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._errors import quote
-from oeuvre_fast.encoding._rows import Block, Hints, align, check_width
+from oeuvre_fast.encoding._rows import Hints, RawBlock, align, check_width
 from oeuvre_fast.io._pieces import Chunk
 from oeuvre_fast.io._source import Source
 
@@ -33,10 +33,10 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_Object, strict=False)
 _LONG_INTEGER = re.compile(rb":\s*-?[0-9]{16}")
 
 
-def parse_jsonl(source: Source, chunk: Chunk, hints: Hints) -> Block:
+def parse_jsonl(source: Source, chunk: Chunk, hints: Hints) -> RawBlock:
     lines = np.arange(chunk.first, chunk.last + 1)
     table = _with_arrow(chunk.text, len(lines))
-    return _line_by_line(source, chunk) if table is None else Block(table, lines, keyed=True)
+    return _line_by_line(source, chunk) if table is None else RawBlock(table, lines, keyed=True)
 
 
 def _with_arrow(text: bytes, rows: int) -> pa.RecordBatch | None:
@@ -94,7 +94,7 @@ def _is_long(value: Value) -> bool:
     return isinstance(value, int) and abs(value) >= EXACT_INTEGERS
 
 
-def _line_by_line(source: Source, chunk: Chunk) -> Block:
+def _line_by_line(source: Source, chunk: Chunk) -> RawBlock:
     """Arrow refuses a whole block for one bad line, or for a key that has text in one row and a number in another."""
     rows, lines, bad = [], [], {}
     keys: dict[str, Any] = {}
@@ -113,7 +113,7 @@ def _line_by_line(source: Source, chunk: Chunk) -> Block:
             check_width(len(keys), source, len(rows))
     columns = [as_column([row.get(key) for row in rows]) for key in keys] or [pa.nulls(len(rows), pa.string())]
     table = pa.RecordBatch.from_arrays(columns, texts(list(keys) or [""]).to_pylist())
-    return Block(table if keys else table.select([]), np.array(lines, np.int64), bad, keyed=True)
+    return RawBlock(table if keys else table.select([]), np.array(lines, np.int64), bad, keyed=True)
 
 
 def _row(line: str) -> dict[str, Value]:

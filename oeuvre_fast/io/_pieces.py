@@ -16,7 +16,7 @@ import numpy as np
 from oeuvre_fast._inputs.arrow import count_lines, line_ends
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._errors import BadRowError, Message, option, quote
-from oeuvre_fast.encoding._rows import Block, Hints, Problem
+from oeuvre_fast.encoding._rows import Hints, Problem, RawBlock
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._source import Source
 
@@ -35,7 +35,7 @@ class Piece:
     first: int
     last: int
     data: bytes
-    parse: Callable[[Hints], Block]
+    parse: Callable[[Hints], RawBlock]
     notes: list[tuple[int, str]] = field(default_factory=list)  # warnings, by line
     text: bool = True
     repeats: Sequence[int] = ()  # if not text, the lines at each of which `data` counts once more in the checksum
@@ -80,7 +80,7 @@ class Chunk:
             self.text[offset:], line + 1, self.last, below, self.is_cut_off
         )
 
-    def piece(self, parse: Callable[["Chunk", Hints], Block], unsettled: bool = False) -> Piece | None:
+    def piece(self, parse: Callable[["Chunk", Hints], RawBlock], unsettled: bool = False) -> Piece | None:
         if not self.text:
             return None
         unsettled |= self.is_cut_off

@@ -1,4 +1,4 @@
-"""The kinds of reader, and their batches. Each is a `Stream` with its own assignment of roles."""
+"""The kinds of reader, and their batches. Each is a `BaseReader` with its own assignment of roles."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,12 @@ from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._fields import Column
 from oeuvre_fast.encoding._target import Target
+from oeuvre_fast.io._base import BaseReader
 from oeuvre_fast.io._files import Paths
 from oeuvre_fast.io._logs import Predictions
 from oeuvre_fast.io._options import Options, PredictionOptions
 from oeuvre_fast.io._pieces import Located
 from oeuvre_fast.io._roles import Assignment, for_losses, for_predicting, for_training
-from oeuvre_fast.io._stream import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Batch(Located):
     _by: Coded | None = field(default=None, repr=False)
 
 
-class Reader(Stream[Batch]):
+class Reader(BaseReader[Batch]):
     """An iterator of `Batch`, made by `read`. The task and the width are known before the first batch.
 
     `rows` and `skipped` count the rows given and passed over so far; `stopped` says whether `stop` ended the reading.
@@ -172,7 +172,7 @@ class LossBatch(Located):
     previous: np.ndarray | None
 
 
-class LossReader(Stream[LossBatch]):
+class LossReader(BaseReader[LossBatch]):
     """An iterator of `LossBatch`, made by `read_losses`, with `Reader`'s counts, warnings, progress and state."""
 
     _assignment = Assignment("LossReader", LossBatch, for_losses)
@@ -236,8 +236,8 @@ class PredictionBatch(Located):
     version: Coded | None
 
 
-class PredictionReader(Stream[PredictionBatch]):
-    """For a log of labels and predictions. `purpose` is that of `Predictions`, and `how` the rest of `Stream`'s."""
+class PredictionReader(BaseReader[PredictionBatch]):
+    """For a log of labels and predictions. `purpose` is that of `Predictions`, and `how` the rest of `BaseReader`'s."""
 
     def __init__(self, paths: Paths, options: PredictionOptions, purpose: str | None = None, **how: Any):
         log = Predictions(options, purpose)
@@ -256,7 +256,7 @@ class NewRows(Located):
     usable: np.ndarray
 
 
-class NewRowReader(Stream[NewRows]):
+class NewRowReader(BaseReader[NewRows]):
     """For rows that a trained model is to predict. They are read by its encoder, which stays as it is."""
 
     def __init__(self, paths: Paths, encoder: Encoder, options: Options, stop: Callable[[], bool] | None = None):

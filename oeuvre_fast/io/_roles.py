@@ -16,7 +16,7 @@ from oeuvre_fast.encoding._cells import fold
 from oeuvre_fast.encoding._encoder import Encoder, SparseEncoder, TableEncoder
 from oeuvre_fast.encoding._errors import ReadError, Warn, listing, option
 from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._rows import Block, Converter, Origin, Problem, Rows, align, concatenate
+from oeuvre_fast.encoding._rows import Converter, Origin, Problem, RawBlock, Rows, align, concatenate
 from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.encoding._target import Target, recognise
 from oeuvre_fast.io._logs import Clock, Predictions
@@ -202,7 +202,7 @@ class Roles:
             self.encoder = Encoder.restore(saved)
             self.target = self.encoder.target
 
-    def convert(self, block: Block, origin: int, source: Origin) -> Rows:
+    def convert(self, block: RawBlock, origin: int, source: Origin) -> Rows:
         """A row's place is its line, plus `origin`."""
         trained = self._assignment.trained
         if trained and len(block.lines) and block.sparse is None and not (block.header and trained.has_names):

@@ -10,7 +10,7 @@ from oeuvre_fast._jit.pointers import signed, unsigned
 from oeuvre_fast.encoding import _limits as limits
 from oeuvre_fast.encoding._cells import LARGEST_CELL, cast, plain_numbers
 from oeuvre_fast.encoding._errors import quote
-from oeuvre_fast.encoding._rows import Block, Hints
+from oeuvre_fast.encoding._rows import Hints, RawBlock
 from oeuvre_fast.io._pieces import Chunk
 
 BLANK, ROW, NO_LABEL, NOT_A_PAIR, INDEX_TOO_LARGE = range(5)
@@ -30,7 +30,7 @@ _CAUSES = {
 }
 
 
-def parse_svmlight(chunk: Chunk, hints: Hints) -> Block:
+def parse_svmlight(chunk: Chunk, hints: Hints) -> RawBlock:
     status, labels, rows, not_finite = _parse(chunk.text, chunk.last - chunk.first + 1)
     culprits: dict[int, int] = {}
 
@@ -52,7 +52,9 @@ def parse_svmlight(chunk: Chunk, hints: Hints) -> Block:
             cause = _CAUSES[status[line]].format(culprits.get(line))
             bad[chunk.first + line] = f"{cause}: {quote(texts[line].as_py().strip())}"
         labels, rows = select(labels, good), rows[good]
-    return Block(pa.RecordBatch.from_arrays([labels], ["label"]), chunk.first + np.flatnonzero(good), bad, sparse=rows)
+    return RawBlock(
+        pa.RecordBatch.from_arrays([labels], ["label"]), chunk.first + np.flatnonzero(good), bad, sparse=rows
+    )
 
 
 def _parse(data: bytes, lines: int) -> tuple[np.ndarray, pa.Array, csr_array, np.ndarray]:

@@ -26,7 +26,7 @@ def next_snapshot(steps: int) -> int:
     return steps + max(8, steps // 4)
 
 
-class Schedule(Record):
+class AnchorTimes(Record):
     steps: int  # that the learner has taken
     due: int
     snapshots: int
@@ -39,7 +39,7 @@ class AnchorPair(NamedTuple):
     odd: LearnerKernel
     metric: LossKernel
     tile: Tile  # its `current` is the even kernel's, and its `previous` the odd one's
-    schedule: Records[Schedule]
+    schedule: Records[AnchorTimes]
     copies: np.ndarray  # for each array of state: its address in `even`, in `odd` and in the learner, and its size
     checks_rows: bool  # a user's code is never given a row that is not sound
 

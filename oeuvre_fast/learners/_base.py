@@ -12,7 +12,7 @@ from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import Range
 from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.classes import MOST_CLASSES, SAY_WHICH, Classes, Label, checked_classes, labels_among
-from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.columns import UserColumn, UserData
 from oeuvre_fast._inputs.data import features_of
 from oeuvre_fast._inputs.features import Features
 from oeuvre_fast._inputs.rows import RowBounds
@@ -102,7 +102,7 @@ class LearnerEngine:
                 raise ValueError(f"your own metric must know which label is positive: {SAY_WHICH}")
             self.classes = replace(self.classes, may_turn=False)
 
-    def settle_classes(self, y: Column | None) -> None:
+    def settle_classes(self, y: UserColumn | None) -> None:
         """Find the classes, if there are several and they were not given. `encode` refuses cells that are none."""
         if self.traits.task != MULTICLASS or (self.classes and self.classes.are_declared):
             return
@@ -128,7 +128,7 @@ class LearnerEngine:
         classes = (len(self.classes.labels) if self.classes else 0) if self.traits.task == MULTICLASS else None
         return Shape(width, sparse and self.traits.takes_sparse, classes, numbers)
 
-    def begin(self, features: Features, y: Column | None) -> LaggedModel:
+    def begin(self, features: Features, y: UserColumn | None) -> LaggedModel:
         """Take the width, row format and classes from the first data, and check later data against them."""
         if self.model is None or not len(self.model.held.y):
             self.settle_classes(y)

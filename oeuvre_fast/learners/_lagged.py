@@ -20,7 +20,7 @@ from oeuvre_fast._inputs.transposing import Columns
 from oeuvre_fast._jit.cache import Compiled, specialise
 from oeuvre_fast._jit.compose import Function
 from oeuvre_fast._jit.pointers import Bound
-from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, Schedule, anchored_loop, next_snapshot
+from oeuvre_fast.kernels._anchors import AnchoredLoop, AnchorPair, AnchorTimes, anchored_loop, next_snapshot
 from oeuvre_fast.kernels._by_columns import loop_by_columns, prepare_columns
 from oeuvre_fast.kernels._contracts import LearnerKernel, LossKernel
 from oeuvre_fast.kernels._feed import Outlet, outlet_to
@@ -41,7 +41,7 @@ class Anchors:
 
     def __init__(self, kernel: LearnerKernel, new: Callable[[], LearnerKernel], steps: int, batch: int) -> None:
         self._kernels, self._tile = (new(), new()), make_tile(batch)
-        self.schedule = Schedule.new(steps=steps, due=next_snapshot(steps))
+        self.schedule = AnchorTimes.new(steps=steps, due=next_snapshot(steps))
         self._arrays, own = [arrays_of(one) for one in self._kernels], arrays_of(kernel)
         if not all(array.flags.forc for array in own.values()):
             raise ValueError("anchors are made by copying a learner's arrays, so each must be contiguous")

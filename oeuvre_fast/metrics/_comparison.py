@@ -11,7 +11,7 @@ from oeuvre_fast._core.limits import LARGEST, SMALLEST_SQUARE
 from oeuvre_fast._core.records import Record
 from oeuvre_fast._core.settings import number
 from oeuvre_fast._display.tables import with_interval
-from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
+from oeuvre_fast._inputs.columns import NOTHING, UserColumn, UserData
 from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, fma, lanes, load_whole, maximum, minimum, smallest, sqrt, store_whole
@@ -228,9 +228,9 @@ class Comparison(Component):
         Raises:
             ValueError: At a loss or weight that cannot be used. The error has `.row`, and the rows before it are kept.
         """
-        a = Column("losses_a", losses_a)
-        b = Column("losses_b", losses_b, a.length)
-        w = None if sample_weight is None else Column("sample_weight", sample_weight, a.length)
+        a = UserColumn("losses_a", losses_a)
+        b = UserColumn("losses_b", losses_b, a.length)
+        w = None if sample_weight is None else UserColumn("sample_weight", sample_weight, a.length)
         warn_if_misaligned(losses_a, losses_b, sample_weight)
         with self._lock:
             self._recorder = self._recorder or Recorder([self._gaps])
@@ -238,7 +238,9 @@ class Comparison(Component):
                 self._take(a, b, w, start, min(a.length, start + _CHUNK), self._recorder)
         return self
 
-    def _take(self, a: Column, b: Column, w: Column | None, start: int, stop: int, recorder: Recorder) -> None:
+    def _take(
+        self, a: UserColumn, b: UserColumn, w: UserColumn | None, start: int, stop: int, recorder: Recorder
+    ) -> None:
         (first, a_error), (second, b_error) = a.checked(start, stop), b.checked(start, stop)
         weights, w_error = (NOTHING, None) if w is None else w.checked(start, stop, low=0)
         error = min(filter(None, (a_error, b_error, w_error)), key=lambda one: one.row, default=None)

@@ -18,7 +18,7 @@ from oeuvre_fast._inputs.classes import (
     labels_among,
     labels_named,
 )
-from oeuvre_fast._inputs.columns import NOTHING, Column, as_float, as_floats, describe
+from oeuvre_fast._inputs.columns import NOTHING, UserColumn, as_float, as_floats, describe
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, sliceable
 from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, RANKS, VALUES, Metric
 
@@ -92,7 +92,7 @@ class Predictions:
             data = np.array([[row.get(key, 0.0) for key in self.headings] for row in data], object)
         self._data, self._shape = sliceable(name, data)
         self.width = self._shape[1] if len(self._shape) == 2 else 1
-        self._column = Column(name, data, length) if self.width == 1 and not self.is_keyed else None
+        self._column = UserColumn(name, data, length) if self.width == 1 and not self.is_keyed else None
         if self._shape[0] != length:
             raise DataError(f"{name} has {self._shape[0]} rows where {length} were expected, so none was used", 0)
 
@@ -165,7 +165,7 @@ class Coder:
         return None
 
     def chunks(
-        self, y: Column, current: Predictions, previous: Predictions | None, weight: Column | None
+        self, y: UserColumn, current: Predictions, previous: Predictions | None, weight: UserColumn | None
     ) -> Iterator[Outcomes]:
         """The rows, up to one that cannot be used. That raises `DataError`, and leaves no label of its own behind."""
         size = max(_CHUNK_CELLS // max(current.width, 1), 1)
@@ -190,10 +190,10 @@ class Coder:
 
     def _read(
         self,
-        y: Column,
+        y: UserColumn,
         current: Predictions,
         previous: Predictions | None,
-        weight: Column | None,
+        weight: UserColumn | None,
         start: int,
         stop: int,
     ) -> tuple[Outcomes, DataError | None]:
@@ -211,7 +211,7 @@ class Coder:
             raise DataError(f"{cause}; {SAY_WHICH}", start)
         return rows, error
 
-    def _settle(self, y: Column, current: Predictions) -> None:
+    def _settle(self, y: UserColumn, current: Predictions) -> None:
         found = labels_among(y.raw(0, SAMPLE_ROWS))
         named = labels_named(current.headings, found) if current.is_table else None
         are_labels = not current.is_table and _are_labels(predicted := current.raw(0, SAMPLE_ROWS))

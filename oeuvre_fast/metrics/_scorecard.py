@@ -10,7 +10,7 @@ from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._inputs.classes import Classes, checked_classes, labels_among
-from oeuvre_fast._inputs.columns import Column, warn_if_sorted
+from oeuvre_fast._inputs.columns import UserColumn, warn_if_sorted
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._older import blends as older
@@ -97,10 +97,10 @@ class Scorecard(Component):
         Raises:
             ValueError: At a row that cannot be used. The rows before it are kept, and the error has `.row`.
         """
-        labels = Column("y", y)
+        labels = UserColumn("y", y)
         current = Predictions("prediction", prediction, labels.length)
         before = None if previous is None else Predictions("previous", previous, labels.length)
-        weight = None if sample_weight is None else Column("sample_weight", sample_weight, labels.length)
+        weight = None if sample_weight is None else UserColumn("sample_weight", sample_weight, labels.length)
         keys, start, board = None if by is None else KeyColumn("by", by, labels.length), 0, self._board
         warn_if_misaligned(y, prediction, previous, by, sample_weight)
         with self._lock:
@@ -112,7 +112,7 @@ class Scorecard(Component):
         if is_first:
             warn_if_sorted(labels)
             if not current.is_table:
-                warn_if_sorted(Column("prediction", prediction))
+                warn_if_sorted(UserColumn("prediction", prediction))
 
     # Alerts
 
@@ -239,7 +239,7 @@ class ScoreFeed:
         if self._keys and engine.traits.batch > 1:
             raise ValueError("by= does not go with a learner that takes mini-batches")
 
-    def check(self, y: Column | None) -> None:
+    def check(self, y: UserColumn | None) -> None:
         """Call this before the learner takes a row of `y`. If that is None, its labels are class numbers."""
         engine, coder = self._engine, self._board.coder
         kind = PROBABILITIES if engine.traits.loss.gives_probabilities else RANKS

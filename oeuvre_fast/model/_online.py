@@ -13,7 +13,7 @@ from oeuvre_fast._core.errors import DataError, DivergenceError
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.classes import checked_classes
-from oeuvre_fast._inputs.columns import Column, as_float, describe, warn_if_sorted
+from oeuvre_fast._inputs.columns import UserColumn, as_float, describe, warn_if_sorted
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data, warn_if_misaligned
 from oeuvre_fast.estimators._base import Estimator, Trace
@@ -95,7 +95,7 @@ class OnlineModel(Component):
         n_features: int | None = None,
         max_waiting: int = 100_000,
     ) -> None:
-        from oeuvre_fast.model._reading import Reading
+        from oeuvre_fast.model._intake import Intake
 
         self.learner, self.task, self.classes = _checked_learner(learner), task, checked_classes(classes)
         self.standardise, self.max_waiting = bool(standardise), whole_number("max_waiting", max_waiting)
@@ -114,7 +114,7 @@ class OnlineModel(Component):
         if card and card.classes and (labels := labels or card.classes) != card.classes:
             raise ValueError(f"the scorecard has the classes {card.classes}, and the model has {labels}")
         columns = {name: getattr(self, name) for name in COLUMN_SETTINGS}
-        self._reading = Reading(_task_of(learner, task, labels), labels, columns, learner)
+        self._intake = Intake(_task_of(learner, task, labels), labels, columns, learner)
         self._learning: Learning | None = None  # from the first target on
         self._stepping: Stepping | None = None  # while events are coming
         self._waiting, self._served = Waiting(self.max_waiting), ServedLoss()
@@ -125,14 +125,14 @@ class OnlineModel(Component):
         learner = learner or learner_for(
             self.learner, encoder.target.task, len(encoder.target.codes), encoder.is_indexed, self.standardise
         )
-        self._reading.use(encoder)
+        self._intake.use(encoder)
         self._learning, self._stepping = Learning(encoder, learner, self._named, self._card), None
         return self._learning
 
     def _forget(self, encoder: "Encoder | None") -> None:
         """A first call that failed at its first row must leave no plan behind. It began with this encoder."""
         if not (encoder and encoder.target) and not (self._learning and self._learning.learner.rows_seen_):
-            self._reading.use(encoder)
+            self._intake.use(encoder)
             self._learning = self._stepping = None
 
     # Tables
@@ -160,15 +160,15 @@ class OnlineModel(Component):
         Raises:
             ValueError: At a row that cannot be used. The rows before it are kept, and the error has its `.row`.
         """
-        from oeuvre_fast.model._reading import column_of, rows_in
+        from oeuvre_fast.model._intake import column_of, rows_in
 
         if by is not None:
             self._check_by()
         with self._lock:
             by = column_of(X, "by", by) if isinstance(by, str) else by
-            before, (table, y, name) = self._reading.encoder, self._reading.split(X, y)
-            column = Column("y", y, rows_in(table))
-            weights = None if sample_weight is None else Column("sample_weight", sample_weight, column.length)
+            before, (table, y, name) = self._intake.encoder, self._intake.split(X, y)
+            column = UserColumn("y", y, rows_in(table))
+            weights = None if sample_weight is None else UserColumn("sample_weight", sample_weight, column.length)
             warn_if_misaligned(X, y, sample_weight, by)
             if not column.length:
                 return self._first.update_many([], [])
@@ -182,24 +182,24 @@ class OnlineModel(Component):
                 warn_if_sorted(column)
             self._trained.check_constant()
             if advice := self._trained.advice_on_ids():
-                self._reading.warn(advice)
+                self._intake.warn(advice)
             return trace
 
     def _learn_table(
-        self, table: UserData, y: Column, name: str | None, weights: Column | None, *options: UserData
+        self, table: UserData, y: UserColumn, name: str | None, weights: UserColumn | None, *options: UserData
     ) -> Trace:
         """If it fails, it keeps only the classes that were known before, and those of the rows that it took."""
-        reading, learning = self._reading, self._learning
+        intake, learning = self._intake, self._learning
         known = learning.target.classes if learning else None
         if not learning:
-            reading.use(reading.encoder or reading.plan_features(table))
-            learning = self._begin(reading.plan_targets(y, name))
-        assert reading.targets
+            intake.use(intake.encoder or intake.plan_features(table))
+            learning = self._begin(intake.plan_targets(y, name))
+        assert intake.targets
         weight, error = (None, None) if weights is None else weights.checked(0, y.length, low=0)
-        targets, found = reading.targets.of_column(y, error.row if error else y.length)
+        targets, found = intake.targets.of_column(y, error.row if error else y.length)
 
         def parts() -> Iterator[Data]:
-            for start, stop, X in reading.parts(table, len(targets), learning=True):
+            for start, stop, X in intake.parts(table, len(targets), learning=True):
                 yield Data(X, targets[start:stop], None if weight is None else weight[start:stop], is_encoded=True)
             if failure := found or error:
                 raise failure
@@ -228,10 +228,10 @@ class OnlineModel(Component):
 
     def _answered(self, X: UserData, answer: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Each row's `answer` to its scores, which are found for only a part of the rows at a time."""
-        from oeuvre_fast.model._reading import rows_in
+        from oeuvre_fast.model._intake import rows_in
 
-        table, learner = self._reading.table(X), self.learner_
-        parts = self._reading.parts(table, rows_in(table), learning=False)
+        table, learner = self._intake.table(X), self.learner_
+        parts = self._intake.parts(table, rows_in(table), learning=False)
         found = [answer(learner.decision_function(rows)) for *_, rows in parts]
         no_scores = np.empty((0, len(self._trained.classes)) if learner.traits.task == MULTICLASS else 0)
         return np.concatenate(found) if found else answer(no_scores)
@@ -247,7 +247,7 @@ class OnlineModel(Component):
         try:
             if not ((stepping := self._stepping) and stepping.learn_usual(x, y, weight, by)):
                 with self._refusing():
-                    self._learn_cells(self._reading.events(x).cells(x), y, weight, by)
+                    self._learn_cells(self._intake.events(x).cells(x), y, weight, by)
         finally:
             self._lock.release()
 
@@ -297,7 +297,7 @@ class OnlineModel(Component):
     @contextlib.contextmanager
     def _refusing(self) -> Iterator[None]:
         """A block in which an event is read. It says at which step a cell was bad."""
-        before = self._reading.encoder
+        before = self._intake.encoder
         try:
             yield
         except BaseException as error:
@@ -314,7 +314,7 @@ class OnlineModel(Component):
             return ()
         id = None if id is None else self._waiting.checked(id)
         with self._refusing():
-            cells = self._reading.events(x).cells(x)
+            cells = self._intake.events(x).cells(x)
         scores = self._step_with(cells, learns=False).score() if self._learning else ()
         if id is not None:
             self._waiting.add(id, scores, cells)
@@ -324,30 +324,30 @@ class OnlineModel(Component):
         self, cells: list[float], y: UserData, weight: float, by: UserData, then: Callable[[float], None] | None = None
     ) -> None:
         """`then` is called with the learner's number for y once that is learnt, and before any warning or callback."""
-        reading = self._reading
-        learning = self._learning or self._begin(reading.plan_targets(reading.first_label(y), None))
-        assert reading.targets
-        number, is_new = reading.targets.of_one(y)
+        intake = self._intake
+        learning = self._learning or self._begin(intake.plan_targets(intake.first_label(y), None))
+        assert intake.targets
+        number, is_new = intake.targets.of_one(y)
         if (stepping := self._step_with(cells, learns=True)).learn(number, weight, by):
             if is_new:
-                reading.targets.keep(y, number)
+                intake.targets.keep(y, number)
                 learning.follow_classes()
-            notes = reading.events().learn()
+            notes = intake.events().learn()
             if then:
                 then(number)
             stepping.notify()
             for note in notes:
-                reading.warn(note)
+                intake.warn(note)
 
     def _step_with(self, cells: list[float], learns: bool) -> "Stepping":
         """The stepping, with these cells as its row."""
-        events = self._reading.write(cells, learns)
+        events = self._intake.write(cells, learns)
         if self._stepping is None or self._stepping.is_stale():
             from oeuvre_fast.model._stepping import stepping_for
 
-            assert self._reading.targets
+            assert self._intake.targets
             self._settle()
-            self._stepping = stepping_for(self._trained, events, self._reading.targets)
+            self._stepping = stepping_for(self._trained, events, self._intake.targets)
         return self._stepping
 
     def _settle(self) -> None:
@@ -414,18 +414,18 @@ class OnlineModel(Component):
     def classes_(self) -> list[Hashable]:
         """The labels, in the order of `predict_proba`; none for regression. None is a label that is yet to come."""
         if not self._learning:  # two classes are then False and True, as in River
-            return list(self._reading.classes or [False, True] * (self._task == BINARY))
+            return list(self._intake.classes or [False, True] * (self._task == BINARY))
         classes = self._learning.target.classes
         return list(classes.completed[:: -1 if classes.is_turned else 1])
 
     @property
     def columns(self) -> list["fields.Column"]:
         """What was made of each column."""
-        return self._reading.encoder.columns() if self._reading.encoder else []
+        return self._intake.encoder.columns() if self._intake.encoder else []
 
     @property
     def _task(self) -> str | None:
-        return self._learning.target.task if self._learning else self._reading.options.task
+        return self._learning.target.task if self._learning else self._intake.options.task
 
     @property
     def _trained(self) -> Learning:
@@ -479,16 +479,16 @@ class OnlineModel(Component):
     def _get_state(self) -> State:
         if self._stepping:
             self._stepping.gather()
-        encoder, learning = self._reading.encoder, self._learning
-        state: State = {"encoder": encoder and encoder.state(), "warned": sorted(self._reading.warned)}
+        encoder, learning = self._intake.encoder, self._learning
+        state: State = {"encoder": encoder and encoder.state(), "warned": sorted(self._intake.warned)}
         if learning:
             learner = {"recipe": clone(learning.learner), "state": learning.learner.__getstate__()["state"]}
             state |= {"learner": learner, **learning.get_state()}
         return state | {"waiting": self._waiting.get_state(), "served": self._served.__getstate__()["state"]}
 
     def _set_state(self, state: State) -> None:
-        self._reading.set_state(state)
-        if encoder := self._reading.encoder if "learner" in state else None:
+        self._intake.set_state(state)
+        if encoder := self._intake.encoder if "learner" in state else None:
             recipe = state["learner"]["recipe"]
             learning = self._begin(encoder, rebuild(type(recipe), settings_of(recipe), state["learner"]["state"]))
             learning.set_state(state)

@@ -9,7 +9,7 @@ import numpy as np
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._inputs.columns import NOTHING, Column, UserData
+from oeuvre_fast._inputs.columns import NOTHING, UserColumn, UserData
 from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast._jit.cache import specialise
@@ -107,8 +107,8 @@ class KeyedMonitor(Component):
             ValueError: At a loss that cannot be used. The rows before it are kept, and the error has `.row`.
         """
         names = KeyColumn("keys", keys)
-        a = Column("current", current, names.length)
-        p = a if previous is None else Column("previous", previous, names.length)
+        a = UserColumn("current", current, names.length)
+        p = a if previous is None else UserColumn("previous", previous, names.length)
         warn_if_misaligned(keys, current, previous)
         with self._lock:
             known = len(self._book.alerts)

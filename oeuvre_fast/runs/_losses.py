@@ -8,13 +8,13 @@ import numpy as np
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, DependenceWarning, DivergenceError
 from oeuvre_fast._core.limits import UNBOUNDED, Range
-from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.columns import UserColumn
 from oeuvre_fast.estimators._base import Estimator, Recorder
 from oeuvre_fast.estimators._blended import WatchedEstimator
 from oeuvre_fast.estimators._means import SlidingWindow
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.io import LossReader
-from oeuvre_fast.io._stream import Stream
+from oeuvre_fast.io._base import BaseReader
 from oeuvre_fast.model._history import Table, Traces, side_by_side, stride
 from oeuvre_fast.runs._choices import SHORT_LOGS, EstimatorChoice, UsageError
 from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry
@@ -38,7 +38,7 @@ class LossRun(Run):
     served: np.ndarray | None = None
 
     def __init__(
-        self, reader: Stream, choice: EstimatorChoice, has_previous: bool, level: float, shuffle: bool | None
+        self, reader: BaseReader, choice: EstimatorChoice, has_previous: bool, level: float, shuffle: bool | None
     ) -> None:
         super().__init__(reader, level, shuffle)
         self.estimators, self.monitor, self.stop = choice.with_usual(has_previous), choice.monitor, choice.stop
@@ -102,10 +102,10 @@ class LossRun(Run):
         """`Estimator.update_many` for all the members at once. It ends where the stopping rule stops."""
         members = self.members
         recorder = Recorder(list(members.values()), every).start(len(current), within)
-        weights = None if weight is None else Column("sample_weight", weight)
+        weights = None if weight is None else UserColumn("sample_weight", weight)
         failure = None
         try:
-            recorder.feed(Column("current", current), Column("previous", previous), weights)
+            recorder.feed(UserColumn("current", current), UserColumn("previous", previous), weights)
         except DataError as error:
             failure = error
         traces = dict(zip(members, recorder.traces(), strict=True))

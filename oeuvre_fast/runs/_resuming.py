@@ -10,7 +10,7 @@ from oeuvre_fast._core.component import State
 from oeuvre_fast._core.files import locked, remove_partials
 from oeuvre_fast._core.settings import first_difference
 from oeuvre_fast.checkpoint import CheckpointError, load, save
-from oeuvre_fast.io._stream import Stream
+from oeuvre_fast.io._base import BaseReader
 from oeuvre_fast.runs._choices import UsageError
 from oeuvre_fast.runs._run import Run
 
@@ -62,7 +62,11 @@ class Resuming:
             raise self._refusal("it was written by a later release")
 
     def open(
-        self, read: Callable[..., Stream], make_run: Callable[..., Run], settings: Mapping[str, object], is_live: bool
+        self,
+        read: Callable[..., BaseReader],
+        make_run: Callable[..., Run],
+        settings: Mapping[str, object],
+        is_live: bool,
     ) -> Run:
         """`read` takes a reader's `resume` and `append`, and `make_run` the reader. `settings` are the caller's own."""
         self._settings = settings

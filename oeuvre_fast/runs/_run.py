@@ -8,8 +8,8 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, DivergenceError
-from oeuvre_fast._inputs.columns import Column, SortedWarning, Sorting
-from oeuvre_fast.io._stream import Stream
+from oeuvre_fast._inputs.columns import SortedWarning, Sorting, UserColumn
+from oeuvre_fast.io._base import BaseReader
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._history import History, Table
 from oeuvre_fast.runs._result import AlertEntry, Result
@@ -26,7 +26,7 @@ class Run(ABC):
         history: It also counts the rows that have been used. A stop or an error can leave some of a batch unused.
     """
 
-    def __init__(self, reader: Stream, level: float, shuffle: bool | None) -> None:
+    def __init__(self, reader: BaseReader, level: float, shuffle: bool | None) -> None:
         self.reader, self.level, self.shuffle, self.history = reader, level, shuffle, History(level)
         self._warnings: list[str] = []  # that came as batches were taken
         self._sortings: dict[str, Sorting] = {}  # by column
@@ -102,7 +102,7 @@ class Run(ABC):
                 self._warnings.append(text)
         if not self._sortings or any(one.may_be_sorted for one in self._sortings.values()):
             for name, values in self._ordered_columns(batch).items():
-                self._sortings.setdefault(name, Sorting()).add(Column(name, values))
+                self._sortings.setdefault(name, Sorting()).add(UserColumn(name, values))
         return taken
 
     def conclude(self) -> None:

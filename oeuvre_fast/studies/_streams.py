@@ -8,7 +8,7 @@ import numpy as np
 
 from oeuvre_fast._core.component import Component
 from oeuvre_fast._core.settings import number, whole_number
-from oeuvre_fast._inputs.columns import Column, UserData
+from oeuvre_fast._inputs.columns import UserColumn, UserData
 from oeuvre_fast._inputs.data import features_of, warn_if_misaligned
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
@@ -82,7 +82,7 @@ def class_codes(learner: LearnerEngine | None, labels: np.ndarray) -> np.ndarray
     """What the learner's kernel takes for each label, which the learner then knows. With no learner, its position."""
     if learner is None or not len(labels):
         return np.arange(len(labels), dtype=np.float64)
-    learner.settle_classes(Column("y", labels))
+    learner.settle_classes(UserColumn("y", labels))
     codes, error = learner.encode(labels, 0)
     if error:
         raise ValueError(error.cause)
@@ -431,7 +431,7 @@ class Table(Drifting):
         if error := features.error_in(rows, 0) or error:
             raise error
         self.X = np.array(rows.values, dtype=np.float64, order="C")
-        self.y = None if y is None else np.array(Column("y", y, features.length).raw(0, features.length))
+        self.y = None if y is None else np.array(UserColumn("y", y, features.length).raw(0, features.length))
         warn_if_misaligned(X, y)
         self.standardise, self._has_target = bool(standardise), y is not None
         self._rows = _standardised(self.X) if standardise else self.X
@@ -495,7 +495,7 @@ class Table(Drifting):
             return np.arange(len(self.X), dtype=np.float64)
         if learner.traits.task in (BINARY, MULTICLASS):
             return class_codes(learner, self.y)
-        targets, error = Column("y", self.y).checked(0, len(self.y))
+        targets, error = UserColumn("y", self.y).checked(0, len(self.y))
         if error:
             raise ValueError(str(error))
         return np.array(targets, dtype=np.float64)

@@ -10,7 +10,7 @@ import pytest
 
 from oeuvre_fast import io
 from oeuvre_fast.encoding._cells import Cells
-from oeuvre_fast.encoding._rows import Block
+from oeuvre_fast.encoding._rows import RawBlock
 from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.io._options import Options
 
@@ -202,7 +202,7 @@ def test_a_run_saved_when_codes_were_numbers_keeps_its_slots_and_classes(write, 
 )
 def test_a_kind_that_the_file_declares_yields_only_to_the_user(options, kinds):
     table = pa.record_batch({"a": ["5", "7"], "b": ["x", "?"], "y": ["0.5", "2"]})
-    block = Block(table, np.arange(2), declared={"a": "category", "b": "number", "y": "category"})
+    block = RawBlock(table, np.arange(2), declared={"a": "category", "b": "number", "y": "category"})
     assert [field.kind for field in Sample([block], True, None, Options(**options)).fields({"y": "target"})] == kinds
 
 

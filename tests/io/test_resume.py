@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from oeuvre_fast import io
 from oeuvre_fast.encoding import _limits
-from oeuvre_fast.io import _stream
+from oeuvre_fast.io import _base
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 
@@ -68,7 +68,7 @@ def test_a_broken_run_equals_an_unbroken_one(tmp_path_factory, small, gather, ki
     with small(1 << 20):
         whole = gather(io.read(path, **options))
     with small(block), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_stream, "_BATCH_CELLS", 1)
+        patch.setattr(_base, "_BATCH_CELLS", 1)
         patch.setattr(_limits, "_PIECE_CELLS", 1)
         with io.read(path, **options) as first:
             batches = list(islice(first, cut))

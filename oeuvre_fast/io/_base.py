@@ -15,7 +15,7 @@ from oeuvre_fast._core.locking import Lock
 from oeuvre_fast._core.settings import first_difference
 from oeuvre_fast.encoding._errors import Message, ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.encoding._fields import Field
-from oeuvre_fast.encoding._rows import Block, Converter, EmptyRows, Problem, Rows, align, concatenate
+from oeuvre_fast.encoding._rows import Converter, EmptyRows, Problem, RawBlock, Rows, align, concatenate
 from oeuvre_fast.io._files import Head, Inputs, Paths
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._pieces import Located, Piece, bad_row, file_and_line, place, where
@@ -34,7 +34,7 @@ Parsed = tuple[Piece, Rows]
 Event = Problem | EmptyRows | str
 
 
-class Stream(Generic[B]):
+class BaseReader(Generic[B]):
     """An iterator of batches. Its counts, warnings and state always describe the batches given so far.
 
     Its `_assignment` gives the columns their `roles`, from which all else follows.
@@ -276,7 +276,7 @@ class Stream(Generic[B]):
 
     # Reading
 
-    def _convert(self, piece: Piece, block: Block) -> Parsed:
+    def _convert(self, piece: Piece, block: RawBlock) -> Parsed:
         rows = self.roles.convert(block, place(piece.file, 0), self._inputs.sources[piece.file])
         rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
         return piece, rows

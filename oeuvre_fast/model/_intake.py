@@ -1,4 +1,4 @@
-"""`Reading`: from the tables, events and labels that a model is given in Python to its learner's rows and numbers."""
+"""`Intake`: from the tables, events and labels that a model is given in Python to its learner's rows and numbers."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from oeuvre_fast._core.ahead import one_ahead
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, warn
 from oeuvre_fast._inputs.classes import Classes, Label
-from oeuvre_fast._inputs.columns import Column
+from oeuvre_fast._inputs.columns import UserColumn
 from oeuvre_fast._inputs.containers import UserData, is_a, is_arrow, is_sparse
 from oeuvre_fast._inputs.features import checked_csr
 from oeuvre_fast._inputs.values import NESTED, as_cell, flat_items, plain, spell
@@ -37,7 +37,7 @@ _MOST_WARNINGS = 50
 
 
 def plan_targets(
-    encoder: Encoder, y: Column, name: str | None, declared: Sequence[Label] | None, warn: Callable[[str], None]
+    encoder: Encoder, y: UserColumn, name: str | None, declared: Sequence[Label] | None, warn: Callable[[str], None]
 ) -> Encoder:
     """The encoder, with the field and the classes of these first targets. `name` is that of their column in X."""
     column, given = name or "target", encoder.options
@@ -60,12 +60,12 @@ def plan_targets(
     return replace(encoder, fields=[*encoder.fields, spec], target=target)
 
 
-def _as_table(y: Column, name: str, options: ColumnOptions) -> Table:
+def _as_table(y: UserColumn, name: str, options: ColumnOptions) -> Table:
     is_series = is_arrow(y.data) or is_a(y.data, "pandas", "Series") or is_a(y.data, "polars", "Series")
     return Table("y", {name: y.data if is_series else y.raw(0, y.length)}, is_legacy=options.is_legacy)
 
 
-def _label_at(y: Column, rows: Rows, code: float) -> Label:
+def _label_at(y: UserColumn, rows: Rows, code: float) -> Label:
     """The user's own value, in the first row that has this code."""
     row = int(rows.places[(rows.roles["target"] == code).argmax()])
     return plain(y.raw(row, row + 1)[0])
@@ -80,7 +80,7 @@ class Targets:
         self.takes_numbers = self.target.task == REGRESSION and not encoder.options.missing  # a float is its own target
         self.numbers: dict[Label, float] = {}  # of the labels that events have had
 
-    def of_column(self, y: Column, stop: int) -> tuple[np.ndarray, DataError | None]:
+    def of_column(self, y: UserColumn, stop: int) -> tuple[np.ndarray, DataError | None]:
         """The first `stop` targets or class numbers, up to one that is bad, and the error for that one."""
         table, target = _as_table(y, self._spec.name, self._options), self.target
         rows = self._converter.convert(table.block(0, stop, self._converter.hints), 0, table)
@@ -116,7 +116,7 @@ class Targets:
             self.numbers[y] = number
 
 
-class Reading:
+class Intake:
     """The first rows give it its `encoder`, and the first labels its `targets`."""
 
     def __init__(
@@ -204,7 +204,7 @@ class Reading:
         features = TableEncoder.fit(used, sample.good(), False, options, self._grows, is_short)
         return Encoder(options, fields, features)
 
-    def plan_targets(self, y: Column, name: str | None) -> Encoder:
+    def plan_targets(self, y: UserColumn, name: str | None) -> Encoder:
         """The encoder with these first targets. `name` is that of their column in X."""
         assert self.encoder
         return plan_targets(self.encoder, y, name, self.classes, self.warn)
@@ -224,7 +224,7 @@ class Reading:
         (events := self.events()).write(cells, TRY if learns else PREDICT)
         return events
 
-    def first_label(self, y: UserData) -> Column:
+    def first_label(self, y: UserData) -> UserColumn:
         """That of a first event, as a column to plan from."""
         options = self.options
         if not options.task and not options.classes:
@@ -233,7 +233,7 @@ class Reading:
             )
         if options.task not in (REGRESSION, BINARY) and not options.classes:
             raise ValueError("to learn several classes one event at a time, name them all with classes=")
-        return Column("y", np.fromiter([y], object, 1))
+        return UserColumn("y", np.fromiter([y], object, 1))
 
     def set_state(self, state: State) -> None:
         encoder, self.warned = state["encoder"] and Encoder.restore(state["encoder"]), set(state["warned"])
@@ -300,7 +300,7 @@ def _name_in(X: UserData, y: UserData) -> str | None:
         return tidy(str(found[0]))
     if isinstance(y, list | tuple):  # it has no name, and need not be made into an array twice
         return None
-    y = Column("y", y).data
+    y = UserColumn("y", y).data
     name = getattr(y, "_name" if is_arrow(y) else "name", None)
     # A frame made from an array numbers its columns, so there a name alone shows nothing.
     is_column = name is not None and is_a(X, "pandas", "DataFrame") and name in X.columns and X[name].equals(y)
