@@ -1,4 +1,4 @@
-"""The constants that `python -m benchmarks.fitting` found. `estimators._tuning` says what each one means.
+"""The constants that `python -m benchmarks.fitting` found. `estimators._kalman` says what each one means.
 
 Whole numbers, and the few that its goals hold fixed, were not fitted. They are only numbers, and so the kernels and the
 reference may share them.

@@ -1,6 +1,6 @@
 """Bringing saved states up to date. A step stays as it was written, whatever the kernels become.
 
-Each tuple is the `_migrations` of a class. Those of `metrics` build today's blend, so they lie above the estimators.
+Each tuple is the `_migrations` of a class.
 """
 
 from collections.abc import Collection, Mapping

@@ -13,6 +13,7 @@ import numpy as np
 
 from oeuvre_fast._core import catalogue
 from oeuvre_fast._core.component import Component, State, rebuild
+from oeuvre_fast._core.locking import Locks
 
 
 class CheckpointError(ValueError):
@@ -128,7 +129,7 @@ class Packer:
             return {"same": self._parts[id(part)][0]}
         name = next((name for name, cls in _built_in().items() if cls is type(part)), None)
         tag = {"part": name} if name else {"own_part": _registered_name(type(part), where)}
-        with part._lock:  # so that its members are saved at the same step
+        with Locks([part]):  # so that its members are saved at the same step
             saved = part.__getstate__()
             settings = {key: self.encode(value, f"{where}.{key}") for key, value in saved["settings"].items()}
             state = self.encode(saved["state"], f"the state of {where}")

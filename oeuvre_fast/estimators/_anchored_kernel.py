@@ -6,7 +6,7 @@ gives three measurements, its means of
 
     v = older - newer,    u = newer - current,    and the current loss
 
-`reference._anchored` is the same method in matrix form.
+`reference._blended` is the same method in matrix form.
 """
 
 import math
@@ -71,7 +71,7 @@ from oeuvre_fast.kernels._maths import exp, log
 # from each snapshot, so they have a short memory.
 
 LONGEST_BLOCK = 128
-# These were chosen on simulated streams. `reference._anchored` has the same.
+# These were chosen on simulated streams. `reference._blended` has the same.
 _MEMORY = 0.5  # of the moments, as a share of the steps since the last snapshot
 _BLOCK_SHARE = 0.05  # a gap's noise is at least this share of what the block itself shows
 _UNSEEN = 5.0  # where the models mostly tie, allow for this many more differences
@@ -174,7 +174,7 @@ def gap_noise(means: Products, sums: Products, k: Tuning, block: Block, age: flo
 
 # The state, and the filters' step over a block.
 
-# These were chosen on simulated streams. `reference._anchored` has the same.
+# These were chosen on simulated streams. `reference._blended` has the same.
 _SHORTEST_BLOCK = 8.0
 _BLOCK_GAIN, _BLOCK_LEVEL_GAIN = 2.0, 0.2  # the most that a block's gains may add up to: on u, and on the loss
 _MOST_MISS = 10.0  # standard deviations. Within a block, one wild gap moves the level no more than this would

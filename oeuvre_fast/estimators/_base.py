@@ -226,7 +226,7 @@ class Estimator(Component):
         inbox.current[i], inbox.previous[i], self._written = current, previous, i + 1
 
     def _open_inbox(self) -> "Inbox":
-        self._inbox = inbox = Inbox(self, self._buffer_size)
+        self._inbox = inbox = Inbox(self, self._buffer_size, self._engine.needs_preparing)
         if self._buffer_size and not self._engine.needs_anchors:
             self._waiting_current, self._waiting_previous = inbox.current, inbox.previous
             self._quick_low = max(self._engine.low, -_LARGEST_FLOAT32)
@@ -307,13 +307,13 @@ class Inbox:
         feed: Gives the kernel some steps: from which, how many, and whether they have weights.
     """
 
-    def __init__(self, estimator: Estimator, size: int) -> None:
+    def __init__(self, estimator: Estimator, size: int, needs_preparing: bool) -> None:
         table, self._recorder = np.empty((3, size + 1)), Recorder([estimator])
         self.current, self.previous, self.single = map(quick_view, (table[0, :size], table[1, :size], table[:, size]))
         self.anchors = quick_view(self._recorder.sinks.value.anchors)
         self._run = functools.partial(_feeder(), Bound(_Route(self._recorder.outlet, table)))
         self.feed: Function = self._run
-        if self._recorder.runs_users_code or estimator._engine.needs_preparing:
+        if self._recorder.runs_users_code or needs_preparing:
             self.feed = self._feed_with_care
         else:
             self._recorder.prepare(1, weighted=False)
@@ -359,14 +359,14 @@ class Recorder:
 
     def __init__(self, estimators: Sequence[Estimator], every: int = 0, max_loss: float = LARGEST) -> None:
         self.estimators, self.every = estimators, every
-        engines = [estimator._engine for estimator in estimators]
-        self.low = max([-max_loss, *(engine.low for engine in engines)])
-        self.high = min([max_loss, *(engine.high for engine in engines)])
-        self.sinks = make_sinks(len(estimators), self.low, self.high, any(one.needs_anchors for one in engines))
+        traits = [estimator.traits for estimator in estimators]
+        self.low = max([-max_loss, *(one.limits[0] for one in traits)])
+        self.high = min([max_loss, *(one.limits[1] for one in traits)])
+        self.sinks = make_sinks(len(estimators), self.low, self.high, any(one.needs_anchors for one in traits))
         table = self.sinks.value.table
         self._connections = [_Connection(one, table[i : i + 1], every) for i, one in enumerate(estimators)]
         self.outlet = outlet_to(self.sinks)
-        self.runs_users_code = not all(is_built_in(engine.kernel) for engine in engines)
+        self.runs_users_code = not all(is_built_in(one.engine.kernel) for one in self._connections)
         self.locks = Locks(estimators)
 
     def start(self, steps: int, known_range: Range = UNBOUNDED) -> "Recorder":

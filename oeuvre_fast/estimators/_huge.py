@@ -11,7 +11,7 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.pointers import rarely
 
-# These were chosen on simulated streams. `reference._huge` has the same.
+# These were chosen on simulated streams. `reference._oeuvre` has the same.
 _HUGE = 10.0  # times the summed squares of all the steps before it
 _FIRST_STEPS = 100.0  # until then the noise is too little known, and a model's losses often are huge
 # It began no lasting change if, so many steps on, the level has moved by no more than this share of it, and it still

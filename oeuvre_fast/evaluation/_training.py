@@ -62,7 +62,7 @@ class Served:
         """Steps by rows by classes, less whichever of the last two has one entry."""
         engine = self._engine
         every_step = self._kept or [np.empty((0, engine.traits.batch, engine.shape_for(0).classes or 1))]
-        scores = np.concatenate(every_step)[trace.step - trace._span[0] - 1]
+        scores = np.concatenate(every_step)[trace.step - trace.step[-1:] - 1]  # the last step is always recorded
         scores = scores.squeeze(tuple(axis for axis in (1, 2) if scores.shape[axis] == 1))
         return -scores if engine.sign < 0 else scores
 

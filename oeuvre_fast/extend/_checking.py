@@ -19,7 +19,7 @@ from oeuvre_fast._jit.compose import is_built_in, with_bounds_checked
 from oeuvre_fast._jit.rows import Row, SparseRow
 from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._means import Prequential
-from oeuvre_fast.estimators._stability import as_rate
+from oeuvre_fast.estimators._rate_rule import as_rate
 from oeuvre_fast.evaluation import evaluate
 from oeuvre_fast.extend import _parts as own
 from oeuvre_fast.extend._parts import OwnSettings

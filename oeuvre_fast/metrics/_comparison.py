@@ -199,6 +199,7 @@ class _Gaps(BlendedOeuvre):
         state = VerdictState.new()
         state["evidence"]["alpha"], state["blend"]["floor"] = alpha, -LARGEST  # so that neither model is favoured
         self._start_watched(EstimatorEngine(_update, state, columns=blend.COLUMNS), state["blend"])
+        self.named = state["evidence"]["winner"]
 
 
 class Comparison(Component):
@@ -270,7 +271,7 @@ class Comparison(Component):
     @property
     def winner(self) -> int | None:
         """0 or 1 for the model that has been shown to have the lower loss, while the current gap supports that."""
-        named = int(self._gaps._engine.state["evidence"]["winner"][0])
+        named = int(self._gaps.named[0])
         return None if named == NOBODY else named
 
     @property

@@ -1,4 +1,4 @@
-"""The blend of eight Kalman filters, with or without anchors. `estimators._tuning` explains the constants `k`."""
+"""The blend of eight Kalman filters, with or without anchors. `estimators._kalman` explains the constants `k`."""
 
 from types import SimpleNamespace
 from typing import NamedTuple

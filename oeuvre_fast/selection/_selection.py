@@ -98,7 +98,7 @@ class Selection(Component):
             DivergenceError: If the last candidates blow up. Both errors carry the `.row`, the `.trace` and this
                 `.selection`, which is as it was after the last good row.
         """
-        with self._lock, Locks(self._all), self._served._lock:
+        with self._lock, Locks(self._all), Locks([self._served]):
             self._update(X, y, sample_weight, Recorder([self._served], whole_number("every", every)))
         return self
 

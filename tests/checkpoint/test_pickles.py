@@ -4,6 +4,7 @@ import importlib
 import json
 import pickle
 import pickletools
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -62,3 +63,11 @@ def test_an_old_module_does_not_replace_the_function_of_its_name(name):
 def test_the_losses_that_the_oldest_reference_models_hold_are_found():
     softmax = pickle.loads(b"coeuvre_fast.reference.losses\nsoftmax\n.")
     assert softmax(np.zeros(4), 0.0) == pytest.approx(np.log(4))
+
+
+def test_an_old_folder_that_an_upgrade_left_behind_hides_no_class(tmp_path, monkeypatch):
+    (tmp_path / "standardised" / "__pycache__").mkdir(parents=True)  # pip does not remove the cached kernels
+    learners = importlib.import_module("oeuvre_fast.learners")
+    monkeypatch.setattr(learners, "__path__", [*learners.__path__, str(tmp_path)])
+    monkeypatch.delitem(sys.modules, "oeuvre_fast.learners.standardised", raising=False)
+    assert pickle.loads(b"coeuvre_fast.learners.standardised\nStandardised\n.").__name__ == "Standardised"
