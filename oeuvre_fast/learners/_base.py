@@ -10,7 +10,7 @@ import numpy as np
 from oeuvre_fast._core.component import Component, State, clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import Range
-from oeuvre_fast._core.settings import whole_number
+from oeuvre_fast._core.settings import Setting, whole_number
 from oeuvre_fast._inputs.classes import MOST_CLASSES, SAY_WHICH, Classes, Label, checked_classes, labels_among
 from oeuvre_fast._inputs.columns import UserColumn, UserData
 from oeuvre_fast._inputs.data import features_of
@@ -192,6 +192,7 @@ class Learner(Component):
     """A model that `evaluate` trains on a stream."""
 
     _migrations = older.LEARNER
+    traits = Setting[Traits]()
 
     def __init__(self, *, loss: LossLike, metric: LossLike | None, classes: Labels = None, **abilities: Any) -> None:
         """`abilities` are fields of `Traits`."""

@@ -17,7 +17,7 @@ from oeuvre_fast.encoding._kernel import PREDICT, TRY
 from oeuvre_fast.estimators._base import Recorder
 from oeuvre_fast.evaluation._trainer import in_order
 from oeuvre_fast.evaluation._training import bounds_for, feed_for, refusal, warn_of_wild_values
-from oeuvre_fast.kernels._intake import losses_of_scores
+from oeuvre_fast.kernels._reading import losses_of_scores
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.learners._stepper import FILLED, TAKEN, UNSOUND
 from oeuvre_fast.losses import BINARY
