@@ -180,7 +180,7 @@ class Estimator(OwnSettings, estimators.Estimator):
     """
 
     _buffer_size = 0  # so that an exception comes from the `update` that caused it
-    _engine, _fed = set_by_init(), set_by_init()
+    traits, _engine, _fed = set_by_init(), set_by_init(), set_by_init()
 
     def __init__(self, *, state: Mapping[str, float], memory: int = 0) -> None:
         first = first_state(state)

@@ -14,7 +14,7 @@ ONE_SCORE = *REGRESSION, "logistic", "hinge"
 
 
 def bounds_for(learner, norm=1.0, target=1.0):
-    return {"row_norm": norm} | ({"target_bound": target} if learner._engine.loss.task == "regression" else {})
+    return {"row_norm": norm} | ({"target_bound": target} if learner.traits.task == "regression" else {})
 
 
 def worst_rows(learner, rng, row_norm, target_bound=None):
