@@ -1,6 +1,5 @@
 """`OnlineModel`: an encoder, a learner and what follows its loss, in one object."""
 
-import contextlib
 import pickle
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -246,8 +245,8 @@ class OnlineModel(Component):
         self._lock.acquire()
         try:
             if not ((stepping := self._stepping) and stepping.learn_usual(x, y, weight, by)):
-                with self._refusing():
-                    self._learn_cells(self._intake.events(x).cells(x), y, weight, by)
+                before = self._intake.encoder
+                self._learn_cells(self._cells(x), y, weight, by, before)
         finally:
             self._lock.release()
 
@@ -291,53 +290,64 @@ class OnlineModel(Component):
                 loss = self._stepping.loss_of(scores, number)  # type: ignore[union-attr]
                 self._served.update(loss, loss, weight)
 
-            with self._refusing():
-                self._learn_cells(cells, y, weight, by, count)
+            self._learn_cells(cells, y, weight, by, self._intake.encoder, count)
 
-    @contextlib.contextmanager
-    def _refusing(self) -> Iterator[None]:
-        """A block in which an event is read. It says at which step a cell was bad."""
-        before = self._intake.encoder
-        try:
-            yield
-        except BaseException as error:
-            from oeuvre_fast.encoding._rows import BadCellError
+    def _refuse(self, error: BaseException, before: "Encoder | None") -> None:
+        """For an event that has failed: `_forget`, and say at which step any cell was bad."""
+        from oeuvre_fast.encoding._rows import BadCellError
 
-            self._forget(before)
-            if isinstance(error, BadCellError):
-                raise DataError(str(error), self.steps) from None
-            raise
+        self._forget(before)
+        if isinstance(error, BadCellError):
+            raise DataError(str(error), self.steps) from None
 
     def _serve(self, x: UserData, id: Id | None) -> Sequence[float]:
         """The event's scores, which are good until the next call. A model that has learnt nothing has none."""
         if id is None and not self._learning:
             return ()
         id = None if id is None else self._waiting.checked(id)
-        with self._refusing():
-            cells = self._intake.events(x).cells(x)
+        cells = self._cells(x)
         scores = self._step_with(cells, learns=False).score() if self._learning else ()
         if id is not None:
             self._waiting.add(id, scores, cells)
         return scores
 
+    def _cells(self, x: UserData) -> list[float]:
+        before = self._intake.encoder
+        try:
+            return self._intake.events(x).cells(x)
+        except BaseException as error:
+            self._refuse(error, before)
+            raise
+
     def _learn_cells(
-        self, cells: list[float], y: UserData, weight: float, by: UserData, then: Callable[[float], None] | None = None
+        self,
+        cells: list[float],
+        y: UserData,
+        weight: float,
+        by: UserData,
+        before: "Encoder | None",
+        then: Callable[[float], None] | None = None,
     ) -> None:
         """`then` is called with the learner's number for y once that is learnt, and before any warning or callback."""
         intake = self._intake
-        learning = self._learning or self._begin(intake.plan_targets(intake.first_label(y), None))
-        assert intake.targets
-        number, is_new = intake.targets.of_one(y)
-        if (stepping := self._step_with(cells, learns=True)).learn(number, weight, by):
-            if is_new:
-                intake.targets.keep(y, number)
-                learning.follow_classes()
-            notes = intake.events().learn()
-            if then:
-                then(number)
-            stepping.notify()
-            for note in notes:
-                intake.warn(note)
+        try:
+            learning = self._learning or self._begin(intake.plan_targets(intake.first_label(y), None))
+            assert intake.targets
+            number, is_new = intake.targets.of_one(y)
+            if not (stepping := self._step_with(cells, learns=True)).learn(number, weight, by):
+                return
+        except BaseException as error:
+            self._refuse(error, before)
+            raise
+        if is_new:
+            intake.targets.keep(y, number)
+            learning.follow_classes()
+        notes = intake.events().learn()
+        if then:
+            then(number)
+        stepping.notify()
+        for note in notes:
+            intake.warn(note)
 
     def _step_with(self, cells: list[float], learns: bool) -> "Stepping":
         """The stepping, with these cells as its row."""
