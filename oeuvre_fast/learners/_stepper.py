@@ -23,7 +23,7 @@ from oeuvre_fast.kernels._reading import put_score
 from oeuvre_fast.kernels._rows import squared_norm
 from oeuvre_fast.kernels._scoring import finish_losses, keep_score
 
-TAKEN, FILLED, UNSOUND, REFUSED = range(4)  # what becomes of a row. The second is taken too, and has filled the log
+TAKEN, NO_ROOM, UNSOUND, REFUSED = range(4)  # what becomes of a row. The second is for a log that is full
 
 _FEWEST_LOGGED, _MOST_LOGGED = 256, 4096
 
@@ -85,6 +85,8 @@ def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight
     """Score the new row on both replicas, feed its losses, and move both on."""
     r = unbind(bound)
     row, last = row_at(r.new, signed(0)), r.last[0]
+    if last.logged >= last.room:
+        return NO_ROOM
     if not squared_norm(row) <= most_squared_norm:
         return UNSOUND
     score = predict(r.lagged, row)
@@ -102,7 +104,7 @@ def learn_new(bound: Bound[Replicas], most_squared_norm: float, y: float, weight
     _copy_row(r.held, r.new)
     last.steps, last.y, last.weight = last.steps + 1, y, weight
     r.log[last.logged, 0], r.log[last.logged, 1], last.logged = y, weight, last.logged + 1
-    return FILLED if last.logged == last.room else TAKEN
+    return TAKEN
 
 
 def learn_anchored(
@@ -155,7 +157,7 @@ class Stepper:
         return int(self._last["steps"][0])
 
     def open_log(self) -> int:
-        """Empty the log, and return how many rows it will take. Call this first, and whenever it has been filled."""
+        """Empty the log, and return how many rows it will take. Call this first, and whenever it is full."""
         self._last["logged"], self._last["room"] = 0, (room := min(max(self.steps, _FEWEST_LOGGED), _MOST_LOGGED))
         return room
 

@@ -19,7 +19,7 @@ from oeuvre_fast.evaluation._trainer import in_order
 from oeuvre_fast.evaluation._training import bounds_for, feed_for, refusal, warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
 from oeuvre_fast.learners._lagged import LaggedModel
-from oeuvre_fast.learners._stepper import FILLED, TAKEN, UNSOUND
+from oeuvre_fast.learners._stepper import NO_ROOM, REFUSED, TAKEN, UNSOUND
 from oeuvre_fast.losses import BINARY
 from oeuvre_fast.model._intake import Events, Targets
 from oeuvre_fast.model._learning import Learning
@@ -100,7 +100,7 @@ class Stepping:
 class QuickStepping(Stepping):
     """By a `Stepper`. The history is brought up to date only when that has filled its log.
 
-    A call of a Python function costs a tenth as much as all the arithmetic, so a usual event makes as few as it can.
+    Most of a usual event's time goes on calls of Python functions, so it makes as few as it can.
     """
 
     def __init__(
@@ -135,9 +135,7 @@ class QuickStepping(Stepping):
 
     def score_usual(self, x: UserData) -> Sequence[float] | None:
         stepper = self._stepper
-        if self._model.stepper is not stepper:
-            return None
-        if not self._events.stage(x, PREDICT):
+        if self._model.stepper is not stepper or not self._events.stage(x, PREDICT):
             return None
         return None if stepper.score(_CELL_NORM) else stepper.scores
 
@@ -156,7 +154,8 @@ class QuickStepping(Stepping):
                 outcome = self._stepper.learn(_CELL_NORM, 2.0 * number - 1.0 if self._signed else number, 1.0)
             finally:
                 self._lock.release()
-            outcome = outcome and self._settled(outcome)
+            if outcome:  # nothing has changed, and the long way will deal with it
+                return False
         if outcome == UNSOUND:
             return False
         notes = () if outcome else self._events.learn()
@@ -166,25 +165,20 @@ class QuickStepping(Stepping):
         return True
 
     def _learn_with_care(self, most_squared_norm: float, y: float, weight: float, by: UserData) -> int:
-        """With any guarantee, weight, scorecard, or estimator that must get ready for each step."""
-        if self._bounds and (error := self._bounds.error_in(self._stepper.row, np.array([y]), self._stepper.steps)):
+        """With any guarantee, weight, scorecard, full log, or estimator that must get ready for each step."""
+        stepper = self._stepper
+        if self._bounds and (error := self._bounds.error_in(stepper.row, np.array([y]), stepper.steps)):
             raise error
+        step = most_squared_norm, 2.0 * y - 1.0 if self._signed else y, weight
         with self._lock:
             if self._prepares or weight != 1.0:
                 self._recorder.prepare(1, weight != 1.0)
-            outcome = self._stepper.learn(most_squared_norm, 2.0 * y - 1.0 if self._signed else y, weight)
-        if not (outcome := outcome and self._settled(outcome)) and self._card:
-            self._card.take_one(self._stepper.both_scores, y, weight, by)
-        return outcome
-
-    def _settled(self, outcome: int) -> int:
-        """Deal with a full log, which leaves the row taken, or with a step that the estimators have refused."""
-        if outcome == FILLED:
-            self.gather()
-            self._has_gathered = True
-            return TAKEN
-        if outcome != UNSOUND and not self._recorder.halted:
-            stepper = self._stepper
+            if (outcome := stepper.learn(*step)) == NO_ROOM:
+                self.gather()
+                outcome, self._has_gathered = stepper.learn(*step), True
+        if outcome == TAKEN and self._card:
+            self._card.take_one(stepper.both_scores, y, weight, by)
+        if outcome == REFUSED and not self._recorder.halted:
             raise refusal(self._engine.traits, self._metric, self._recorder, stepper.losses[:2], stepper.steps)
         return outcome
 
@@ -200,7 +194,9 @@ class QuickStepping(Stepping):
 
     def gather(self) -> None:
         y, weight = self._stepper.logged()
-        if len(y):
+        if not len(y):
+            return
+        with Uninterrupted():  # or these rows might be counted twice
             self._learning.count(np.maximum(y, 0) if self._signed else y, weight)
             traces = {id(trace.estimator): trace for trace in self._recorder.traces()}
             self._learning.history.add_traces(

@@ -159,3 +159,21 @@ def test_large_scores_do_not_tie_in_auc(scale):
     assert card["log_loss"].estimate == pytest.approx(np.mean((x > 0) != y) * np.log(1e15), rel=0.1)
     of.evaluate(of.OGD(loss="hinge", learning_rate=1.0), 1e3 * x[:, None], y, scorecard=(fed := of.Scorecard(["auc"])))
     assert fed["auc"].estimate > 0.55
+
+
+def test_ctrl_c_as_each_kernel_returns_loses_no_event_and_overruns_no_log():
+    X, model = np.random.default_rng(0).normal(size=(10_000, 1)), of.OnlineModel(task="regression")
+    model.learn_one(X[0], 0.0)
+    stepper, learn = model._stepping._stepper, model._stepping._stepper.learn
+
+    def interrupted(*step):
+        if outcome := learn(*step):
+            return outcome
+        raise KeyboardInterrupt
+
+    stepper.learn = interrupted
+    for x in X[1:]:
+        with pytest.raises(KeyboardInterrupt):
+            model.learn_one(x, float(x[0]))
+    state = model.__getstate__()["state"]
+    assert model.steps == state["rows"] == state["last"]["step"][0] == 10_000
