@@ -12,7 +12,7 @@ from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.data import Data
 from oeuvre_fast.estimators._base import Estimator, Recorder, Trace
-from oeuvre_fast.evaluation._training import Served, Training, bounds_for, warn_of_wild_values
+from oeuvre_fast.evaluation._training import Served, Training, bounds_for, runs_users_code, warn_of_wild_values
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.learners._tray import Tray, rows_in_tray
@@ -70,7 +70,7 @@ class Trainer:
             return self._traces(served)
 
     def take_small(self, X: UserData, y: UserData, metric: Objective) -> list[Trace] | None:
-        """`take`, in a third of the time, for two short arrays with nothing amiss. Otherwise it does nothing."""
+        """`take`, in half the time, for two short arrays with nothing amiss. Otherwise it does nothing."""
         if not (self._has_run and type(X) is type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
             return None
         engine, recorder = self.engine, self._recorder
@@ -97,7 +97,7 @@ class Trainer:
     def _new_tray(self, model: LaggedModel, metric: Objective) -> Tray | None:
         """Only for plain steps: by built-in parts, and with no anchors, guarantee or stopping rule."""
         learner, recorder = cast(Learner, self._learner()), self._recorder
-        is_users = learner.traits.runs_users_code or metric.function or recorder.runs_users_code
+        is_users = runs_users_code(learner.traits, metric, recorder)
         is_plain = not any(one.traits.halts or one.traits.needs_anchors for one in recorder.estimators)
         if is_users or not is_plain or bounds_for(recorder.estimators, learner, metric):
             return None

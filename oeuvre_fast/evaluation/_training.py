@@ -93,7 +93,7 @@ class Training:
                 else 'y was given, so the rows are predictions and need a loss: Hedge(loss="squared"), say'
             )
         self._bounds = bounds_for(recorder.estimators, learner, metric)
-        self._may_raise = learner.traits.runs_users_code or metric.function is not None or recorder.runs_users_code
+        self._may_raise = runs_users_code(learner.traits, metric, recorder)
         if metric.function:
             engine.require_order()
         if data.length:
@@ -236,6 +236,11 @@ def refusal(
         cause = f"either {metric.name} cannot score this row, or {cause}"
     remedy = Message("lower learning_rate, or scale the data with Standardised", "lower learning_rate in --learner")
     return DivergenceError(f"{cause}; " + remedy, row)
+
+
+def runs_users_code(learner: Traits, metric: Objective, recorder: Recorder) -> bool:
+    """Whether any part of a step is a user's own. It may then raise, which only `Training` can undo."""
+    return learner.runs_users_code or metric.function is not None or recorder.runs_users_code
 
 
 def bounds_for(estimators: Iterable[Estimator], learner: Learner, metric: Objective) -> RowBounds | None:

@@ -16,7 +16,7 @@ from oeuvre_fast.encoding._cells import LARGEST_CELL
 from oeuvre_fast.encoding._kernel import PREDICT, TRY
 from oeuvre_fast.estimators._base import Recorder
 from oeuvre_fast.evaluation._trainer import in_order
-from oeuvre_fast.evaluation._training import bounds_for, feed_for, refusal, warn_of_wild_values
+from oeuvre_fast.evaluation._training import bounds_for, feed_for, refusal, runs_users_code, warn_of_wild_values
 from oeuvre_fast.kernels._reading import losses_of_scores
 from oeuvre_fast.learners._lagged import LaggedModel
 from oeuvre_fast.learners._stepper import NO_ROOM, REFUSED, TAKEN, UNSOUND
@@ -31,7 +31,7 @@ def stepping_for(learning: Learning, events: Events, targets: Targets) -> "Stepp
     """Call this once the events have a row."""
     traits, model = learning.learner.traits, learning.engine.begin(features_of(events.as_features()), None)
     recorder = Recorder(in_order(list(learning.estimators.values())), every=1)
-    may_raise = traits.runs_users_code or traits.metric.function or recorder.runs_users_code
+    may_raise = runs_users_code(traits, traits.metric, recorder)
     if may_raise or traits.batch > 1 or model.shape.sparse != isinstance(events.row, SparseRows):
         return Stepping(learning, events, model, recorder)
     return QuickStepping(learning, events, model, recorder, targets)
