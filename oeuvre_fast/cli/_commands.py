@@ -27,7 +27,7 @@ from oeuvre_fast.cli._flags import (
     ScoreOutputFlags,
     with_groups,
 )
-from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError
+from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError, purpose_of
 from oeuvre_fast.runs._periods import UNITS
 
 
@@ -152,7 +152,7 @@ def score(
     from oeuvre_fast.cli._job import Job
     from oeuvre_fast.io._options import PredictionOptions
     from oeuvre_fast.io._reader import PredictionReader
-    from oeuvre_fast.runs._scoring import ScoreRun, purpose_of
+    from oeuvre_fast.runs._scoring import ScoreRun
 
     predictions, previous = columns.prediction or [], columns.previous or []
     if len(predictions) > 2:

@@ -83,7 +83,7 @@ def _scoring_plan(run: ScoreRun) -> Plan:
     lines += [(heading, name) for heading, role in named.items() if (name := reader.column(role))]
     if reader.clock and run.timeline:
         lines.append(("Time", f"{reader.column('time')} - {reader.clock.unit}, by {run.timeline.periods}"))
-    return [*lines, ("Metrics", ", ".join(card.metrics) + f"; alerts are for {run.metric}" * bool(card.monitors))]
+    return [*lines, ("Metrics", ", ".join(card.metrics) + f"; alerts are for {run.metric}" * bool(run.watch))]
 
 
 def alerts(run: Run, start: int) -> list[str]:

@@ -10,6 +10,7 @@ from oeuvre_fast.adapters.prometheus import Collector, Scrape
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import CommandError, UsageError
 from oeuvre_fast.cli._flags import OutputFlags, ScoreOutputFlags
+from oeuvre_fast.metrics._definitions import metric_named
 from oeuvre_fast.runs._losses import LossRun
 from oeuvre_fast.runs._run import Run
 from oeuvre_fast.runs._scoring import COUNTED_SEGMENTS, ScoreRun
@@ -40,8 +41,10 @@ class _RunCollector(Collector):
 def _count_all_versions(scrape: Scrape, run: ScoreRun) -> None:
     """The scorecard is the current version's, and a counter must not fall when another takes over."""
     scrape.series["rows_total"] = {(): run.rows}
-    if alerts := scrape.series.get("alerts_total"):
-        alerts |= dict.fromkeys(alerts, len(run.alerts))
+    if run.watch:
+        labels = (("metric", metric_named(run.metric).name),)
+        scrape.add("alerts_total", len(run.alerts), labels)
+        scrape.add("alerting", run.watch.alerting, labels)
     if segments := list(run.findings.segment_rows.items())[:COUNTED_SEGMENTS]:
         scrape.series["segment_rows_total"] = {(("segment", key),): rows for key, rows in segments}
 

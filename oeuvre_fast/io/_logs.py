@@ -44,6 +44,10 @@ class Predicted:
     is_hard: bool = False
     number: int = 1
 
+    @property
+    def gives_labels(self) -> bool:
+        return self.kind == LABELS
+
 
 class Predictions:
     """The columns of a log's models. `purpose` is the task that the metrics imply, if any: "multiclass" allows two.

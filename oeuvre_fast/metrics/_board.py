@@ -1,6 +1,7 @@
 """`Board`: all that a scorecard keeps, and the one way by which checked rows reach it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,22 @@ from oeuvre_fast._inputs.classes import Label
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast.estimators._keyed import OTHERS, Cells, Keys
-from oeuvre_fast.metrics._definitions import Metric
+from oeuvre_fast.metrics._definitions import Metric, metric_named
 from oeuvre_fast.metrics._outcomes import Coder, Outcomes
 from oeuvre_fast.metrics._tallies import WHOLE, whole, whole_and_segments
 from oeuvre_fast.metrics._watching import MetricMonitor
 
 _BUFFER_ROWS = 1024  # that `add` holds back until a read
+
+
+class Losses(NamedTuple):
+    """One metric as a mean: each row's loss under the current and the previous model, or NaN if it does not count.
+
+    Both have two rows. They differ for a metric such as AUC, where a row's loss depends on the rows beside it.
+    """
+
+    in_whole: np.ndarray
+    in_segment: np.ndarray
 
 
 class Board:
@@ -69,10 +80,11 @@ class Board:
             y, current, previous, weight = (np.array(column, np.float64) for column in zip(*waiting, strict=True))
             self.take(Outcomes(y, current, previous, NOTHING if (weight == 1).all() else weight), keys or None)
 
-    def take(self, rows: Outcomes, keys: Cells | None = None) -> None:
+    def take(self, rows: Outcomes, keys: Cells | None = None, wanted: str | None = None) -> Losses | None:
+        """Return the rows' losses for the metric that is `wanted`, if any is."""
         self.flush()
         if not (count := len(rows.y)):
-            return
+            return None
         slots = None if keys is None else 1 + self.keys.slots_of(keys)
         self._make_room()
         self._is_weighted |= len(rows.weight) > 0
@@ -83,8 +95,15 @@ class Board:
         # Rows of weight 0 are counted, and tell nothing.
         weight, telling = rows.weight, np.flatnonzero(rows.weight > 1 / LARGEST) if self._is_weighted else slice(None)
         losses = self._tally(rows.at(telling), None if slots is None else slots[telling])
+
+        def in_order(metric: str) -> Losses:
+            pairs = np.full((2, 2, count), np.nan)
+            pairs[0][:, telling], pairs[1][:, telling] = losses[metric]
+            return Losses(*pairs)
+
         for monitor in self.monitors:
-            monitor.take_from(losses, telling, count, weight)
+            monitor.take(in_order(metric_named(monitor.metric).name).in_whole, weight)
+        return in_order(wanted) if wanted else None
 
     def notify(self) -> None:
         """Call this once all else is up to date, since a callback or a warning may raise."""
@@ -103,9 +122,9 @@ class Board:
             self._warned.add(subject)
             warn(message)
 
-    def _tally(self, rows: Outcomes, slots: np.ndarray | None) -> dict[str, np.ndarray]:
-        """Return each metric's pairs of losses, for all the rows together."""
+    def _tally(self, rows: Outcomes, slots: np.ndarray | None) -> dict[str, Losses]:
         groups, count, losses = whole(len(rows.y)), len(rows.y), {}
+        order = None
         if slots is not None and count:
             groups, order = whole_and_segments(slots)
             rows = rows.at(order)
@@ -117,7 +136,8 @@ class Board:
             is_frozen = rows.previous is rows.current or not metric.tally.takes_previous
             pairs[1] = pairs[0] if is_frozen else metric.term(y, rows.previous, self._threshold)
             self.tallies[metric.name].take(groups, pairs, y, weight)
-            losses[metric.name] = pairs[:, :count]
+            own = pairs[:, :count] if order is None else pairs[:, count:][:, np.argsort(order[count:])]
+            losses[metric.name] = Losses(pairs[:, :count], own)
         return losses
 
     def _make_room(self) -> None:

@@ -9,11 +9,12 @@ from oeuvre_fast._core.limits import LEAST_PROBABILITY
 from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Unexplained
 
 # What a metric needs of the labels, and of the predictions.
-QUANTITIES, CLASSES, TWO_CLASSES = "quantities", "classes", "two classes"
+QUANTITIES, CLASSES, TWO_CLASSES, NO_LABELS = "quantities", "classes", "two classes", "no labels"
 VALUES, DECISIONS, RANKS, PROBABILITIES = "values", "predicted labels", "scores", "probabilities"
 
-# A term takes the labels, the predictions and the threshold. With two classes, a label is 0 or 1 and a prediction is
-# the probability of 1. With more, a label is a class number, and a prediction is one too or a row of probabilities.
+# A term takes the labels, the predictions and the threshold. With two classes, a label is 0 or 1, or 0.5 for a
+# draw, and a prediction is the probability or the score of 1. With more, a label is a class number, and a prediction is
+# one too or a row of probabilities. With no labels, the prediction is the row's own score or loss.
 Term = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
@@ -22,7 +23,13 @@ def _of_true_class(y: np.ndarray, p: np.ndarray) -> np.ndarray:
 
 
 def _log_loss(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
-    return -np.log(_of_true_class(y, p).clip(LEAST_PROBABILITY, 1))
+    def surprise(chance: np.ndarray) -> np.ndarray:
+        return -np.log(chance.clip(LEAST_PROBABILITY, 1))
+
+    losses = surprise(_of_true_class(y, p))
+    if p.ndim == 1 and (is_draw := y == 0.5).any():
+        losses[is_draw] = (surprise(p[is_draw]) + surprise(1 - p[is_draw])) / 2
+    return losses
 
 
 def _squared(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
@@ -35,6 +42,10 @@ def _absolute(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
 
 def _prediction(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
     return p
+
+
+def _negative(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return -p
 
 
 def _error(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
@@ -61,6 +72,7 @@ class Scale(NamedTuple):
 
 
 _SAME = Scale(np.positive, np.positive, False)
+_NEGATIVE = Scale(np.negative, np.negative, True)
 _ROOT = Scale(np.sqrt, np.square, False)
 _COMPLEMENT = Scale(lambda loss: 1 - loss, lambda value: 1 - value, True)
 _INVERSE = Scale(np.reciprocal, np.reciprocal, True)
@@ -111,6 +123,8 @@ METRICS = {metric.name: metric for metric in [
     Metric("mae", "MAE", QUANTITIES, VALUES, _absolute, Means),
     Metric("r2", "R²", QUANTITIES, VALUES, _squared, Unexplained, _COMPLEMENT,
            "it needs over 8 rows, and labels that vary"),
+    Metric("mean_score", "mean score", NO_LABELS, VALUES, _negative, Means, _NEGATIVE),
+    Metric("mean_loss", "mean loss", NO_LABELS, VALUES, _prediction, Means),
 ]}
 # fmt: on
 

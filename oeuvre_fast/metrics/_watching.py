@@ -50,15 +50,8 @@ class MetricMonitor(Monitor):
             test["min_rise"] = (1 + min_rise) ** 2 - 1
         self._book.present = self._as_metric
 
-    def take_from(
-        self, losses: dict[str, np.ndarray], telling: np.ndarray | slice, rows: int, weight: np.ndarray
-    ) -> None:
-        """`losses` has each metric's pairs, for the `telling` ones among these rows.
-
-        A row that does not count has a weight of 0, so that steps are rows.
-        """
-        pairs = np.full((2, rows), np.nan)
-        pairs[:, telling] = losses[self._metric.name]
+    def take(self, pairs: np.ndarray, weight: np.ndarray) -> None:
+        """Take the metric's two losses for each row. A row that does not count has a weight of 0, so steps are rows."""
         counts = ~np.isnan(pairs[0])
         current, previous = self._sign * np.where(counts, pairs, 0.0)
         is_even = not len(weight) and counts.all() and not self._engine.skips["steps"][0]

@@ -4,9 +4,9 @@ import difflib
 import inspect
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from oeuvre_fast._core import catalogue
 from oeuvre_fast.estimators._base import Estimator, Recorder
@@ -16,12 +16,24 @@ from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.learners._ftl import FTL
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.losses import BINARY, OTHER_NAMES, as_loss
-from oeuvre_fast.metrics._definitions import DECISIONS, Metric, metrics_named
+from oeuvre_fast.metrics._definitions import (
+    CLASSES,
+    DECISIONS,
+    PROBABILITIES,
+    QUANTITIES,
+    TWO_CLASSES,
+    VALUES,
+    Metric,
+    metrics_named,
+)
 from oeuvre_fast.metrics._outcomes import check_fit
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._learning import LOSSES, default_learner, learner_for
 from oeuvre_fast.monitoring._monitor import Monitor
 from oeuvre_fast.stopping._early_stopping import EarlyStopping
+
+if TYPE_CHECKING:
+    from oeuvre_fast.io._reader import PredictionReader  # which loads Arrow, and would slow the help
 
 # The class that takes the settings after each name. "averaged" alone is short for "averaged-ogd".
 LEARNERS = catalogue.by_command_name(Learner) | {"averaged": OGD}
@@ -36,6 +48,13 @@ SHORT_LOGS, _SHORT_LOG_POWER = "polynomial", 19
 _AVERAGED = re.compile(r"averaged[-_]", re.IGNORECASE)  # before any other learner's name
 _OWN_FLAGS = "loss", "metric", "classes"
 _USUAL_THRESHOLD = 0.5
+
+# By the kind of prediction, for two classes or none, and for more.
+_USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
+    VALUES: [("rmse", "mae", "r2")],
+    PROBABILITIES: [("log_loss", "auc", "accuracy", "f1", "calibration"), ("log_loss", "accuracy", "brier")],
+    DECISIONS: [("accuracy", "precision", "recall", "f1"), ("accuracy",)],
+}
 
 T = TypeVar("T")
 
@@ -182,6 +201,24 @@ class EstimatorChoice:
         Recorder([*filter(None, [self.stop, self.monitor]), *self.with_usual(has_previous=True).values()])
 
 
+def purpose_of(metrics: Iterable[Metric]) -> str | None:
+    """The task that the metrics imply, if they imply one."""
+    needs = {metric.labels for metric in metrics if metric.name != "calibration"}
+    tasks = {TWO_CLASSES: "binary", CLASSES: "multiclass", QUANTITIES: "regression"}
+    return next((task for labels, task in tasks.items() if labels in needs), None)
+
+
+def _kind_of_predictions(reader: "PredictionReader") -> str:
+    are_labels = any(model.gives_labels for model in reader.predictions + reader.earlier)
+    return VALUES if not reader.label.names else DECISIONS if are_labels else PROBABILITIES
+
+
+def usual_metrics(reader: "PredictionReader") -> tuple[str, ...]:
+    kind, models = _kind_of_predictions(reader), reader.predictions + reader.earlier
+    is_hard = kind == PROBABILITIES and any(model.is_hard for model in models)
+    return _USUAL_METRICS[DECISIONS if is_hard else kind][len(reader.label.names) > 2]
+
+
 class MetricChoice:
     """The metrics that were `asked` for, if any."""
 
@@ -194,6 +231,11 @@ class MetricChoice:
         if threshold is not None and not 0 <= threshold <= 1:
             raise UsageError(f"--threshold is a probability, from 0 to 1; got {threshold:g}")
         self.threshold = threshold
+
+    def for_log(self, reader: "PredictionReader") -> Scorecard:
+        return self.scorecard(
+            len(reader.label.names), _kind_of_predictions(reader), usual_metrics(reader), numbered=True
+        )
 
     def scorecard(self, classes: int, predictions: str, usual: Sequence[str] = (), numbered: bool = False) -> Scorecard:
         """For these kinds of label and prediction, as `check_fit` takes them. `numbered` labels are class numbers."""

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,25 +11,20 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import DataError, warn
+from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.estimators._keyed import Keys
-from oeuvre_fast.io._logs import LABELS
 from oeuvre_fast.io._reader import PredictionBatch, PredictionReader
+from oeuvre_fast.metrics._board import Losses
 from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import (
-    CLASSES,
-    DECISIONS,
-    PROBABILITIES,
-    QUANTITIES,
-    TWO_CLASSES,
-    VALUES,
-    Metric,
     metric_named,
 )
+from oeuvre_fast.metrics._outcomes import Outcomes
 from oeuvre_fast.metrics._scorecard import Scorecard
-from oeuvre_fast.metrics._watching import MetricAlert
 from oeuvre_fast.model._history import Table, stride
-from oeuvre_fast.runs._choices import MetricChoice, UsageError
+from oeuvre_fast.runs._alerts import Watch
+from oeuvre_fast.runs._choices import MetricChoice, UsageError, usual_metrics
 from oeuvre_fast.runs._periods import MOST_PERIODS, UNITS, Periods, Timeline
 from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry, by_segment, overall
 from oeuvre_fast.runs._run import Run
@@ -40,22 +35,9 @@ _LEAST_ABSENCE = 1000  # rows, before a version may be forgotten
 _SILENCE = 20  # a version no longer serves once it has been absent for so many of its usual gaps between rows
 _HISTORY_STRIDES = 16  # reading a scorecard costs as much as thousands of rows, so its history is this much coarser
 
-# By the kind of prediction, for two classes or none, and for more.
-_USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
-    VALUES: [("rmse", "mae", "r2")],
-    PROBABILITIES: [("log_loss", "auc", "accuracy", "f1", "calibration"), ("log_loss", "accuracy", "brier")],
-    DECISIONS: [("accuracy", "precision", "recall", "f1"), ("accuracy",)],
-}
 # The loss on each row that two models are compared by, for each metric that has one.
 _ROW_LOSSES = {name: name for name in ("log_loss", "brier", "error_rate", "mse", "mae")}
 _ROW_LOSSES |= {"accuracy": "error_rate", "rmse": "mse", "r2": "mse"}
-
-
-def purpose_of(metrics: Iterable[Metric]) -> str | None:
-    """The task that the metrics imply, if they imply one."""
-    needs = {metric.labels for metric in metrics if metric.name != "calibration"}
-    tasks = {TWO_CLASSES: "binary", CLASSES: "multiclass", QUANTITIES: "regression"}
-    return next((task for labels, task in tasks.items() if labels in needs), None)
 
 
 class _TooManyVersionsError(DataError):
@@ -113,18 +95,15 @@ class ScoreRun(Run):
     ) -> None:
         super().__init__(reader, level, shuffle)
         self.names = [model.name for model in reader.predictions]
-        classes, models = len(reader.label.names), reader.predictions + reader.earlier
-        kind = VALUES if not classes else DECISIONS if any(model.kind == LABELS for model in models) else PROBABILITIES
-        is_hard = kind == PROBABILITIES and any(model.is_hard for model in models)
-        usual = _USUAL_METRICS[DECISIONS if is_hard else kind][classes > 2]
-        new_card = functools.partial(choice.scorecard, classes, kind, usual, numbered=True)
+        usual = usual_metrics(reader)
+        new_card = functools.partial(choice.for_log, reader)
         first, *others = (new_card() for _ in self.names)
         self.metric = first.metrics[0]
-        if watch:
-            try:
-                first.watch(self.metric, **watch)
-            except ValueError as error:
-                raise UsageError(f"the alert flags cannot be used for {self.metric}: {error}") from None
+        is_dated = bool(reader.clock and reader.clock.is_dated)
+        try:
+            self.watch = Watch(self.metric, watch, bool(reader.column("by")), is_dated) if watch else None
+        except ValueError as error:
+            raise UsageError(f"the alert flags cannot be used for {self.metric}: {error}") from None
         self._blank = Version([first, *others], Comparison(alpha=alpha) if others else None)  # each starts as a copy
         self.versions: dict[str, Version] = {}
         self.timeline = Timeline(self._periods(period), new_card()) if reader.clock else None
@@ -145,7 +124,11 @@ class ScoreRun(Run):
 
     def settings(self) -> dict[str, object]:
         card = self._blank.cards[0]
-        parts = {"the scorecard": card, "the alert": card.monitors, "the comparison": self._blank.comparison}
+        parts: dict[str, object] = {
+            "the scorecard": card,
+            "the alert": self.watch.settings if self.watch else [],
+            "the comparison": self._blank.comparison,
+        }
         return parts | {"--period": self.timeline and self.timeline.periods.length}
 
     @property
@@ -177,15 +160,13 @@ class ScoreRun(Run):
         start, offset, readings, failure = 0, self.rows, [], None
         try:
             for stop in self._stops(offset + len(batch), every):
-                for name, rows in self._by_version(batch, start, stop - offset):
-                    self._feed(name, batch, rows, offset)
+                self._take_rows(batch, start, stop - offset, offset)
                 start, self.history.rows = stop - offset, stop
                 if every or self._keeps_history:
                     readings.append(self._reading())
         except _TooManyVersionsError as error:
             self.history.rows, failure = offset + error.row, error
             readings.append(self._reading())
-        self.alerts.sort(key=lambda alert: alert["step"])
         steps = {name: np.array([one[name] for one in readings]) for name in (readings[0] if readings else ["step"])}
         self.history.add(steps)
         return steps, failure
@@ -294,29 +275,49 @@ class ScoreRun(Run):
     def _moment(self, batch: PredictionBatch, row: int) -> str:
         return self.timeline.periods.moment(batch.time[row]) if self.timeline and batch.time is not None else ""
 
-    def _feed(self, name: str, batch: PredictionBatch, rows: slice | np.ndarray, offset: int) -> None:
+    def _take_rows(self, batch: PredictionBatch, start: int, stop: int, offset: int) -> None:
+        """The watch takes the rows of all versions together, in the order of the log."""
+        losses, end = np.empty((2, 2, len(batch) if self.watch else 0)), stop
+        try:
+            for name, rows in self._by_version(batch, start, stop):
+                if own := self._feed(name, batch, rows, offset):
+                    losses[:, :, rows] = own
+        except _TooManyVersionsError as error:
+            end = error.row
+            raise
+        finally:
+            if self.watch and end > start:
+                self._watch_rows(self.watch, batch, slice(start, end), Losses(*losses[:, :, start:end]), offset)
+
+    def _feed(self, name: str, batch: PredictionBatch, rows: slice | np.ndarray, offset: int) -> Losses | None:
         version = self.versions[name]
         places = range(len(batch))[rows] if isinstance(rows, slice) else rows
-        before, told = version.rows, [len(monitor.alerts) for monitor in version.cards[0].monitors]
-        for model, card in enumerate(version.cards):
-            _update(card, batch, model, rows, None if model or batch.by is None else batch.by[rows])
+        wanted, by = (
+            metric_named(self.metric).name if self.watch else None,
+            None if batch.by is None else batch.by[rows],
+        )
+        watched = _update(version.cards[0], batch, 0, rows, by, wanted)
         if version.comparison is not None:
+            _update(version.cards[1], batch, 1, rows, None)
             losses = [self._losses(version.cards[0], batch.y[rows], one[rows]) for one in batch.predictions]
             version.comparison.update_many(*losses, sample_weight=None if batch.weight is None else batch.weight[rows])
         version.first, version.last = version.first or offset + int(places[0]) + 1, offset + int(places[-1]) + 1
-        for monitor, count in zip(version.cards[0].monitors, told, strict=True):
-            for alert in monitor.alerts[count:]:
-                row = int(places[alert.step - before - 1])
-                assert isinstance(alert, MetricAlert)
-                words = {
-                    "side": alert.side,
-                    "where": batch.where(row),
-                    "time": self._moment(batch, row),
-                    "version": name,
-                }
-                self.alerts.append(
-                    alert_entry(alert) | {"step": offset + row + 1} | {k: v for k, v in words.items() if v}
-                )
+        return watched
+
+    def _watch_rows(self, watch: Watch, batch: PredictionBatch, rows: slice, losses: Losses, offset: int) -> None:
+        is_dated = self.reader.clock and self.reader.clock.is_dated
+        for row, alert in watch.take(
+            batch, rows, losses, batch.time[rows] if is_dated and batch.time is not None else None
+        ):
+            version = batch.version and batch.version.keys[batch.version.indices[row]]
+            words = {
+                "side": alert.side,
+                "where": batch.where(row),
+                "time": self._moment(batch, row),
+                "version": version,
+            }
+            place = {"step": offset + row + 1, "segment": None if alert.key is None else str(alert.key)}
+            self.alerts.append(alert_entry(alert) | place | {k: v for k, v in words.items() if v})
 
     def _losses(self, card: Scorecard, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         are_labels = predictions.ndim == 1 and len(card.classes or ()) > 2
@@ -344,7 +345,7 @@ class ScoreRun(Run):
                 "winner": None if comparison.winner is None else self.names[comparison.winner],
                 "metric": self._compared_by.name,
             }
-        return result | {"alerts": self.alerts} if card.monitors else result
+        return result | {"alerts": self.alerts} if self.watch else result
 
     def summary(self) -> Result:
         target, level = self.reader.label, self.level
@@ -369,16 +370,39 @@ class ScoreRun(Run):
     def get_state(self) -> State:
         timeline = self.timeline and vars(self.timeline) | {"periods": None}
         versions = [[name, dict(vars(version))] for name, version in self.versions.items()]
-        return super().get_state() | {"versions": versions, "timeline": timeline, "findings": vars(self.findings)}
+        return super().get_state() | {
+            "versions": versions,
+            "timeline": timeline,
+            "findings": vars(self.findings),
+            "watch": self.watch and self.watch.get_state(),
+        }
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self.versions = {name: Version(**version) for name, version in state["versions"]}
         self.timeline = self.timeline and Timeline(**state["timeline"] | {"periods": self.timeline.periods})
         self.findings = Findings(**state["findings"])
+        if self.watch and "watch" in state:
+            self.watch.set_state(state["watch"])
+        elif self.watch:
+            self.watch.go_on_from(self.scorecard.monitors[0])
+            for version in self.versions.values():
+                version.cards[0]._board.monitors.clear()
 
 
-def _update(card: Scorecard, batch: PredictionBatch, model: int, rows: slice | np.ndarray, by: Coded | None) -> None:
-    previous = batch.previous[model][rows] if batch.previous else None
-    weight = None if batch.weight is None else batch.weight[rows]
-    card.update_many(batch.y[rows], batch.predictions[model][rows], previous, by, sample_weight=weight)
+def _update(
+    card: Scorecard,
+    batch: PredictionBatch,
+    model: int,
+    rows: slice | np.ndarray,
+    by: Coded | None,
+    wanted: str | None = None,
+) -> Losses | None:
+    """The reader has checked the rows already."""
+    are_labels = batch.predictions[model].ndim == 1 and len(card.classes or ()) > 2
+    current = batch.predictions[model][rows].astype(np.intp if are_labels else float, copy=False)
+    previous = batch.previous[model][rows].astype(current.dtype, copy=False) if batch.previous else current
+    outcomes = Outcomes(batch.y[rows], current, previous, NOTHING if batch.weight is None else batch.weight[rows])
+    losses = card._board.take(outcomes, by, wanted)
+    card._board.notify()
+    return losses
