@@ -1,8 +1,8 @@
-"""Working one step ahead on a second thread. Arrow and the kernels release the GIL, so the two run side by side."""
+"""Working on more than one thread. Arrow, NumPy and the kernels release the GIL, so they run side by side."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -35,3 +35,15 @@ def one_ahead(function: Callable[[A], B], items: Iterator[A]) -> Generator[B, No
         yield from (future.result() for future in ahead)
         if failure:
             raise failure
+
+
+def cores() -> int:
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+
+
+def side_by_side(function: Callable[[A], B], items: Sequence[A]) -> list[B]:
+    """Like `map`. The threads last only for this call, so a fork cannot lose them."""
+    if len(items) == 1 or cores() == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(min(len(items), cores()), "oeuvre-work") as pool:
+        return list(pool.map(function, items))

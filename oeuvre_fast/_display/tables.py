@@ -41,7 +41,7 @@ class TextTable:
     headings: Sequence[str]  # HTML may do without
     rows: Sequence[Sequence[Cell]]
     title: str = ""
-    right: Sequence[int] = ()  # the columns that a terminal sets to the right
+    right: Sequence[int] = ()  # the columns that a terminal or a page sets to the right
 
     def __rich__(self) -> "Table":
         from rich.table import Table
@@ -64,11 +64,16 @@ def as_text(table: TextTable) -> str:
     return "\n  ".join([printable(table.title), *lines]) if table.title else "\n".join(lines)
 
 
-def as_html(table: TextTable) -> str:
+def as_html(table: TextTable, most: int = _MOST_ROWS) -> str:
     """The first rows, and a count of the others. Long text is cut."""
-    rows = [[_html("th", heading) for heading in table.headings]] if table.headings else []
-    rows += [[_html("td", cell) for cell in row] for row in table.rows[:_MOST_ROWS]]
-    if (more := len(table.rows) - _MOST_ROWS) > 0:
+
+    def cells(tag: str, row: Sequence[Cell]) -> list[str]:
+        sides = ("right" if i in table.right else "left" for i in range(len(row)))
+        return [_html(tag, cell, style=f"text-align:{side}") for cell, side in zip(row, sides, strict=True)]
+
+    rows = [cells("th", table.headings)] if table.headings else []
+    rows += [cells("td", row) for row in table.rows[:most]]
+    if (more := len(table.rows) - most) > 0:
         rows.append([_html("td", f"and {more:,} more", f' colspan="{len(table.rows[0])}"')])
     caption = _html("caption", table.title, style="caption-side:top;text-align:left;font-weight:bold")
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)

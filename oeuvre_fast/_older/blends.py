@@ -38,6 +38,11 @@ def _scorecard_to_version_2(state: State) -> State:
     return state | {"tallies": without_old_tests(tallies)}
 
 
+def _scorecard_to_version_3(state: State) -> State:
+    """It kept no totals."""
+    return state | {"uncounted": state["rows"]}
+
+
 def _of_proportions(old: np.ndarray) -> np.ndarray:
     mixture = old["mixture"] / np.maximum(old["mixture"].sum(axis=1, keepdims=True), 1 / LARGEST)
     estimate, scarcity = (mixture * old["means"]).sum(axis=1).clip(0, 1), 1.5 * (mixture * old["noises"]).sum(axis=1)
@@ -109,4 +114,4 @@ def _blends(
     return blends
 
 
-SCORECARD, COMPARISON = (_scorecard_to_version_2,), (_comparison_to_version_2,)
+SCORECARD, COMPARISON = (_scorecard_to_version_2, _scorecard_to_version_3), (_comparison_to_version_2,)

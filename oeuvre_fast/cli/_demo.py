@@ -52,7 +52,7 @@ def demo(
     else:
         terminal.show(*_screen(tables[0], result))
     if plot:
-        picture.draw(plot, tables[0], "A linear model learns from a stream", result)
+        picture.write(picture.draw(tables[0], "A linear model learns from a stream", result), plot)
         terminal.say(f"Wrote the plot to {plot}", style="dim")
 
 

@@ -1,6 +1,9 @@
-"""The picture that `--plot` draws."""
+"""The picture that `--plot` and `--report` draw."""
 
+import contextlib
+import io
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.runs._result import Result
 
 _FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
-_FIRST_LOG_STEP = 50
+_FIRST_LOG_STEP, _DPI = 50, 130
 
 # The looks of a band: for the estimate to read, for baselines, and for the noisy OEUVRE.
 _STRONG: dict = {"linewidth": 1.7, "zorder": 2.4, "shading": {"alpha": 0.28, "zorder": 2.1}}
@@ -34,14 +37,13 @@ def check(path: Path) -> None:
 
 
 def draw(
-    path: Path,
     table: dict[str, np.ndarray],
     title: str,
     result: "Result",
     *,
     limit: float | None = None,
     log: bool = False,
-) -> None:
+) -> "Figure":
     """Draw each estimator in a table of steps, and its "truth" if it has one."""
     ax = new_figure(9, 4.8, for_file=True).subplots()
     if log:
@@ -60,25 +62,23 @@ def draw(
         draw_level(ax, constant, "Best constant")
     ax.set_ylabel(wording.metric(result["metric"]))
     _count_along(ax, "step")
-    _finish(ax.figure, path, title, [alert["step"] for alert in result.get("alerts", ())], limit)
+    return _finish(ax.figure, title, [alert["step"] for alert in result.get("alerts", ())], limit)
 
 
 def draw_metrics(
-    path: Path, table: dict[str, np.ndarray], title: str, result: "Result", limit: float | None, changes: list[int]
-) -> None:
+    table: dict[str, np.ndarray], title: str, result: "Result", limit: float | None, changes: list[int]
+) -> "Figure":
     """Draw each metric in a table of steps. New versions start at the `changes`."""
     bands = {name: Band.named(table, name) for name in result["metrics"]}
     figure = _panels(bands, changes, result["level"])
     for ax, (name, band) in zip(figure.axes, bands.items(), strict=True):
         _frame(ax, {name: band.settled()}, limit if name == result["metric"] else None)
     _count_along(figure.axes[-1], "row")
-    _finish(figure, path, title, [alert["step"] for alert in result.get("alerts", ())], limit)
+    return _finish(figure, title, [alert["step"] for alert in result.get("alerts", ())], limit)
 
 
-def draw_periods(
-    path: Path, periods: "Periods", title: str, result: "Result", limit: float | None, changes: list[str]
-) -> None:
-    """Draw each metric by period. A period's value is that at its end, and spans the whole of it."""
+def draw_periods(periods: "Periods", title: str, result: "Result", limit: float | None, changes: list[str]) -> "Figure":
+    """Draw each metric by period."""
     from matplotlib import dates
 
     # Each period has a point at its start and at its end, and then a break unless the next follows at once.
@@ -95,7 +95,8 @@ def draw_periods(
         axis = figure.axes[-1].xaxis
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
     alerts = [periods.start_of(alert["time"]) for alert in result.get("alerts", ())]
-    _finish(figure, path, f"{title}, by {periods}", alerts, limit)
+    zone = f" in {result['timezone']}" if "timezone" in result else ""
+    return _finish(figure, f"{title}, by {periods}{zone}", alerts, limit)
 
 
 def _panels(bands: dict[str, Band], changes: list, level: float) -> "Figure":
@@ -130,8 +131,8 @@ def _count_along(ax: "Axes", what: str) -> None:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _finish(figure: "Figure", path: Path, title: str, alerts: list, limit: float | None) -> None:
-    """Save it, with the title, the alerts and the limit on its first panel."""
+def _finish(figure: "Figure", title: str, alerts: list, limit: float | None) -> "Figure":
+    """Put the title, the alerts and the limit on its first panel."""
     first = figure.axes[0]
     if alerts:
         first.vlines(alerts, 0, 1, "tab:red", ":", label="Alert", transform=first.get_xaxis_transform())
@@ -143,6 +144,22 @@ def _finish(figure: "Figure", path: Path, title: str, alerts: list, limit: float
         ax.spines[["top", "right"]].set_visible(False)
     legend = first.get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=5, columnspacing=1.2, frameon=False)
+    return figure
+
+
+def write(figure: "Figure", path: Path) -> None:
+    with _any_script():
+        save(figure, path, _DPI)
+
+
+def as_png(figure: "Figure") -> bytes:
+    with _any_script():
+        figure.savefig(file := io.BytesIO(), format="png", dpi=_DPI, metadata={"Software": None})
+    return file.getvalue()
+
+
+@contextlib.contextmanager
+def _any_script() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script that the font lacks
-        save(figure, path, dpi=130)
+        yield

@@ -17,10 +17,6 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _NOTED_EFFECT = 2
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
 _MOST_SEGMENTS, _MOST_PERIODS, _MOST_VERSIONS = 15, 31, 10
 _KEY_WIDTH = 24
 
@@ -39,6 +35,10 @@ def _main(result: Result) -> Reading | dict[str, float]:
     return result["estimates"][result["recommended"]] if "estimates" in result else result["metrics"][result["metric"]]
 
 
+def _first(readings: Readings) -> Reading:
+    return next(iter(readings.values()))
+
+
 def brief(result: Result) -> str:
     """One short line."""
     main = _main(result)
@@ -49,7 +49,7 @@ def brief(result: Result) -> str:
 def in_full(result: Result) -> list["RenderableType"]:
     if not result["steps"]:
         return [Text(f"There is no estimate: {count(result['rows'], 'row')} made no whole step.")]
-    parts: list[RenderableType] = [_headline(result)]
+    parts: list[RenderableType] = [headline(result)]
     if "estimates" in result:
         parts += ["", _estimates(result)]
     if "metrics" in result:
@@ -57,12 +57,12 @@ def in_full(result: Result) -> list["RenderableType"]:
     if "candidates" in result:
         parts += ["", Text("That is the loss of whichever candidate led at each step. They now stand:"), ""]
         parts.append(_standings(result))
-    if notes := _notes(result):
+    if notes := notes_on(result):
         parts += ["", *(Text(printable(note)) for note in notes)]
     return parts
 
 
-def _headline(result: Result) -> Text:
+def headline(result: Result) -> Text:
     main = _main(result)
     interval = f" ({interval_heading(result['level'])} {span(main)})" if span(main) else ""
     skipped = f" ({result['skipped']:,} skipped)" if result["skipped"] else ""
@@ -100,21 +100,33 @@ def _standings(result: Result) -> TextTable:
     return TextTable(["Candidate", "Loss", "Behind by", interval_heading(result["level"]), ""], rows, right=[1, 2])
 
 
-def _notes(result: Result) -> list[str]:
+def notes_on(result: Result) -> list[str]:
     notes, value = [], _main(result)["value"]
     if (constant := result.get("constant")) is not None:
         notes.append(f"The best constant prediction scores {figure(constant)} over all these rows.")
     if result["metric"] == "squared" and "loss" in result and value > 0:
         notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
     if (effect := result.get("design_effect", 1)) >= _NOTED_EFFECT:
+        cause = f"are alike within each {result['cluster']!r}" if "cluster" in result else "come in runs"
         notes.append(
-            f"The rows come in runs: about {effect:,.0f} are worth one independent row. The intervals allow for that."
+            f"The rows {cause}: about {effect:,.0f} are worth one independent row. The intervals allow for that."
         )
+    if "metrics" in result and (row := _first(result["metrics"])["overall"].get("from_row")):
+        notes.append(f"Overall counts from row {row:,}, since the release that saved the earlier ones kept no totals.")
+    if any("at_end" in _first(readings) for readings in result.get("periods", {}).values()):
+        notes.append("A period marked † has rows that an earlier release saved, and shows the metrics at its end.")
+    if result.get("shards", 1) > 1:
+        notes.append(f"The current figures are pooled from the ends of {count(result['shards'], 'file')}.")
+    if unlabelled := result.get("unlabelled"):
+        fate = "were left out" if unlabelled <= result["skipped"] else "took that of --unlabelled"
+        notes.append(f"Rows with no label {fate}: {unlabelled:,}.")
     if message := result.get("stop", {}).get("message"):
         notes.append(f"{message[0].upper()}{message[1:]}.")
     if "alerts" in result:
         alerts = result["alerts"]
-        moments = wording.listing([str(alert.get("time", alert["step"])) for alert in alerts], 5)
+        moments = wording.listing(
+            [str(alert.get("time", alert["step"])) + wording.segment_of(alert) for alert in alerts], 5
+        )
         steps = "" if "period" in result else f"step{'s' * (len(alerts) > 1)} "
         raised = f"{count(len(alerts), 'alert')}, at {steps}{moments}."
         notes.append(raised if alerts else "No alert was raised.")
@@ -125,36 +137,55 @@ def _notes(result: Result) -> list[str]:
 
 def _metric_tables(result: Result) -> list["RenderableType"]:
     """Each comes after an empty line."""
-    parts: list[RenderableType] = ["", _overall(result)]
+    parts: list[RenderableType] = [part for table in main_tables(result) for part in ("", table)]
     if "comparison" in result:
-        parts += ["", Text(printable(_verdict(result)))]
+        parts += ["", Text(printable(verdict(result)))]
     if versions := result.get("versions"):
         shown = dict(list(versions.items())[-_MOST_VERSIONS:])
         marks = {result["version"]: Text(" (current)", "green")}
         parts += _section(result, "Each version, at its last row", "Version", shown, len(versions), marks)
     if periods := result.get("periods"):
-        unit = result["period"] if isinstance(result["period"], str) else "period"
         shown = dict(list(periods.items())[-_MOST_PERIODS:])
         advice = "; --period makes them longer or shorter" * (len(periods) == 1 or len(periods) > _MOST_PERIODS)
-        parts += _section(result, f"At the end of each {unit}{advice}", unit.title(), shown, len(periods), {})
+        parts += _section(result, periods_title(result) + advice, period_heading(result), shown, len(periods), {})
     return parts + (_segments(result) if result.get("segments") else [])
 
 
-def _overall(result: Result) -> TextTable:
-    models = result.get("predictions") or {"Value": result["metrics"]}
-    headings = [text for name in models for text in (shortened(name, _KEY_WIDTH), interval_heading(result["level"]))]
-    rows = [
-        [wording.heading(metric), *(cell for readings in models.values() for cell in _value_and_span(readings[metric]))]
-        for metric in result["metrics"]
-    ]
-    return TextTable(["Metric", *headings], rows, right=range(1, len(headings), 2))
+def period_heading(result: Result) -> str:
+    return result["period"].title() if isinstance(result["period"], str) else "Period"
+
+
+def periods_title(result: Result) -> str:
+    zone = f", in {result['timezone']}" if "timezone" in result else ""
+    return f"The rows of each {period_heading(result).lower()}{zone}"
+
+
+def main_tables(result: Result) -> list[TextTable]:
+    """The current metrics and the overall ones. Two models would make one table too wide."""
+
+    def table(heading: str, columns: Mapping[str, Readings]) -> TextTable:
+        interval = interval_heading(result["level"])
+        headings = [text for name in columns for text in (shortened(name, _KEY_WIDTH), interval)]
+        rows = [
+            [wording.heading(metric), *(cell for one in columns.values() for cell in _value_and_span(one[metric]))]
+            for metric in result["metrics"]
+        ]
+        return TextTable([heading, *headings], rows, right=range(1, len(headings), 2))
+
+    if models := result.get("predictions"):
+        return [table("Current", models), table("Overall", {name: overall_of(one) for name, one in models.items()})]
+    return [table("Metric", {"Current": result["metrics"], "Overall": overall_of(result["metrics"])})]
+
+
+def overall_of(readings: Readings) -> Readings:
+    return {name: reading["overall"] for name, reading in readings.items()}
 
 
 def _value_and_span(reading: Reading) -> tuple[str, str]:
     return figure(reading["value"]), f"not defined: {reading['note']}" if "note" in reading else span(reading)
 
 
-def _verdict(result: Result) -> str:
+def verdict(result: Result) -> str:
     gap, (first, second) = result["comparison"], result["predictions"]
     verdict = "Neither is surely better yet" if gap["winner"] is None else f"{gap['winner']!r} is better"
     return (
@@ -169,7 +200,7 @@ def _segments(result: Result) -> list["RenderableType"]:
     # Small segments crowd the top by chance, and must not hide those that are surely worse.
     chosen = set(sorted(segments, key=lambda key: key not in worse)[:_MOST_SEGMENTS])
     shown = {key: readings for key, readings in segments.items() if key in chosen}
-    title = f"Segments, worst first by {wording.metric(next(iter(result['metrics'])))}"
+    title = f"Segments now, worst first by {wording.metric(next(iter(result['metrics'])))}"
     parts = _section(result, title, "Segment", shown, len(segments), worse)
     found = f"* Surely worse than all the rows together: {count(len(worse), 'segment')}."
     return [*parts, "", Text(found if worse else "No segment is surely worse than all the rows together.")]
@@ -198,12 +229,12 @@ def _grid(
     rows: list[list[Cell]] = []
     for key, readings in shown.items():
         main, values = readings[metrics[0]], [_marked(readings[name]) for name in metrics]
-        name = styled(shortened(key, _KEY_WIDTH)) + remarks.get(key, "")
-        rows.append(
-            [name, f"{main['rows']:,}", values[0], "not defined" if "note" in main else span(main), *values[1:]]
-        )
+        name = styled(shortened(key, _KEY_WIDTH) + " †" * ("at_end" in main)) + remarks.get(key, "")
+        plain = [figure(main["overall"]["value"])] if "overall" in main else []
+        interval = "not defined" if "note" in main else span(main)
+        rows.append([name, f"{main['rows']:,}", values[0], interval, *plain, *values[1:]])
     first, *others = map(wording.heading, metrics)
-    headings = [heading, "Rows", first, interval_heading(level), *others]
+    headings = [heading, "Rows", first, interval_heading(level), *["Overall"] * len(plain), *others]
     return TextTable(headings, rows, right=[1, 2, *range(4, len(headings))])
 
 

@@ -65,6 +65,10 @@ def span(estimate: Mapping[str, Any]) -> str:
     return f"{figure(estimate['lower'])} to {figure(estimate['upper'])}" if known else "not known yet"
 
 
+def segment_of(alert: Mapping[str, Any]) -> str:
+    return "" if alert.get("segment") is None else f" in {alert['segment']!r}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

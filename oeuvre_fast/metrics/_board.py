@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oeuvre_fast._core.ahead import side_by_side
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.errors import warn
 from oeuvre_fast._core.interrupts import Uninterrupted
@@ -14,13 +15,17 @@ from oeuvre_fast._core.records import restore_array
 from oeuvre_fast._inputs.classes import Label
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.containers import UserData
-from oeuvre_fast.estimators._keyed import OTHERS, Cells, Keys
-from oeuvre_fast.metrics._definitions import Metric, metric_named
+from oeuvre_fast.estimators._keyed import OTHERS, Cells, Key, Keys
+from oeuvre_fast.metrics._clusters import random_groups
+from oeuvre_fast.metrics._definitions import RANKS, Metric, metric_named
+from oeuvre_fast.metrics._linearised import WHOLE
 from oeuvre_fast.metrics._outcomes import Coder, Outcomes
-from oeuvre_fast.metrics._tallies import WHOLE, whole, whole_and_segments
+from oeuvre_fast.metrics._tallies import Grouped
+from oeuvre_fast.metrics._totals import Shards
 from oeuvre_fast.metrics._watching import MetricMonitor
 
 _BUFFER_ROWS = 1024  # that `add` holds back until a read
+_ROWS_FOR_THREADS = 16_384  # on fewer, starting them costs more than it saves
 
 
 class Losses(NamedTuple):
@@ -41,6 +46,7 @@ class Board:
     Attributes:
         keys: The segments. Each one's slot in `rows` and in the tallies is one more than it has here.
         tallies: By each metric's main name.
+        uncounted: Each slot's rows from a release that kept no totals. They came before all its others.
     """
 
     def __init__(
@@ -50,9 +56,10 @@ class Board:
         self.coder, self.keys = Coder(metrics, classes), Keys(max_segments)
         self.tallies = {metric.name: metric.tally() for metric in metrics}
         self.monitors: list[MetricMonitor] = []
-        self.rows = np.zeros(0, np.int64)  # of each slot
+        self.rows, self.uncounted = np.zeros((2, 0), np.int64)  # of each slot
+        self._has_clusters = False
         self._is_weighted = False
-        self._waiting: list[tuple[float, UserData, UserData, float]] = []  # rows of `Outcomes`
+        self._waiting: list[tuple[float, UserData, UserData, float, float]] = []  # rows of `Outcomes`, and a cluster
         self._waiting_keys: list[UserData] = []
         self._warned: set[str] = set()
         self._has_tallied = False  # since the last `notify`
@@ -62,13 +69,21 @@ class Board:
     def steps(self) -> int:
         return int(self.rows[WHOLE]) + len(self._waiting)
 
-    def add(self, y: float, current: UserData, previous: UserData, weight: float, key: UserData = None) -> None:
+    def add(
+        self,
+        y: float,
+        current: UserData,
+        previous: UserData,
+        weight: float,
+        key: UserData = None,
+        cluster: float = np.nan,
+    ) -> None:
         """Take one row of `Outcomes`. A kernel call costs far more than this, so rows wait."""
         if self._waiting and (key is None) == bool(self._waiting_keys):
             self.flush()
         if key is not None:
             self._waiting_keys.append(key)
-        self._waiting.append((y, current, previous, weight))
+        self._waiting.append((y, current, previous, weight, cluster))
         if self.monitors or len(self._waiting) == _BUFFER_ROWS:
             self.flush()
 
@@ -77,11 +92,16 @@ class Board:
             return
         with Uninterrupted():
             waiting, keys, self._waiting, self._waiting_keys = self._waiting, self._waiting_keys, [], []
-            y, current, previous, weight = (np.array(column, np.float64) for column in zip(*waiting, strict=True))
-            self.take(Outcomes(y, current, previous, NOTHING if (weight == 1).all() else weight), keys or None)
+            y, current, previous, weight, codes = (
+                np.array(column, np.float64) for column in zip(*waiting, strict=True)
+            )
+            rows = Outcomes(y, current, previous, NOTHING if (weight == 1).all() else weight)
+            self.take(rows, keys or None, None if np.isnan(codes).all() else codes)
 
-    def take(self, rows: Outcomes, keys: Cells | None = None, wanted: str | None = None) -> Losses | None:
-        """Return the rows' losses for the metric that is `wanted`, if any is."""
+    def take(
+        self, rows: Outcomes, keys: Cells | None = None, clusters: np.ndarray | None = None, wanted: str | None = None
+    ) -> Losses | None:
+        """Return the rows' losses for the metric that is `wanted`, if any is. `clusters` are codes, as floats."""
         self.flush()
         if not (count := len(rows.y)):
             return None
@@ -90,20 +110,26 @@ class Board:
         self._is_weighted |= len(rows.weight) > 0
         if self._is_weighted and not len(rows.weight):
             rows = rows._replace(weight=np.ones(count))
+        self._has_clusters |= clusters is not None
+        if self._has_clusters:
+            clusters = random_groups(np.full(count, np.nan) if clusters is None else clusters, self.steps)
         self.rows[WHOLE] += count
         self.rows += 0 if slots is None else np.bincount(slots, minlength=len(self.rows))
         # Rows of weight 0 are counted, and tell nothing.
         weight, telling = rows.weight, np.flatnonzero(rows.weight > 1 / LARGEST) if self._is_weighted else slice(None)
-        losses = self._tally(rows.at(telling), None if slots is None else slots[telling])
+        read = {metric_named(monitor.metric).name for monitor in self.monitors} | {wanted}
+        slots, clusters = (None if column is None else column[telling] for column in (slots, clusters))
+        losses = self._tally(rows.at(telling), slots, clusters, read)
 
-        def in_order(metric: str) -> Losses:
+        def of_every_row(metric: str) -> Losses:
             pairs = np.full((2, 2, count), np.nan)
-            pairs[0][:, telling], pairs[1][:, telling] = losses[metric]
-            return Losses(*pairs)
+            if metric in losses:
+                pairs[0][:, telling], pairs[1][:, telling] = losses[metric]
+            return Losses(*pairs.clip(-LARGEST, LARGEST))
 
         for monitor in self.monitors:
-            monitor.take(in_order(metric_named(monitor.metric).name).in_whole, weight)
-        return in_order(wanted) if wanted else None
+            monitor.take(of_every_row(metric_named(monitor.metric).name).in_whole, weight)
+        return of_every_row(wanted) if wanted else None
 
     def notify(self) -> None:
         """Call this once all else is up to date, since a callback or a warning may raise."""
@@ -122,46 +148,91 @@ class Board:
             self._warned.add(subject)
             warn(message)
 
-    def _tally(self, rows: Outcomes, slots: np.ndarray | None) -> dict[str, Losses]:
-        groups, count, losses = whole(len(rows.y)), len(rows.y), {}
-        order = None
-        if slots is not None and count:
-            groups, order = whole_and_segments(slots)
-            rows = rows.at(order)
-        y, weight = (np.require(column, np.float64, ["C", "W"]) for column in (rows.y, rows.weight))
-        self._has_tallied = True
-        for metric in self.coder.metrics:
-            pairs = np.empty((2, len(y)))
-            pairs[0] = metric.term(y, rows.current, self._threshold)
-            is_frozen = rows.previous is rows.current or not metric.tally.takes_previous
-            pairs[1] = pairs[0] if is_frozen else metric.term(y, rows.previous, self._threshold)
-            self.tallies[metric.name].take(groups, pairs, y, weight)
-            own = pairs[:, :count] if order is None else pairs[:, count:][:, np.argsort(order[count:])]
-            losses[metric.name] = Losses(pairs[:, :count], own)
+    def _tally(
+        self, rows: Outcomes, slots: np.ndarray | None, clusters: np.ndarray | None, read: set[str | None]
+    ) -> dict[str, Losses]:
+        """Return the losses of the metrics that will be `read`."""
+        if not len(rows.y):
+            return {}
+        together, losses, self._has_tallied = Grouped.whole(rows.y, rows.weight, clusters), {}, True
+        segments = None if slots is None else together.by_segment(slots)
+
+        def take(metric: Metric) -> None:
+            tally, pairs = self.tallies[metric.name], np.empty((2, len(rows.y)))
+            is_frozen = rows.previous is rows.current or not tally.takes_previous
+            pairs[0] = metric.term(together.y, rows.current, self._threshold)
+            pairs[1] = pairs[0] if is_frozen else metric.term(together.y, rows.previous, self._threshold)
+            own = pairs
+            if segments:
+                grouped, order = segments
+                tally.take(grouped, own := pairs.take(order, axis=1, mode="clip"))
+                if metric.name in read:
+                    own[:, order] = own.copy()
+            tally.take(together, pairs)
+            if metric.name in read:
+                losses[metric.name] = Losses(pairs, own)
+
+        metrics = sorted(self.coder.metrics, key=lambda metric: metric.predictions != RANKS)  # the slowest first
+        if len(rows.y) >= _ROWS_FOR_THREADS:
+            side_by_side(take, metrics)
+        else:
+            for metric in metrics:
+                take(metric)
         return losses
 
     def _make_room(self) -> None:
-        if (slots := 1 + len(self.keys.slots)) > len(self.rows):
-            self.rows = np.append(self.rows, np.zeros(slots - len(self.rows), np.int64))
+        if more := 1 + len(self.keys.slots) - len(self.rows):
+            self.rows, self.uncounted = np.pad([self.rows, self.uncounted], [(0, 0), (0, more)])
             for tally in self.tallies.values():
-                for table in tally.tables.values():
-                    table.grow(slots)
+                tally.grow(len(self.rows))
+
+    def join(self, parts: Sequence["Board"], is_current: Sequence[bool], keys: Sequence[Key] | None = None) -> None:
+        """Give a new one the rows of these, which are flushed. With `keys`, it has only those of their segments."""
+        self.keys = Keys(self._max_segments, are_text=any(part.keys.are_text for part in parts))
+        slots, targets, wanted = [], [], None if keys is None else set(keys)
+        for part in parts:
+            kept = {key: 1 + slot for key, slot in part.keys.slots.items() if wanted is None or key in wanted}
+            slots.append(np.array([WHOLE, *kept.values()]))
+            targets += [WHOLE, *(1 + self.keys.slots_of(list(kept)))]
+        shards = Shards(slots, np.array(targets), np.repeat(is_current, list(map(len, slots))))
+        self._make_room()
+        counts = [np.column_stack([part.rows, part.uncounted])[own] for part, own in zip(parts, slots, strict=True)]
+        self.rows, self.uncounted = shards.sum(np.concatenate(counts)).T.copy()
+        self._is_weighted = any(part._is_weighted for part in parts)
+        self._has_clusters = any(part._has_clusters for part in parts)
+        self.coder.set_state(_joint_classes([part.coder.get_state() for part in parts]))
+        for name, tally in self.tallies.items():
+            tally.join([part.tallies[name] for part in parts], shards)
 
     def get_state(self) -> State:
         self.flush()
-        tallies = {
-            metric: {name: table.joined() for name, table in tally.tables.items()}
-            for metric, tally in self.tallies.items()
-        }
+        tallies = {metric: tally.get_state() for metric, tally in self.tallies.items()}
         state = {"keys": list(self.keys.slots), "rows": self.rows, "tallies": tallies, "monitors": list(self.monitors)}
-        return state | {"keys_are_text": self.keys.are_text, **self.coder.get_state(), "is_weighted": self._is_weighted}
+        state |= {"uncounted": self.uncounted, "keys_are_text": self.keys.are_text, "is_weighted": self._is_weighted}
+        return state | self.coder.get_state()
 
     def set_state(self, state: State) -> None:
         self.keys = Keys(self._max_segments, state["keys"], state.get("keys_are_text", True))
         self._is_weighted, self.monitors = state["is_weighted"], list(state["monitors"])
+        self._has_clusters = any("clusters" in tables for tables in state["tallies"].values())
         self._make_room()
         restore_array("rows", self.rows, state["rows"])
+        restore_array("uncounted", self.uncounted, state["uncounted"])
         for metric, tally in self.tallies.items():
-            for name, table in tally.tables.items():
-                table.restore(name, state["tallies"][metric][name])
+            tally.set_state(state["tallies"][metric])
         self.coder.set_state(state)
+
+
+def _joint_classes(states: Sequence[State]) -> State:
+    """Of coders. A shard may not have met every label, but must give each that it has met the same number."""
+    states = [state for state in states if state["labels"]] or states
+    labels = states[0]["labels"]
+    for other in (state["labels"] for state in states):
+        pairs = list(zip(labels, other, strict=False))
+        joint = [theirs if mine is None else mine for mine, theirs in pairs]
+        known = [label for label in joint if label is not None]
+        clash = any(None not in pair and pair[0] != pair[1] for pair in pairs) or len(set(known)) < len(known)
+        if clash or len(labels) != len(other):
+            raise ValueError(f"the scorecards have the classes {labels} and {other}; give each the same classes=")
+        labels = joint
+    return states[0] | {"labels": labels}

@@ -23,7 +23,11 @@ from oeuvre_fast.estimators._blend_kernel import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt
 from oeuvre_fast.estimators._engine import EstimatorEngine
+from oeuvre_fast.estimators._intervals import error_rate, normal
+from oeuvre_fast.estimators._keyed import Pages
 from oeuvre_fast.kernels._feed import TILE
+from oeuvre_fast.metrics._clusters import ClusterColumn, Clustering, GroupSums, add_rows, random_groups, with_runs
+from oeuvre_fast.metrics._linearised import WHOLE, whole
 
 # Which of two models is better, by tests on the gaps that may be read after every row.
 #
@@ -58,6 +62,8 @@ _KEPT = 1 - 1 / MEMORIES
 _ROUNDING = 1e-6  # below this share of the mean square, rounding may be all there is to a variance
 
 _CHUNK = 8192  # rows, few enough to stay in the cache
+_LOOKS, _LEAST_GAP = 8, 32  # at the clusters: so many each time that the rows double, and so many rows apart
+_VERDICT_Z, _MOST_EFFECT = 3.3, 1e12
 
 
 class Span(Record):
@@ -70,6 +76,7 @@ class Span(Record):
 class Evidence(Record):
     alpha: float
     winner: int = NOBODY
+    clusters: float  # their design effect as of earlier rows, with room for error; or 0 if there are none
     rows: int  # since the last verdict was withdrawn
     lead: float  # how many more of them the second model won
     sum: float  # of their gaps, and of the squares and cubes of those
@@ -94,7 +101,7 @@ def _update(
     state: VerdictState, memory: np.ndarray, gaps: np.ndarray, same: np.ndarray, weight: np.ndarray, out: np.ndarray
 ) -> int:
     """An estimator's kernel. A gap is the first model's loss less the second's."""
-    s, effect = state.evidence, _caution(state.blend.runs)
+    s, effect = state.evidence, _caution(state.blend.runs, state.evidence.clusters)
     size = blend.update(state.blend, memory, gaps, same, weight, out)
     for i in range(size):
         if s.rows >= s.span_end:
@@ -118,10 +125,12 @@ def _update(
 
 
 @inline
-def _caution(runs: DesignEffect) -> float:
+def _caution(runs: DesignEffect, clusters: float) -> float:
     """Short runs show soon, and long ones mislead these tests most at a few thousand rows, so doubt lingers there."""
-    young = doubt(runs)
-    return bound(runs) + maximum(DOUBT_SHARE * young, minimum(MOST_DOUBT, DOUBT_SCALE * young * young))
+    young, known = doubt(runs), bound(runs)
+    if clusters:
+        known = math.sqrt(known * known + clusters * clusters - 1)  # as in `with_runs`
+    return known + maximum(DOUBT_SHARE * young, minimum(MOST_DOUBT, DOUBT_SCALE * young * young))
 
 
 @inline
@@ -199,7 +208,26 @@ class _Gaps(BlendedOeuvre):
         state = VerdictState.new()
         state["evidence"]["alpha"], state["blend"]["floor"] = alpha, -LARGEST  # so that neither model is favoured
         self._start_watched(EstimatorEngine(_update, state, columns=blend.COLUMNS), state["blend"])
-        self.named = state["evidence"]["winner"]
+        self.named, self.caution = state["evidence"]["winner"], state["evidence"]["clusters"]
+        self.clusters: Pages | None = None
+
+    def sums(self) -> Pages:
+        if self.clusters is None:
+            self.clusters = Pages(GroupSums.new())
+            self.clusters.grow(1)
+        return self.clusters
+
+    def effect(self, z: float | None = None) -> float:
+        """With a normal quantile `z`, it also allows for how few the clusters are."""
+        if self.clusters is None:
+            return self.design_effect
+        clusters = Clustering.of(self.clusters.at(WHOLE))
+        return float((with_runs(clusters.effect, np.array(self.design_effect)) * (clusters.widening(z) if z else 1))[0])
+
+    def note_clusters(self) -> None:
+        """Their effect grows with their rows, by at most as much as the stream does before the next look."""
+        clusters = Clustering.of(self.sums().at(WHOLE))
+        self.caution[:] = np.minimum(clusters.effect * (1 + 1 / _LOOKS) * clusters.widening(_VERDICT_Z), _MOST_EFFECT)
 
 
 class Comparison(Component):
@@ -216,14 +244,17 @@ class Comparison(Component):
         self._gaps = _Gaps(self.alpha)
         self._recorder: Recorder | None = None  # which loads the kernel
 
-    def update(self, loss_a: float, loss_b: float, weight: float | None = None) -> None:
+    def update(self, loss_a: float, loss_b: float, weight: float | None = None, *, cluster: UserData = None) -> None:
         """Take one row: each model's loss on a sample that neither has learnt from."""
         try:
-            self.update_many([loss_a], [loss_b], sample_weight=None if weight is None else [weight])
+            weights, clusters = (None if cell is None else [cell] for cell in (weight, cluster))
+            self.update_many([loss_a], [loss_b], sample_weight=weights, cluster=clusters)
         except DataError as error:
             raise DataError(error.cause, self.steps) from None
 
-    def update_many(self, losses_a: UserData, losses_b: UserData, *, sample_weight: UserData = None) -> "Comparison":
+    def update_many(
+        self, losses_a: UserData, losses_b: UserData, *, sample_weight: UserData = None, cluster: UserData = None
+    ) -> "Comparison":
         """Continue the stream, and return this comparison. However the stream is cut, the numbers are the same.
 
         Raises:
@@ -232,24 +263,35 @@ class Comparison(Component):
         a = UserColumn("losses_a", losses_a)
         b = UserColumn("losses_b", losses_b, a.length)
         w = None if sample_weight is None else UserColumn("sample_weight", sample_weight, a.length)
-        warn_if_misaligned(losses_a, losses_b, sample_weight)
+        clusters = None if cluster is None else ClusterColumn("cluster", cluster, a.length)
+        warn_if_misaligned(losses_a, losses_b, sample_weight, cluster)
         with self._lock:
-            self._recorder = self._recorder or Recorder([self._gaps])
             for start in range(0, a.length, _CHUNK):
-                self._take(a, b, w, start, min(a.length, start + _CHUNK), self._recorder)
+                stop = min(a.length, start + _CHUNK)
+                (first, a_error), (second, b_error) = a.checked(start, stop), b.checked(start, stop)
+                weights, w_error = (NOTHING, None) if w is None else w.checked(start, stop, low=0)
+                error = min(filter(None, (a_error, b_error, w_error)), key=lambda one: one.row, default=None)
+                good = (error.row if error else stop) - start
+                gaps = np.clip(first[:good] - second[:good], -LARGEST, LARGEST)
+                self._take(gaps, weights, clusters.codes(start, start + good) if clusters else None)
+                if error:
+                    raise error
         return self
 
-    def _take(
-        self, a: UserColumn, b: UserColumn, w: UserColumn | None, start: int, stop: int, recorder: Recorder
-    ) -> None:
-        (first, a_error), (second, b_error) = a.checked(start, stop), b.checked(start, stop)
-        weights, w_error = (NOTHING, None) if w is None else w.checked(start, stop, low=0)
-        error = min(filter(None, (a_error, b_error, w_error)), key=lambda one: one.row, default=None)
-        good = (error.row if error else stop) - start
-        gaps = np.clip(first[:good] - second[:good], -LARGEST, LARGEST)
-        recorder.feed_quietly(gaps, gaps, weights)
-        if error:
-            raise error
+    def _take(self, gaps: np.ndarray, weights: np.ndarray, codes: np.ndarray | None) -> None:
+        recorder = self._recorder = self._recorder or Recorder([self._gaps])
+        if codes is None and self._gaps.clusters is None:
+            recorder.feed_quietly(gaps, gaps, weights)
+            return
+        groups, start = random_groups(np.full(len(gaps), np.nan) if codes is None else codes, self.steps), 0
+        weights = np.array(weights)
+        while start < len(gaps):  # the looks are at fixed steps, so that it does not matter where the stream is cut
+            gap = max(_LEAST_GAP, (1 << self.steps.bit_length()) // (2 * _LOOKS))
+            rows = slice(start, start := start + gap - self.steps % gap)
+            recorder.feed_quietly(gaps[rows], gaps[rows], weights[rows])
+            add_rows(self._gaps.sums(), whole(len(gaps[rows])), gaps[rows], weights[rows], groups[rows])
+            if not self.steps % gap:
+                self._gaps.note_clusters()
 
     @property
     def steps(self) -> int:
@@ -266,7 +308,13 @@ class Comparison(Component):
 
         It is for one step, chosen in advance. To stop as soon as there is an answer, read `winner`.
         """
-        return self._gaps.interval(level)
+        with self._lock:
+            lower, upper = self._gaps.interval(level)
+            if self._gaps.clusters is None or math.isinf(lower):
+                return lower, upper
+            z = float(normal(np.ones(1), error_rate(level))[0])
+            gap, stretch = self.gap, math.sqrt(self._gaps.effect(z) / self._gaps.design_effect)
+        return gap - stretch * (gap - lower), gap + stretch * (upper - gap)
 
     @property
     def winner(self) -> int | None:
@@ -277,7 +325,7 @@ class Comparison(Component):
     @property
     def design_effect(self) -> float:
         """How many rows are worth one independent row, in the gap between the models."""
-        return self._gaps.design_effect
+        return self._gaps.effect()
 
     def __repr__(self) -> str:
         if not self.steps:
@@ -287,14 +335,22 @@ class Comparison(Component):
         return f"<Comparison after {self.steps:,} steps: {outcome}; a less b is {gap}>"
 
     def _get_state(self) -> State:
-        return self._gaps._get_state()
+        clusters = self._gaps.clusters
+        return self._gaps._get_state() | ({"clusters": clusters.joined()} if clusters else {})
 
     def _set_state(self, state: State) -> None:
-        self._gaps._set_state(state)
+        self._gaps._set_state({name: part for name, part in state.items() if name != "clusters"})
+        if "clusters" in state:
+            self._gaps.sums().restore("clusters", state["clusters"])
 
 
 def compare(
-    losses_a: UserData, losses_b: UserData, *, sample_weight: UserData = None, alpha: float = 0.05
+    losses_a: UserData,
+    losses_b: UserData,
+    *,
+    sample_weight: UserData = None,
+    cluster: UserData = None,
+    alpha: float = 0.05,
 ) -> Comparison:
     """Compare two models by their losses on the same rows, in the order in which the rows came.
 
@@ -305,6 +361,7 @@ def compare(
         losses_a: The first model's loss on each row, from before it learnt that row. Lower is better.
         losses_b: The same for the second model.
         sample_weight: A weight for each row.
+        cluster: Each row's user, or whatever else makes rows alike wherever they lie.
         alpha: The chance of ever naming a winner between equal models.
 
     Example:
@@ -312,4 +369,4 @@ def compare(
         >>> compare(a, b).winner
         0
     """
-    return Comparison(alpha=alpha).update_many(losses_a, losses_b, sample_weight=sample_weight)
+    return Comparison(alpha=alpha).update_many(losses_a, losses_b, sample_weight=sample_weight, cluster=cluster)

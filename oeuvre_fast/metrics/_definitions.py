@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
-from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Unexplained
+from oeuvre_fast.metrics._tallies import (
+    ClassLosses,
+    LabelRatios,
+    Means,
+    NegatedValues,
+    Proportions,
+    Rankings,
+    Unexplained,
+    Values,
+)
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES, NO_LABELS = "quantities", "classes", "two classes", "no labels"
@@ -93,12 +102,12 @@ class Metric(NamedTuple):
 
     @property
     def perfect(self) -> float:
-        return float(self.scale.higher_is_better)
+        return 1.0 if self.scale is _INVERSE else float(self.scale.of_loss(np.array(self.tally.least)))
 
     def badness(self, value: np.ndarray) -> np.ndarray:
         """It grows with the distance from a perfect score. A ratio is as bad at a half as at two."""
         with np.errstate(divide="ignore"):
-            return np.abs(np.log(value) if self.scale is _INVERSE else value - self.perfect)
+            return np.abs(np.log(value)) if self.scale is _INVERSE else self.scale.to_loss(value)
 
 
 _PREDICTED, _POSITIVE = _error_among(lambda y, said: said), _error_among(lambda y, said: y)
@@ -123,8 +132,8 @@ METRICS = {metric.name: metric for metric in [
     Metric("mae", "MAE", QUANTITIES, VALUES, _absolute, Means),
     Metric("r2", "R²", QUANTITIES, VALUES, _squared, Unexplained, _COMPLEMENT,
            "it needs over 8 rows, and labels that vary"),
-    Metric("mean_score", "mean score", NO_LABELS, VALUES, _negative, Means, _NEGATIVE),
-    Metric("mean_loss", "mean loss", NO_LABELS, VALUES, _prediction, Means),
+    Metric("mean_score", "mean score", NO_LABELS, VALUES, _negative, NegatedValues, _NEGATIVE),
+    Metric("mean_loss", "mean loss", NO_LABELS, VALUES, _prediction, Values),
 ]}
 # fmt: on
 

@@ -14,12 +14,18 @@ from oeuvre_fast._jit.pointers import rarely
 from oeuvre_fast.estimators._design_effect import DesignEffect, effect, follow, steady_steps
 from oeuvre_fast.estimators._keyed import record_in
 
+WHOLE = 0  # the slot of all the rows together; each segment has one of those that follow
+
 
 class Groups(NamedTuple):
     """Rows in the order of their slots. Group k is from `starts[k]` to `starts[k + 1]`, and belongs to `slots[k]`."""
 
     slots: np.ndarray
     starts: np.ndarray
+
+
+def whole(rows: int) -> Groups:
+    return Groups(np.array([WHOLE]), np.array([0, rows]))
 
 
 # AUC as a mean: each row's score is placed among the latest scores of the other class.

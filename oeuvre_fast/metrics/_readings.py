@@ -3,17 +3,17 @@
 import math
 import operator
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from oeuvre_fast._display.tables import TextTable, as_html, with_interval
-from oeuvre_fast.estimators._design_effect import read_effects
 from oeuvre_fast.estimators._intervals import error_rate, normal
 from oeuvre_fast.estimators._keyed import Key
 from oeuvre_fast.metrics._board import Board
 from oeuvre_fast.metrics._definitions import Metric
-from oeuvre_fast.metrics._tallies import WHOLE, Belief, Means
+from oeuvre_fast.metrics._linearised import WHOLE
+from oeuvre_fast.metrics._tallies import Belief
 
 _SHOWN_SEGMENTS = 10  # in a notebook
 
@@ -47,6 +47,8 @@ class Card(Protocol):
 class Gauge:
     """One metric of a scorecard, for all the rows or for one segment. It follows the scorecard."""
 
+    _is_overall = False
+
     def __init__(self, card: Card, metric: Metric, slot: int) -> None:
         self._card, self._metric, self._slot = card, metric, slot
 
@@ -58,16 +60,20 @@ class Gauge:
         """The estimate and its bounds at one step. All are NaN, with no warning, while the metric is not defined."""
         with (board := self._board).lock, np.errstate(all="ignore"):
             board.flush()
-            belief = board.tallies[self._metric.name].read(self._slot)
-            value, lower, upper = value_and_bounds(self._metric, belief, level)
+            (belief,) = board.tallies[self._metric.name].beliefs(self._slot, [z := _quantile(level)], self._is_overall)
+            value, lower, upper = value_and_bounds(self._metric, belief, z)
         return float(value[0]), float(lower[0]), float(upper[0])
 
     @property
+    def overall(self) -> "Overall":
+        """The plain metric of all the rows, whatever their order, with the same members."""
+        return Overall(self._card, self._metric, self._slot)
+
+    @property
     def estimate(self) -> float:
-        """The metric of the current model. While it is not defined it is NaN, with a warning."""
-        metric = self._metric
+        """The metric. While it is not defined it is NaN, with a warning."""
         if math.isnan(value := self.reading()[0]) and self._board.steps:
-            self._board.warn_once(metric.name, f"the {metric.title} is not defined yet: {metric.lacks}")
+            self._board.warn_once(self._title, f"the {self._title} is not defined yet: {self.note}")
         return value
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -80,7 +86,7 @@ class Gauge:
         """How many rows are worth one independent row, for this metric."""
         with (board := self._board).lock:
             board.flush()
-            return float(read_effects(board.tallies[self._metric.name].blends.at(self._slot)["state"]["runs"])[0])
+            return float(board.tallies[self._metric.name].effect(self._slot)[0])
 
     @property
     def note(self) -> str:
@@ -94,60 +100,100 @@ class Gauge:
 
     def __repr__(self) -> str:
         value = f"not defined yet, as {self.note}" if self.note else with_interval(*self.reading())
-        return f"<{self._metric.title}: {value}>"
+        return f"<{self._title}: {value}>"
+
+    @property
+    def _title(self) -> str:
+        return self._metric.title
 
 
-def table_of(board: Board, metrics: Mapping[str, Metric], level: float) -> list[Score]:
-    with board.lock:
+class Overall(Gauge):
+    """The plain metric, as scikit-learn would give it. The interval is for the stream that the rows were drawn from."""
+
+    _is_overall = True
+
+    @property
+    def first_row(self) -> int:
+        """The scorecard's row from which it counts. That is 1, unless a release that kept no totals saved the card."""
+        return int(self._board.uncounted[WHOLE]) + 1
+
+    @property
+    def note(self) -> str:
+        return _lack(self._board, self._metric, self._slot) if math.isnan(self.reading()[0]) else ""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (Gauge(self._card, self._metric, self._slot), "overall")
+
+    @property
+    def _title(self) -> str:
+        return f"overall {super()._title}" + f" from row {self.first_row:,}" * (self.first_row > 1)
+
+
+def _lack(board: Board, metric: Metric, slot: int) -> str:
+    """Why a slot has no plain metric."""
+    if board.uncounted[slot] and board.uncounted[slot] == board.rows[slot]:
+        return f"it counts from row {board.uncounted[WHOLE] + 1:,}, as the release that saved the others kept no totals"
+    return metric.lacks
+
+
+def table_of(
+    board: Board, metrics: Mapping[str, Metric], level: float, overall: bool = False, periods: bool = False
+) -> list[Score]:
+    """The segments may be `periods`, which share the runs of the whole stream."""
+    with board.lock, np.errstate(all="ignore"):
         board.flush()
         keys, counts, first = [None, *board.keys.slots], board.rows.tolist(), next(iter(metrics))
-        tests = max(1, len(board.keys.slots) * len(metrics))
-        columns = {
-            name: _column(one, board.tallies[one.name], board.rows, tests, level) for name, one in metrics.items()
-        }
-    values = np.array([value for value, *_ in columns[first][1:]])
-    worst_first = 1 + np.argsort(-metrics[first].badness(values), kind="stable")
-    table = []
-    for slot in [WHOLE, *worst_first.tolist()]:
+        z, sure = _quantile(level), _quantile(1 - error_rate(level) / max(1, len(board.keys.slots) * len(metrics)))
+        columns = {}
         for name, metric in metrics.items():
-            reading = columns[name][slot]
-            table.append(
-                Score(keys[slot], name, counts[slot], *reading, metric.lacks if math.isnan(reading[0]) else "")
-            )
+            tally = board.tallies[metric.name]
+            usual, strict = tally.beliefs(None, [z, sure], overall, share_runs=periods)
+            value, lower, upper = value_and_bounds(metric, usual, z)
+            worse = _are_worse(metric, (value, lower, upper), value_and_bounds(metric, strict, sure), board.rows)
+            columns[name] = list(zip(value.tolist(), lower.tolist(), upper.tolist(), worse.tolist(), strict=True))
+        values = np.array([value for value, *_ in columns[first][1:]])
+        table = []
+        for slot in [WHOLE, *(1 + np.argsort(-metrics[first].badness(values), kind="stable")).tolist()]:
+            for name, metric in metrics.items():
+                reading, note = columns[name][slot], ""
+                if math.isnan(reading[0]):
+                    note = _lack(board, metric, slot) if overall else metric.lacks
+                table.append(Score(keys[slot], name, counts[slot], *reading, note))
     return table
 
 
-def _column(
-    metric: Metric, tally: Means, rows: np.ndarray, tests: int, level: float
-) -> list[tuple[float, float, float, bool]]:
-    """Each slot's value and bounds, and whether it is surely worse than the whole, allowing for so many tests."""
-    with np.errstate(all="ignore"):
-        belief = tally.read(None)
-        value, lower, upper = value_and_bounds(metric, belief, level)
-        variance = np.fmax(belief.variance, tally.variance_if_equal())
-        _, lowest, highest = value_and_bounds(metric, belief._replace(variance=variance), 1 - error_rate(level) / tests)
-    # A segment's best case, against the whole's worst.
+Columns: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # each slot's value, lower bound and upper bound
+
+
+def _are_worse(metric: Metric, usual: Columns, strict: Columns, rows: np.ndarray) -> np.ndarray:
+    """Whether a segment's best case, by the `strict` bounds, is worse than the whole's worst."""
+    value, lower, upper = usual
     worst = np.fmax(metric.badness(lower[WHOLE]), metric.badness(upper[WHOLE]))
-    if not tally.pools and (rows := rows[1:] * np.isfinite(value[1:])).any():
+    if not metric.tally.pools and (rows := rows[1:] * np.isfinite(value[1:])).any():
         # The whole also gets credit for telling the segments apart, so a segment must be worse than their mean too.
         worst = np.fmax(worst, np.average(np.fmin(metric.badness(value[1:]), 1), weights=rows))
-    worse = metric.badness(np.clip(metric.perfect, lowest, highest)) > worst
-    return list(zip(value.tolist(), lower.tolist(), upper.tolist(), worse.tolist(), strict=True))
+    return metric.badness(np.clip(metric.perfect, *strict[1:])) > worst
 
 
-def value_and_bounds(metric: Metric, belief: Belief, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _quantile(level: float) -> float:
+    return float(normal(np.ones(1), error_rate(level))[0])
+
+
+def value_and_bounds(metric: Metric, belief: Belief, z: float) -> Columns:
     """All three are NaN where the metric is not defined. A bound is infinite where the rows cannot yet give one."""
-    z = normal(np.ones(1), error_rate(level))
-    estimate, half = np.maximum(belief.estimate, 0), z * np.sqrt(belief.variance)
-    # Each bound is the further of the normal one, which suits an estimate that lags, and one that suits few rows.
-    reach = z * np.sqrt(belief.variance + np.maximum(belief.more_above, 0))
-    low, high = np.maximum(estimate - half, 0), estimate + reach
-    if belief.scarcity is None:
+    least, half = belief.least, z * np.sqrt(belief.variance)
+    estimate, reach = (
+        np.maximum(belief.estimate, least),
+        z * np.sqrt(belief.variance + np.maximum(belief.more_above, 0)),
+    )
+    low, high = np.maximum(estimate - half, least), estimate + reach
+    # Each bound is the further of that normal one, which suits an estimate that lags, and one that suits few rows.
+    if belief.scarcity is not None:
+        other_low, other_high = least + np.array(_wilson(estimate - least, half, z * z * belief.scarcity))
+        low, high = np.fmin(low, other_low).clip(min=least), np.fmax(high, other_high).clip(max=least + 1)
+    elif not least:
         high = _poisson_upper(estimate, reach, z * z * belief.unseen)
-    else:
-        other_low, other_high = _wilson(estimate, half, z * z * belief.scarcity)
-        low, high = np.minimum(low, other_low).clip(min=0), np.maximum(high, other_high).clip(max=1)
-    value, *ends = (metric.scale.of_loss(loss) for loss in (estimate, low, high))
+    value, *ends = (metric.scale.of_loss(loss) + 0.0 for loss in (estimate, low, high))
     lower, upper = ends[::-1] if metric.scale.higher_is_better else ends
     return tuple(np.where(np.isfinite(value), x, np.nan) for x in (value, lower, upper))  # type: ignore[return-value]
 
@@ -158,7 +204,7 @@ def _wilson(estimate: np.ndarray, half: np.ndarray, padding: np.ndarray) -> tupl
     return (centre - reach) / (1 + padding), (centre + reach) / (1 + padding)
 
 
-def _poisson_upper(estimate: np.ndarray, half: np.ndarray, padding: np.ndarray) -> np.ndarray:
+def _poisson_upper(estimate: np.ndarray, half: np.ndarray, padding: np.ndarray | float) -> np.ndarray:
     """The score bound for a loss whose variance grows with its mean: rows that lack its rare values understate both."""
     lean = np.fmax(np.minimum(half * half / (2 * estimate), half), padding / 2)
     return estimate + lean + np.hypot(half, lean)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from oeuvre_fast._core.component import Component, State, rebuild
+from oeuvre_fast._core.component import Component, State, clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._core.limits import LARGEST
+from oeuvre_fast._core.locking import Locks
 from oeuvre_fast._core.settings import number, whole_number
 from oeuvre_fast._inputs.classes import Classes, checked_classes, labels_among
 from oeuvre_fast._inputs.columns import UserColumn, warn_if_sorted
@@ -18,10 +19,20 @@ from oeuvre_fast.estimators._keyed import Key, KeyColumn, key_of
 from oeuvre_fast.learners._base import LearnerEngine, probabilities
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET
 from oeuvre_fast.metrics._board import Board
-from oeuvre_fast.metrics._definitions import CLASSES, PROBABILITIES, RANKS, VALUES, Metric, metric_named, metrics_named
+from oeuvre_fast.metrics._clusters import ClusterColumn, code_of
+from oeuvre_fast.metrics._definitions import (
+    CLASSES,
+    NO_LABELS,
+    PROBABILITIES,
+    RANKS,
+    VALUES,
+    Metric,
+    metric_named,
+    metrics_named,
+)
+from oeuvre_fast.metrics._linearised import WHOLE
 from oeuvre_fast.metrics._outcomes import SAMPLE_ROWS, Outcomes, Predictions, as_probability, check_fit, one_probability
 from oeuvre_fast.metrics._readings import Gauge, Score, html_of, table_of
-from oeuvre_fast.metrics._tallies import WHOLE
 from oeuvre_fast.metrics._watching import MetricMonitor
 from oeuvre_fast.monitoring._monitor import Alert
 
@@ -58,61 +69,94 @@ class Scorecard(Component):
     def update(
         self,
         y: UserData,
-        prediction: UserData,
+        prediction: UserData = None,
         previous: UserData = None,
         by: UserData = None,
         weight: float | None = None,
+        *,
+        cluster: UserData = None,
     ) -> None:
         """Take one row. See `update_many`."""
         board, coder, w = self._board, self._board.coder, 1.0 if weight is None else weight
+        prediction = self._or_values(y, prediction)
         with self._lock:
             label, current = coder.usual_label(y), coder.usual_prediction(prediction)
             before = current if previous is None else coder.usual_prediction(previous)
             if not (label is None or current is None or before is None) and isinstance(w, float) and 0 <= w <= LARGEST:
-                board.add(label, current, before, w, by)
+                board.add(label, current, before, w, by, np.nan if cluster is None else code_of(cluster))
                 return board.notify()
-            earlier, keys, weights = (None if cell is None else [cell] for cell in (previous, by, weight))
-            self.update_many([y], [prediction], earlier, keys, sample_weight=weights)
+            earlier, keys, weights, own = (None if cell is None else [cell] for cell in (previous, by, weight, cluster))
+            self.update_many([y], [prediction], earlier, keys, sample_weight=weights, cluster=own)
 
     def update_many(
         self,
         y: UserData,
-        prediction: UserData,
+        prediction: UserData = None,
         previous: UserData = None,
         by: UserData = None,
         *,
         sample_weight: UserData = None,
+        cluster: UserData = None,
     ) -> None:
         """Take rows in the order in which they came.
 
         Args:
-            y: Each row's label or target.
+            y: Each row's label or target. For mean_score or mean_loss, its value, and there is no prediction.
             prediction: What the model gave before it learnt the row: a quantity, the probability of the positive class,
                 a column of probabilities for each class, a dict of them, or a label. Columns that are named for their
                 classes, as `cat` or `p_cat` is, may be in any order.
             previous: The same from the model one update earlier. Leave it out if the model is frozen.
             by: Each row's segment.
             sample_weight: A weight for each row.
+            cluster: Each row's user, or whatever else makes rows alike wherever they lie. The intervals allow for it.
 
         Raises:
             ValueError: At a row that cannot be used. The rows before it are kept, and the error has `.row`.
         """
-        labels = UserColumn("y", y)
+        labels, prediction = UserColumn("y", y), self._or_values(y, prediction)
         current = Predictions("prediction", prediction, labels.length)
         before = None if previous is None else Predictions("previous", previous, labels.length)
         weight = None if sample_weight is None else UserColumn("sample_weight", sample_weight, labels.length)
         keys, start, board = None if by is None else KeyColumn("by", by, labels.length), 0, self._board
-        warn_if_misaligned(y, prediction, previous, by, sample_weight)
+        clusters = None if cluster is None else ClusterColumn("cluster", cluster, labels.length)
+        warn_if_misaligned(y, prediction, previous, by, sample_weight, cluster)
         with self._lock:
             is_first = not board.steps
             for rows in board.coder.chunks(labels, current, before, weight):
+                span = start, (start := start + len(rows.y))
                 with Uninterrupted():
-                    board.take(rows, keys.cells(start, start := start + len(rows.y)) if keys else None)
+                    board.take(rows, keys.cells(*span) if keys else None, clusters.codes(*span) if clusters else None)
                 board.notify()
         if is_first:
             warn_if_sorted(labels)
             if not current.is_table:
                 warn_if_sorted(UserColumn("prediction", prediction))
+
+    def _or_values(self, y: UserData, prediction: UserData) -> UserData:
+        if self._board.coder.metrics[0].labels != NO_LABELS:
+            return prediction
+        if prediction is not None:
+            raise ValueError(f"{self.metrics[0]} takes one column of values, and no prediction")
+        return y
+
+    @classmethod
+    def merge(cls, cards: Iterable["Scorecard"]) -> "Scorecard":
+        """A new scorecard from those of workers that each had a share of one stream. They are left as they are.
+
+        Its `overall` readings are those of one pass over all their rows. Its current ones are the mean of theirs,
+        by their rows, with a narrower interval. It has the first card's settings, and no monitors.
+        """
+        if not (cards := list(cards)) or not all(isinstance(card, Scorecard) for card in cards):
+            raise ValueError("merge takes a list of one or more scorecards")
+        if len(set(map(id, cards))) < len(cards):
+            raise ValueError("the same scorecard is given twice, and its rows would count twice")
+        first = cards[0]
+        for card in cards:
+            if card._board.tallies.keys() != first._board.tallies.keys():
+                raise ValueError(f"the scorecards must have the same metrics; got {first.metrics} and {card.metrics}")
+            if card.threshold != first.threshold:
+                raise ValueError(f"the scorecards must have one threshold; got {first.threshold} and {card.threshold}")
+        return joined(cards, [True] * len(cards))
 
     # Alerts
 
@@ -177,12 +221,13 @@ class Scorecard(Component):
             pass
         raise KeyError(f"this scorecard has the metrics {', '.join(self.metrics)}, and not {name!r}")
 
-    def table(self, level: float = 0.95) -> list[Score]:
+    def table(self, level: float = 0.95, *, overall: bool = False) -> list[Score]:
         """A row for each segment and metric, after those for all the rows. `pandas.DataFrame` takes it as it is.
 
-        The segments come worst first by the first metric, and then those for which it is not defined.
+        The segments come worst first by the first metric, and then those for which it is not defined. With
+        `overall`, the numbers are the plain metrics of all the rows, and not the current ones.
         """
-        return table_of(self._board, self._metrics, level)
+        return table_of(self._board, self._metrics, level, overall)
 
     def __repr__(self) -> str:
         if not self.steps:
@@ -210,15 +255,34 @@ def is_symmetric(card: Scorecard) -> bool:
     return card.threshold == 0.5 and all(one.labels == CLASSES or one.name == "auc" for one in metrics)
 
 
-def with_segments(card: Scorecard, keys: Sequence[Key], max_segments: int) -> Scorecard:
-    """A copy that has only these of its segments. The figures for all the rows together stay as they are."""
-    saved = card.__getstate__()
-    state, old = saved["state"], {key: slot for slot, key in enumerate(saved["state"]["keys"], 1)}
-    slots = [WHOLE, *map(old.__getitem__, keys)]
-    state |= {"keys": list(keys), "rows": state["rows"][slots]}
-    for tally in state["tallies"].values():
-        tally |= {name: table[slots] for name, table in tally.items()}
-    return rebuild(Scorecard, saved["settings"] | {"max_segments": max_segments}, state)
+def joined(
+    cards: Sequence[Scorecard], is_current: Sequence[bool], keys: Sequence[Key] | None = None, **settings: object
+) -> Scorecard:
+    """`Scorecard.merge`, with any other `settings`. With `keys`, it has only those segments, but all the rows.
+
+    A card that is not current counts in a current reading only if no other has rows for it.
+    """
+    new = clone(cards[0], **settings)
+    with Locks(cards):
+        for card in cards:
+            card._board.flush()
+        new._board.join([card._board for card in cards], is_current, keys)
+    new._board.notify()
+    return new
+
+
+def periods_of(card: Scorecard, level: float) -> tuple[list[Score], set[Key]]:
+    """The plain metrics of segments that are stretches of the stream, and those that have current ones in their place.
+
+    Those have rows from a release that kept no totals.
+    """
+    board = card._board
+    table = table_of(board, card._metrics, level, overall=True, periods=True)
+    if older := {key for key, slot in board.keys.slots.items() if board.uncounted[1 + slot]}:
+        table = [row for row in table if row.segment not in older] + [
+            row for row in card.table(level) if row.segment in older
+        ]
+    return table, older
 
 
 class ScoreFeed:

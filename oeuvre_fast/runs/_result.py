@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias, TypedDict
 
+from oeuvre_fast.metrics._readings import Gauge, Score
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.monitoring._monitor import Alert
 
@@ -9,7 +10,7 @@ AlertEntry: TypeAlias = dict[str, Any]
 
 
 class Reading(TypedDict, total=False):
-    """Of one metric. There is a `note` only if it is not defined."""
+    """Of one metric. There is a `note` only if it is not defined, and a `from_row` only if that is not the first."""
 
     value: float
     lower: float
@@ -17,6 +18,9 @@ class Reading(TypedDict, total=False):
     note: str
     rows: int
     worse: bool
+    overall: "Reading"
+    from_row: int
+    at_end: bool  # for a period with rows that a release with no totals saved, this is its last current reading
 
 
 Readings: TypeAlias = dict[str, Reading]
@@ -58,9 +62,13 @@ class Result(TypedDict, total=False):
     metrics: Readings
     segments: dict[str, Readings]
     # Only from `oeuvre score`.
+    cluster: str
+    unlabelled: int
+    shards: int
     comparison: Gap
     predictions: dict[str, Readings]
     period: str | float
+    timezone: str
     periods: dict[str, Readings]
     version: str
     versions: dict[str, Readings]
@@ -75,19 +83,31 @@ def alert_entry(alert: Alert) -> AlertEntry:
     return {"step": alert.step, "value": alert.estimate, "lower": lower, "upper": upper, "threshold": alert.threshold}
 
 
-def overall(card: Scorecard, level: float) -> Readings:
-    """Each metric for all the rows together."""
-    return {name: _reading(*card[name].reading(level), card[name].note) for name in card.metrics}
+def of_all_rows(card: Scorecard, level: float) -> Readings:
+    def read(gauge: Gauge) -> Reading:
+        return _reading(*gauge.reading(level), gauge.note)
+
+    return {name: read(card[name]) | {"overall": read(card[name].overall) | _start(card)} for name in card.metrics}
 
 
-def by_segment(card: Scorecard, level: float, judged: bool = True) -> dict[str, Readings]:
-    """Worst first. If they are `judged`, each says whether it is surely worse than the whole."""
+def by_segment(card: Scorecard, level: float) -> dict[str, Readings]:
+    """Worst first."""
     segments: dict[str, Readings] = {}
+    if not card.segments:
+        return segments
+    plain, start = {row[:2]: row for row in card.table(level, overall=True)}, _start(card)
     for row in card.table(level)[len(card.metrics) :]:
-        reading = _reading(row.estimate, row.lower, row.upper, row.note)
-        reading |= {"rows": row.rows, "worse": row.worse} if judged else {"rows": row.rows}
-        segments.setdefault(str(row.segment), {})[row.metric] = reading
+        more: Reading = {"overall": as_reading(plain[row[:2]]) | start, "rows": row.rows, "worse": row.worse}
+        segments.setdefault(str(row.segment), {})[row.metric] = as_reading(row) | more
     return segments
+
+
+def _start(card: Scorecard) -> Reading:
+    return {"from_row": row} if (row := card[card.metrics[0]].overall.first_row) > 1 else {}
+
+
+def as_reading(row: Score) -> Reading:
+    return _reading(row.estimate, row.lower, row.upper, row.note)
 
 
 def _reading(value: float, lower: float, upper: float, note: str) -> Reading:

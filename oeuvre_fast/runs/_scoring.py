@@ -26,7 +26,7 @@ from oeuvre_fast.model._history import Table, stride
 from oeuvre_fast.runs._alerts import Watch
 from oeuvre_fast.runs._choices import MetricChoice, UsageError, usual_metrics
 from oeuvre_fast.runs._periods import MOST_PERIODS, UNITS, Periods, Timeline
-from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry, by_segment, overall
+from oeuvre_fast.runs._result import AlertEntry, Result, alert_entry, by_segment, of_all_rows
 from oeuvre_fast.runs._run import Run
 
 MOST_VERSIONS = 32
@@ -87,6 +87,7 @@ class ScoreRun(Run):
         reader: PredictionReader,
         choice: MetricChoice,
         period: str | float | None,
+        zone: str | None,
         watch: Mapping[str, Any],
         alpha: float,
         level: float,
@@ -106,21 +107,23 @@ class ScoreRun(Run):
             raise UsageError(f"the alert flags cannot be used for {self.metric}: {error}") from None
         self._blank = Version([first, *others], Comparison(alpha=alpha) if others else None)  # each starts as a copy
         self.versions: dict[str, Version] = {}
-        self.timeline = Timeline(self._periods(period), new_card()) if reader.clock else None
+        self.timeline = Timeline(self._periods(period, zone), new_card()) if reader.clock else None
         self.findings, self._keeps_history = Findings(), is_drawn and not self.timeline
         # The loss on each row of the first metric that has one, or else of the first such usual one.
         losses = (_ROW_LOSSES.get(metric_named(name).name) for name in (*first.metrics, *usual))
         self._compared_by = metric_named(next(filter(None, losses)))
 
-    def _periods(self, length: str | float | None) -> Periods:
+    def _periods(self, length: str | float | None, zone: str | None) -> Periods:
         clock = self.reader.clock
         assert clock
+        if zone and not clock.is_dated:
+            raise UsageError(f"--timezone is for dates, and the column {self.reader.column('time')!r} has {clock.unit}")
         if length is None:
-            return Periods("day") if clock.is_dated else Periods.within(clock.span)
+            return Periods("day", zone) if clock.is_dated else Periods.within(clock.span)
         if isinstance(length, str) != clock.is_dated:
             wanted = f"one of {', '.join(UNITS)}" if clock.is_dated else "a number"
             raise UsageError(f"the column {self.reader.column('time')!r} has {clock.unit}, so give --period {wanted}")
-        return Periods(length)
+        return Periods(length, zone)
 
     def settings(self) -> dict[str, object]:
         card = self._blank.cards[0]
@@ -129,7 +132,8 @@ class ScoreRun(Run):
             "the alert": self.watch.settings if self.watch else [],
             "the comparison": self._blank.comparison,
         }
-        return parts | {"--period": self.timeline and self.timeline.periods.length}
+        periods = self.timeline and self.timeline.periods
+        return parts | {"--period": periods and periods.length, "--timezone": periods and periods.zone}
 
     @property
     def scorecard(self) -> Scorecard:
@@ -154,7 +158,7 @@ class ScoreRun(Run):
 
     def _take(self, batch: PredictionBatch, every: int | None) -> tuple[Table, DataError | None]:
         if self.timeline:
-            self._take_times(batch, self.timeline)
+            batch = self._take_times(batch, self.timeline)
         if batch.version is not None and batch.by is not None:
             self._count_segments(batch.by)
         start, offset, readings, failure = 0, self.rows, [], None
@@ -204,26 +208,20 @@ class ScoreRun(Run):
             reading |= zip([name, f"{name}_lower", f"{name}_upper"], values, strict=True)
         return reading
 
-    def _take_times(self, batch: PredictionBatch, timeline: Timeline) -> None:
+    def _take_times(self, batch: PredictionBatch, timeline: Timeline) -> PredictionBatch:
+        """Return the batch with its wall times."""
         assert batch.time is not None
-        early = np.flatnonzero(np.diff(batch.time, prepend=timeline.latest) < 0)
-        if len(early) and timeline.is_in_order:
-            timeline.is_in_order = False
+        if (row := timeline.note_times(batch.time, self.rows)) is not None:
             warn(
-                f"{batch.where(early[0])}: the time runs backwards. Rows are taken in the order of the log, and the "
+                f"{batch.where(row)}: the time runs backwards. Rows are taken in the order of the log, and the "
                 "last ones count as the current ones; if the log is not in the order of time, sort it"
             )
-        timeline.latest = float(batch.time[-1])
-        periods = timeline.periods.keys(batch.time)
+        periods = timeline.periods.keys(times := timeline.periods.wall_times(batch.time))
         size = MOST_PERIODS if len(periods.keys) > MOST_PERIODS else len(batch)  # which bounds the memory
         for rows in (slice(start, start + size) for start in range(0, len(batch), size)):
             _update(timeline.card, batch, 0, rows, periods[rows])
-            if (count := len(timeline.card.segments)) > MOST_PERIODS:
-                warn(
-                    f"there are too many periods, so only the latest {MOST_PERIODS:,} are kept; give a longer --period"
-                )
-            if count > 2 * MOST_PERIODS:  # seldom, since it copies them all
-                timeline.keep(timeline.latest_keys())
+            timeline.prune()
+        return replace(batch, time=times)
 
     def _count_segments(self, by: Coded) -> None:
         totals = self.findings.segment_rows
@@ -305,7 +303,7 @@ class ScoreRun(Run):
         return watched
 
     def _watch_rows(self, watch: Watch, batch: PredictionBatch, rows: slice, losses: Losses, offset: int) -> None:
-        is_dated = self.reader.clock and self.reader.clock.is_dated
+        is_dated = self.timeline and self.timeline.periods.is_dated
         for row, alert in watch.take(
             batch, rows, losses, batch.time[rows] if is_dated and batch.time is not None else None
         ):
@@ -332,7 +330,7 @@ class ScoreRun(Run):
 
     def _figures(self) -> Result:
         card, comparison = self.scorecard, self.current.comparison
-        result: Result = {"metric": self.metric, "metrics": overall(card, self.level)}
+        result: Result = {"metric": self.metric, "metrics": of_all_rows(card, self.level)}
         result["design_effect"] = card[self.metric].design_effect
         if self.reader.column("version"):
             result["version"] = self.current_name
@@ -352,17 +350,18 @@ class ScoreRun(Run):
         result: Result = {"target": target.column, "task": target.task, "classes": target.names}
         result["segments"] = by_segment(self.scorecard, level)
         if len(self.names) > 1:
-            first, second = (overall(card, level) for card in self.current.cards)
+            first, second = (of_all_rows(card, level) for card in self.current.cards)
             for name, reading in second.items():
                 reading["value"], reading["lower"], reading["upper"] = self._second_reading(name)
             result["predictions"] = dict(zip(self.names, (first, second), strict=True))
         if self.timeline:
-            periods = by_segment(self.timeline.card, level, judged=False)
-            result["period"] = self.timeline.periods.length
-            result["periods"] = {key: periods[key] for key in self.timeline.latest_keys()}
+            periods = self.timeline.periods
+            result |= {"period": periods.length, "periods": self.timeline.readings(level)}
+            if periods.is_dated:
+                result["timezone"] = periods.zone or "UTC"
         if self.reader.column("version"):
             result["versions"] = {
-                name: {key: one | {"rows": version.rows} for key, one in overall(version.cards[0], level).items()}
+                name: {key: one | {"rows": version.rows} for key, one in of_all_rows(version.cards[0], level).items()}
                 for name, version in self.versions.items()
             }
         return result
@@ -403,6 +402,6 @@ def _update(
     current = batch.predictions[model][rows].astype(np.intp if are_labels else float, copy=False)
     previous = batch.previous[model][rows].astype(current.dtype, copy=False) if batch.previous else current
     outcomes = Outcomes(batch.y[rows], current, previous, NOTHING if batch.weight is None else batch.weight[rows])
-    losses = card._board.take(outcomes, by, wanted)
+    losses = card._board.take(outcomes, by, None, wanted)
     card._board.notify()
     return losses

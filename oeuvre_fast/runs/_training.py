@@ -19,7 +19,7 @@ from oeuvre_fast.model._learning import Learning
 from oeuvre_fast.model._online import COLUMN_SETTINGS, OnlineModel
 from oeuvre_fast.runs._choices import TASKS, EstimatorChoice, LearnerChoice, MetricChoice, UsageError
 from oeuvre_fast.runs._losses import LossRun
-from oeuvre_fast.runs._result import Result, by_segment, overall
+from oeuvre_fast.runs._result import Result, by_segment, of_all_rows
 from oeuvre_fast.runs._run import Failure
 from oeuvre_fast.selection._selection import Selection
 
@@ -129,7 +129,7 @@ class TrainingRun(LossRun):
 
     def _figures(self) -> Result:
         result = super()._figures()
-        return result | {"metrics": overall(self.scorecard, self.level)} if self.scorecard else result
+        return result | {"metrics": of_all_rows(self.scorecard, self.level)} if self.scorecard else result
 
     def summary(self) -> Result:
         result: Result = {

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from oeuvre_fast._core.errors import warn
+from oeuvre_fast._core.ahead import cores
+from oeuvre_fast._core.dask import check_worker, connected
 from oeuvre_fast._core.settings import FixedSettings, number, whole_number
 from oeuvre_fast._version import __version__
 from oeuvre_fast.estimators._intervals import error_rate
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 
 _POINTS = 100  # steps of a run that are scored, by default
 _AHEAD = 4  # blocks in hand for each thread: enough to keep it busy, and a bound on memory
-_CONNECT_SECONDS = 10
 
 
 class Study(FixedSettings):
@@ -209,7 +209,7 @@ def _in_order(blocks: Blocks, submit: Callable[[int, range], Future], threads: C
 
 @contextlib.contextmanager
 def _on_threads(plan: Plan, blocks: Blocks, threads: int | None) -> Iterator[Outcomes]:
-    count = threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+    count = threads or cores()
     pool, cancelled = ThreadPoolExecutor(count, "oeuvre-study"), np.zeros(1)
 
     def submit(index: int, seeds: range) -> Future:
@@ -224,22 +224,7 @@ def _on_threads(plan: Plan, blocks: Blocks, threads: int | None) -> Iterator[Out
 
 @contextlib.contextmanager
 def _on_dask(plan: Plan, blocks: Blocks, scheduler: "str | Client") -> Iterator[Outcomes]:
-    """Dask runs again whatever a dead worker had."""
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise ImportError("a scheduler needs Dask: install the dask extra, or pip install distributed") from error
-    if not isinstance(scheduler, str | Client):
-        raise TypeError(f"scheduler must be a Dask scheduler's address or a Client; got {scheduler!r}")
-    with contextlib.ExitStack() as stack:
-        client: Client = scheduler
-        if isinstance(scheduler, str):
-            try:
-                client = stack.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
-            except OSError as error:
-                raise ConnectionError(f"no Dask scheduler answers at {scheduler}; start one: dask scheduler") from error
-        if not client.nthreads():
-            warn("the scheduler has no workers yet, so the study waits; start some: dask worker")
+    with connected(scheduler) as client:
         # A task, unlike scattered data, can be had again if the only worker that holds it dies.
         shared = client.submit(_checked, plan, __version__, pure=False)
 
@@ -254,8 +239,7 @@ def _on_dask(plan: Plan, blocks: Blocks, scheduler: "str | Client") -> Iterator[
 
 
 def _checked(plan: Plan, version: str) -> Plan:
-    if version != __version__:
-        raise ValueError(f"a worker has oeuvre-fast {__version__}, and this process has {version}; install the same")
+    check_worker(version)
     return plan
 
 

@@ -1,0 +1,136 @@
+"""`--report`: the result of `oeuvre score` as one HTML file, with no script and no link."""
+
+import base64
+import html
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from oeuvre_fast._core.files import replacing
+from oeuvre_fast._display.tables import TextTable, as_html, printable
+from oeuvre_fast._version import __version__
+from oeuvre_fast.cli import _report as report
+from oeuvre_fast.cli import _wording as wording
+from oeuvre_fast.cli._wording import count, figure, interval_heading, span
+from oeuvre_fast.runs._result import Reading, Readings, Result
+
+_MOST_ROWS = 400  # in a table
+_OPEN_ROWS = 31  # a longer table starts folded
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 62rem; margin: 2rem auto;
+       padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin-top: 2.2rem }
+section { border-left: 5px solid #2e7d32; background: #f3f8f3; padding: .1rem 1rem }
+section.bad { border-color: #c62828; background: #fdf3f3 }
+section.neutral { border-color: #777; background: #f5f5f5 }
+section p:first-child { font-size: 1.15rem; font-weight: 600 }
+div { overflow-x: auto; margin: .6rem 0 } img { max-width: 100% }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px; overflow-wrap: normal }
+th, td { padding: .2rem .6rem; border-bottom: 1px solid #e2e2e2; vertical-align: top } th { color: #555 }
+summary { cursor: pointer; color: #555 } footer { margin-top: 2rem; color: #666 }
+"""
+
+
+def write(path: Path, title: str, result: Result, plan: list[tuple[str, str]], picture: bytes) -> None:
+    head = f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+    head += f'<meta name="viewport" content="width=device-width">{_tag("title", title)}<style>{_STYLE}</style>'
+    body = "\n".join([_tag("h1", title), *_parts(result, plan, picture), _tag("footer", f"oeuvre-fast {__version__}")])
+    with replacing(path) as file:
+        file.write(f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode())
+
+
+def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes) -> Iterator[str]:
+    yield _verdict(result)
+    yield _tag("h2", "Metrics")
+    yield _tag(
+        "p", "Current is how good the model is at the end of the log. Overall is the plain metric of all its rows."
+    )
+    yield from map(_table, report.main_tables(result))
+    if alerts := result.get("alerts"):
+        yield _tag("h2", "Alerts") + _table(_alerts(result, alerts))
+    yield _tag("h2", "Over time")
+    yield f'<img alt="The metrics over time" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
+    if periods := result.get("periods"):
+        latest = dict(list(periods.items())[-_MOST_ROWS:])
+        cut = f": the latest {len(latest):,} of {len(periods):,}" * (len(latest) < len(periods))
+        yield _folded(report.periods_title(result) + cut, _by_key(report.period_heading(result), latest, result))
+    if segments := result.get("segments"):
+        yield _tag("h2", "Segments")
+        starred = dict(sorted(segments.items(), key=lambda item: not _is_worse(item[1])))
+        yield _folded("Current, worst first. * is surely worse than all the rows.", _by_key("Segment", starred, result))
+        plain = {
+            key: {name: one["overall"] | {"rows": one["rows"]} for name, one in row.items()}
+            for key, row in starred.items()
+        }
+        yield _folded("Overall", _by_key("Segment", plain, result))
+    if versions := result.get("versions"):
+        yield _tag("h2", "Versions") + _folded("Each at its last row", _by_key("Version", versions, result))
+    yield _tag("h2", "What was read")
+    yield _table(TextTable([], plan))
+    yield from (_tag("p", f"Warning: {text}") for text in result["warnings"])
+
+
+def _verdict(result: Result) -> str:
+    worse = [key for key, readings in result.get("segments", {}).items() if _is_worse(readings)]
+    lines = [report.headline(result).plain, *([report.verdict(result)] if "comparison" in result else [])]
+    if worse:
+        lines.append(f"Surely worse than all the rows together: {wording.listing(list(map(repr, worse)), 10)}.")
+    lines += report.notes_on(result)
+    if "alerts" not in result:
+        lines.append("No alerts were asked for; --rise or --limit does that.")
+    mood = "bad" if result.get("alerts") else "good" if "alerts" in result and not worse else "neutral"
+    return f'<section class="{mood}">{"".join(_tag("p", line) for line in lines)}</section>'
+
+
+def _is_worse(readings: Readings) -> bool:
+    return any(reading["worse"] for reading in readings.values())
+
+
+def _alerts(result: Result, alerts: list[dict]) -> TextTable:
+    rows = [
+        [
+            alert.get("time", f"row {alert['step']:,}"),
+            "all the rows" if alert.get("segment") is None else alert["segment"],
+            *([alert.get("version", "")] if "version" in result else []),
+            f"{alert['side']} {figure(alert['threshold'])}",
+            figure(alert["value"]),
+            span(alert),
+            alert["where"],
+        ]
+        for alert in alerts
+    ]
+    headings = ["When", "Segment", *["Version"] * ("version" in result), wording.heading(result["metric"])]
+    return TextTable([*headings, "At about", interval_heading(0.95), "In the log"], rows)
+
+
+def _by_key(heading: str, keyed: Mapping[str, Readings], result: Result) -> TextTable:
+    def cell(reading: Reading) -> str:
+        value = "*" * reading.get("worse", False) + figure(reading["value"])
+        return "not defined" if "note" in reading else f"{value} ({span(reading)})"
+
+    rows = []
+    for key, readings in keyed.items():
+        first = readings[result["metric"]]
+        rows.append(
+            [
+                key + " †" * ("at_end" in first),
+                f"{first['rows']:,}",
+                *(cell(readings[name]) for name in result["metrics"]),
+            ]
+        )
+    return TextTable([heading, "Rows", *map(wording.heading, result["metrics"])], rows, right=[1])
+
+
+def _folded(title: str, table: TextTable) -> str:
+    is_open = len(table.rows) <= _OPEN_ROWS
+    title += f" ({count(len(table.rows), 'row')})" * (not is_open)
+    return f"<details{' open' * is_open}>{_tag('summary', title)}{_table(table)}</details>"
+
+
+def _table(table: TextTable) -> str:
+    return f"<div>{as_html(table, _MOST_ROWS)}</div>"
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{html.escape(printable(text))}</{name}>"
