@@ -27,7 +27,7 @@ from oeuvre_fast.cli._flags import (
     ScoreOutputFlags,
     with_groups,
 )
-from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError, purpose_of
+from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError
 from oeuvre_fast.runs._periods import UNITS
 
 
@@ -154,11 +154,16 @@ def score(
     from oeuvre_fast.io._reader import PredictionReader
     from oeuvre_fast.runs._scoring import ScoreRun
 
-    predictions, previous = columns.prediction or [], columns.previous or []
-    if len(predictions) > 2:
-        raise UsageError("give --prediction once, or twice to compare two models")
+    _check_labels(files, columns)
+    own = "score" if columns.score else "loss" if columns.loss else None  # the flag of values that need no label
+    flag, previous = own or "prediction", columns.previous or []
+    if len(predictions := getattr(columns, flag) or []) > 2:
+        raise UsageError(f"give --{flag} once, or twice to compare two models")
     if previous and len(previous) != max(len(predictions), 1):
-        raise UsageError("give --previous once for each --prediction")
+        raise UsageError(f"give --previous once for each --{flag}")
+    metrics = _split(scoring.metrics)
+    if own and metrics not in ([], [f"mean_{own}"]):
+        raise UsageError(f"--{own} has the one metric mean_{own}, so leave out --metrics")
     if columns.period is not None and columns.time is None:
         raise UsageError("--period needs --time")
     if columns.shuffle and (columns.time or columns.version):
@@ -166,17 +171,37 @@ def score(
     if not 1e-15 <= alerts.alpha <= 0.5:
         raise UsageError(f"--alpha must be above 0 and at most 0.5; got {alerts.alpha:g}")
     watch, is_drawn = _alert_settings(alerts), bool(output.plot)
-    choice, period = MetricChoice(_split(scoring.metrics), scoring.threshold), _period_length(columns.period)
+    choice, period = (
+        MetricChoice([f"mean_{own}"] if own else metrics, scoring.threshold),
+        _period_length(columns.period),
+    )
     options = asdict(columns) | asdict(reading) | {"classes": _split(columns.classes), "by": scoring.by}
-    options |= {"target": columns.label, "predictions": predictions, "earlier": previous, "previous": None}
+    options |= {
+        "target": None if own else columns.label,
+        "predictions": predictions,
+        "earlier": previous,
+        "previous": None,
+    }
     options["shuffle"] = bool(columns.shuffle)
-    return Job("score", files, output, alerts, saving).run(
-        lambda **how: PredictionReader(
-            files, PredictionOptions.among(options), purpose_of(choice.asked.values()), **how
-        ),
+    return Job("score", files, output, alerts, saving, labels=columns.labels).run(
+        lambda **how: PredictionReader(files, PredictionOptions.among(options), choice.purpose, **how),
         lambda reader: ScoreRun(reader, choice, period, watch, alerts.alpha, output.level, columns.shuffle, is_drawn),
         None,
     )
+
+
+def _check_labels(files: list[str], columns: LogFlags) -> None:
+    """The labels are in the log or in another file, or else there are none."""
+    if (columns.labels is None) != (columns.id is None) or "" in (columns.labels, columns.id):
+        raise UsageError("give both --labels and --id: the file of labels, and the column that joins it to the log")
+    if columns.unlabelled is not None and not columns.labels:
+        raise UsageError("--unlabelled is for labels from another file: give --labels and --id too")
+    if columns.labels == "-" and "-" in files:
+        raise UsageError("the log and --labels cannot both be standard input")
+    given = [name for name in ("score", "loss", "prediction", "labels", "classes", "task") if getattr(columns, name)]
+    given += ["label"] * (columns.label != LogFlags.label)
+    if (columns.score or columns.loss) and len(given) > 1:
+        raise UsageError(f"--{given[0]} is for a column of values with no label, and does not go with --{given[1]}")
 
 
 # From the flags' text to values.

@@ -7,7 +7,7 @@ from pathlib import Path
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli._wording import count, listing, metric
 from oeuvre_fast.io import Column
-from oeuvre_fast.io._logs import LABELS, Predicted
+from oeuvre_fast.io._models import LABELS, Predicted
 from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.runs._losses import LogRun, LossRun
 from oeuvre_fast.runs._result import Result
@@ -70,16 +70,25 @@ def _scoring_plan(run: ScoreRun) -> Plan:
     reader, target, card = run.reader, run.reader.label, run.scorecard
 
     def describe(model: Predicted) -> str:
+        if model.gives_scores:
+            of = "positive" if model.number else "negative"
+            return f"{model.name} - scores, higher for the {of} class; only their order counts"
         if target.task == "binary" and model.kind != LABELS:
             of = "the positive class," if model.number else "the negative class; the positive one is"
             return f"{model.columns[-1]} - the probability of {of} predicted above {card.threshold:g}"
         return f"{listing(model.columns, 5)} - {model.kind}"
 
     positive = f", so {target.names[1]!r} is positive" if target.task == "binary" and target.names[1] else ""
-    lines = [("Label", f"{target.column} - {target.describe()}{positive}")]
+    lines = [("Label", f"{target.column} - {target.describe()}{positive}" + "; 0.5 is a draw" * reader.has_draws)]
+    if labels := reader.labels:
+        others = "are left out" if labels.default is None else f"are {labels.default!r}"
+        lines.append(("Labels", f"from {labels.name}, by {reader.column('id')}; rows with none {others}"))
     lines += [("Prediction", describe(model)) for model in reader.predictions]
+    if not reader.has_labels:
+        heading, better = ("Score", "higher") if run.metric == "mean_score" else ("Loss", "lower")
+        lines = [(heading, f"{model.name} - {better} is better") for model in reader.predictions]
     lines += [("Previous", ", ".join(model.name for model in reader.earlier) or "none: the model is taken as frozen")]
-    named = {"Weight": "weight", "Segments": "by", "Version": "version"}
+    named = {"Weight": "weight", "Segments": "by", "Clusters": "cluster", "Version": "version"}
     lines += [(heading, name) for heading, role in named.items() if (name := reader.column(role))]
     if reader.clock and run.timeline:
         lines.append(("Time", f"{reader.column('time')} - {reader.clock.unit}, by {run.timeline.periods}"))

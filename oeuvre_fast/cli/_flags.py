@@ -88,7 +88,9 @@ class MetricFlags:
             "A,B,...",
         ),
     ] = None
-    by: Annotated[str | None, _metric("Give the metrics for each value in this column too.", "COLUMN")] = None
+    by: Annotated[
+        str | None, _metric("Give the metrics for each value in this column too. A,B crosses two columns.", "COLUMN")
+    ] = None
     threshold: Annotated[
         float | None, _metric("A probability above this predicts the positive class; 0.5 by default.", "P")
     ] = None
@@ -102,13 +104,26 @@ class LogFlags:
     prediction: Annotated[
         list[str] | None,
         _column(
-            "A probability, quantity or label; or P for the columns P_LABEL, one for each class. Give two to compare "
-            "them. By default probability, or else prediction.",
+            "A probability, score, quantity or label. For a column for each class, list them as A,B,C, or give P for "
+            "P_LABEL. Give two to compare them. By default probability, prediction, or those that the labels name.",
             "COLUMN",
         ),
     ] = None
     previous: Annotated[
         list[str] | None, _column("If the model learns, what it would have predicted one update earlier.", "COLUMN")
+    ] = None
+    score: Annotated[
+        list[str] | None,
+        _column("In place of a label and a prediction, each row's score. Give two to compare.", "COLUMN"),
+    ] = None
+    loss: Annotated[list[str] | None, _column("The same, where lower is better.", "COLUMN")] = None
+    labels: Annotated[str | None, _column("A table that has the --label column, to be joined by --id.", "FILE")] = None
+    id: Annotated[str | None, _column("The column of ids, in the log and in the table of labels.", "COLUMN")] = None
+    unlabelled: Annotated[
+        str | None, _column("The label of rows that have none there. By default they are left out.", "LABEL")
+    ] = None
+    cluster: Annotated[
+        str | None, _column("Rows with one value here, such as a user's, may be alike wherever they lie.", "COLUMN")
     ] = None
     time: Annotated[str | None, _column("Each row's time, for a table and a plot by period.", "COLUMN")] = None
     period: Annotated[

@@ -51,6 +51,7 @@ class Job:
         decisions: DecisionFlags | AlertFlags,
         saving: CheckpointFlags,
         products: ProductFlags | None = None,
+        labels: str | None = None,
     ) -> None:
         if output.json and output.jsonl:
             raise UsageError("give --json or --jsonl, not both")
@@ -61,7 +62,8 @@ class Job:
         if not 0 < output.level < 1:
             raise UsageError(f"--level must be between 0 and 1, such as 0.95; got {output.level:g}")
         self._products = products = products or ProductFlags()
-        check_outputs(files, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint, **vars(products))
+        inputs = [*files, labels] if labels else files
+        check_outputs(inputs, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint, **vars(products))
         self._files, self._output, self._decisions = files, output, decisions
         self._resuming = Resuming(command, saving.checkpoint, saving.checkpoint_seconds, saving.append)
 

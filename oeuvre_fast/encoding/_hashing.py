@@ -114,12 +114,13 @@ def _hash(offsets: np.ndarray, data: bytes | pa.Buffer, rules: Rules, are_folded
     return hasher().run(offsets, np.frombuffer(enough, np.uint8), rules, are_folded, out)
 
 
-def hash_column(array: pa.StringArray, rules: Rules, out: np.ndarray) -> int:
+def hash_column(array: pa.StringArray, rules: Rules, out: np.ndarray, are_folded: bool = False) -> int:
     """`hash_cells`. What it writes for a null means nothing."""
     _, offsets, data = array.buffers()
     if not len(array):
         return 0
-    return _hash(np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset), data or b"", rules, False, out)
+    starts = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
+    return _hash(starts, data or b"", rules, are_folded, out)
 
 
 def hash_text(folded: str, keeps_case: bool = False) -> float:

@@ -13,7 +13,6 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from oeuvre_fast._inputs.arrow import distinct, floats, integers_as_text, is_text
 from oeuvre_fast._inputs.containers import UserData
@@ -34,9 +33,11 @@ from oeuvre_fast.encoding._cells import (
 from oeuvre_fast.encoding._errors import Message, ReadError, listing, option, quote
 from oeuvre_fast.encoding._fields import ColumnOptions, Field
 from oeuvre_fast.encoding._hashing import UNREADABLE
+from oeuvre_fast.encoding._keys import as_ids, as_keys, id_codes
 
 fold_name = lru_cache(1 << 14)(fold)
 
+_OF_IDS = "id", "cluster"  # the roles of keys that may have millions of values
 _TOTALS = "total", "totals", "total:", "grand total", "subtotal", "sum"
 
 
@@ -204,7 +205,8 @@ class Converter:
     ):
         """If its model `is_trained`, the first rows were that model's, and it is too late to use another column.
 
-        `keys` names, by role, the columns that are also given as `Coded`.
+        `keys` names, by role, the columns whose text is also given: that of the "id" as it is, that of the "cluster" as
+        codes, and any other as `Coded`. The column of a role such as "by 2" is crossed with that of "by".
         """
         self.fields, self.sparse, self._is_trained, self.keys = fields, sparse, is_trained, keys or {}
         self._first_rows = "the rows that the model learnt from" if is_trained else "the first rows"
@@ -216,7 +218,9 @@ class Converter:
         self.features = [fields[j] for j in self._feature_indices]
         self._limits = np.array([_limit(spec) for spec in self.features])
         self._others = [(j, spec) for j, spec in enumerate(fields) if spec.role != "feature" or spec.kind == "empty"]
-        self._key_indices = {role: [spec.name for spec in fields].index(name) for role, name in self.keys.items()}
+        self.key_indices: dict[str, list[int]] = {}
+        for role, name in self.keys.items():
+            self.key_indices.setdefault(role.split()[0], []).append([spec.name for spec in fields].index(name))
 
     @functools.cached_property
     def hints(self) -> Hints:
@@ -231,7 +235,7 @@ class Converter:
 
         def is_few(spec: Field) -> bool:
             """What is `HASHED` takes less time from its bytes than a parser takes to find the distinct ones."""
-            is_only_key = not spec.used and spec.name in self.keys.values()
+            is_only_key = not spec.used and any(spec.name == self.keys[role] for role in self.keys.keys() - _OF_IDS)
             return is_only_key or spec.kind == "label" or (spec.kind == "category" and spec.match not in HASHED)
 
         marks = [spec.decimal for spec in self.fields if spec.kind == "number"]
@@ -262,8 +266,11 @@ class Converter:
                 filled = ~np.isnan(self.cells.numbers(array, None))
                 note = f"{quote(spec.name)} was empty in {self._first_rows} and is not used, but has values from here"
                 rows.notes += [(at, note) for at in rows.places[filled][:1].tolist()]
-        for role, index in self._key_indices.items():
-            rows.roles[role] = _as_keys(table.column(index))
+        for role, indices in self.key_indices.items():
+            columns = list(map(table.column, indices))
+            rows.roles[role] = as_ids(*columns) if role in _OF_IDS else as_keys(columns)
+        if "cluster" in rows.roles:
+            rows.roles["cluster"] = id_codes(rows.roles["cluster"])
         return rows
 
     def convert_numbers(self, values: np.ndarray, first_row: int) -> Rows:
@@ -356,17 +363,6 @@ class Converter:
                 if (text := str(array[index].as_py())) not in problems:
                     problems[text] = _unreadable(spec, tidy(text))
                 rows.problems[at] = problems[text]
-
-
-def _as_keys(array: pa.Array) -> Coded:
-    """They keep the text that the file gives them."""
-    if is_text(array := integers_as_text(array)):
-        texts, indices = distinct(array)
-        keys = [text or None for text in pc.ascii_trim_whitespace(texts).to_pylist()] + [None]
-    else:
-        numbers, indices = np.unique(floats(array), return_inverse=True)
-        keys = [spell(number) if number == number else None for number in numbers.tolist()]
-    return Coded(keys, indices, are_text=True)
 
 
 def _limit(spec: Field) -> float:

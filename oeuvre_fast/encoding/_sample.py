@@ -1,5 +1,6 @@
 """Decide what each column is, from a sample of the first rows."""
 
+import csv
 import re
 import string
 from collections import Counter
@@ -21,6 +22,7 @@ from oeuvre_fast.encoding._cells import (
     is_number,
     number,
     plain_numbers,
+    tidy,
     time_of_day,
 )
 from oeuvre_fast.encoding._errors import ReadError, listing, option, quote
@@ -75,14 +77,15 @@ class Sample:
         self._declared = blocks[0].declared
         self.names = list(self._arrays)
 
-    def find(self, column: str, flag: str, may_come: bool = False) -> str:
-        """The column that the user means, by name in any letter case or by position. A JSON key `may_come` later."""
+    def find(self, column: str, flag: str, may_come: bool = False, otherwise: str = "") -> str:
+        """The column that the user means, by name in any letter case or by position. A JSON key `may_come` later.
+
+        `otherwise` ends the message if there is none.
+        """
         found = [name for name in self.names if name == column] or [n for n in self.names if fold(n) == fold(column)]
         index = position(column)
         if not found and index is not None:
-            names = list(self.names)
-            while len(names) > 1 and names[-1] == unnamed(len(names) - 1) and self.is_empty(names[-1]):
-                names.pop()  # made by a separator at the end of each line
+            names = self.filled_names()
             hint = "" if self.header else "; if it is a name in the first line, use " + option("header")
             if not -len(names) <= index < len(names):
                 raise self.source.error(
@@ -95,13 +98,37 @@ class Sample:
             return column
         if not found:
             raise self.source.error(
-                f"there is no column {quote(column)} for " + option(flag, ...) + "; " + self.advice()
+                f"there is no column {quote(column)} for " + option(flag, ...) + "; " + self.advice() + otherwise
             )
         if len(found) > 1 or any(name.startswith(f"{found[0]} (column ") for name in self.names):
             raise self.source.error(
                 f"several columns are called {quote(column)}; give " + option(flag, ...) + " a position"
             )
         return found[0]
+
+    def find_all(self, columns: str, flag: str) -> list[str]:
+        """The column of this very name, or else those that it lists as a line of CSV does."""
+        is_one = fold(columns) in map(fold, self.names)
+        listed = [] if is_one else next(csv.reader([tidy(columns)], skipinitialspace=True))
+        return [self.find(column, flag) for column in listed or [columns]]
+
+    def column(self, name: str, like: Field | None = None) -> np.ndarray:
+        """Its cells as numbers, or as the codes of labels `like` those of this field."""
+        cells, arrays = self._cells, self._arrays[name]
+        if like and like.kind == "label":
+            return np.concatenate([cells.codes(array, like.decimal, like.match) for array in arrays])
+        return np.concatenate([cells.numbers(array, like.decimal if like else None) for array in arrays])
+
+    def values(self, name: str) -> list[str]:
+        """Its distinct cells, as text."""
+        return list(self._texts(name, self.rows, floats=True))
+
+    def filled_names(self) -> list[str]:
+        """Those of the columns, less any that a separator at the end of each line makes."""
+        names = list(self.names)
+        while len(names) > 1 and names[-1] == unnamed(len(names) - 1) and self.is_empty(names[-1]):
+            names.pop()
+        return names
 
     def advice(self) -> str:
         if not self.header:
@@ -265,7 +292,7 @@ class Sample:
         return not np.any(self._numbers(field) % 1)
 
     def _numbers(self, field: Field) -> np.ndarray:
-        values = np.concatenate([self._cells.numbers(array, field.decimal) for array in self._arrays[field.name]])
+        values = self.column(field.name, field)
         return values[np.isfinite(values)]
 
     def _texts(self, name: str, rows: int, floats: bool = False) -> Counter[str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._inputs.classes import MOST_CLASSES, Classes, Label
+from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.values import TRUTHS, as_key, spell
 from oeuvre_fast.encoding._cells import Cells, number
 from oeuvre_fast.encoding._errors import Message, ReadError, Warn, listing, option, quote
@@ -174,6 +175,7 @@ def recognise(
 
     A file's own header may have `listed` its classes. That says nothing of which is the positive one.
     Unless the target `is_learnt`, it is only scored against.
+    Any labels in the role "predicted" are classes too, but have no say in whether the target is a quantity.
     """
     if options.classes:
         return _as_told(spec, options)
@@ -185,6 +187,7 @@ def recognise(
     target = sample.roles["target"]
     target = target[np.isfinite(target)]
     counts, spellings = _count(target), dict(sample.spellings)
+    predicted = _count(sample.roles.get("predicted", NOTHING))
 
     def may_be_classes() -> bool:
         if options.task or not numeric:
@@ -193,12 +196,13 @@ def recognise(
 
     # Two labels that alternate are taken at their word; reading every file twice would halve the speed.
     settled = len(counts) == 2 and np.count_nonzero(np.diff(target)) > 2 and options.task != "multiclass"
-    if may_be_classes() and not complete and not settled and read_ahead:
-        counts, complete = Counter(), True
+    if may_be_classes() and not complete and (predicted or not settled) and read_ahead:
+        counts, predicted, complete = Counter(), Counter(), True
         for rows in read_ahead():
             counts += _count(rows.roles["target"])
+            predicted += _count(rows.roles.get("predicted", NOTHING))
             spellings = rows.spellings | spellings
-            if not may_be_classes():
+            if not may_be_classes() or len(predicted) > MOST_CLASSES:
                 break
 
     task = options.task or _guess(sorted(counts), counts.total(), numeric, complete, may_be_classes())
@@ -214,6 +218,8 @@ def recognise(
         )
     if task == "regression":
         return Target(spec.name, task)
+    counts += predicted
+    task = options.task or ("multiclass" if len(counts) > 2 else task)
     if len(counts) > MOST_CLASSES:
         raise ReadError(
             f"the target {name} has more labels than the limit of {MOST_CLASSES:,} classes", column=spec.name

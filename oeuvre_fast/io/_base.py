@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any, Generic, Self, TypeVar
@@ -183,12 +183,12 @@ class BaseReader(Generic[B]):
             return
         last = np.concatenate([rows.places for _, rows in self._ready])[sample.rows - 1]
         parts = [rows.take(slice(np.searchsorted(rows.places, last, "right"))).good() for _, rows in self._ready]
-        self.roles.fit(concatenate(parts), sample.complete, None if self._inputs.live else self._every_target)
+        self.roles.fit(concatenate(parts), sample.complete, None if self._inputs.live else self._read_ahead)
 
-    def _every_target(self) -> Iterator[Rows]:
-        """From a second reading."""
+    def _read_ahead(self, roles: Collection[str] = ("target",)) -> Iterator[Rows]:
+        """Every row's values in these roles, from a second reading."""
         inputs, whole = self._inputs.again(), self.roles.converter
-        fields = [spec if spec.role == "target" else Field(spec.name, "ignored") for spec in whole.fields]
+        fields = [spec if spec.role in roles else Field(spec.name, "ignored", key=spec.key) for spec in whole.fields]
         converter = Converter(fields, whole.sparse, self._options)
         try:
             with closing(inputs.pieces()) as pieces:
@@ -306,7 +306,8 @@ class BaseReader(Generic[B]):
             for start in range(first, last, size):
                 run = good.take(slice(start, min(start + size, last)))
                 self._advance(piece, int(run.places[-1]), pending)
-                yield run
+                if len(run := self.roles.labels.use(run) if self.roles.labels else run):
+                    yield run
             if end >= max(place(piece.file, piece.first), self._place):
                 self._advance(piece, end, pending)
             if fatal is not None:
@@ -360,6 +361,8 @@ class BaseReader(Generic[B]):
                 self._inputs.check_stop()
             for name in self._inputs.empty:
                 self._warn(f"{name} is empty")
+            if self.roles.labels:
+                self.roles.labels.check_matched()
             if not self.rows:
                 raise self._inputs.sources[0].error("no row can be used; " + self.messages[-1])
         except StoppedError:

@@ -132,8 +132,7 @@ def find_dialect(lines: list[str], delimiter: str, options: Options, source: Sou
 
 def _wanted(options: Options) -> set[str]:
     """Names that the header should hold, which is the surest way to find it."""
-    named = [options.current or "current", options.previous or "previous"]
-    return {fold(name) for name in (named if options.target is None else [options.target]) if position(name) is None}
+    return {fold(name) for name in options.headings if position(name) is None}
 
 
 def _holds(cells: list[str], wanted: set[str]) -> bool:

@@ -43,12 +43,29 @@ class Options(ColumnOptions):
         except LookupError:
             self._refuse("encoding", "the name of a text encoding, such as 'latin-1'")
 
+    @property
+    def headings(self) -> list[str]:
+        """Columns of which a header should have at least one."""
+        return [self.current or "current", self.previous or "previous"] if self.target is None else [self.target]
+
 
 @dataclass
 class PredictionOptions(Options):
-    """`earlier` has, for each of the `predictions`, the column of the model one update before, or else is empty."""
+    """`earlier` has, for each of the `predictions`, the column of the model one update before, or else is empty.
+
+    With no `target`, the `predictions` are scores or losses that need no label. With a file of `labels`, the `target`
+    is a column of that file.
+    """
 
     predictions: list[str] = field(default_factory=list)
     earlier: list[str] = field(default_factory=list)
     time: str | None = None
     version: str | None = None
+    cluster: str | None = None
+    labels: str | None = None
+    id: str | None = None
+    unlabelled: str | None = None
+
+    @property
+    def headings(self) -> list[str]:
+        return self.predictions if self.target is None else [self.id or self.target]

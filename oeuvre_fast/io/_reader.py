@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from oeuvre_fast._inputs.containers import UserData
+from oeuvre_fast._inputs.scores import Purpose
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.encoding._encoder import Encoder
 from oeuvre_fast.encoding._fields import Column
 from oeuvre_fast.encoding._target import Target
 from oeuvre_fast.io._base import BaseReader
 from oeuvre_fast.io._files import Paths
+from oeuvre_fast.io._labels import Labels
 from oeuvre_fast.io._logs import Predictions
 from oeuvre_fast.io._options import Options, PredictionOptions
 from oeuvre_fast.io._pieces import Located
@@ -224,7 +226,9 @@ def read_losses(
 class PredictionBatch(Located):
     """A label is a quantity or a class number. So is a prediction, or else it is the probability of class 1 or of each.
 
-    `previous` is empty, or is like `predictions`. Dates are in microseconds since 1970.
+    Of two classes, a label may be 0.5 for a draw, and a prediction may be any score. With no labels, `y` is 0.
+    `previous` is empty, or is like `predictions`. Dates are in microseconds since 1970. `cluster` has a hash of each
+    row's text, or NaN for a gap.
     """
 
     y: np.ndarray
@@ -234,18 +238,31 @@ class PredictionBatch(Located):
     time: np.ndarray | None
     by: Coded | None
     version: Coded | None
+    cluster: np.ndarray | None
 
 
 class PredictionReader(BaseReader[PredictionBatch]):
-    """For a log of labels and predictions. `purpose` is that of `Predictions`, and `how` the rest of `BaseReader`'s."""
+    """For a log of labels and predictions. `how` has the rest of `BaseReader`'s arguments.
 
-    def __init__(self, paths: Paths, options: PredictionOptions, purpose: str | None = None, **how: Any):
-        log = Predictions(options, purpose)
+    Attributes:
+        has_labels: If not, the `predictions` are the rows' own scores or losses, and `label` is the first of them.
+        has_draws: Whether the first rows have any.
+    """
+
+    def __init__(self, paths: Paths, options: PredictionOptions, purpose: Purpose | None = None, **how: Any):
+        self.labels = Labels(options, how.get("stop")) if options.labels else None
+        log = Predictions(options, purpose or Purpose(), self.labels)
         self._assignment = Assignment("PredictionReader", PredictionBatch, log.assign, predictions=log)
         super().__init__(paths, options, **how)
         assert self.roles.target
         self.label, self.clock = self.roles.target, self.roles.clock
         self.predictions, self.earlier = log.current, log.earlier
+        self.has_labels, self.has_draws = options.target is not None, log.has_draws
+
+    @property
+    def unlabelled(self) -> int:
+        """How many rows so far have had no label in the file of labels. They are not among those `skipped`."""
+        return self.labels.unlabelled if self.labels else 0
 
 
 @dataclass(frozen=True, eq=False)

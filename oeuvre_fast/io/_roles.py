@@ -1,10 +1,10 @@
 """`Roles`: what each column of a file is for. That settles what is learnt, which rows are bad, and what a batch holds.
 
 A column is a "feature", the "target", the "weight", the "current" or the "previous" loss, the "time", or one of a log's
-predictions. Any column may also be a key: "by" for the segment, or "version".
+predictions. Any column may also be a key: "by" for the segment, "version", "cluster", or the "id" of its label.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -19,11 +19,11 @@ from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._rows import Converter, Origin, Problem, RawBlock, Rows, align, concatenate
 from oeuvre_fast.encoding._sample import Sample
 from oeuvre_fast.encoding._target import Target, recognise
-from oeuvre_fast.io._logs import Clock, Predictions
+from oeuvre_fast.io._logs import Clock, Predictions, ReadAhead
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._pieces import Located
 
-_KEYS = "by", "version"
+_KEYS = "by", "version", "cluster", "id"
 _LOSSES = "current", "previous"
 _MARKERS = (-99, -200, -999, -9999, -99999)
 
@@ -112,11 +112,12 @@ def _by_position(encoder: Encoder, width: int, source: Origin) -> list[str]:
 
 
 class Roles:
-    """`encoder`, `target`, `clock` and `predictions` each serve one role, and are None if no column has it."""
+    """`encoder`, `target`, `clock`, `predictions` and `labels` each serve one role, and are None if nothing has it."""
 
     def __init__(self, assignment: Assignment, options: Options, warn: Callable[..., None]) -> None:
         self._assignment, self._options, self._warn = assignment, options, warn
         self.encoder, self.predictions = assignment.trained, assignment.predictions
+        self.labels = self.predictions.labels if self.predictions else None
         self.target: Target | None = None
         self.clock: Clock | None = None
         self._listed: Mapping[str, Sequence[str]] = {}  # each column's categories, if the file's own header has them
@@ -124,7 +125,9 @@ class Roles:
     def assign(self, sample: Sample, saved: State | None) -> None:
         fields = self._assignment.assign(sample, self._options, self._warn)
         told = asdict(self._options)
-        keys = {role: sample.find(told[role], role) for role in _KEYS if told.get(role) is not None}
+        keys = {role: sample.find(told[role], role) for role in _KEYS if role != "by" and told.get(role) is not None}
+        for k, name in enumerate([] if told["by"] is None else sample.find_all(told["by"], "by")):
+            keys[f"by {k + 1}" if k else "by"] = name
         # A shuffled run reads everything again to resume, and must make the same of each column as it did before.
         if saved is not None and [spec["name"] for spec in saved["fields"]] == [spec.name for spec in fields]:
             fields = [Field.restore(spec) for spec in saved["fields"]]
@@ -136,7 +139,9 @@ class Roles:
         self._fields = {spec.role: spec for spec in fields if spec.role != "feature"}
 
     def column(self, role: str) -> str | None:
-        return self._fields[role].name if role in self._fields else self.converter.keys.get(role)
+        if role in self._fields:
+            return self._fields[role].name
+        return ", ".join(self.converter.fields[j].name for j in self.converter.key_indices.get(role, ())) or None
 
     @property
     def row_entries(self) -> int:
@@ -145,20 +150,12 @@ class Roles:
             return sum(len(model.columns) for model in self.predictions.models)
         return self.encoder.row_entries if self.encoder else 1
 
-    def fit(self, sample: Rows, complete: bool, read_ahead: Callable[[], Iterable[Rows]] | None) -> None:
+    def fit(self, sample: Rows, complete: bool, read_ahead: ReadAhead | None) -> None:
         """Learn what the first rows have to teach. `read_ahead` gives every row's target, where that can be had."""
         options, converter, warn = self._options, self.converter, self._warn
-        if not (spec := self._fields.get("target")):
-            return
         if self.predictions:
-            self.target = self.predictions.fit(
-                self._fields,
-                sample,
-                options,
-                lambda rows, told: recognise(spec, rows, complete, read_ahead, told, warn, is_learnt=False),
-                warn,
-            )
-        else:
+            self.target = self.predictions.fit(self._fields, sample, complete, read_ahead, options, warn)
+        elif spec := self._fields.get("target"):
             self.target = recognise(spec, sample, complete, read_ahead, options, warn, self._listed.get(spec.name, ()))
             features: SparseEncoder | TableEncoder
             if converter.sparse:
@@ -208,7 +205,12 @@ class Roles:
         if trained and len(block.lines) and block.sparse is None and not (block.header and trained.has_names):
             names = _by_position(trained, block.table.num_columns, source)
             block = replace(block, table=block.table.rename_columns(names))
-        return self.converter.convert(block, origin, source)
+        rows = self.converter.convert(block, origin, source)
+        if self.labels:
+            self.labels.join(rows)
+        elif self.predictions and "target" not in rows.roles:
+            rows.roles["target"] = np.zeros(len(rows))
+        return rows
 
     def screen(self, rows: Rows, is_first: bool) -> Rows:
         """Add to `rows.problems` whatever cannot be used, and return the rows to give."""
@@ -217,19 +219,16 @@ class Roles:
             self.clock.screen(rows, self._fields["time"].name)
         if "version" in roles:
             rows.refuse(roles["version"].are_empty(), Problem("the version is missing", self.column("version")))
-        if self.target:
+        if self.target and not self.labels:
             # A user who has said how missing values are spelt expects some.
             cause = f"the {'label' if self.predictions else 'target'} is missing"
             rows.refuse(
                 np.isnan(roles["target"]), Problem(cause, self.target.column, expected=bool(self._options.missing))
             )
-            if "weight" in roles:
-                rows.refuse(
-                    ~(roles["weight"] >= 0), Problem("the weight is missing or negative", self.column("weight"))
-                )
-            self.target.screen(rows)
-        if self.predictions:
-            self.predictions.screen(rows, self._fields["target"])
+        if "weight" in roles:
+            rows.refuse(~(roles["weight"] >= 0), Problem("the weight is missing or negative", self.column("weight")))
+        for part in filter(None, [self.predictions or self.target, self.labels]):
+            part.screen(rows)
         if is_first and "previous" in roles and len(rows) and np.isnan(roles["previous"][0]):
             roles["previous"][0] = roles["current"][0]
             rows.notes.append(
@@ -248,10 +247,10 @@ class Roles:
             values["X"], notes = self.encoder.features.encode(rows, learning=not self._assignment.trained)
             for at, note in sorted(notes):
                 self._warn(note, at)
-        if self.target:
-            values["y"] = self.target.encode(values["target"])
         if self.predictions:
-            values |= self.predictions.read(rows, values["y"])
+            values |= self.predictions.read(rows)
+        elif self.target:
+            values["y"] = self.target.encode(values["target"])
         if self.clock:
             values["time"] = self.clock.read(values["time"])
         return values

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,17 @@ from oeuvre_fast._inputs.classes import (
 )
 from oeuvre_fast._inputs.columns import NOTHING, UserColumn, as_float, as_floats, describe
 from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, sliceable
-from oeuvre_fast.metrics._definitions import CLASSES, DECISIONS, PROBABILITIES, QUANTITIES, RANKS, VALUES, Metric
+from oeuvre_fast._inputs.scores import DRAW, DRAW_METRICS, Purpose, are_grades, may_draw, on_log_scale, refutes
+from oeuvre_fast.metrics._definitions import (
+    CLASSES,
+    DECISIONS,
+    NO_LABELS,
+    PROBABILITIES,
+    QUANTITIES,
+    RANKS,
+    VALUES,
+    Metric,
+)
 
 LARGEST_VALUE = 1e40  # of a label or a prediction, so that its square is a loss that estimators take
 _CHUNK_CELLS = 1 << 16  # few enough for the work on them to stay in the cache
@@ -28,6 +38,7 @@ SAMPLE_ROWS = 1 << 14  # in which the classes are sought
 _ROUNDING = 0.01  # by which each of a row's probabilities may have been rounded
 _BEYOND = 1e-6  # by which a probability may pass 0 or 1, through rounding or `as_probability`
 _LEAST_LOGIT, _MOST_LOGIT = -600.0, 34.6  # beyond these, floats no longer tell probabilities apart
+_OF_SCORES = "; for scores such as logits or deciles, use a scorecard that has only auc"
 
 
 class Outcomes(NamedTuple):
@@ -47,11 +58,32 @@ class Outcomes(NamedTuple):
         return Outcomes(self.y[rows], current, previous, self.weight[rows] if len(self.weight) else NOTHING)
 
 
+def purpose_of(metrics: Collection[Metric]) -> Purpose:
+    if not metrics:
+        return Purpose()
+    needs = {metric.predictions for metric in metrics}
+    labels = {metric.labels for metric in metrics if metric.name != "calibration"}
+    task = "multiclass" if labels - {QUANTITIES, NO_LABELS} else "regression" if labels else None
+    return Purpose(
+        "binary" if RANKS in needs else task,
+        takes_scores=needs == {RANKS},
+        takes_labels=needs == {DECISIONS},
+        takes_draws=needs <= {PROBABILITIES, VALUES},
+    )
+
+
 def check_fit(metrics: Sequence[Metric], classes: int, predictions: str) -> None:
-    """Refuse a metric that these kinds of label and prediction cannot give. There are no `classes` in regression."""
+    """Refuse a metric that these kinds of label and prediction cannot give. There are no `classes` in regression.
+
+    The `predictions` are `NO_LABELS` if they are the rows' own scores or losses.
+    """
     offered = {VALUES: [VALUES], DECISIONS: [DECISIONS], RANKS: [DECISIONS, RANKS]}.get(predictions)
     for metric in metrics:
-        if not classes and metric.labels != QUANTITIES:
+        if metric.labels == NO_LABELS and predictions != NO_LABELS:
+            raise ValueError(f"the metric {metric.name} is for a column of values with no labels, and not for a model")
+        if metric.labels != NO_LABELS and predictions == NO_LABELS:
+            raise ValueError(f"the metric {metric.name} needs labels, so it does not go with mean_score or mean_loss")
+        if not classes and metric.labels not in (QUANTITIES, NO_LABELS):
             raise ValueError(f"the metric {metric.name} is for classes, and the target is a quantity")
         if classes > 2 and metric.labels != CLASSES:
             raise ValueError(f"the metric {metric.name} does not apply to {classes} classes")
@@ -122,15 +154,23 @@ def _headings(data: UserData) -> list[Label]:
 
 
 class Coder:
-    """Reads a user's labels and predictions. The first rows settle the classes, unless they are given."""
+    """Reads a user's labels and predictions. The first rows settle the classes, unless they are given.
+
+    Attributes:
+        has_labels: If not, the predictions are the rows' own scores or losses, and whatever `y` holds is taken for 0.
+    """
 
     def __init__(self, metrics: Sequence[Metric], classes: list[Label] | None) -> None:
-        self.metrics = metrics
-        self.has_classes = bool(classes) or any(metric.labels != QUANTITIES for metric in metrics)
+        self.metrics, self._purpose = metrics, purpose_of(metrics)
+        self.has_labels = all(metric.labels != NO_LABELS for metric in metrics)
+        if not self.has_labels:
+            check_fit(metrics, 0, NO_LABELS)
+        self.has_classes = bool(classes) or self._purpose.task in ("binary", "multiclass")
         self.classes = self._fitting(Classes.declared(classes)) if classes else None
         self._check: OrderCheck | None = None
         self._numbers: dict[Label, float] = {}  # of the classes, once rows have settled them
-        self._floats = (0.0, 1.0) if self.has_classes else (-LARGEST_VALUE, LARGEST_VALUE)  # that need no more checks
+        are_chances = self.has_classes and not self._purpose.takes_scores
+        self._floats = (0.0, 1.0) if are_chances else (-LARGEST_VALUE, LARGEST_VALUE)  # that need no more checks
 
     @property
     def known(self) -> list[Label]:
@@ -148,6 +188,8 @@ class Coder:
 
     def usual_label(self, y: UserData) -> float | None:
         """One label as `Outcomes` has it, or None if it needs `chunks`, which is far slower."""
+        if not self.has_labels:
+            return 0.0
         if not self.has_classes:
             return y if isinstance(y, float) and -LARGEST_VALUE <= y <= LARGEST_VALUE else None
         return self._numbers.get(y) if isinstance(y, Hashable) else None
@@ -197,7 +239,7 @@ class Coder:
         start: int,
         stop: int,
     ) -> tuple[Outcomes, DataError | None]:
-        labels = self._labels(y.name, y.raw(start, stop), start)
+        labels = self._outcomes(y.name, y.raw(start, stop), start)
         now = self._predictions(current, start, stop)
         before = self._predictions(previous, start, stop) if previous else now
         weights = weight.checked(start, stop, low=0) if weight else (NOTHING, None)
@@ -205,7 +247,7 @@ class Coder:
         error = min(errors, key=lambda one: one.row, default=None)
         rows = Outcomes(labels[0], now[0], before[0], weights[0])
         rows = rows.at(slice(error.row - start)) if error else rows
-        if self._check and len(rows.y) and self._check.refutes(rows.y, rows.current):
+        if self._check and len(rows.y) and refutes(self._check, rows.y, rows.current, self._purpose.takes_scores):
             other, taken = self.known[:: -1 if self.classes and self.classes.named_in(current.heading) == 0 else 1]
             cause = f"{current.name} was taken for the probability of {taken!r}, but is higher for {other!r}"
             raise DataError(f"{cause}; {SAY_WHICH}", start)
@@ -213,12 +255,15 @@ class Coder:
 
     def _settle(self, y: UserColumn, current: Predictions) -> None:
         found = labels_among(y.raw(0, SAMPLE_ROWS))
+        if current.width <= 2 and set(found[:3]) <= {0, DRAW, 1}:
+            found = [label for label in found if label != DRAW]
         named = labels_named(current.headings, found) if current.is_table else None
-        are_labels = not current.is_table and _are_labels(predicted := current.raw(0, SAMPLE_ROWS))
+        every = [] if current.is_table else self._with_predicted(y, current)
+        are_labels = bool(every)
         if current.is_keyed:
             found = labels_among(np.fromiter([*found, *(named or current.headings)], object))
         elif named or are_labels:
-            found = named or labels_among(np.fromiter([*found, *labels_among(predicted)], object))
+            found = named or every
         elif current.width > 2:
             found = list(range(current.width)) if set(found) <= set(range(current.width)) else found
             if len(found) != current.width:
@@ -236,10 +281,43 @@ class Coder:
         )
         self.classes, self._check = self._fitting(classes), OrderCheck() if is_guess else None
 
+    def _with_predicted(self, y: UserColumn, current: Predictions) -> list[Label]:
+        """If the predictions are labels, all those of this call, whether true or predicted."""
+        if self._purpose.takes_scores or np.any(np.nan_to_num(as_floats(current.raw(0, SAMPLE_ROWS))) % 1):
+            return []
+        true, cells = labels_among(y.raw(0, y.length)), current.raw(0, y.length)
+        both = labels_among(np.fromiter([*true, *labels_among(cells)], object))
+        are_several = self._purpose.takes_labels and len(both) == len(true) > 2 and set(true) != {0, DRAW, 1}
+        return both if are_several or self._are_labels(cells, true) else []
+
+    def _are_labels(self, cells: np.ndarray, labels: Sequence[Label], positive: Label = None) -> bool:
+        """Whether predictions are text, or whole numbers that are no scores or probabilities of a `positive` one."""
+        if cells.dtype.kind not in "iub":
+            return isinstance(cells[0], str | bytes)
+        if self._purpose.takes_scores:
+            return False
+        if cells.min() < 0 or cells.max() > 1:
+            return len(labels) > 2 or not are_grades(cells, labels)
+        return isinstance(positive, int | float) and positive != 1
+
     def tell_guess(self) -> None:
         """Call this once the first rows have settled the classes."""
         if self.classes and self.classes.is_by_alphabet:
             warn(f"took {self.classes.labels[1]!r} for the positive label; if it is not, {SAY_WHICH}")
+
+    def _outcomes(self, name: str, cells: np.ndarray, start: int) -> tuple[np.ndarray, DataError | None]:
+        """The true labels, among which there may be draws."""
+        if not self.has_labels:
+            return np.zeros(len(cells)), None
+        may_have_draws = self.classes and cells.dtype.kind in "fO" and may_draw(self.classes.labels)
+        if not (may_have_draws and (is_draw := as_floats(cells) == DRAW).any()):
+            return self._labels(name, cells, start)
+        if self._purpose.takes_draws:
+            numbers, error = self._labels(name, np.where(is_draw, 0, cells), start)
+            return np.where(is_draw[: len(numbers)], DRAW, numbers), error
+        numbers, error = self._labels(name, cells[: is_draw.argmax()], start)
+        cause = f"{name} is 0.5, a draw, which not all of these metrics can take; {', '.join(DRAW_METRICS)} can"
+        return numbers, error or DataError(cause, start + len(numbers))
 
     def _labels(self, name: str, cells: np.ndarray, start: int) -> tuple[np.ndarray, DataError | None]:
         if not self.classes:
@@ -254,19 +332,30 @@ class Coder:
                 raise DataError(f"{given.name} has {given.width} columns, and needs one", start)
             return _within(given.name, cells, start, -LARGEST_VALUE, LARGEST_VALUE)
         count = len(classes.labels)
-        if not given.is_table and (count > 2 or _are_labels(cells, positive=classes.labels[1])):
+        if not given.is_table and (count > 2 or self._are_labels(cells, classes.labels, classes.labels[1])):
             check_fit(self.metrics, count, DECISIONS)
             numbers, error = self._labels(given.name, cells, start)
             error = error and DataError(f"in {given.name}, {error.cause}", error.row)
             return numbers if count == 2 else numbers.astype(np.intp), error
-        chances, error = _within(given.name, cells, start, -_BEYOND, 1 + _BEYOND)
         if not given.is_table:
-            return 1 - chances if classes.named_in(given.heading) == 0 else chances, error
+            return self._of_positive(given.name, cells, start, classes.named_in(given.heading) == 0)
+        chances, error = _within(given.name, cells, start, -_BEYOND, 1 + _BEYOND)
         chances = _by_class(given, chances, classes, start)
         if len(odd := np.flatnonzero(np.abs(chances.sum(axis=1) - 1) > _ROUNDING * count)):
             cause = f"the probabilities in {given.name} add up to {chances[odd[0]].sum():.4g}, and not to 1"
             chances, error = chances[: odd[0]], DataError(cause, start + int(odd[0]))
         return np.ascontiguousarray(chances[:, 1]) if count == 2 else chances, error
+
+    def _of_positive(
+        self, name: str, cells: np.ndarray, start: int, is_of_negative: bool
+    ) -> tuple[np.ndarray, DataError | None]:
+        """One column of probabilities or scores, as those of the positive class."""
+        if not self._purpose.takes_scores:
+            chances, error = _within(name, cells, start, -_BEYOND, 1 + _BEYOND, _OF_SCORES)
+            return 1 - chances if is_of_negative else chances, error
+        scores, error = _within(name, cells, start, -LARGEST_VALUE, LARGEST_VALUE)
+        # Other calls may give the positive class's probability, so this is within a hair of 1 - p, but with no ties.
+        return 1 - scores - 1e-10 * on_log_scale(scores) if is_of_negative else scores, error
 
     def get_state(self) -> State:
         heading = self.classes and self.classes.heading
@@ -299,14 +388,9 @@ def _by_class(given: Predictions, chances: np.ndarray, classes: Classes, start: 
     return np.where(table.any(axis=1, keepdims=True), table, 1 / count) if given.is_keyed else table
 
 
-def _are_labels(cells: np.ndarray, positive: Label = None) -> bool:
-    """Whether predictions are text, or whole numbers that cannot stand for probabilities of the `positive` label."""
-    if cells.dtype.kind in "iub":
-        return bool(cells.min() < 0 or cells.max() > 1) or (isinstance(positive, int | float) and positive != 1)
-    return isinstance(cells[0], str | bytes)
-
-
-def _within(name: str, cells: np.ndarray, start: int, low: float, high: float) -> tuple[np.ndarray, DataError | None]:
+def _within(
+    name: str, cells: np.ndarray, start: int, low: float, high: float, advice: str = ""
+) -> tuple[np.ndarray, DataError | None]:
     """The rows up to the first that has anything but numbers in this range, and the error for that one."""
     values = as_floats(cells)
     if not values.size or (low <= values.min() and values.max() <= high):
@@ -315,6 +399,6 @@ def _within(name: str, cells: np.ndarray, start: int, low: float, high: float) -
     fault = describe(cells[place])
     if np.isfinite(value := values[place]):
         fault = f"is {value:g}, " + (
-            "and a probability is from 0 to 1" if high < 2 else f"beyond the limit of {high:g}"
+            f"and a probability is from 0 to 1{advice}" if high < 2 else f"beyond the limit of {high:g}"
         )
     return values[: place[0]], DataError(f"{name} {fault}", start + int(place[0]))

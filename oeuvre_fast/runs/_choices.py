@@ -4,11 +4,12 @@ import difflib
 import inspect
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from oeuvre_fast._core import catalogue
+from oeuvre_fast._inputs.scores import DRAW_METRICS
 from oeuvre_fast.estimators._base import Estimator, Recorder
 from oeuvre_fast.estimators._means import PolynomialMean
 from oeuvre_fast.learners._averaged import Averaged
@@ -17,16 +18,15 @@ from oeuvre_fast.learners._ftl import FTL
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.losses import BINARY, OTHER_NAMES, as_loss
 from oeuvre_fast.metrics._definitions import (
-    CLASSES,
     DECISIONS,
+    NO_LABELS,
     PROBABILITIES,
-    QUANTITIES,
-    TWO_CLASSES,
+    RANKS,
     VALUES,
     Metric,
     metrics_named,
 )
-from oeuvre_fast.metrics._outcomes import check_fit
+from oeuvre_fast.metrics._outcomes import check_fit, purpose_of
 from oeuvre_fast.metrics._scorecard import Scorecard
 from oeuvre_fast.model._learning import LOSSES, default_learner, learner_for
 from oeuvre_fast.monitoring._monitor import Monitor
@@ -53,6 +53,8 @@ _USUAL_THRESHOLD = 0.5
 _USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
     VALUES: [("rmse", "mae", "r2")],
     PROBABILITIES: [("log_loss", "auc", "accuracy", "f1", "calibration"), ("log_loss", "accuracy", "brier")],
+    RANKS: [("auc",)],
+    NO_LABELS: [("mean_score",)],
     DECISIONS: [("accuracy", "precision", "recall", "f1"), ("accuracy",)],
 }
 
@@ -201,19 +203,18 @@ class EstimatorChoice:
         Recorder([*filter(None, [self.stop, self.monitor]), *self.with_usual(has_previous=True).values()])
 
 
-def purpose_of(metrics: Iterable[Metric]) -> str | None:
-    """The task that the metrics imply, if they imply one."""
-    needs = {metric.labels for metric in metrics if metric.name != "calibration"}
-    tasks = {TWO_CLASSES: "binary", CLASSES: "multiclass", QUANTITIES: "regression"}
-    return next((task for labels, task in tasks.items() if labels in needs), None)
-
-
 def _kind_of_predictions(reader: "PredictionReader") -> str:
-    are_labels = any(model.gives_labels for model in reader.predictions + reader.earlier)
-    return VALUES if not reader.label.names else DECISIONS if are_labels else PROBABILITIES
+    models = reader.predictions + reader.earlier
+    if not reader.label.names:
+        return VALUES if reader.has_labels else NO_LABELS
+    if any(model.gives_labels for model in models):
+        return DECISIONS
+    return RANKS if any(model.gives_scores for model in models) else PROBABILITIES
 
 
 def usual_metrics(reader: "PredictionReader") -> tuple[str, ...]:
+    if reader.has_draws:
+        return tuple(DRAW_METRICS)
     kind, models = _kind_of_predictions(reader), reader.predictions + reader.earlier
     is_hard = kind == PROBABILITIES and any(model.is_hard for model in models)
     return _USUAL_METRICS[DECISIONS if is_hard else kind][len(reader.label.names) > 2]
@@ -230,12 +231,19 @@ class MetricChoice:
             raise UsageError(f"--metrics: {error}") from None
         if threshold is not None and not 0 <= threshold <= 1:
             raise UsageError(f"--threshold is a probability, from 0 to 1; got {threshold:g}")
-        self.threshold = threshold
+        self.threshold, self.purpose = threshold, purpose_of(self.asked.values())
 
     def for_log(self, reader: "PredictionReader") -> Scorecard:
-        return self.scorecard(
-            len(reader.label.names), _kind_of_predictions(reader), usual_metrics(reader), numbered=True
-        )
+        usual = usual_metrics(reader)
+        scores = next((model.name for model in reader.predictions + reader.earlier if model.gives_scores), None)
+        needy = [name for name, metric in (self.asked or metrics_named(usual)).items() if metric.predictions != RANKS]
+        needy += ["--threshold"] * (self.threshold is not None and not self.asked)
+        if scores and needy:
+            raise UsageError(
+                f"{needy[0]} needs probabilities, and {scores!r} has scores that are not from 0 to 1. "
+                "Use --metrics auc, which needs only their order; or, if they are predicted labels, --task multiclass"
+            )
+        return self.scorecard(len(reader.label.names), _kind_of_predictions(reader), usual, numbered=True)
 
     def scorecard(self, classes: int, predictions: str, usual: Sequence[str] = (), numbered: bool = False) -> Scorecard:
         """For these kinds of label and prediction, as `check_fit` takes them. `numbered` labels are class numbers."""
@@ -244,6 +252,8 @@ class MetricChoice:
             check_fit(list(metrics.values()), classes, predictions)
         except ValueError as error:
             advice = "" if classes else "; if it has classes, give --task binary or --task multiclass"
+            if predictions == NO_LABELS or any(metric.labels == NO_LABELS for metric in metrics.values()):
+                advice = "; give oeuvre score such a column with --score or --loss, and no --metrics"
             raise UsageError(f"{error}{advice}") from None
         if self.threshold is not None and (classes != 2 or predictions == DECISIONS):
             raise UsageError("--threshold is for the probabilities of two classes")
