@@ -47,10 +47,11 @@ class Labels:
         self.sample = self._head.sample()
         self.name, self._id = str(options.labels), self.sample.find(str(options.id), "id")
         self._others = [Field(spec.name, "ignored", key=spec.key) for spec in self.sample.fields({}, features=False)]
-        self._listed = self._label_of_listed() if self.sample.filled_names() == [self._id] else None
-        if self._listed:
-            self.sample = Sample([_block(options.target, self._listed)], True, self.sample.source, options)
-        self.column = self.sample.find(options.target, "label")
+        is_list = self.sample.filled_names() == [self._id] or fold(options.target) == fold(self._id)
+        if listed := self._label_of_listed() if is_list else None:
+            self.sample = Sample([_block(options.target, listed)], True, self.sample.source, options)
+        advice = ". If it only lists the positive rows, give " + option("label", self._id)
+        self._listed, self.column = listed, self.sample.find(options.target, "label", otherwise=advice)
         self.warnings: dict[str, str] = {}  # each once, by its cause
         self.default, self.unlabelled, self._first_of_log = options.unlabelled, 0, ""
 
@@ -61,7 +62,7 @@ class Labels:
         if label := rest[0] if (len(classes), len(rest)) == (2, 1) else _OPPOSITES.get(other):
             return label
         raise self.sample.source.error(
-            f"it has no column but {quote(self._id)}. If it lists the positive rows, give "
+            f"it has only the ids in {quote(self._id)}. If those are of the positive rows, give "
             + option("unlabelled", "0")
             + ", or another label with "
             + option("classes", ...)
@@ -69,33 +70,36 @@ class Labels:
 
     def load(self, spec: Field) -> None:
         """Read the whole file. `spec` is the field of its labels."""
-        self.spec, parts, ids = spec, [], []
-        for part in self._parts():
-            ids.append(part.roles.pop("id").cast(pa.large_string()))
-            parts.append(part)
-        rows = concatenate(parts)
+        self.spec = spec
+        rows, ids = self._read()
         if self._listed:
             rows.roles["target"] = self._given(self._listed, rows) * np.ones(len(rows))
         codes, labels = rows.roles["code"], rows.roles["target"]
         order = np.argsort(codes)[: np.count_nonzero(codes == codes)]  # NaN sorts last
         # The last entry is that of an absent id.
         self._codes, self._labels = np.append(codes[order], np.inf), np.append(labels[order], np.nan)
-        self._ids, self._is_used = taken(pa.concat_arrays(ids), order), np.zeros(len(self._codes), bool)
+        self._ids, self._is_used = taken(ids, order), np.zeros(len(self._codes), bool)
         self._refuse_repeats(rows.places[order])
         self._checksum = zlib.crc32(self._labels.data, zlib.crc32(self._codes.data))
         self._default = np.nan if self.default is None else self._given(self.default, rows)
         others = np.full(0 if self.default is None else len(labels) + 1, self._default)  # too many to pass for a slip
         self.all = replace(rows, roles={"target": np.append(labels, others)})
 
+    def _read(self) -> tuple[Rows, pa.Array]:
+        parts, ids = [], []
+        for part in self._parts():
+            ids.append(part.roles.pop("id").cast(pa.large_string()))
+            parts.append(part)
+        return concatenate(parts), pa.concat_arrays(ids)
+
     def _parts(self) -> Iterator[Rows]:
         fields = [self.spec if one.name == self.spec.name and not self._listed else one for one in self._others]
         converter, files = Converter(fields, False, self._options, keys={"id": self._id}), self._inputs.files
 
         def convert(piece: Piece) -> Rows:
-            rows = converter.convert(
-                piece.parse(converter.hints), place(piece.file, 0), self._inputs.sources[piece.file]
-            )
-            rows.notes += [(place(piece.file, line), note) for line, note in piece.notes]
+            origin, source = place(piece.file, 0), self._inputs.sources[piece.file]
+            rows = converter.convert(piece.parse(converter.hints), origin, source)
+            rows.notes += [(origin + line, note) for line, note in piece.notes]
             rows.roles["code"] = id_codes(rows.roles["id"])
             rows.refuse(np.isnan(rows.roles["code"]), Problem("the id is missing", self._id))
             return rows

@@ -75,7 +75,7 @@ class Predictions:
             self.earlier = [Predicted(one := sample.find(name, "previous"), [one]) for name in self._options.earlier]
             return self._fields(sample, [])
         told, holder = self._options, self.labels.sample if self.labels else sample
-        column = holder.find(options.target, "label", otherwise=_NO_LABEL)
+        column = self.labels.column if self.labels else sample.find(options.target, "label", otherwise=_NO_LABEL)
         known = partial(holder.values, column)
         self.current = [find_model(sample, name, "prediction", known) for name in told.predictions]
         self.current = self.current or [usual_model(sample, known)]

@@ -138,6 +138,14 @@ def test_a_file_of_the_positives_alone(classes, columns, declared):
     assert not found.warnings
 
 
+def test_a_list_of_positives_may_have_other_columns_if_the_ids_are_named_as_the_label(oeuvre):
+    _, labels = tables()
+    expected = oeuvre(words := f"{JOIN} --unlabelled 0").json["metrics"]
+    save(labels[labels.label == 1][["id"]].assign(clicked_at="2024-03-01"), "labels.csv")
+    assert "give --label id" in oeuvre(words).err
+    assert oeuvre(f"{words} --label id").json["metrics"] == expected
+
+
 def test_predicted_labels_and_columns_for_each_class(oeuvre):
     log, labels = tables(classes=("cat", "dog"))
     log = log.assign(cat=0.9 - 0.9 * log.probability, dog=0.9 * log.probability, eel=0.1).drop(columns="probability")

@@ -230,6 +230,7 @@ def test_listed_columns_may_share_words_and_a_declared_class_may_have_none(oeuvr
 
 @pytest.mark.parametrize("column", [Y, Y > 0, LOGIT, np.sort(Y)], ids=["0 and 1", "truths", "numbers", "sorted"])
 @pytest.mark.parametrize("flag", ["score", "loss"])
+@pytest.mark.filterwarnings("ignore:the rows are sorted")
 def test_a_column_of_scores_needs_no_label(oeuvre, column, flag):
     frame = pd.DataFrame({"task": np.repeat(["a", "b"], ROWS // 2), "v": column})
     frame.to_json("log.jsonl", orient="records", lines=True, double_precision=15)
@@ -243,7 +244,7 @@ def test_a_column_of_scores_needs_no_label(oeuvre, column, flag):
 
 
 def test_two_columns_of_scores_are_compared(oeuvre):
-    write(old=LOGIT, new=LOGIT + P)
+    write(old=LOGIT, new=LOGIT + P - 0.3)
     for flag, winner in ("score", "new"), ("loss", "old"):
         assert oeuvre(f"{SCORE} --{flag} old --{flag} new").json["comparison"]["winner"] == winner
 
