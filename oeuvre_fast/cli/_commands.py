@@ -3,14 +3,17 @@
 import contextlib
 import csv
 import math
+import os
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 import oeuvre_fast as of
+from oeuvre_fast.cli._errors import require
 from oeuvre_fast.cli._flags import (
     SWITCH,
     AlertFlags,
@@ -24,11 +27,12 @@ from oeuvre_fast.cli._flags import (
     ModelFlags,
     OutputFlags,
     ProductFlags,
+    Scheduler,
     ScoreOutputFlags,
     with_groups,
 )
 from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError
-from oeuvre_fast.runs._periods import UNITS
+from oeuvre_fast.runs._periods import UNITS, Periods
 
 
 @with_groups
@@ -144,6 +148,7 @@ def score(
     alerts: AlertFlags,
     reading: FileFlags,
     saving: CheckpointFlags,
+    scheduler: Scheduler = None,
 ) -> int:
     """Give any model's current AUC, F1, R² and so on from a log of its labels and predictions.
 
@@ -164,30 +169,45 @@ def score(
     metrics = _split(scoring.metrics)
     if own and metrics not in ([], [f"mean_{own}"]):
         raise UsageError(f"--{own} has the one metric mean_{own}, so leave out --metrics")
-    if columns.period is not None and columns.time is None:
-        raise UsageError("--period needs --time")
+    if columns.time is None and (columns.period, columns.timezone) != (None, None):
+        raise UsageError(f"{'--timezone' if columns.period is None else '--period'} needs --time")
     if columns.shuffle and (columns.time or columns.version):
         raise UsageError("--shuffle does not go with --time or --version, which need the rows in their order")
     if not 1e-15 <= alerts.alpha <= 0.5:
         raise UsageError(f"--alpha must be above 0 and at most 0.5; got {alerts.alpha:g}")
-    watch, is_drawn = _alert_settings(alerts), bool(output.plot)
-    choice, period = (
-        MetricChoice([f"mean_{own}"] if own else metrics, scoring.threshold),
-        _period_length(columns.period),
-    )
+    watch, is_drawn = _alert_settings(alerts), bool(output.plot or output.report)
+    choice = MetricChoice([f"mean_{own}"] if own else metrics, scoring.threshold)
+    period, zone = _period_length(columns.period), _zone(columns.timezone)
+    if scheduler is not None:
+        _check_sharing(files, columns, output, bool(watch), saving)
+        files, columns.labels = list(map(os.path.abspath, files)), columns.labels and os.path.abspath(columns.labels)
     options = asdict(columns) | asdict(reading) | {"classes": _split(columns.classes), "by": scoring.by}
-    options |= {
-        "target": None if own else columns.label,
-        "predictions": predictions,
-        "earlier": previous,
-        "previous": None,
-    }
-    options["shuffle"] = bool(columns.shuffle)
-    return Job("score", files, output, alerts, saving, labels=columns.labels).run(
+    options |= {"target": None if own else columns.label, "predictions": predictions, "earlier": previous}
+    options |= {"previous": None, "shuffle": bool(columns.shuffle)}
+    return Job("score", files, output, alerts, saving, labels=columns.labels, scheduler=scheduler).run(
         lambda **how: PredictionReader(files, PredictionOptions.among(options), choice.purpose, **how),
-        lambda reader: ScoreRun(reader, choice, period, watch, alerts.alpha, output.level, columns.shuffle, is_drawn),
+        lambda reader: ScoreRun(
+            reader, choice, period, zone, watch, alerts.alpha, output.level, columns.shuffle, is_drawn
+        ),
         None,
     )
+
+
+def _check_sharing(
+    files: list[str], columns: LogFlags, output: ScoreOutputFlags, has_alerts: bool, saving: CheckpointFlags
+) -> None:
+    in_one_pass = {
+        "an alert": has_alerts,
+        "--trace": output.trace,
+        "--checkpoint": saving.checkpoint,
+        "--shuffle": columns.shuffle,
+        "--prometheus": output.prometheus,
+        "--plot with no --time": output.plot and not columns.time,
+        "a pipe": any(name == "-" or Path(name).is_fifo() for name in [*files, columns.labels or "."]),
+    }
+    if what := next((what for what, is_given in in_one_pass.items() if is_given), None):
+        raise UsageError(f"--scheduler does not go with {what}, which needs all the rows in one pass")
+    require("dask", "--scheduler")
 
 
 def _check_labels(files: list[str], columns: LogFlags) -> None:
@@ -252,3 +272,13 @@ def _period_length(text: str | None) -> str | float | None:
         if 1e-40 < float(text) < math.inf:
             return float(text)
     raise UsageError(f"--period takes {', '.join(UNITS)} or, for times that are plain numbers, a length; got {text!r}")
+
+
+def _zone(name: str | None) -> str | None:
+    try:
+        Periods("day", name).wall_times(np.zeros(1))
+    except ValueError:
+        raise UsageError(
+            f"--timezone takes a name such as Europe/Paris, or an offset such as +05:30; got {name!r}"
+        ) from None
+    return name

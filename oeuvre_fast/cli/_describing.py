@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oeuvre_fast.cli import _picture as picture
-from oeuvre_fast.cli._wording import count, listing, metric
+from oeuvre_fast.cli._wording import count, listing, metric, segment_of
 from oeuvre_fast.io import Column
 from oeuvre_fast.io._models import LABELS, Predicted
 from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.runs._losses import LogRun, LossRun
-from oeuvre_fast.runs._result import Result
+from oeuvre_fast.runs._result import AlertEntry, Result
 from oeuvre_fast.runs._run import Run
 from oeuvre_fast.runs._scoring import ScoreRun
 from oeuvre_fast.runs._training import TrainingRun
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Plan = list[tuple[str, str]]  # headings and text
 
@@ -91,7 +94,9 @@ def _scoring_plan(run: ScoreRun) -> Plan:
     named = {"Weight": "weight", "Segments": "by", "Clusters": "cluster", "Version": "version"}
     lines += [(heading, name) for heading, role in named.items() if (name := reader.column(role))]
     if reader.clock and run.timeline:
-        lines.append(("Time", f"{reader.column('time')} - {reader.clock.unit}, by {run.timeline.periods}"))
+        periods = run.timeline.periods
+        zone = f" in {periods.zone}; a time with no zone is taken as UTC" if periods.zone else ""
+        lines.append(("Time", f"{reader.column('time')} - {reader.clock.unit}, by {periods}{zone}"))
     return [*lines, ("Metrics", ", ".join(card.metrics) + f"; alerts are for {run.metric}" * bool(run.watch))]
 
 
@@ -100,23 +105,30 @@ def alerts(run: Run, start: int) -> list[str]:
     if isinstance(run, LossRun):
         return list(map(str, run.monitor.alerts[start:])) if run.monitor else []
     assert isinstance(run, ScoreRun)
-    return [
-        f"{alert['where']}{', at ' + alert['time'] if 'time' in alert else ''}: the {metric(run.metric)}"
-        f"{' of version ' + repr(alert['version']) if 'version' in alert else ''} is {alert['side']} "
-        f"{alert['threshold']:.4g}, at about {alert['value']:.4g} ({alert['lower']:.4g} to {alert['upper']:.4g})"
-        for alert in run.alerts[start:]
-    ]
+    return [_alert(run.metric, alert) for alert in run.alerts[start:]]
 
 
-def draw(run: Run, path: Path, source: str, result: Result, limit: float | None) -> None:
+def _alert(name: str, alert: AlertEntry) -> str:
+    when = f", at {alert['time']}" if "time" in alert else ""
+    whose = (f" of version {alert['version']!r}" if "version" in alert else "") + segment_of(alert)
+    value = f"{alert['value']:.4g} ({alert['lower']:.4g} to {alert['upper']:.4g})"
+    return f"{alert['where']}{when}: the {metric(name)}{whose} is {alert['side']} {alert['threshold']:.4g}, at about {value}"
+
+
+def title(run: Run, source: str, result: Result) -> str:
     """`source` names the input."""
+    if isinstance(run, ScoreRun):
+        return f"{run.names[0]} in {source}"
+    return f"{result['target']} in {source}" if "target" in result else source
+
+
+def draw(run: Run, title: str, result: Result, limit: float | None) -> "Figure":
     if not isinstance(run, ScoreRun):
-        title = f"{result['target']} in {source}" if "target" in result else source
         # On shuffled rows all the news is at the start. Elsewhere it can come at any time.
-        picture.draw(path, run.history.table(), title, result, limit=limit, log=bool(run.shuffle) and run.steps >= 1000)
-        return
-    title, later = f"{run.names[0]} in {source}", list(run.versions.values())[1:]
+        return picture.draw(
+            run.history.table(), title, result, limit=limit, log=bool(run.shuffle) and run.steps >= 1000
+        )
+    later = list(run.versions.values())[1:]
     if run.timeline:
-        picture.draw_periods(path, run.timeline.periods, title, result, limit, [one.since for one in later])
-    else:
-        picture.draw_metrics(path, run.table(), title, result, limit, [one.first for one in later])
+        return picture.draw_periods(run.timeline.periods, title, result, limit, [one.since for one in later])
+    return picture.draw_metrics(run.table(), title, result, limit, [one.first for one in later])

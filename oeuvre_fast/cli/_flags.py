@@ -51,6 +51,9 @@ Json = Annotated[bool, _output("Print the result as one JSON object.", SWITCH, "
 JsonLines = Annotated[bool, _output("Print results as they come, as JSON Lines.", SWITCH, "--jsonl")]
 Level = Annotated[float, _output("The intervals' confidence level.", "P")]
 Prometheus = Annotated[str | None, _output("Serve metrics during the run, by default on 127.0.0.1.", "[HOST:]PORT")]
+Scheduler = Annotated[
+    str | None, _panel("Many machines")("Score the files side by side on this Dask cluster.", "ADDRESS")
+]
 Quiet = Annotated[bool, _output("Show only results, warnings and errors.", SWITCH, "--quiet", "-q")]
 Warmup = Annotated[int, _decide("Raise no alert for the first N steps.", "N")]
 ExitOnAlert = Annotated[bool, _decide("Read no further after an alert.", SWITCH, "--exit-on-alert")]
@@ -129,6 +132,9 @@ class LogFlags:
     period: Annotated[
         str | None,
         _column("minute, hour, day (the default), week, month or year; or a length, for plain numbers.", "P"),
+    ] = None
+    timezone: Annotated[
+        str | None, _column("Where periods begin, such as America/New_York; by default UTC.", "ZONE")
     ] = None
     version: Annotated[str | None, _column("The model's version. Each one starts afresh.", "COLUMN")] = None
     shuffle: Shuffle = None
@@ -211,6 +217,7 @@ class DecisionFlags:
 
 @dataclass
 class ScoreOutputFlags:
+    report: Annotated[Path | None, _output("Write one HTML page of the results, to send on.", "FILE.html")] = None
     plot: Annotated[Path | None, _output("Draw the metrics, as .png, .svg or .pdf.", "FILE")] = None
     trace: Annotated[Path | None, _output("Write the metrics along the log as CSV.", "FILE")] = None
     every: Annotated[int, _output("Trace every Nth row, and the last.", "N")] = 100

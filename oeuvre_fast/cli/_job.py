@@ -6,11 +6,14 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 import oeuvre_fast as of
 from oeuvre_fast import io
 from oeuvre_fast._core.component import State
 from oeuvre_fast.cli import _describing as describing
+from oeuvre_fast.cli import _page as page
+from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli import _wording as wording
@@ -35,6 +38,8 @@ from oeuvre_fast.runs._choices import EstimatorChoice
 from oeuvre_fast.runs._result import Result
 from oeuvre_fast.runs._resuming import Resuming
 from oeuvre_fast.runs._run import AnyBatch, Run
+from oeuvre_fast.runs._scoring import ScoreRun
+from oeuvre_fast.runs._sharing import score_shares
 from oeuvre_fast.runs._training import TrainingRun
 
 _NEWS_SECONDS = 0.25
@@ -52,6 +57,7 @@ class Job:
         saving: CheckpointFlags,
         products: ProductFlags | None = None,
         labels: str | None = None,
+        scheduler: str | None = None,
     ) -> None:
         if output.json and output.jsonl:
             raise UsageError("give --json or --jsonl, not both")
@@ -63,8 +69,10 @@ class Job:
             raise UsageError(f"--level must be between 0 and 1, such as 0.95; got {output.level:g}")
         self._products = products = products or ProductFlags()
         inputs = [*files, labels] if labels else files
-        check_outputs(inputs, plot=output.plot, trace=output.trace, checkpoint=saving.checkpoint, **vars(products))
-        self._files, self._output, self._decisions = files, output, decisions
+        self._page = output.report if isinstance(output, ScoreOutputFlags) else None
+        outputs = {"plot": output.plot, "report": self._page, "trace": output.trace, "checkpoint": saving.checkpoint}
+        check_outputs(inputs, **outputs, **vars(products))
+        self._files, self._output, self._decisions, self._scheduler = files, output, decisions, scheduler
         self._resuming = Resuming(command, saving.checkpoint, saving.checkpoint_seconds, saving.append)
 
         self._run: Run
@@ -104,7 +112,10 @@ class Job:
                 except io.ReadError as error:
                     raise CommandError(error.message.shell) from None
                 self._start(stack)
-                self._consume()
+                if self._scheduler is None:
+                    self._consume()
+                else:
+                    self._share_out(read, make_run, self._scheduler)
             self._deliver(self._result())
             return self._exit_code()
 
@@ -160,6 +171,20 @@ class Job:
             raise self._failure(error.message.shell) from None
         self._finish(save=True)
         run.conclude()
+        self._tell_warnings()
+
+    def _share_out(self, read: Callable[..., Any], make_run: Callable[..., Any], scheduler: str) -> None:
+        run = self._run
+        assert isinstance(run, ScoreRun)
+        try:
+            with terminal.showing_warnings(), contextlib.closing(score_shares(run, read, make_run, scheduler)) as steps:
+                for done, total in steps:
+                    self._tick(done, total)
+                    if self._should_end():
+                        run.reader.stopped = True
+                        break
+        except io.ReadError as error:
+            raise CommandError(error.message.shell) from None
         self._tell_warnings()
 
     def _take(self, batch: AnyBatch) -> None:
@@ -242,11 +267,23 @@ class Job:
                 of.save(self._run.model, model := model if is_whole else sparing(model))
         if self._closed or not delivered:
             terminal.say(f"The output was closed. The result so far, from {report.brief(result)}")
-        if plot := output.plot if self._run.steps else None:
-            plot = plot if is_whole else sparing(plot)
-            source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
-            describing.draw(self._run, plot, source, result, self._decisions.limit)
-        written = {"plot": plot, "trace": output.trace, "predictions": self._products.predictions, "model": model}
+        plot, html = (
+            (path if is_whole else sparing(path)) if path and self._run.steps else None
+            for path in (output.plot, self._page)
+        )
+        source = wording.listing(["standard input" if f == "-" else os.path.basename(f) for f in self._files], 2)
+        title, limit = describing.title(self._run, source, result), self._decisions.limit
+        if plot:
+            picture.write(describing.draw(self._run, title, result, limit), plot)
+        if html:
+            drawn = (
+                None
+                if "shards" in result and "periods" not in result
+                else describing.draw(self._run, "", result, limit)
+            )
+            page.write(html, title, result, describing.plan(self._run), drawn and picture.as_png(drawn))
+        written = {"plot": plot, "report": html, "trace": output.trace}
+        written |= {"predictions": self._products.predictions, "model": model}
         told = () if is_whole else self._had_older  # `keeping_older` has said where these are
         files: list[str] = [f"the {what} to {path}" for what, path in written.items() if path and what not in told]
         if files and not output.quiet:

@@ -10,7 +10,7 @@ from pathlib import Path
 from oeuvre_fast._core.files import replacing
 from oeuvre_fast.cli import _picture as picture
 from oeuvre_fast.cli import _terminal as terminal
-from oeuvre_fast.cli._errors import UsageError
+from oeuvre_fast.cli._errors import UsageError, require
 
 _CSV_FLAGS = "trace", "predictions"
 _NOT_CSV = ".parquet", ".json", ".jsonl", ".ndjson", ".npy", ".gz", ".bz2", ".xz", ".zst", ".tsv", ".xlsx"
@@ -23,6 +23,10 @@ def check_outputs(inputs: Sequence[str] = (), **outputs: Path | None) -> None:
             continue
         if flag == "plot":
             picture.check(path)
+        if flag == "report":
+            require("plot", "--report")
+            if path.suffix.lower() not in (".html", ".htm"):
+                raise UsageError(f"--report takes a file name that ends in .html; got {str(path)!r}")
         if flag in _CSV_FLAGS and path.suffix.lower() in _NOT_CSV:
             raise UsageError(f"--{flag} writes plain CSV, which {path} would misname")
         if fault := _fault(path, streams=flag in _CSV_FLAGS and not outputs.get("checkpoint")):

@@ -32,7 +32,7 @@ summary { cursor: pointer; color: #555 } footer { margin-top: 2rem; color: #666 
 """
 
 
-def write(path: Path, title: str, result: Result, plan: list[tuple[str, str]], picture: bytes) -> None:
+def write(path: Path, title: str, result: Result, plan: list[tuple[str, str]], picture: bytes | None) -> None:
     head = f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
     head += f'<meta name="viewport" content="width=device-width">{_tag("title", title)}<style>{_STYLE}</style>'
     body = "\n".join([_tag("h1", title), *_parts(result, plan, picture), _tag("footer", f"oeuvre-fast {__version__}")])
@@ -40,7 +40,7 @@ def write(path: Path, title: str, result: Result, plan: list[tuple[str, str]], p
         file.write(f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'.encode())
 
 
-def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes) -> Iterator[str]:
+def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -> Iterator[str]:
     yield _verdict(result)
     yield _tag("h2", "Metrics")
     yield _tag(
@@ -49,8 +49,9 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes) -> Itera
     yield from map(_table, report.main_tables(result))
     if alerts := result.get("alerts"):
         yield _tag("h2", "Alerts") + _table(_alerts(result, alerts))
-    yield _tag("h2", "Over time")
-    yield f'<img alt="The metrics over time" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
+    if picture:
+        yield _tag("h2", "Over time")
+        yield f'<img alt="The metrics over time" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
     if periods := result.get("periods"):
         latest = dict(list(periods.items())[-_MOST_ROWS:])
         cut = f": the latest {len(latest):,} of {len(periods):,}" * (len(latest) < len(periods))

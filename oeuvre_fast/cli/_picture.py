@@ -96,7 +96,7 @@ def draw_periods(periods: "Periods", title: str, result: "Result", limit: float 
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
     alerts = [periods.start_of(alert["time"]) for alert in result.get("alerts", ())]
     zone = f" in {result['timezone']}" if "timezone" in result else ""
-    return _finish(figure, f"{title}, by {periods}{zone}", alerts, limit)
+    return _finish(figure, f"{title}, by {periods}{zone}" if title else f"By {periods}{zone}", alerts, limit)
 
 
 def _panels(bands: dict[str, Band], changes: list, level: float) -> "Figure":

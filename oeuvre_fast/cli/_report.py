@@ -117,9 +117,12 @@ def notes_on(result: Result) -> list[str]:
         notes.append("A period marked † has rows that an earlier release saved, and shows the metrics at its end.")
     if result.get("shards", 1) > 1:
         notes.append(f"The current figures are pooled from the ends of {count(result['shards'], 'file')}.")
-    if unlabelled := result.get("unlabelled"):
-        fate = "were left out" if unlabelled <= result["skipped"] else "took that of --unlabelled"
-        notes.append(f"Rows with no label {fate}: {unlabelled:,}.")
+    if (unlabelled := result.get("unlabelled")) and unlabelled["rows"]:
+        fate = "left out" if unlabelled["label"] is None else f"taken as {unlabelled['label']!r}"
+        notes.append(f"Rows with no label, which were {fate}: {unlabelled['rows']:,}.")
+    if "predictions" in result and "comparison" not in result:
+        needs = "the rows in order" if "shards" in result else "a loss on each row, which scores do not give"
+        notes.append(f"There is no verdict between the models, since that needs {needs}.")
     if message := result.get("stop", {}).get("message"):
         notes.append(f"{message[0].upper()}{message[1:]}.")
     if "alerts" in result:

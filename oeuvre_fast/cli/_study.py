@@ -1,7 +1,6 @@
 """`oeuvre study` and `oeuvre experiments`."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -158,8 +157,7 @@ def _ready(flags: RunFlags) -> Iterator[None]:
         except CommandError as error:
             flags.figures = False
             terminal.say(f"{error}. Only the tables will be written.", label="warning")
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: terminal.say(str(message), label="warning")
+    with terminal.showing_warnings():
         yield
 
 

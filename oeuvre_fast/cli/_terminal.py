@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, AnyStr
 
@@ -194,3 +195,11 @@ def held_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def showing_warnings() -> Iterator[None]:
+    """As the command's own."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(str(message), label="warning")
+        yield

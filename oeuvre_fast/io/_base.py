@@ -16,7 +16,7 @@ from oeuvre_fast._core.settings import first_difference
 from oeuvre_fast.encoding._errors import Message, ReadError, ResumeError, StoppedError, option, quote
 from oeuvre_fast.encoding._fields import Field
 from oeuvre_fast.encoding._rows import Converter, EmptyRows, Problem, RawBlock, Rows, align, concatenate
-from oeuvre_fast.io._files import Head, Inputs, Paths
+from oeuvre_fast.io._files import Head, Inputs, Paths, Share
 from oeuvre_fast.io._options import Options
 from oeuvre_fast.io._pieces import Located, Piece, bad_row, file_and_line, place, where
 from oeuvre_fast.io._roles import Assignment, Roles
@@ -50,6 +50,7 @@ class BaseReader(Generic[B]):
         append: bool = False,
         stop: Callable[[], bool] | None = None,
         progress: Callable[[int, int | None], None] | None = None,
+        share: Share | None = None,
     ):
         self.rows = 0
         self.skipped = 0
@@ -62,7 +63,9 @@ class BaseReader(Generic[B]):
         self._has_named_a_skip = False
         self.roles = Roles(self._assignment, options, self._warn)
         self._inputs = Inputs(paths, options, stop, progress)
-        self._pieces = self._inputs.pieces()
+        if share:
+            self._inputs.narrow_to(share)
+        self._pieces, self._is_share = self._inputs.pieces(), bool(share)
         self._ready: deque[Parsed] = deque()  # read ahead
         self._failure: ReadError | None = None  # met while reading ahead, and raised in its turn
         self._piece: Piece | None = None
@@ -167,6 +170,25 @@ class BaseReader(Generic[B]):
             self._messages.setdefault("", Message("there are more warnings, which are not shown"))
         elif key not in self._messages:
             self._messages[key] = Message(text if at is None else f"{where(self._inputs.files, at)}: " + text)
+
+    def check_whole(self) -> None:
+        """Call this once all the files have been read."""
+        if self.roles.labels:
+            self.roles.labels.check_matched()
+        if not self.rows:
+            raise self._inputs.sources[0].error("no row can be used; " + self.messages[-1])
+
+    # Reading on several workers. Each appends one share to this reader's first state, so all keep to one plan.
+
+    def shares(self) -> list[Share]:
+        return self._inputs.shares()
+
+    def count_share(self, state: State) -> None:
+        """Take in what a worker's reader ended with."""
+        self.rows, self.skipped = self.rows + state["rows"], self.skipped + state["skipped"]
+        for key, message in state["warnings"]:
+            self._warn(Message.restore(message), key=key)
+        self.roles.count_share(state["learnt"])
 
     # Starting
 
@@ -361,10 +383,8 @@ class BaseReader(Generic[B]):
                 self._inputs.check_stop()
             for name in self._inputs.empty:
                 self._warn(f"{name} is empty")
-            if self.roles.labels:
-                self.roles.labels.check_matched()
-            if not self.rows:
-                raise self._inputs.sources[0].error("no row can be used; " + self.messages[-1])
+            if not self._is_share:
+                self.check_whole()
         except StoppedError:
             self.stopped = True
         finally:

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from typing import NamedTuple
 
 from oeuvre_fast._inputs.arrow import line_ends
 from oeuvre_fast.encoding._errors import ReadError, StoppedError, option
@@ -113,6 +114,13 @@ def _is_example(line: bytes) -> bool:
     return bool(_EXAMPLE.match(line, 0, 1000)) and not _CELL.search(line)
 
 
+class Share(NamedTuple):
+    """One of the files, for a worker to read. It may rely on the `names` in the first one's header."""
+
+    file: int
+    names: list[str]
+
+
 class Inputs:
     """`stop` and `progress` are called between pieces, and many times a second while a pipe is idle."""
 
@@ -133,6 +141,16 @@ class Inputs:
         self.options, self.stop, self.progress = options, stop, progress
         self.empty: list[str] = []
         self._earlier_names: list[str] = []
+
+    def narrow_to(self, share: "Share") -> None:
+        self.sources, self.files, self._earlier_names = (
+            [self.sources[share.file]],
+            [self.files[share.file]],
+            share.names,
+        )
+
+    def shares(self) -> list["Share"]:
+        return [Share(file, self._earlier_names) for file in range(len(self.sources))]
 
     def again(self) -> "Inputs":
         return Inputs(self.paths, self.options, self.stop, self.progress)

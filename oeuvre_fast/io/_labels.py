@@ -190,6 +190,14 @@ class Labels:
                 cause += f". Ids must have the same text; the log has such as {theirs}, and that file such as {ours}"
             raise ReadError(cause)
 
+    def count_share(self, state: State) -> None:
+        """Take in the `state` that a worker ended with."""
+        is_used = np.unpackbits(state["used"], count=len(self._is_used)).astype(bool)
+        if len(again := np.flatnonzero((is_used & self._is_used)[:_ABSENT])):
+            raise ReadError(f"the id {quote(self._ids[again[0]].as_py())} is repeated, in two of the log's files")
+        self._is_used |= is_used
+        self.unlabelled += state["unlabelled"]
+
     def state(self) -> State:
         used = np.packbits(self._is_used)
         return {"field": self.spec.state(), "checksum": self._checksum, "used": used, "unlabelled": self.unlabelled}

@@ -199,6 +199,15 @@ class Roles:
             self.encoder = Encoder.restore(saved)
             self.target = self.encoder.target
 
+    def count_share(self, learnt: State) -> None:
+        """A worker may have met a label that the first rows lacked."""
+        if self.labels:
+            self.labels.count_share(learnt["joined"])
+        if target := self.target:
+            for code, text in zip(learnt["labels"]["codes"], learnt["labels"]["names"], strict=True):
+                if code is not None and (problem := target.admit(code, text)):
+                    raise ReadError(problem.message)
+
     def convert(self, block: RawBlock, origin: int, source: Origin) -> Rows:
         """A row's place is its line, plus `origin`."""
         trained = self._assignment.trained

@@ -38,6 +38,8 @@ def random_groups(codes: np.ndarray, rows_before: int) -> np.ndarray:
 
 def code_of(cell: UserData) -> float:
     """The same in every process, as Python's own hash is not."""
+    if isinstance(cell, float | np.floating):
+        return float(cell)
     if (key := cell if type(cell) in (str, int) else as_key(cell)) is None:
         return np.nan
     if isinstance(key, int) and abs(key) < EXACT_INTEGERS:
@@ -47,7 +49,8 @@ def code_of(cell: UserData) -> float:
 
 class ClusterColumn(KeyColumn):
     def codes(self, start: int, stop: int) -> np.ndarray:
-        if (values := self.raw(start, stop)).dtype.kind in "iu" and np.abs(values).max(initial=0) < EXACT_INTEGERS:
+        kind = (values := self.raw(start, stop)).dtype.kind
+        if kind == "f" or (kind in "iu" and np.abs(values).max(initial=0) < EXACT_INTEGERS):
             return values.astype(np.float64)
         if isinstance(cells := self.cells(start, stop), Coded):
             return np.fromiter(map(code_of, cells.keys), np.float64)[cells.indices]

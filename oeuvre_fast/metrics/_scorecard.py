@@ -22,7 +22,6 @@ from oeuvre_fast.metrics._board import Board
 from oeuvre_fast.metrics._clusters import ClusterColumn, code_of
 from oeuvre_fast.metrics._definitions import (
     CLASSES,
-    NO_LABELS,
     PROBABILITIES,
     RANKS,
     VALUES,
@@ -127,13 +126,13 @@ class Scorecard(Component):
                 with Uninterrupted():
                     board.take(rows, keys.cells(*span) if keys else None, clusters.codes(*span) if clusters else None)
                 board.notify()
-        if is_first:
+        if is_first and board.coder.has_labels:
             warn_if_sorted(labels)
             if not current.is_table:
                 warn_if_sorted(UserColumn("prediction", prediction))
 
     def _or_values(self, y: UserData, prediction: UserData) -> UserData:
-        if self._board.coder.metrics[0].labels != NO_LABELS:
+        if self._board.coder.has_labels:
             return prediction
         if prediction is not None:
             raise ValueError(f"{self.metrics[0]} takes one column of values, and no prediction")

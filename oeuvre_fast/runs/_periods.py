@@ -15,7 +15,8 @@ from oeuvre_fast.runs._result import Reading, Readings, as_reading
 UNITS = {"minute": "m", "hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}  # as NumPy calls them
 MOST_PERIODS = 10_000
 _ROOM = 4 * MOST_PERIODS  # puts the scorecard's own limit, which would keep the first, out of reach
-_LATENESS, _LONG_LOG = 3600e6, 10_000  # in microseconds, and in rows
+_LATENESS, _DAY = 3600e6, 86_400e6  # microseconds
+_LONG_LOG = 10_000  # rows
 
 _MONDAY = np.timedelta64(4, "D")  # NumPy's weeks start on a Thursday
 _LEAST_PERIODS = 4  # among the first rows, by default
@@ -86,6 +87,7 @@ class Timeline:
     earliest: float = math.inf
     latest: float = -math.inf
     is_in_order: bool = True
+    has_hours: bool = False  # whether any time is not a midnight
 
     def __post_init__(self) -> None:
         self._keep([key for key in self.card.segments if key != OTHERS])  # earlier releases put the latest ones there
@@ -99,6 +101,7 @@ class Timeline:
         lag, first = reached - times, self.earliest if rows_before else times[0]
         self.earliest, self.latest = float(first), float(reached[-1])
         if self.periods.is_dated:
+            self.has_hours = self.has_hours or bool(np.any(times % _DAY))
             is_long = rows_before + np.arange(len(times)) >= _LONG_LOG
             lag *= (lag > _LATENESS) | (is_long & (2 * lag > reached - first))
         if not (self.is_in_order and lag.any()):
@@ -115,12 +118,12 @@ class Timeline:
 
     def has_ended_before(self, other: "Timeline") -> bool:
         """Whether its rows are an earlier stretch of the stream, and not another worker's share of the same one."""
-        return 2 * self.latest < other.earliest + other.latest
+        return bool(self.card.steps and other.card.steps) and 2 * self.latest < other.earliest + other.latest
 
     def join(self, other: "Timeline") -> None:
         if self.has_ended_before(other) or not self.card.steps:
             self.earliest = other.earliest
-        self.latest = max(self.latest, other.latest)
+        self.latest, self.has_hours = max(self.latest, other.latest), self.has_hours or other.has_hours
         self.card = joined([self.card, other.card], [True, True], max_segments=_ROOM)
         self.prune()
 

@@ -63,7 +63,7 @@ class Result(TypedDict, total=False):
     segments: dict[str, Readings]
     # Only from `oeuvre score`.
     cluster: str
-    unlabelled: int
+    unlabelled: dict[str, Any]  # their "rows", and the "label" that they took, if any
     shards: int
     comparison: Gap
     predictions: dict[str, Readings]

@@ -2,8 +2,7 @@
 
 import copy
 import functools
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,10 +17,11 @@ from oeuvre_fast.io._reader import PredictionBatch, PredictionReader
 from oeuvre_fast.metrics._board import Losses
 from oeuvre_fast.metrics._comparison import Comparison
 from oeuvre_fast.metrics._definitions import (
+    Metric,
     metric_named,
 )
 from oeuvre_fast.metrics._outcomes import Outcomes
-from oeuvre_fast.metrics._scorecard import Scorecard
+from oeuvre_fast.metrics._scorecard import Scorecard, joined
 from oeuvre_fast.model._history import Table, stride
 from oeuvre_fast.runs._alerts import Watch
 from oeuvre_fast.runs._choices import MetricChoice, UsageError, usual_metrics
@@ -36,7 +36,7 @@ _SILENCE = 20  # a version no longer serves once it has been absent for so many 
 _HISTORY_STRIDES = 16  # reading a scorecard costs as much as thousands of rows, so its history is this much coarser
 
 # The loss on each row that two models are compared by, for each metric that has one.
-_ROW_LOSSES = {name: name for name in ("log_loss", "brier", "error_rate", "mse", "mae")}
+_ROW_LOSSES = {name: name for name in ("log_loss", "brier", "error_rate", "mse", "mae", "mean_score", "mean_loss")}
 _ROW_LOSSES |= {"accuracy": "error_rate", "rmse": "mse", "r2": "mse"}
 
 
@@ -57,6 +57,13 @@ class Version:
     @property
     def rows(self) -> int:
         return self.cards[0].steps
+
+    @classmethod
+    def joined(cls, parts: Sequence["Version"], is_current: Sequence[bool]) -> "Version":
+        """A verdict needs the rows in order, so it has no comparison."""
+        cards = [joined(same, is_current) for same in zip(*(part.cards for part in parts), strict=True)]
+        start = min(parts, key=lambda part: part.first)
+        return cls(cards, None, start.first, max(part.last for part in parts), start.since)
 
     def serves_at(self, step: int) -> bool:
         return (step - self.last) * self.rows <= _SILENCE * (self.last - self.first + 1)
@@ -105,13 +112,15 @@ class ScoreRun(Run):
             self.watch = Watch(self.metric, watch, bool(reader.column("by")), is_dated) if watch else None
         except ValueError as error:
             raise UsageError(f"the alert flags cannot be used for {self.metric}: {error}") from None
-        self._blank = Version([first, *others], Comparison(alpha=alpha) if others else None)  # each starts as a copy
+        # Two models are compared by the loss on each row of the first metric that has one, or else of a usual one.
+        losses = (_ROW_LOSSES.get(metric_named(name).name) for name in (*first.metrics, *usual))
+        self._compared_by = next(map(metric_named, filter(None, losses)), None)
+        comparison = Comparison(alpha=alpha) if others and self._compared_by else None
+        self._blank = Version([first, *others], comparison)  # each starts as a copy
+        self.shards = 0  # how many workers' files the current readings are pooled from
         self.versions: dict[str, Version] = {}
         self.timeline = Timeline(self._periods(period, zone), new_card()) if reader.clock else None
         self.findings, self._keeps_history = Findings(), is_drawn and not self.timeline
-        # The loss on each row of the first metric that has one, or else of the first such usual one.
-        losses = (_ROW_LOSSES.get(metric_named(name).name) for name in (*first.metrics, *usual))
-        self._compared_by = metric_named(next(filter(None, losses)))
 
     def _periods(self, length: str | float | None, zone: str | None) -> Periods:
         clock = self.reader.clock
@@ -146,6 +155,11 @@ class ScoreRun(Run):
     @property
     def alerts(self) -> list[AlertEntry]:
         return self.findings.alerts
+
+    @property
+    def _loss(self) -> Metric:
+        assert self._compared_by
+        return self._compared_by
 
     @property
     def current_name(self) -> str:
@@ -184,13 +198,14 @@ class ScoreRun(Run):
 
         Each model's loss has a memory of its own. Where those put the two in the wrong order, the gap knows best.
         """
-        metric, loss, comparison = metric_named(name), self._compared_by.name, self.current.comparison
+        metric, comparison = metric_named(name), self.current.comparison
         (first, *_), (value, lower, upper) = (one[name].reading(self.level) for one in self.current.cards)
-        if comparison is not None and metric.name != "r2" and _ROW_LOSSES.get(metric.name) == loss:
+        if comparison is not None and metric.name != "r2" and _ROW_LOSSES.get(metric.name) == self._loss.name:
             one, other = metric.scale.to_loss(np.array([first, value]))
             if (one - other) * comparison.gap < 0:
-                most = 1 if loss == "error_rate" else math.inf
-                value = float(metric.scale.of_loss(np.clip(one - comparison.gap, 0, most)))
+                value = float(
+                    metric.scale.of_loss(np.clip(one - comparison.gap, metric.tally.least, metric.tally.most))
+                )
                 return value, min(value, lower), max(value, upper)
         return value, lower, upper
 
@@ -295,10 +310,12 @@ class ScoreRun(Run):
             None if batch.by is None else batch.by[rows],
         )
         watched = _update(version.cards[0], batch, 0, rows, by, wanted)
+        for card in version.cards[1:]:
+            _update(card, batch, 1, rows, None)
         if version.comparison is not None:
-            _update(version.cards[1], batch, 1, rows, None)
             losses = [self._losses(version.cards[0], batch.y[rows], one[rows]) for one in batch.predictions]
-            version.comparison.update_many(*losses, sample_weight=None if batch.weight is None else batch.weight[rows])
+            weight, cluster = (None if column is None else column[rows] for column in (batch.weight, batch.cluster))
+            version.comparison.update_many(*losses, sample_weight=weight, cluster=cluster)
         version.first, version.last = version.first or offset + int(places[0]) + 1, offset + int(places[-1]) + 1
         return watched
 
@@ -319,11 +336,42 @@ class ScoreRun(Run):
 
     def _losses(self, card: Scorecard, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         are_labels = predictions.ndim == 1 and len(card.classes or ()) > 2
-        return 1.0 * (y != predictions if are_labels else self._compared_by.term(y, predictions, card.threshold))
+        return 1.0 * (y != predictions if are_labels else self._loss.term(y, predictions, card.threshold))
 
     def _ordered_columns(self, batch: PredictionBatch) -> dict[str, np.ndarray]:
+        if not self.reader.has_labels:
+            return {}
         named = zip([self.reader.label.column, *self.names], [batch.y, *batch.predictions], strict=True)
         return {name: values if values.ndim == 1 else values.max(axis=1) for name, values in named}
+
+    def conclude(self) -> None:
+        if self.timeline and self.timeline.periods.zone and self.rows and not self.timeline.has_hours:
+            raise UsageError(f"the column {self.reader.column('time')!r} has no time of day, so leave out --timezone")
+        super().conclude()
+
+    def join(self, state: State) -> None:
+        """Take in a worker's run over another file. Unless the times show otherwise, the two ran side by side."""
+        other = copy.copy(self)
+        other.history = copy.deepcopy(self.history)
+        other.set_state(state)
+        if not other.rows:
+            return
+        runs, rows, (mine, theirs) = [self, other], self.rows + other.rows, (self.timeline, other.timeline)
+        is_past = [False, False]
+        if mine and theirs:
+            is_past = [mine.has_ended_before(theirs), theirs.has_ended_before(mine)]
+            mine.join(theirs)
+        found: dict[str, list[tuple[Version, bool]]] = {}
+        for run, has_ended, follows in zip(runs, is_past, is_past[::-1], strict=True):
+            for name, version in run.versions.items():
+                # Its steps among the rows of both.
+                stretch, offset = 1 if any(is_past) else rows / run.rows, follows * (rows - run.rows)
+                first, last = (round(offset + stretch * step) for step in (version.first, version.last))
+                found.setdefault(name, []).append((replace(version, first=first, last=last), not has_ended))
+        versions = {name: Version.joined(*zip(*parts, strict=True)) for name, parts in found.items()}
+        self.versions = dict(sorted(versions.items(), key=lambda item: item[1].first))
+        self.shards, self.history.rows = self.shards * (not is_past[0]) + (not is_past[1]), rows
+        self._warnings += [text for text in other._warnings if text not in self._warnings]
 
     def news(self) -> list[str]:
         return self.findings.changes
@@ -332,16 +380,23 @@ class ScoreRun(Run):
         card, comparison = self.scorecard, self.current.comparison
         result: Result = {"metric": self.metric, "metrics": of_all_rows(card, self.level)}
         result["design_effect"] = card[self.metric].design_effect
+        if cluster := self.reader.column("cluster"):
+            result["cluster"] = cluster
+        if self.reader.labels:
+            result["unlabelled"] = {"rows": self.reader.unlabelled, "label": self.reader.labels.default}
+        if self.shards:
+            result["shards"] = self.shards
         if self.reader.column("version"):
             result["version"] = self.current_name
         if comparison is not None:
-            lower, upper = comparison.interval(self.level)
+            sign = -1 if self._loss.scale.higher_is_better else 1  # a score is shown as such, and not as a loss
+            lower, upper = sorted(sign * end for end in comparison.interval(self.level))
             result["comparison"] = {
-                "gap": comparison.gap,
+                "gap": sign * comparison.gap,
                 "lower": lower,
                 "upper": upper,
                 "winner": None if comparison.winner is None else self.names[comparison.winner],
-                "metric": self._compared_by.name,
+                "metric": self._loss.name,
             }
         return result | {"alerts": self.alerts} if self.watch else result
 
@@ -402,6 +457,6 @@ def _update(
     current = batch.predictions[model][rows].astype(np.intp if are_labels else float, copy=False)
     previous = batch.previous[model][rows].astype(current.dtype, copy=False) if batch.previous else current
     outcomes = Outcomes(batch.y[rows], current, previous, NOTHING if batch.weight is None else batch.weight[rows])
-    losses = card._board.take(outcomes, by, None, wanted)
+    losses = card._board.take(outcomes, by, None if batch.cluster is None else batch.cluster[rows], wanted)
     card._board.notify()
     return losses

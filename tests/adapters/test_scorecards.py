@@ -306,7 +306,7 @@ def test_torch(name, how):
     ("output", "width", "target", "message"),
     [
         ("logits", 3, [0, 1, -100], "row 2: the label -100 is not among"),
-        ("logits", 1, [0, 1, 0.5], "row 2: the label 0.5 is not among"),
+        ("logits", 1, [0, 1, 0.5], "row 2: the target is 0.5, a draw"),
         ("probabilities", 1, [0, 1, 1], "row 0: the prediction is 2, and a probability"),
         ("logits", 3, np.eye(3), r"the target's shape is \(3, 3\)"),
         ("quantities", 3, [0, 1, 2], r"the output's \(3, 3\)"),
