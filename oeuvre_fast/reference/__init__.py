@@ -12,7 +12,7 @@ from oeuvre_fast.reference._blended import Blend, anchored_oeuvre, blended
 from oeuvre_fast.reference._design_effect import Readings, design_effects
 from oeuvre_fast.reference._features import DenseColumn, SparseColumn, indexed_rows
 from oeuvre_fast.reference._learners import FTL, FTRL, MLP, OGD, DualAveraging, ExponentiatedGradient, Hedge
-from oeuvre_fast.reference._metrics import ranking_losses, ratio_losses, verdicts
+from oeuvre_fast.reference._metrics import macro_losses, precision_losses, ranking_losses, ratio_losses, verdicts
 from oeuvre_fast.reference._model import (
     Averaged,
     Loss,
@@ -52,10 +52,12 @@ __all__ = [
     "indexed_rows",
     "leaders",
     "loss_pairs",
+    "macro_losses",
     "monitor",
     "oeuvre",
     "oeuvre_with_rate",
     "polynomial_mean",
+    "precision_losses",
     "prequential",
     "ranking_losses",
     "ratio_losses",

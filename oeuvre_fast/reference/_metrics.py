@@ -37,6 +37,130 @@ def ratio_losses(u: np.ndarray, v: np.ndarray, weights: np.ndarray) -> np.ndarra
     return losses
 
 
+class _Drift:
+    """Sees when eight signs, read from each row, have left their means."""
+
+    def __init__(self) -> None:
+        self.rows, self.sums, self.usual = 0, np.zeros(8), 0.0
+
+    def has_shifted(self, surprise: np.ndarray, w: float) -> bool:
+        self.rows += 1
+        t = self.rows + 32
+        self.sums = (1 - 32 / t) * self.sums + w * surprise
+        square = (self.sums**2).max() / t
+        self.usual += 2 / t * (square - self.usual)
+        if shifted := self.rows > 256 and square > 16 * (self.usual + w * w / t):
+            self.sums, self.usual = np.zeros(8), square / 4
+        return bool(shifted)
+
+
+def _kept_share(faded: float, held: float) -> float:
+    return max(faded, 64 / held) if held > 64 else 1.0
+
+
+class _Histogram:
+    """Of scores, under falling edges. `on` has the weight of each label on each edge, and `above` up to the next."""
+
+    distances = np.abs(np.arange(48)[:, None] - 6 * np.arange(8))
+
+    def __init__(self) -> None:
+        self.edges, self.on, self.above = np.full(48, -np.inf), np.zeros((48, 2)), np.zeros((48, 2))
+        self.seen, self.tabled = np.zeros(2), np.zeros(2)  # rows and positives
+        self.held = self.squares = 0.0
+        self.is_coarse, self.spare = np.ones(48, bool), 0
+
+    def bin_of(self, score: float) -> int:
+        return int((self.edges > score).sum())
+
+    def add(self, score: float, label: int, w: float) -> None:
+        if splits := score not in self.edges and self.is_coarse[self.bin_of(score)]:
+            self.above[self.spare + 1] += self.on[self.spare] + self.above[self.spare]
+            self.edges, self.on, self.above = (np.delete(x, self.spare, 0) for x in (self.edges, self.on, self.above))
+            j = self.bin_of(score)
+            self.above[j] /= 2
+            self.edges, self.on = np.insert(self.edges, j, score), np.insert(self.on, j, 0, 0)
+            self.above = np.insert(self.above, j, self.above[j], 0)
+        (self.on if score in self.edges else self.above)[self.bin_of(score), label] += w
+        self.seen, self.held, self.squares = (
+            np.add(self.seen, (1, label)),
+            self.held + label,
+            self.squares + label * w * w,
+        )
+        if splits or (self.seen > 17 / 16 * self.tabled).any():
+            self.make_tables()
+
+    def make_tables(self) -> None:
+        kept, self.tabled = _kept_share((self.tabled[0] / self.seen[0]) ** 7, self.held), self.seen
+        self.on, self.above = kept * self.on, kept * self.above
+        self.held, self.squares = kept * self.held, kept**2 * self.squares
+        (misses, hits), between = (self.on + self.above).T, self.above[:, 1]
+        size = misses + hits
+        found, reached = hits.cumsum(), size.cumsum()
+        self.mass, self.mean_distances = reached[-1], size @ self.distances / reached[-1]
+
+        least = max(found[-1], self.mass / self.seen[0]) / 48
+        joined = (hits[:-1] + between[1:] + least) * (size[:-1] + size[1:]) / (reached[1:] + least)
+        self.spare = int(joined.argmin())
+        self.is_coarse = (between + least) * size / (reached + least) >= 1.5 * joined.min()
+        if found[-1]:
+            share = (self.on[:, 1] + between / 2 + np.append(between[1:], 0) / 2) / found[-1]
+            share[0] += between[0] / 2 / found[-1]
+            itself, self.precision = self.squares / found[-1], found / reached
+            self.with_itself, self.average = (found + itself) / (reached + itself), share @ self.precision
+            per_share = (self.mass + itself) / (reached + itself)
+            self.pull, self.per_share = share * per_share, (self.mass + itself) / (found[-1] + itself)
+
+    def loss(self, score: float, label: int, w: float) -> float:
+        if not self.held:
+            return np.nan
+        j = self.bin_of(score)
+        precision = self.with_itself[j if score in self.edges else max(j - 1, 0) : j + 1].mean()
+        change = self.pull[j:] @ (label - self.precision[j:]) + label * (precision - self.average) * self.per_share
+        return 1 - self.average - np.clip(change, -1 - self.mass / w, 1 + self.mass / w)
+
+
+def precision_losses(y: np.ndarray, current: np.ndarray, previous: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each row's two losses whose mean is 1 - average precision, or NaN until the histogram has a positive."""
+    losses, histogram, drift = np.empty((2, len(y))), _Histogram(), _Drift()
+    for t, (label, w) in enumerate(zip(y.astype(int), weights, strict=True)):
+        losses[:, t] = histogram.loss(current[t], label, w), histogram.loss(previous[t], label, w)
+        distances = histogram.distances[histogram.bin_of(current[t])]
+        if histogram.seen[0] and drift.has_shifted(distances - histogram.mean_distances, w):
+            histogram = _Histogram()
+        else:
+            histogram.add(current[t], label, w)
+    return losses
+
+
+def macro_losses(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray, if_true: float) -> np.ndarray:
+    """Each row's loss whose mean is 1 - macro precision, recall or F1, for which `if_true` is 0, 1 or 0.5."""
+    classes = int(max(y.max(), predicted.max())) + 1
+    counts = np.zeros((classes, 4))  # each class's rows held, hits, size and span
+    last, last_hit, longest_gap = np.zeros((3, classes))
+    figures: dict[int, float] = {}
+    losses, masses, drift = np.empty(len(y)), np.zeros(8), _Drift()
+    for t, (true, said, w) in enumerate(zip(y.astype(int), predicted.astype(int), weights, strict=True)):
+        lane = np.arange(8) == (true if if_true == 1 else said) % 8
+        masses += w * lane
+        mean, mass, change = np.mean(list(figures.values()) or 0), masses.sum(), 0.0
+        for c in {true, said}:
+            before, gap = figures.get(c, mean), mass - last_hit[c]
+            if true == said:
+                last_hit[c], longest_gap[c] = mass, max(longest_gap[c], gap)
+            elif counts[c, 0] * before >= 16 and gap > 8 * longest_gap[c]:
+                counts[c], last[c], last_hit[c] = 0, mass, mass
+            share = if_true * (c == true) + (1 - if_true) * (c == said)
+            counts[c] *= _kept_share((last[c] / mass) ** 2, counts[c, 0])
+            counts[c] += share > 0, w * (true == said), w * share, mass - last[c]
+            _, hits, size, span = counts[c]
+            last[c], figures[c] = mass, hits / size if size else 0.0
+            change += (figures[c] - before) * span
+        losses[t] = 1 - mean - change / (len(figures) * w)
+        if drift.has_shifted(lane - masses / mass, w):
+            counts[:] = last[:] = last_hit[:] = masses[:] = 0
+    return losses
+
+
 # The verdict of `compare`: a paired t-test with a high level, and fading sums for a gap that opens or turns later.
 
 
