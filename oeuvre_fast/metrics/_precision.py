@@ -8,6 +8,8 @@ above it, the histogram's average precision is A = sum(q p). A row with the labe
 where the sum is over the edges at or below its score. Its expectation is the current average precision, but for an
 error of second order in that of the histogram. A positive on an edge stands for that edge, so ties count as they do in
 scikit-learn. Any other stands for the two beside it, by halves. `reference.precision_losses` is the same method.
+
+Between edges the precision is taken to be straight, which leaves A about 0.0002 low for a good model.
 """
 
 from typing import Annotated, TypeAlias
@@ -16,17 +18,7 @@ import numpy as np
 
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.compose import inline
-from oeuvre_fast._jit.lanes import (
-    WIDTH,
-    Lanes,
-    clip,
-    lane_numbers,
-    lanes,
-    load_whole,
-    maximum,
-    store_whole,
-    total,
-)
+from oeuvre_fast._jit.lanes import WIDTH, Lanes, clip, lane_numbers, lanes, load_whole, maximum, store_whole, total
 from oeuvre_fast._jit.pointers import rarely, signed
 from oeuvre_fast.estimators._keyed import record_in
 from oeuvre_fast.metrics._forgetting import Drift, PerLane, has_shifted, kept_share
@@ -36,6 +28,7 @@ from oeuvre_fast.metrics._linearised import Groups
 BINS = 48  # in whole lanes
 STALE = 1 + 1 / 16  # the tables are made again once the rows or the positives have grown by this factor
 COARSE = 1.5  # a bin is split if it is this many times as coarse as the finest pair of bins
+EVENNESS = 0.25  # the least movement that a bin is charged for its rows, so that none holds most of them
 FADING = 7  # a row's weight in the histogram falls as this power of the stream's length
 
 ON, ABOVE = range(2)  # where in its bin a score lies: on the edge, or between that and the next higher one
@@ -105,23 +98,28 @@ def _size(h: Histogram, j: int) -> float:
 
 
 @inline
-def _coarseness(hits: float, size: float, reached: float, least: float) -> float:
-    """A bin's positives, times how far the precision could move within it. One with none may yet get some."""
-    return (hits + least) * size / (reached + least)
+def _coarseness(hits: float, size: float, found: float, reached: float, least: float) -> float:
+    """A bin's positives, times how far the precision could move within it. One with none may yet get some.
+
+    `found` and `reached` are the hits and the size of this bin and all those above it.
+    """
+    before = (found - hits + least) / (reached - size + 2 * least)  # the precision above it
+    movement = hits * (1 - before) + (size - hits) * before + EVENNESS * size
+    return (hits + least) * movement / (reached + least)
 
 
 @inline
 def _choose_edges(h: Histogram, least: float) -> None:
-    finest, reached = np.inf, _size(h, 0)
-    for j in range(BINS - 1):
-        reached += _size(h, j + 1)
-        joined = _coarseness(_hits(h, j) + h.weights[j + 1, ABOVE, 1], _size(h, j) + _size(h, j + 1), reached, least)
+    finest, found, reached = np.inf, _hits(h, 0), _size(h, 0)
+    for j in range(1, BINS):
+        found, reached = found + _hits(h, j), reached + _size(h, j)
+        joined = _coarseness(_hits(h, j - 1) + _hits(h, j), _size(h, j - 1) + _size(h, j), found, reached, least)
         if joined < finest:
-            finest, h.spare = joined, j
-    reached = 0.0
+            finest, h.spare = joined, j - 1
+    found = reached = 0.0
     for j in range(BINS):
-        reached += _size(h, j)
-        h.is_coarse[j] = _coarseness(h.weights[j, ABOVE, 1], _size(h, j), reached, least) >= COARSE * finest
+        found, reached = found + _hits(h, j), reached + _size(h, j)
+        h.is_coarse[j] = _coarseness(_hits(h, j), _size(h, j), found, reached, least) >= COARSE * finest
 
 
 @inline
@@ -148,7 +146,7 @@ def _move_spare_edge(h: Histogram, j: int, score: float) -> int:
 @inline
 def _distances(j: int) -> Lanes:
     """From a bin to eight others. Between them, they show a change of level or of spread."""
-    return abs(lane_numbers() * (BINS // WIDTH) - j)
+    return abs(lane_numbers() / WIDTH - j / BINS)
 
 
 @inline

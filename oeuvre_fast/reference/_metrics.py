@@ -61,7 +61,7 @@ def _kept_share(faded: float, held: float) -> float:
 class _Histogram:
     """Of scores, under falling edges. `on` has the weight of each label on each edge, and `above` up to the next."""
 
-    distances = np.abs(np.arange(48)[:, None] - 6 * np.arange(8))
+    distances = np.abs(np.arange(48)[:, None] / 48 - np.arange(8) / 8)
 
     def __init__(self) -> None:
         self.edges, self.on, self.above = np.full(48, -np.inf), np.zeros((48, 2)), np.zeros((48, 2))
@@ -99,9 +99,13 @@ class _Histogram:
         self.mass, self.mean_distances = reached[-1], size @ self.distances / reached[-1]
 
         least = max(found[-1], self.mass / self.seen[0]) / 48
-        joined = (hits[:-1] + between[1:] + least) * (size[:-1] + size[1:]) / (reached[1:] + least)
-        self.spare = int(joined.argmin())
-        self.is_coarse = (between + least) * size / (reached + least) >= 1.5 * joined.min()
+
+        def coarseness(hits: np.ndarray, size: np.ndarray, found: np.ndarray, reached: np.ndarray) -> np.ndarray:
+            before = (found - hits + least) / (reached - size + 2 * least)
+            return (hits + least) * (hits * (1 - before) + (size - hits) * before + size / 4) / (reached + least)
+
+        joined = coarseness(hits[:-1] + hits[1:], size[:-1] + size[1:], found[1:], reached[1:])
+        self.spare, self.is_coarse = int(joined.argmin()), coarseness(hits, size, found, reached) >= 1.5 * joined.min()
         if found[-1]:
             share = (self.on[:, 1] + between / 2 + np.append(between[1:], 0) / 2) / found[-1]
             share[0] += between[0] / 2 / found[-1]

@@ -110,6 +110,12 @@ def test_average_precision_converges_to_scikit_learn_s(kind, share, power, withi
     assert 1 - np.nanmean(losses) == pytest.approx(sk.average_precision_score(y, SCORES[kind](x)), abs=within)
 
 
+@pytest.mark.parametrize(("share", "within"), [(0.5, 0.0003), (0.002, 0.005)])
+def test_the_bins_find_the_cliff_in_a_nearly_perfect_model_s_precision(share, within):
+    y, x = scored(1_000_000, share, power=4)
+    assert 1 - np.nanmean(precision_kernel()(y, x)[0]) == pytest.approx(sk.average_precision_score(y, x), abs=within)
+
+
 def test_average_precision_takes_weights():
     (y, x), blend = scored(100_000), of.BlendedOeuvre()
     w = np.random.default_rng(1).exponential(size=len(y)) * np.where(y, 1, 5)
