@@ -112,7 +112,8 @@ def _alert(name: str, alert: AlertEntry) -> str:
     when = f", at {alert['time']}" if "time" in alert else ""
     whose = (f" of version {alert['version']!r}" if "version" in alert else "") + segment_of(alert)
     value = f"{alert['value']:.4g} ({alert['lower']:.4g} to {alert['upper']:.4g})"
-    return f"{alert['where']}{when}: the {metric(name)}{whose} is {alert['side']} {alert['threshold']:.4g}, at about {value}"
+    finding = f"the {metric(name)}{whose} is {alert['side']} {alert['threshold']:.4g}"
+    return f"{alert['where']}{when}: {finding}, at about {value}"
 
 
 def title(run: Run, source: str, result: Result) -> str:

@@ -86,8 +86,8 @@ class MetricFlags:
     metrics: Annotated[
         list[str] | None,
         _metric(
-            "Some of log_loss, accuracy, error_rate, brier, auc, precision, recall, f1, calibration, mse, rmse, mae "
-            "and r2.",
+            "Some of log_loss, accuracy, error_rate, brier, auc, average_precision, precision, recall, f1, "
+            "macro_precision, macro_recall, macro_f1, calibration, mse, rmse, mae and r2.",
             "A,B,...",
         ),
     ] = None

@@ -115,6 +115,10 @@ def notes_on(result: Result) -> list[str]:
         notes.append(f"Overall counts from row {row:,}, since the release that saved the earlier ones kept no totals.")
     if any("at_end" in _first(readings) for readings in result.get("periods", {}).values()):
         notes.append("A period marked † has rows that an earlier release saved, and shows the metrics at its end.")
+    if len(result.get("classes", ())) > 2 and {"precision", "recall", "f1"} & {
+        name.lower() for name in result.get("metrics", ())
+    }:
+        notes.append("Precision, recall and F1 are macro averages: each class counts the same.")
     if result.get("shards", 1) > 1:
         notes.append(f"The current figures are pooled from the ends of {count(result['shards'], 'file')}.")
     if (unlabelled := result.get("unlabelled")) and unlabelled["rows"]:

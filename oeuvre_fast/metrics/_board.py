@@ -20,7 +20,8 @@ from oeuvre_fast.metrics._clusters import random_groups
 from oeuvre_fast.metrics._definitions import RANKS, Metric, metric_named
 from oeuvre_fast.metrics._linearised import WHOLE
 from oeuvre_fast.metrics._outcomes import Coder, Outcomes
-from oeuvre_fast.metrics._tallies import Grouped
+from oeuvre_fast.metrics._tallies import Macros
+from oeuvre_fast.metrics._tally import Grouped
 from oeuvre_fast.metrics._totals import Shards
 from oeuvre_fast.metrics._watching import MetricMonitor
 
@@ -45,7 +46,7 @@ class Board:
 
     Attributes:
         keys: The segments. Each one's slot in `rows` and in the tallies is one more than it has here.
-        tallies: By each metric's main name.
+        metrics, tallies: By the main name of each metric that was asked for. The number of classes may make it another.
         uncounted: Each slot's rows from a release that kept no totals. They came before all its others.
     """
 
@@ -54,7 +55,8 @@ class Board:
     ) -> None:
         self._threshold, self._max_segments, self.lock = threshold, max_segments, lock
         self.coder, self.keys = Coder(metrics, classes), Keys(max_segments)
-        self.tallies = {metric.name: metric.tally() for metric in metrics}
+        self.metrics, self._classes = {metric.name: metric for metric in metrics}, 2
+        self.tallies = {metric.name: metric.tally(self._classes) for metric in metrics}
         self.monitors: list[MetricMonitor] = []
         self.rows, self.uncounted = np.zeros((2, 0), np.int64)  # of each slot
         self._has_clusters = False
@@ -64,6 +66,24 @@ class Board:
         self._warned: set[str] = set()
         self._has_tallied = False  # since the last `notify`
         self._make_room()
+        self._suit(len(classes or ()))
+
+    def _suit(self, classes: int) -> None:
+        """Call this before the first rows of more than two classes are tallied."""
+        if classes <= self._classes:
+            return
+        self._classes = classes
+        for asked in self.coder.metrics:
+            if issubclass((metric := asked.among(classes)).tally, Macros):
+                self.metrics[asked.name], self.tallies[asked.name] = metric, metric.tally(classes)
+                self.tallies[asked.name].grow(len(self.rows))
+        for monitor in self.monitors:
+            monitor.suit(classes)
+
+    def watch(self, monitor: MetricMonitor) -> None:
+        self.flush()
+        monitor.suit(self._classes)
+        self.monitors.append(monitor)
 
     @property
     def steps(self) -> int:
@@ -154,11 +174,13 @@ class Board:
         """Return the losses of the metrics that will be `read`."""
         if not len(rows.y):
             return {}
+        if self._classes == 2:
+            self._suit(rows.current.shape[1] if rows.current.ndim == 2 else len(self.coder.known))
         together, losses, self._has_tallied = Grouped.whole(rows.y, rows.weight, clusters), {}, True
         segments = None if slots is None else together.by_segment(slots)
 
-        def take(metric: Metric) -> None:
-            tally, pairs = self.tallies[metric.name], np.empty((2, len(rows.y)))
+        def take(name: str) -> None:
+            metric, tally, pairs = self.metrics[name], self.tallies[name], np.empty((2, len(rows.y)))
             is_frozen = rows.previous is rows.current or not tally.takes_previous
             pairs[0] = metric.term(together.y, rows.current, self._threshold)
             pairs[1] = pairs[0] if is_frozen else metric.term(together.y, rows.previous, self._threshold)
@@ -166,18 +188,18 @@ class Board:
             if segments:
                 grouped, order = segments
                 tally.take(grouped, own := pairs.take(order, axis=1, mode="clip"))
-                if metric.name in read:
+                if name in read:
                     own[:, order] = own.copy()
             tally.take(together, pairs)
-            if metric.name in read:
-                losses[metric.name] = Losses(pairs, own)
+            if name in read:
+                losses[name] = Losses(pairs, own)
 
-        metrics = sorted(self.coder.metrics, key=lambda metric: metric.predictions != RANKS)  # the slowest first
+        names = sorted(self.metrics, key=lambda name: self.metrics[name].predictions != RANKS)  # the slowest first
         if len(rows.y) >= _ROWS_FOR_THREADS:
-            side_by_side(take, metrics)
+            side_by_side(take, names)
         else:
-            for metric in metrics:
-                take(metric)
+            for name in names:
+                take(name)
         return losses
 
     def _make_room(self) -> None:
@@ -201,6 +223,8 @@ class Board:
         self._is_weighted = any(part._is_weighted for part in parts)
         self._has_clusters = any(part._has_clusters for part in parts)
         self.coder.set_state(_joint_classes([part.coder.get_state() for part in parts]))
+        for board in self, *parts:
+            board._suit(max(part._classes for part in parts))
         for name, tally in self.tallies.items():
             tally.join([part.tallies[name] for part in parts], shards)
 
@@ -209,13 +233,14 @@ class Board:
         tallies = {metric: tally.get_state() for metric, tally in self.tallies.items()}
         state = {"keys": list(self.keys.slots), "rows": self.rows, "tallies": tallies, "monitors": list(self.monitors)}
         state |= {"uncounted": self.uncounted, "keys_are_text": self.keys.are_text, "is_weighted": self._is_weighted}
-        return state | self.coder.get_state()
+        return state | {"classes": self._classes} | self.coder.get_state()
 
     def set_state(self, state: State) -> None:
         self.keys = Keys(self._max_segments, state["keys"], state.get("keys_are_text", True))
         self._is_weighted, self.monitors = state["is_weighted"], list(state["monitors"])
         self._has_clusters = any("clusters" in tables for tables in state["tallies"].values())
         self._make_room()
+        self._suit(state.get("classes", 2))
         restore_array("rows", self.rows, state["rows"])
         restore_array("uncounted", self.uncounted, state["uncounted"])
         for metric, tally in self.tallies.items():

@@ -9,13 +9,17 @@ from oeuvre_fast._core.limits import LEAST_PROBABILITY
 from oeuvre_fast.metrics._tallies import (
     ClassLosses,
     LabelRatios,
-    Means,
+    MacroF1s,
+    MacroPrecisions,
+    MacroRecalls,
     NegatedValues,
+    Precisions,
     Proportions,
     Rankings,
     Unexplained,
     Values,
 )
+from oeuvre_fast.metrics._tally import Means
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES, NO_LABELS = "quantities", "classes", "two classes", "no labels"
@@ -57,8 +61,12 @@ def _negative(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
     return -p
 
 
+def _predicted_class(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
+    return p.argmax(axis=1) if p.ndim == 2 else p if p.dtype.kind == "i" else p > threshold
+
+
 def _error(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
-    return y != (p.argmax(axis=1) if p.ndim == 2 else p if p.dtype.kind == "i" else p > threshold)
+    return y != _predicted_class(y, p, threshold)
 
 
 def _error_among(counts: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Term:
@@ -100,6 +108,10 @@ class Metric(NamedTuple):
     scale: Scale = _SAME
     lacks: str = "it has had no row"
 
+    def among(self, classes: int) -> "Metric":
+        """Of more than two classes, precision, recall and F1 are macro averages."""
+        return METRICS.get(f"macro_{self.name}", self) if classes > 2 else self
+
     @property
     def perfect(self) -> float:
         return 1.0 if self.scale is _INVERSE else float(self.scale.of_loss(np.array(self.tally.least)))
@@ -120,11 +132,16 @@ METRICS = {metric.name: metric for metric in [
     Metric("error_rate", "error rate", CLASSES, DECISIONS, _error, Proportions),
     Metric("brier", "Brier score", CLASSES, PROBABILITIES, _squared, ClassLosses),
     Metric("auc", "AUC", TWO_CLASSES, RANKS, _prediction, Rankings, _COMPLEMENT, "it needs rows of both classes"),
+    Metric("average_precision", "average precision", TWO_CLASSES, RANKS, _prediction, Precisions, _COMPLEMENT,
+           "it needs rows of both classes"),
     Metric("precision", "precision", TWO_CLASSES, DECISIONS, _PREDICTED, Proportions, _COMPLEMENT,
            "no row has been predicted to be positive"),
     Metric("recall", "recall", TWO_CLASSES, DECISIONS, _POSITIVE, Proportions, _COMPLEMENT, "no row has been positive"),
     Metric("f1", "F1", TWO_CLASSES, DECISIONS, _EITHER, Proportions, _F1,
            "no row has been positive, or predicted to be"),
+    Metric("macro_precision", "macro precision", CLASSES, DECISIONS, _predicted_class, MacroPrecisions, _COMPLEMENT),
+    Metric("macro_recall", "macro recall", CLASSES, DECISIONS, _predicted_class, MacroRecalls, _COMPLEMENT),
+    Metric("macro_f1", "macro F1", CLASSES, DECISIONS, _predicted_class, MacroF1s, _COMPLEMENT),
     Metric("calibration", "calibration ratio", QUANTITIES, VALUES, _prediction, LabelRatios, _INVERSE,
            "it needs over 8 rows, with a mean label and a mean prediction above 0"),
     Metric("mse", "MSE", QUANTITIES, VALUES, _squared, Means),
@@ -138,7 +155,8 @@ METRICS = {metric.name: metric for metric in [
 # fmt: on
 
 _OTHER_NAMES = {"logistic": "log_loss", "softmax": "log_loss", "squared": "mse", "absolute": "mae", "roc_auc": "auc"}
-_OTHER_NAMES |= {"brier_score": "brier", "calibration_ratio": "calibration"}
+_OTHER_NAMES |= {"brier_score": "brier", "calibration_ratio": "calibration", "ap": "average_precision"}
+_OTHER_NAMES |= {f"{name}_macro": f"macro_{name}" for name in ("precision", "recall", "f1")}  # as in scikit-learn
 
 
 def metric_named(name: str) -> Metric:

@@ -38,7 +38,7 @@ SAMPLE_ROWS = 1 << 14  # in which the classes are sought
 _ROUNDING = 0.01  # by which each of a row's probabilities may have been rounded
 _BEYOND = 1e-6  # by which a probability may pass 0 or 1, through rounding or `as_probability`
 _LEAST_LOGIT, _MOST_LOGIT = -600.0, 34.6  # beyond these, floats no longer tell probabilities apart
-_OF_SCORES = "; for scores such as logits or deciles, use a scorecard that has only auc"
+_OF_SCORES = "; for scores such as logits or deciles, use a scorecard that has only auc or average_precision"
 
 
 class Outcomes(NamedTuple):
@@ -85,7 +85,7 @@ def check_fit(metrics: Sequence[Metric], classes: int, predictions: str) -> None
             raise ValueError(f"the metric {metric.name} needs labels, so it does not go with mean_score or mean_loss")
         if not classes and metric.labels not in (QUANTITIES, NO_LABELS):
             raise ValueError(f"the metric {metric.name} is for classes, and the target is a quantity")
-        if classes > 2 and metric.labels != CLASSES:
+        if classes > 2 and metric.among(classes).labels != CLASSES:
             raise ValueError(f"the metric {metric.name} does not apply to {classes} classes")
         if offered and metric.predictions not in offered:
             needed = PROBABILITIES if metric.predictions == VALUES else metric.predictions

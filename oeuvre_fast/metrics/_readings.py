@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -11,9 +11,9 @@ from oeuvre_fast._display.tables import TextTable, as_html, with_interval
 from oeuvre_fast.estimators._intervals import error_rate, normal
 from oeuvre_fast.estimators._keyed import Key
 from oeuvre_fast.metrics._board import Board
-from oeuvre_fast.metrics._definitions import Metric
+from oeuvre_fast.metrics._definitions import Metric, metric_named
 from oeuvre_fast.metrics._linearised import WHOLE
-from oeuvre_fast.metrics._tallies import Belief
+from oeuvre_fast.metrics._tally import Belief
 
 _SHOWN_SEGMENTS = 10  # in a notebook
 
@@ -49,25 +49,29 @@ class Gauge:
 
     _is_overall = False
 
-    def __init__(self, card: Card, metric: Metric, slot: int) -> None:
-        self._card, self._metric, self._slot = card, metric, slot
+    def __init__(self, card: Card, name: str, slot: int) -> None:
+        self._card, self._name, self._slot = card, name, slot
 
     @property
     def _board(self) -> Board:
         return self._card._board
 
+    @property
+    def _metric(self) -> Metric:
+        return self._board.metrics[self._name]
+
     def reading(self, level: float = 0.95) -> tuple[float, float, float]:
         """The estimate and its bounds at one step. All are NaN, with no warning, while the metric is not defined."""
         with (board := self._board).lock, np.errstate(all="ignore"):
             board.flush()
-            (belief,) = board.tallies[self._metric.name].beliefs(self._slot, [z := _quantile(level)], self._is_overall)
+            (belief,) = board.tallies[self._name].beliefs(self._slot, [z := _quantile(level)], self._is_overall)
             value, lower, upper = value_and_bounds(self._metric, belief, z)
         return float(value[0]), float(lower[0]), float(upper[0])
 
     @property
     def overall(self) -> "Overall":
         """The plain metric of all the rows, whatever their order, with the same members."""
-        return Overall(self._card, self._metric, self._slot)
+        return Overall(self._card, self._name, self._slot)
 
     @property
     def estimate(self) -> float:
@@ -86,7 +90,7 @@ class Gauge:
         """How many rows are worth one independent row, for this metric."""
         with (board := self._board).lock:
             board.flush()
-            return float(board.tallies[self._metric.name].effect(self._slot)[0])
+            return float(board.tallies[self._name].effect(self._slot)[0])
 
     @property
     def note(self) -> str:
@@ -95,7 +99,7 @@ class Gauge:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As the scorecard, and the look-up that gives it."""
-        name, keys = self._metric.name, [None, *self._board.keys.slots]
+        name, keys = self._name, [None, *self._board.keys.slots]
         return operator.getitem, (self._card, name if self._slot == WHOLE else (name, keys[self._slot]))
 
     def __repr__(self) -> str:
@@ -122,7 +126,7 @@ class Overall(Gauge):
         return _lack(self._board, self._metric, self._slot) if math.isnan(self.reading()[0]) else ""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (Gauge(self._card, self._metric, self._slot), "overall")
+        return getattr, (Gauge(self._card, self._name, self._slot), "overall")
 
     @property
     def _title(self) -> str:
@@ -137,16 +141,18 @@ def _lack(board: Board, metric: Metric, slot: int) -> str:
 
 
 def table_of(
-    board: Board, metrics: Mapping[str, Metric], level: float, overall: bool = False, periods: bool = False
+    board: Board, names: Sequence[str], level: float, overall: bool = False, periods: bool = False
 ) -> list[Score]:
     """The segments may be `periods`, which share the runs of the whole stream."""
     with board.lock, np.errstate(all="ignore"):
         board.flush()
+        mains = {name: metric_named(name).name for name in names}
+        metrics = {name: board.metrics[main] for name, main in mains.items()}
         keys, counts, first = [None, *board.keys.slots], board.rows.tolist(), next(iter(metrics))
         z, sure = _quantile(level), _quantile(1 - error_rate(level) / max(1, len(board.keys.slots) * len(metrics)))
         columns = {}
         for name, metric in metrics.items():
-            tally = board.tallies[metric.name]
+            tally = board.tallies[mains[name]]
             usual, strict = tally.beliefs(None, [z, sure], overall, share_runs=periods)
             value, lower, upper = value_and_bounds(metric, usual, z)
             worse = _are_worse(metric, (value, lower, upper), value_and_bounds(metric, strict, sure), board.rows)

@@ -25,7 +25,6 @@ from oeuvre_fast.metrics._definitions import (
     PROBABILITIES,
     RANKS,
     VALUES,
-    Metric,
     metric_named,
     metrics_named,
 )
@@ -40,8 +39,8 @@ class Scorecard(Component):
     """Metrics of the current model from its labels and predictions, with intervals and with no window to choose.
 
     Args:
-        metrics: Some of log_loss, accuracy, error_rate, brier, auc, precision, recall, f1, calibration, mse, rmse, mae
-            and r2.
+        metrics: Some of log_loss, accuracy, error_rate, brier, auc, average_precision, precision, recall, f1,
+            macro_precision, macro_recall, macro_f1, calibration, mse, rmse, mae and r2; or mean_score or mean_loss.
         threshold: A row is predicted to be positive if its probability is above this.
         classes: Every label: the negative one first or, of more than two, in the order of the predictions' columns.
         max_segments: Any keys beyond this many share the segment "(others)".
@@ -58,10 +57,10 @@ class Scorecard(Component):
     def __init__(
         self, metrics: Iterable[str], *, threshold: float = 0.5, classes: UserData = None, max_segments: int = 10_000
     ) -> None:
-        self._metrics = metrics_named(metrics)
-        self.metrics, self.threshold = tuple(self._metrics), number("threshold", threshold, most=1)
+        named = metrics_named(metrics)
+        self.metrics, self.threshold = tuple(named), number("threshold", threshold, most=1)
         self.classes, self.max_segments = checked_classes(classes), whole_number("max_segments", max_segments)
-        self._board = Board(list(self._metrics.values()), self.threshold, self.classes, self.max_segments, self._lock)
+        self._board = Board(list(named.values()), self.threshold, self.classes, self.max_segments, self._lock)
 
     # Feeding
 
@@ -177,8 +176,7 @@ class Scorecard(Component):
         monitor = MetricMonitor(metric, limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
         with self._lock:
             self._own(metric)
-            self._board.flush()
-            self._board.monitors.append(monitor)
+            self._board.watch(monitor)
         return monitor
 
     @property
@@ -212,10 +210,10 @@ class Scorecard(Component):
             raise KeyError(f"the scorecard has had no row of the segment {which[1]!r}")
         return Gauge(self, self._own(which[0]), 1 + slot)
 
-    def _own(self, name: str) -> Metric:
+    def _own(self, name: str) -> str:
         try:
-            if (metric := metric_named(name)).name in self._board.tallies:
-                return metric
+            if (main := metric_named(name).name) in self._board.tallies:
+                return main
         except ValueError:
             pass
         raise KeyError(f"this scorecard has the metrics {', '.join(self.metrics)}, and not {name!r}")
@@ -226,7 +224,7 @@ class Scorecard(Component):
         The segments come worst first by the first metric, and then those for which it is not defined. With
         `overall`, the numbers are the plain metrics of all the rows, and not the current ones.
         """
-        return table_of(self._board, self._metrics, level, overall)
+        return table_of(self._board, self.metrics, level, overall)
 
     def __repr__(self) -> str:
         if not self.steps:
@@ -276,7 +274,7 @@ def periods_of(card: Scorecard, level: float) -> tuple[list[Score], set[Key]]:
     Those have rows from a release that kept no totals.
     """
     board = card._board
-    table = table_of(board, card._metrics, level, overall=True, periods=True)
+    table = table_of(board, card.metrics, level, overall=True, periods=True)
     if older := {key for key, slot in board.keys.slots.items() if board.uncounted[1 + slot]}:
         table = [row for row in table if row.segment not in older] + [
             row for row in card.table(level) if row.segment in older

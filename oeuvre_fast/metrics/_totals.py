@@ -15,7 +15,8 @@ from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, load_whole, maximum, minimum, store_whole, where, with_lane
-from oeuvre_fast.estimators._keyed import Pages, record_in
+from oeuvre_fast._jit.pointers import floats_at
+from oeuvre_fast.estimators._keyed import Pages, address_in, record_in
 from oeuvre_fast.metrics._histograms import Contents, Histograms, ordered_integers
 from oeuvre_fast.metrics._linearised import Groups
 
@@ -233,3 +234,54 @@ class PrecisionTotals(RankingTotals):
             -(pull * precision).cumsum(),
             (precision - value) / masses[1] + (pull * (1 - precision)).cumsum(),
         ]
+
+
+# Macro averages. For each class, the sums of the weights and of their squares, among its hits, the rows where it is
+# true, and those where it is predicted.
+
+
+def _count(
+    pages: np.ndarray, classes: int, groups: Groups, predicted: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> None:
+    for k in range(len(groups.slots)):
+        sums = floats_at(address_in(pages, groups.slots[k], 6 * classes * y.itemsize), 6 * classes)
+        for i in range(groups.starts[k], groups.starts[k + 1]):
+            true, said, w = 6 * int(y[i]), 6 * int(predicted[i]), weight[i] if len(weight) else 1.0
+            for at, part in (true, w * (true == said)), (true + 2, w), (said + 4, w):
+                sums[at] += part
+                sums[at + 1] += part * part
+
+
+@functools.cache
+def _counter() -> Callable[..., None]:
+    whole = np.empty(0, np.int64)
+    return specialise(_count, whole, 0, Groups(whole, whole), NOTHING, NOTHING, NOTHING)
+
+
+class MacroTotals(Totals):
+    """1 less the mean of hits over size, among the classes that have been true or predicted."""
+
+    table: Pages
+
+    def __init__(self, classes: int, if_true: float) -> None:
+        self.table, self._classes = Pages(np.zeros(1, [("sums", float, (classes, 3, 2))])), classes
+        self._shares = if_true, 1 - if_true
+
+    def take(self, groups: Groups, terms: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+        """This comes first, so it guards every kernel of a macro average."""
+        if not (min(terms.min(), y.min()) >= 0 and max(terms.max(), y.max()) < self._classes):
+            raise ValueError(f"a label or a prediction is none of the scorecard's {self._classes} classes")
+        _counter()(self.table.addresses, self._classes, groups, terms, y, weight)
+
+    def read(self, slot: int | None) -> Plain:
+        (hits, true, said), (hits2, true2, said2) = self.table.field("sums", slot).transpose(3, 2, 0, 1)
+        (a, b), classes = self._shares, (true + said > 0).sum(axis=1)
+        per_size = np.where(a * true + b * said > 0, 1 / (a * true + b * said), 0)
+        figures = hits * per_size
+        # A mistake lowers two classes' F1 together. This bound on that is exact where it lowers them equally.
+        spread = hits2 * (1 - figures) ** 2 + figures**2 * (a * (true2 - hits2) + b * (said2 - hits2))
+        variance, scarcity = ((x * per_size**2).sum(axis=1) / classes**2 for x in (spread, a * true2 + b * said2))
+        return Plain(1 - figures.sum(axis=1) / classes, variance, 1 / scarcity)
+
+    def join(self, parts: Sequence[Self], shards: Shards) -> None:
+        shards.add(self.table, [part.table for part in parts])

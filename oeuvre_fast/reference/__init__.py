@@ -12,7 +12,14 @@ from oeuvre_fast.reference._blended import Blend, anchored_oeuvre, blended
 from oeuvre_fast.reference._design_effect import Readings, design_effects
 from oeuvre_fast.reference._features import DenseColumn, SparseColumn, indexed_rows
 from oeuvre_fast.reference._learners import FTL, FTRL, MLP, OGD, DualAveraging, ExponentiatedGradient, Hedge
-from oeuvre_fast.reference._metrics import macro_losses, precision_losses, ranking_losses, ratio_losses, verdicts
+from oeuvre_fast.reference._metrics import (
+    cluster_effect,
+    macro_losses,
+    precision_losses,
+    ranking_losses,
+    ratio_losses,
+    verdicts,
+)
 from oeuvre_fast.reference._model import (
     Averaged,
     Loss,
@@ -45,6 +52,7 @@ __all__ = [
     "anchor_losses",
     "anchored_oeuvre",
     "blended",
+    "cluster_effect",
     "design_effects",
     "early_stop",
     "ema",

@@ -165,6 +165,13 @@ def macro_losses(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray, if_t
     return losses
 
 
+def cluster_effect(losses: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> float:
+    """The variance of the mean from the spread of the groups, over that from the spread of the rows."""
+    parts = weights * (losses - np.average(losses, weights=weights))
+    shares = {group: weights[groups == group].sum() / weights.sum() for group in set(groups)}
+    return sum(parts[groups == group].sum() ** 2 / (1 - share) for group, share in shares.items()) / (parts @ parts)
+
+
 # The verdict of `compare`: a paired t-test with a high level, and fading sums for a gap that opens or turns later.
 
 

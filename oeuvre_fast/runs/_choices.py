@@ -53,7 +53,7 @@ _USUAL_THRESHOLD = 0.5
 _USUAL_METRICS: dict[str, list[tuple[str, ...]]] = {
     VALUES: [("rmse", "mae", "r2")],
     PROBABILITIES: [("log_loss", "auc", "accuracy", "f1", "calibration"), ("log_loss", "accuracy", "brier")],
-    RANKS: [("auc",)],
+    RANKS: [("auc", "average_precision")],
     NO_LABELS: [("mean_score",)],
     DECISIONS: [("accuracy", "precision", "recall", "f1"), ("accuracy",)],
 }

@@ -107,9 +107,11 @@ class ScoreRun(Run):
         new_card = functools.partial(choice.for_log, reader)
         first, *others = (new_card() for _ in self.names)
         self.metric = first.metrics[0]
+        metric = metric_named(self.metric)
+        watched = self.metric if (among := metric.among(len(reader.label.names))) is metric else among.name
         is_dated = bool(reader.clock and reader.clock.is_dated)
         try:
-            self.watch = Watch(self.metric, watch, bool(reader.column("by")), is_dated) if watch else None
+            self.watch = Watch(watched, watch, bool(reader.column("by")), is_dated) if watch else None
         except ValueError as error:
             raise UsageError(f"the alert flags cannot be used for {self.metric}: {error}") from None
         # Two models are compared by the loss on each row of the first metric that has one, or else of a usual one.

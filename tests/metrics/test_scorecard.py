@@ -19,6 +19,8 @@ PEERS = {
     "log_loss": sk.log_loss,
     "brier": sk.brier_score_loss,
     "auc": sk.roc_auc_score,
+    "average_precision": sk.average_precision_score,
+    "macro_f1": lambda y, p, **k: sk.f1_score(y, p > 0.5, average="macro", **k),
     "accuracy": lambda y, p, **k: sk.accuracy_score(y, p > 0.5, **k),
     "error_rate": lambda y, p, **k: sk.zero_one_loss(y, p > 0.5, **k),
     "precision": lambda y, p, **k: sk.precision_score(y, p > 0.5, **k),
