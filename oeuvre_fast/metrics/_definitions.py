@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
-from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, Unexplained
+from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, SignedMeans, Unexplained
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES, NO_LABELS = "quantities", "classes", "two classes", "no labels"
@@ -123,8 +123,8 @@ METRICS = {metric.name: metric for metric in [
     Metric("mae", "MAE", QUANTITIES, VALUES, _absolute, Means),
     Metric("r2", "R²", QUANTITIES, VALUES, _squared, Unexplained, _COMPLEMENT,
            "it needs over 8 rows, and labels that vary"),
-    Metric("mean_score", "mean score", NO_LABELS, VALUES, _negative, Means, _NEGATIVE),
-    Metric("mean_loss", "mean loss", NO_LABELS, VALUES, _prediction, Means),
+    Metric("mean_score", "mean score", NO_LABELS, VALUES, _negative, SignedMeans, _NEGATIVE),
+    Metric("mean_loss", "mean loss", NO_LABELS, VALUES, _prediction, SignedMeans),
 ]}
 # fmt: on
 

@@ -106,6 +106,8 @@ class Means:
     takes_previous: ClassVar[bool] = True
     pools: ClassVar[bool] = True  # whether equal segments have the value of all the rows together
     tells_of_huge_losses: ClassVar[bool] = True
+    least: ClassVar[float] = 0.0  # the range of the true loss
+    most: ClassVar[float] = np.inf
 
     def __init__(self) -> None:
         self.tables = {name: Pages(record.new()) for name, record in self.records.items()}
@@ -148,7 +150,12 @@ class Means:
             huge.warn_once(of_all_rows)
 
 
+class SignedMeans(Means):
+    least = -np.inf
+
+
 class Proportions(Means):
+    most = 1.0
     takes_previous = False  # a single update seldom changes a row's predicted label
     tells_of_huge_losses = False  # an outcome is 0 or 1, and only its weight can be huge
 
@@ -186,7 +193,7 @@ def _kernel(function: Callable[..., None], summary: np.dtype) -> Callable[..., N
 
 class Rankings(Linearised):
     records, to_losses = Means.records | {"summaries": Ranking}, to_ranking_losses
-    pools = False
+    pools, most = False, 1.0
 
     def read(self, slot: int | None) -> Belief:
         (estimate, variance, *_), rarer = super().read(slot), np.minimum(*self._seen(slot))
