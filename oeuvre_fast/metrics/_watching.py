@@ -7,7 +7,6 @@ import numpy as np
 from oeuvre_fast._core.limits import UNBOUNDED, Range
 from oeuvre_fast._core.settings import number
 from oeuvre_fast.metrics._definitions import metric_named
-from oeuvre_fast.metrics._tallies import Proportions, Rankings
 from oeuvre_fast.monitoring._monitor import Alert, Monitor
 
 
@@ -39,10 +38,10 @@ class MetricMonitor(Monitor):
         name, test = self._metric.name, self._engine.state["test"]
         if name == "calibration" and limit in (None, 1):
             raise ValueError("calibration can go wrong either way: give a limit above 1, such as 1.2, or one below 1")
-        self._most = 1.0 if self._metric.tally in (Proportions, Rankings) else np.inf  # of the loss
+        self._range = self._metric.tally.least, self._metric.tally.most  # of the loss
         self._sign = -1.0 if name == "calibration" and limit and limit > 1 else 1.0
         if limit is not None:
-            least, most = sorted(self._value_of(np.array([0, self._most]) * self._sign))
+            least, most = sorted(self._value_of(np.array(self._range) * self._sign))
             test["limit"] = self._sign * self._metric.scale.to_loss(
                 np.array(number("limit", limit, least=least, most=most))
             )
@@ -67,7 +66,7 @@ class MetricMonitor(Monitor):
 
     def _value_of(self, tested: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return self._metric.scale.of_loss(np.clip(self._sign * tested, 0, self._most) + 0.0)
+            return self._metric.scale.of_loss(np.clip(self._sign * tested, *self._range) + 0.0)
 
     @property
     def estimate(self) -> float:
@@ -81,7 +80,8 @@ class MetricMonitor(Monitor):
 
     def _as_metric(self, alert: Alert) -> Alert:
         value, threshold, *ends = self._value_of(np.array([alert.estimate, alert.threshold, *alert.interval])).tolist()
-        shown = MetricAlert(alert.step, value, (min(ends), max(ends)), threshold if self.limit is None else self.limit)
+        threshold = threshold if self.limit is None else self.limit
+        shown = MetricAlert(alert.step, value, (min(ends), max(ends)), threshold, alert.key)
         shown.metric = self.metric
         shown.side = "below" if self._metric.scale.higher_is_better and self._sign > 0 else "above"
         return shown

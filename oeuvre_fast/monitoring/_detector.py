@@ -374,14 +374,19 @@ def _bet_on(s: Detector, loss: float, capped: float) -> bool:
 
 
 @inline
+def thin(windows: Records[Window]) -> None:
+    """Drop the window that its neighbours stand in for best, which keeps the lengths near a geometric series."""
+    closest, ratio = 1, np.inf
+    for i in range(1, WINDOWS - 1):
+        if windows[i - 1].count < ratio * windows[i + 1].count:
+            closest, ratio = i, windows[i - 1].count / windows[i + 1].count
+    drop_window(windows, WINDOWS, closest)
+
+
+@inline
 def _close_block(s: Detector) -> None:
     if s.used == WINDOWS:
-        # Drop the window that its neighbours stand in for best, which keeps the lengths near a geometric series.
-        closest, ratio = 1, np.inf
-        for i in range(1, WINDOWS - 1):
-            if s.windows[i - 1].count < ratio * s.windows[i + 1].count:
-                closest, ratio = i, s.windows[i - 1].count / s.windows[i + 1].count
-        drop_window(s.windows, WINDOWS, closest)
+        thin(s.windows)
         s.used -= 1
     close_block(s.block, s.windows, s.used)
     s.used += 1

@@ -63,6 +63,17 @@ def checked_callback(callback: Callable[[Alert], object] | None) -> Callable[[Al
     return callback
 
 
+def alerts_in(log: np.ndarray, key: Key | None = None, highest: float = math.inf) -> list[Alert]:
+    """Take the alerts out of a kernel's log. `highest` is the greatest loss that there can be."""
+    alerts = []
+    for step, mean, error, threshold in log[1 : 1 + ALERT_SIZE * int(log[0])].reshape(-1, ALERT_SIZE).tolist():
+        half = _STANDARD_ERRORS * error
+        lower = max(mean - half, min(mean, threshold))  # the alert itself rules out anything less
+        alerts.append(Alert(int(step), mean, (min(lower, highest), min(mean + half, highest)), threshold, key))
+    log[0] = 0
+    return alerts
+
+
 def _as_it_is(alert: Alert) -> Alert:
     return alert
 
@@ -77,12 +88,7 @@ class AlertBook:
         self.has_news = False  # whether an alert may be waiting to be delivered
 
     def collect(self, log: np.ndarray, key: Key | None = None, highest: float = math.inf) -> None:
-        """Take the alerts out of a kernel's log. `highest` is the greatest loss that there can be."""
-        for step, mean, error, threshold in log[1 : 1 + ALERT_SIZE * int(log[0])].reshape(-1, ALERT_SIZE).tolist():
-            half = _STANDARD_ERRORS * error
-            lower = max(mean - half, min(mean, threshold))  # the alert itself rules out anything less
-            self.alerts.append(Alert(int(step), mean, (min(lower, highest), min(mean + half, highest)), threshold, key))
-        log[0] = 0
+        self.alerts += alerts_in(log, key, highest)
 
     def deliver(self, callback: Callable[[Alert], object] | None) -> None:
         """Log and pass on each new alert once. If the callback raises, the later ones wait for the next call."""
