@@ -37,8 +37,9 @@ FEWEST_ROWS = 8  # of an hour that is tested at its end, and that starts a windo
 YOUNG_ROWS = 500.0  # until it has so many, a stream may lack rare losses, and borrows the whole's variance
 CERTAIN = 1e300  # the mass of a limit, as a past
 
-WEEKLY_VETO = 1.5  # earlier days know more than earlier weeks, but their evidence is at most this many times as much
-CLEAR_FALL = 8.0  # the evidence at which a lower loss becomes the usual one
+# Earlier days know more than earlier weeks, but their evidence counts for at most this many times as much.
+VETO, VETO_IF_WEEKLY = 2.5, 1.3
+CLEAR = 8.0  # evidence of a lower loss, or of a weekly cycle. To take either for true raises no alert
 FALL_WORTH = 0.25  # of each row that showed it, since they were picked for being low
 FIRST_LINE = 1 / 3  # an episode ends clearly under this share of its alert's excess, which was picked for being high
 
@@ -82,6 +83,7 @@ class Shared(Record):
     warmup: float
     is_squared: bool  # whether the loss is the square of what a leeway is a share of
     is_signed: bool  # if so its size means little, and a leeway is a share of its standard deviation
+    may_be_weekly: bool  # whether the whole has differed from day to day
     rows: float
     segments: float
     unspent: float = 1.0  # of the segments' alpha
@@ -305,6 +307,11 @@ def _start_afresh(s: Stream) -> None:
 
 
 @inline
+def _is_clear(s: Stream, window: Span, evidence: float) -> bool:
+    return evidence > CLEAR and evidence > CLEAR + math.log(s.rows / window.count)
+
+
+@inline
 def _test(g: Shared, s: Stream, effect: float, alpha: float, unfinished: float, log: np.ndarray) -> None:
     """Raise an alert if any window is clearly high, or take one that is clearly low as the new best."""
     newest, clearest, s.is_suspect = s.windows[s.used - 1], -math.inf, False
@@ -313,16 +320,19 @@ def _test(g: Shared, s: Stream, effect: float, alpha: float, unfinished: float, 
         w = s.windows[i]
         daily, weekly, rows = w.daily, w.weekly, w.count / effect
         of_days, of_weeks = noise_of(daily, s.variance, effect), noise_of(weekly, s.variance, effect)
+        if s.is_whole and s.usual.known != NO_DAY and _is_clear(s, w, evidence(abs(daily.total), of_days, rows)):
+            g.may_be_weekly = True
         by_weeks = evidence(weekly.total - weekly.allowed - unfinished * newest.weekly.signal, of_weeks, rows)
         if by_weeks:
             by_days = evidence(daily.total - daily.allowed - unfinished * newest.daily.signal, of_days, rows)
-            clearness = maximum(by_weeks, minimum(by_days, WEEKLY_VETO * by_weeks)) + math.log(w.count)
+            veto = VETO_IF_WEEKLY if g.may_be_weekly else VETO
+            clearness = maximum(by_weeks, minimum(by_days, veto * by_weeks)) + math.log(w.count)
             s.is_suspect = True
             if clearness > clearest:
                 clearest, found, excess = clearness, w, daily if by_days > by_weeks else weekly
         elif not _has_limit(g):
             fall = minimum(evidence(-weekly.total, of_weeks, rows), evidence(-daily.total, of_days, rows))
-            if fall > CLEAR_FALL and fall > CLEAR_FALL + math.log(s.rows / w.count):
+            if _is_clear(s, w, fall):
                 _settle(s, w, WEEK)
                 return
 
