@@ -9,7 +9,7 @@ from oeuvre_fast._jit.lanes import maximum
 from oeuvre_fast.monitoring._usual import Past
 
 LEAST_EVIDENCE = 1.0  # any less counts as none, which spares most windows a logarithm
-SKEW = 1.0
+SHAPE = 4.0  # of the gamma distribution that stands in for a loss. The window's own squares allow for a longer tail
 
 
 class Excess(Record):
@@ -71,6 +71,6 @@ def evidence(gap: float, noise: float, rows: float) -> float:
     """The log-likelihood ratio for a total that is `gap` too high, if it is of this many independent gamma losses."""
     if gap <= 0 or gap * gap < 2 * LEAST_EVIDENCE * noise:
         return 0.0
-    rows = rows / SKEW**2
-    rise = gap / math.sqrt(noise * rows)
-    return rows * (rise - math.log1p(rise))
+    shape = SHAPE * rows
+    rise = gap / math.sqrt(noise * shape)
+    return shape * (rise - math.log1p(rise))

@@ -14,7 +14,7 @@ from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.compose import inline, outline
 from oeuvre_fast._jit.lanes import WIDTH, clip, maximum, minimum
 from oeuvre_fast._jit.pointers import boolean, signed
-from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt, follow, effect
+from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt, follow
 from oeuvre_fast.estimators._keyed import record_in
 from oeuvre_fast.monitoring._detector import BLOCK_STEPS, CALM_AFTER_RISE, CAP_ERRORS, PEAK_ERRORS, WINDOWS, deposit_at, thin
 from oeuvre_fast.monitoring._excess import Span, add_row, empty, evidence, join, noise_of
@@ -38,7 +38,8 @@ YOUNG_ROWS = 500.0  # until it has so many, a stream may lack rare losses, and b
 CERTAIN = 1e300  # the mass of a limit, as a past
 
 # Earlier days know more than earlier weeks, but their evidence counts for at most this many times as much.
-VETO, VETO_IF_WEEKLY = 2.5, 1.3
+VETO, VETO_IF_WEEKLY = 3.0, 1.5
+OVERLAP = 20.0  # the windows share most of their rows, so a bound that adds up their chances is about this much too high
 CLEAR = 8.0  # evidence of a lower loss, or of a weekly cycle. To take either for true raises no alert
 FALL_WORTH = 0.25  # of each row that showed it, since they were picked for being low
 FIRST_LINE = 1 / 3  # an episode ends clearly under this share of its alert's excess, which was picked for being high
@@ -336,7 +337,7 @@ def _test(g: Shared, s: Stream, effect: float, alpha: float, unfinished: float, 
                 _settle(s, w, WEEK)
                 return
 
-    if s.is_suspect and clearest >= -math.log(alpha * deposit_at(s.rows)):
+    if s.is_suspect and clearest >= -math.log(OVERLAP * alpha * deposit_at(s.rows)):
         mean, over = found.loss / found.mass, (excess.total - excess.allowed) / excess.signal
         error = math.sqrt(noise_of(excess, s.variance, effect)) / excess.signal
         log[0], log[1], log[2], log[3], log[4] = 1.0, s.rows, mean, error, mean - over
