@@ -34,7 +34,12 @@ class MetricMonitor(Monitor):
         callback: Callable[[Alert], object] | None = None,
     ) -> None:
         super().__init__(limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
-        self.metric, self._metric = metric, metric_named(metric)
+        self.metric, self._book.present = metric, self._as_metric
+        self.suit(2)
+
+    def suit(self, classes: int) -> None:
+        """Take the metric as it is among so many classes."""
+        self._metric, limit = metric_named(self.metric).among(classes), self.limit
         name, test = self._metric.name, self._engine.state["test"]
         if name == "calibration" and limit in (None, 1):
             raise ValueError("calibration can go wrong either way: give a limit above 1, such as 1.2, or one below 1")
@@ -46,8 +51,7 @@ class MetricMonitor(Monitor):
                 np.array(number("limit", limit, least=least, most=most))
             )
         if name == "rmse":
-            test["min_rise"] = (1 + min_rise) ** 2 - 1
-        self._book.present = self._as_metric
+            test["min_rise"] = (1 + self.min_rise) ** 2 - 1
 
     def take(self, pairs: np.ndarray, weight: np.ndarray) -> None:
         """Take the metric's two losses for each row. A row that does not count has a weight of 0, so steps are rows."""
@@ -82,6 +86,6 @@ class MetricMonitor(Monitor):
         value, threshold, *ends = self._value_of(np.array([alert.estimate, alert.threshold, *alert.interval])).tolist()
         threshold = threshold if self.limit is None else self.limit
         shown = MetricAlert(alert.step, value, (min(ends), max(ends)), threshold, alert.key)
-        shown.metric = self.metric
+        shown.metric = self.metric if metric_named(self.metric) is self._metric else self._metric.name
         shown.side = "below" if self._metric.scale.higher_is_better and self._sign > 0 else "above"
         return shown

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.dask import check_worker, connected
@@ -14,10 +14,13 @@ from oeuvre_fast.runs._scoring import ScoreRun
 
 _PATIENCE = 0.05  # seconds
 
-Read, MakeRun = Callable[..., PredictionReader], Callable[[PredictionReader], ScoreRun]
+Read = Callable[..., PredictionReader]
+MakeRun = Callable[[PredictionReader], ScoreRun]
 
 
-def score_shares(run: ScoreRun, read: Read, make_run: MakeRun, scheduler: str) -> Iterator[tuple[int, int]]:
+def score_shares(
+    run: ScoreRun, read: Read, make_run: MakeRun, scheduler: str
+) -> Generator[tuple[int, int], None, None]:
     """Give a new run the rows of its files, in order. Many times a second, yield the files done and their number."""
     shares, first = run.reader.shares(), run.reader.state()
     with connected(scheduler) as client:

@@ -238,7 +238,7 @@ def test_a_column_of_scores_needs_no_label(oeuvre, column, flag):
     (mean := of.BlendedOeuvre()).update_many(1.0 * column, 1.0 * column)
     for name in "log.jsonl", "log.csv":
         outcome = oeuvre(f"score {name} --{flag} v --by task --json")
-        assert values(outcome) == scored([f"mean_{flag}"], column, column)
+        assert values(outcome) == scored([f"mean_{flag}"], column, None)
         assert values(outcome)[f"mean_{flag}"] == pytest.approx(mean.estimate, abs=0.03)
         assert set(outcome.json["segments"]) == {"a", "b"} and not outcome.json["warnings"]
 

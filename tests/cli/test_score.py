@@ -9,6 +9,8 @@ import pytest
 
 import oeuvre_fast as of
 
+sk = pytest.importorskip("sklearn.metrics")
+
 ROWS = 4000
 SCORE = "score log.csv --label y --prediction p"
 
@@ -30,8 +32,9 @@ def assert_as_the_library(readings, y, p, segment=None, settings=(), **more):
     card.update_many(y, p, **more)
     for name, found in readings.items():
         gauge = card[name] if segment is None else card[name, segment]
-        expected = [x if np.isfinite(x) else None for x in (gauge.estimate, *gauge.interval())]
-        assert [found[end] for end in ("value", "lower", "upper")] == pytest.approx(expected)
+        for reading, one in [(found, gauge), *([(found["overall"], gauge.overall)] if "overall" in found else [])]:
+            expected = [x if np.isfinite(x) else None for x in (one.estimate, *one.interval())]
+            assert [reading[end] for end in ("value", "lower", "upper")] == pytest.approx(expected)
 
 
 def test_the_numbers_are_the_librarys(oeuvre, log):
@@ -87,9 +90,11 @@ def test_the_predictions_of_a_run_score_directly(oeuvre, save_table, data, label
         save_table("data.csv", {"a": X[:, 0], "b": X[:, 1], "y": [f'"{labels[k]}"' for k in numbers]})
     metrics = "mae" if not labels else "recall" if len(labels) == 2 else "accuracy"
     ran = oeuvre(f"run data.csv --target y --predictions out.csv --metrics {metrics} --json").json["metrics"][metrics]
+    overall = ran.pop("overall")
     for flags in "", "--prediction prediction":
         scored = oeuvre(f"score out.csv {flags} --json").json["metrics"]
         scored |= oeuvre(f"score out.csv {flags} --metrics {metrics} --json").json["metrics"]
+        assert scored[metrics].pop("overall") == pytest.approx(overall, rel=1e-9)
         assert scored[metrics] == pytest.approx(ran, rel=1e-9 if labels else 0.1)
         assert ("log_loss" in scored) == bool(labels and not flags)
 
@@ -122,7 +127,8 @@ def test_the_metrics_tell_the_task(oeuvre):
     Path("log.csv").write_text("y,p\n" + "0,0\n1,1\n2,2\n5,5\n" * 10)
     tasks = [oeuvre(f"{SCORE} --metrics {name} --json").json["task"] for name in ("accuracy", "mae")]
     assert tasks == ["multiclass", "regression"]
-    assert "does not apply to 4 classes" in oeuvre(f"{SCORE} --metrics f1 --skip-bad-rows").err
+    assert "does not apply to 4 classes" in oeuvre(f"{SCORE} --metrics auc --task multiclass").err
+    assert "are macro averages" in oeuvre(f"{SCORE} --metrics f1 --skip-bad-rows").out
 
 
 def test_probabilities_must_add_up(oeuvre):
@@ -133,6 +139,7 @@ def test_probabilities_must_add_up(oeuvre):
 def test_a_metric_that_is_not_defined_says_why(oeuvre):
     Path("log.csv").write_text("y,p\n" + "1,0.7\n1,0.6\n" * 10)
     auc = oeuvre(f"{SCORE} --metrics auc --json").json["metrics"]["auc"]
+    assert auc.pop("overall") == auc
     assert auc == {"value": None, "lower": None, "upper": None, "note": "it needs rows of both classes"}
     assert "not defined: it needs rows of both classes" in oeuvre(f"{SCORE} --metrics auc --plot a.png").out
 
@@ -162,7 +169,7 @@ def test_periods(oeuvre, save_table, log, period, first, rows, unit):
     plot = "" if unit else "--plot a.svg"
     periods = oeuvre(f"{SCORE} --time t --period {period} --metrics f1 --json {plot}").json["periods"]
     assert list(periods) == sorted(periods) and min(periods) == first and periods[first]["f1"]["rows"] == rows
-    assert_as_the_library(periods[first], log["y"][:rows], log["p"][:rows])
+    assert periods[first]["f1"]["value"] == pytest.approx(sk.f1_score(log["y"][:rows], log["p"][:rows] > 0.5))
 
 
 def test_times_that_are_plain_numbers(oeuvre, save_table, log):

@@ -24,7 +24,7 @@ def test_the_latest_periods_are_kept(oeuvre, save_table, monkeypatch, count, blo
     assert {period["mae"]["rows"] for period in result["periods"].values()} == {2}
     for key in list(result["periods"])[::1111]:
         (card := of.Scorecard(["mae"])).update_many([0, 0], log["prediction"][log["t"] // 2 == int(key) // 2])
-        assert result["periods"][key]["mae"]["value"] == pytest.approx(card["mae"].estimate)
+        assert result["periods"][key]["mae"]["value"] == pytest.approx(card["mae"].overall.estimate)
     assert sum("latest 10,000" in text for text in result["warnings"]) == (count > 10_000)
     assert len(of.load("c")["timeline"]["card"].segments) <= 20_000
 
