@@ -10,17 +10,16 @@ from oeuvre_fast._display.tables import TextTable, as_html, printable
 from oeuvre_fast._version import __version__
 from oeuvre_fast.cli import _report as report
 from oeuvre_fast.cli import _wording as wording
-from oeuvre_fast.cli._wording import count, figure, interval_heading, span
+from oeuvre_fast.cli._wording import figure, interval_heading, span
 from oeuvre_fast.runs._result import Reading, Readings, Result
 
 _MOST_ROWS = 400  # in a table
-_OPEN_ROWS = 31  # a longer table starts folded
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 62rem; margin: 2rem auto;
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 68rem; margin: 2rem auto;
        padding: 0 1rem; overflow-wrap: anywhere }
-h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin-top: 2.2rem }
+h1 { font-size: 1.5rem } h2 { font-size: 1.15rem; margin-top: 2.2rem } h3 { font-size: 1rem; font-weight: 500 }
 section { border-left: 5px solid #2e7d32; background: #f3f8f3; padding: .1rem 1rem }
 section.bad { border-color: #c62828; background: #fdf3f3 }
 section.neutral { border-color: #777; background: #f5f5f5 }
@@ -28,7 +27,11 @@ section p:first-child { font-size: 1.15rem; font-weight: 600 }
 div { overflow-x: auto; margin: .6rem 0 } img { max-width: 100% }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px; overflow-wrap: normal }
 th, td { padding: .2rem .6rem; border-bottom: 1px solid #e2e2e2; vertical-align: top } th { color: #555 }
-summary { cursor: pointer; color: #555 } footer { margin-top: 2rem; color: #666 }
+.keyed { max-height: 45rem; overflow-y: auto; white-space: nowrap }
+.keyed th { position: sticky; top: 0; background: #fff }
+.keyed tr > :nth-child(2n + 4) { color: #666; font-size: 12px; padding-left: 0; vertical-align: middle }
+@media print { .keyed { max-height: none } }
+footer { margin-top: 2rem; color: #666 }
 """
 
 
@@ -46,6 +49,8 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -
     yield _tag(
         "p", "Current is how good the model is at the end of the log. Overall is the plain metric of all its rows."
     )
+    if "version" in result:
+        yield _tag("p", f"These and the segments are for the rows of version {result['version']!r}.")
     yield from map(_table, report.main_tables(result))
     if alerts := result.get("alerts"):
         yield _tag("h2", "Alerts") + _table(_alerts(result, alerts))
@@ -55,18 +60,18 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -
     if periods := result.get("periods"):
         latest = dict(list(periods.items())[-_MOST_ROWS:])
         cut = f": the latest {len(latest):,} of {len(periods):,}" * (len(latest) < len(periods))
-        yield _folded(report.periods_title(result) + cut, _by_key(report.period_heading(result), latest, result))
+        yield _by_key(report.periods_title(result) + cut, report.period_heading(result), latest, result)
     if segments := result.get("segments"):
         yield _tag("h2", "Segments")
         starred = dict(sorted(segments.items(), key=lambda item: not _is_worse(item[1])))
-        yield _folded("Current, worst first. * is surely worse than all the rows.", _by_key("Segment", starred, result))
+        yield _by_key("Current, worst first. * is surely worse than all the rows.", "Segment", starred, result)
         plain = {
             key: {name: one["overall"] | {"rows": one["rows"]} for name, one in row.items()}
             for key, row in starred.items()
         }
-        yield _folded("Overall", _by_key("Segment", plain, result))
+        yield _by_key("Overall", "Segment", plain, result)
     if versions := result.get("versions"):
-        yield _tag("h2", "Versions") + _folded("Each at its last row", _by_key("Version", versions, result))
+        yield _tag("h2", "Versions") + _by_key("Each at its last row", "Version", versions, result)
     yield _tag("h2", "What was read")
     yield _table(TextTable([], plan))
     yield from (_tag("p", f"Warning: {text}") for text in result["warnings"])
@@ -105,28 +110,22 @@ def _alerts(result: Result, alerts: list[dict]) -> TextTable:
     return TextTable([*headings, "At about", interval_heading(0.95), "In the log"], rows)
 
 
-def _by_key(heading: str, keyed: Mapping[str, Readings], result: Result) -> TextTable:
-    def cell(reading: Reading) -> str:
-        value = "*" * reading.get("worse", False) + figure(reading["value"])
-        return "not defined" if "note" in reading else f"{value} ({span(reading)})"
+def _by_key(title: str, heading: str, keyed: Mapping[str, Readings], result: Result) -> str:
+    def cells(reading: Reading) -> tuple[str, str]:
+        return "*" * reading.get("worse", False) + figure(reading["value"]), span(reading) * ("note" not in reading)
 
     rows = []
     for key, readings in keyed.items():
-        first = readings[result["metric"]]
-        rows.append(
-            [
-                key + " †" * ("at_end" in first),
-                f"{first['rows']:,}",
-                *(cell(readings[name]) for name in result["metrics"]),
-            ]
+        first, values = (
+            readings[result["metric"]],
+            (cell for name in result["metrics"] for cell in cells(readings[name])),
         )
-    return TextTable([heading, "Rows", *map(wording.heading, result["metrics"])], rows, right=[1])
-
-
-def _folded(title: str, table: TextTable) -> str:
-    is_open = len(table.rows) <= _OPEN_ROWS
-    title += f" ({count(len(table.rows), 'row')})" * (not is_open)
-    return f"<details{' open' * is_open}>{_tag('summary', title)}{_table(table)}</details>"
+        rows.append([key + " †" * ("at_end" in first), f"{first['rows']:,}", *values])
+    headings = [
+        text for name in result["metrics"] for text in (wording.heading(name), interval_heading(result["level"]))
+    ]
+    table = TextTable([heading, "Rows", *headings], rows, right=[1, *range(2, 2 + len(headings), 2)])
+    return f'{_tag("h3", title)}<div class="keyed">{as_html(table, _MOST_ROWS)}</div>'
 
 
 def _table(table: TextTable) -> str:

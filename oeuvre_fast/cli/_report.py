@@ -107,10 +107,9 @@ def notes_on(result: Result) -> list[str]:
     if result["metric"] == "squared" and "loss" in result and value > 0:
         notes.append(f"In the target's own units, the model's root mean squared error is {figure(math.sqrt(value))}.")
     if (effect := result.get("design_effect", 1)) >= _NOTED_EFFECT:
-        cause = f"are alike within each {result['cluster']!r}" if "cluster" in result else "come in runs"
-        notes.append(
-            f"The rows {cause}: about {effect:,.0f} are worth one independent row. The intervals allow for that."
-        )
+        worth = f"about {effect:,.0f} are worth one independent row"
+        cause = "runs" + (f" or in clusters of {result['cluster']!r}" if "cluster" in result else "")
+        notes.append(f"The rows come in {cause}: {worth}. The intervals allow for that.")
     if "metrics" in result and (row := _first(result["metrics"])["overall"].get("from_row")):
         notes.append(f"Overall counts from row {row:,}, since the release that saved the earlier ones kept no totals.")
     if any("at_end" in _first(readings) for readings in result.get("periods", {}).values()):

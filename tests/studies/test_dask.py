@@ -1,6 +1,5 @@
 """A real Dask cluster of separate processes, on loopback."""
 
-
 import pytest
 
 import oeuvre_fast as of
