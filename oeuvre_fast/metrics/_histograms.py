@@ -28,7 +28,7 @@ _MOST_BLOCKS, _FEWEST_BLOCKS = 4096, 256  # in a slot
 _SHARED_BLOCKS = 1 << 18  # between those limits, the segments share these
 _HALF, _ONE = np.array([0.5, 1.0]).view(np.int64).tolist()
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)  # for Fibonacci hashing
-_AHEAD = 8  # rows, for which the index is fetched early
+_AHEAD = 64  # rows, whose cells are fetched early
 
 
 @inline
@@ -100,19 +100,33 @@ def _start_of(s: Histogram, like: Records[Entry], key: int) -> int:
 
 
 @inline
+def _index(s: Histogram, like: Records[Entry], keys: np.ndarray, drop: int) -> int:
+    """Start the index again with these keys, less so many bits, and return how many blocks that takes."""
+    s.used = 0
+    for j in range(s.entries):
+        _entry(s, like, j).number = 0
+    for key in keys:
+        _start_of(s, like, key >> drop)
+    return s.used
+
+
+@inline
 def _rebuild(s: Histogram, like: Records[Entry], limit: int, keys: np.ndarray, spare: np.ndarray) -> None:
     """Index the blocks again, less the fewest bits that leave no more of them than the limit."""
-    count, drop = s.used, -1 if s.used <= limit else 0
+    count, drop = s.used, 0
     for j in range(s.entries):
         entry = _entry(s, like, j)
         if entry.number:
             keys[entry.number - 1] = entry.key
-    while drop < 0 or s.used > limit:
-        s.used, drop = 0, drop + 1
-        for j in range(s.entries):
-            _entry(s, like, j).number = 0
-        for k in range(count):
-            _start_of(s, like, keys[k] >> drop)
+    if count > limit:
+        step = 1 if s.shift else 32  # the first time, most of the bits go
+        while step:
+            if drop + step < 63 and _index(s, like, keys[:count], drop + step) > limit:
+                drop += step
+            else:
+                step //= 2
+        drop += 1
+    _index(s, like, keys[:count], drop)
     weights, s.shift, s.is_indexed = floats_at(s.blocks, count * _FLOATS), s.shift + drop, True
     for i in range(len(weights)):
         spare[i], weights[i] = weights[i], 0.0
@@ -122,6 +136,17 @@ def _rebuild(s: Histogram, like: Records[Entry], limit: int, keys: np.ndarray, s
             at = start + 2 * ((keys[k] * _CELLS + cell) >> drop & (_CELLS - 1))
             weights[at] += spare[k * _FLOATS + 2 * cell]
             weights[at + 1] += spare[k * _FLOATS + 2 * cell + 1]
+
+
+@inline
+def _fetch(s: Histogram, like: Records[Entry], scores: np.ndarray) -> None:
+    """A segment has few rows at a time, and is far from the cache. So ask for their entries, then their cells."""
+    for score in scores:
+        prefetch(floats_at(s.index, 0), 2 * _home(s, score >> s.shift >> _BITS))
+    for score in scores:
+        cell = score >> s.shift
+        start = (_entry(s, like, _home(s, cell >> _BITS)).number - 1) * _FLOATS
+        prefetch(floats_at(s.blocks, 0), start + 2 * (cell & (_CELLS - 1)))
 
 
 def _count(
@@ -139,12 +164,12 @@ def _count(
     """`scores` are `ordered_integers`. `limits` has the most blocks that each group's slot may be left with."""
     for k in range(len(groups.slots)):
         s, i, stop = record_in(pages, new, groups.slots[k]), groups.starts[k], groups.starts[k + 1]
-        weights, index = floats_at(s.blocks, s.room * _FLOATS), floats_at(s.index, 2 * s.entries)
+        weights = floats_at(s.blocks, s.room * _FLOATS)
+        _fetch(s, like, scores[i : min(i + _AHEAD, stop)])
         while i < stop or s.used > limits[k]:
             if rarely(s.used > limits[k] or not s.is_indexed):
                 _rebuild(s, like, limits[k], spare_keys, spare)
                 continue
-            prefetch(index, 2 * _home(s, scores[min(i + _AHEAD, stop - 1)] >> s.shift >> _BITS))
             cell, label, w = scores[i] >> s.shift, int(y[i] > 0), weight[i] if len(weight) else 1.0
             weights[unsigned(_start_of(s, like, cell >> _BITS) + 2 * (cell & (_CELLS - 1)) + label)] += w
             s.squares[label] += w * w

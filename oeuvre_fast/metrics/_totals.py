@@ -14,8 +14,9 @@ from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import specialise
+from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, load_whole, maximum, minimum, store_whole, where, with_lane
-from oeuvre_fast._jit.pointers import floats_at
+from oeuvre_fast._jit.pointers import floats_at, unsigned
 from oeuvre_fast.estimators._keyed import Pages, address_in, record_in
 from oeuvre_fast.metrics._histograms import Contents, Histograms, ordered_integers
 from oeuvre_fast.metrics._linearised import Groups
@@ -80,30 +81,49 @@ _ONE, _TERM, _LABEL, _SQUARE = range(4)
 class Moments(Record):
     has_origin: bool
     origin: float
-    low: float = np.inf  # of the terms
+    low: float = np.inf  # of the terms, where the labels are not needed
     high: float = -np.inf
     sums: Annotated[np.ndarray, float, WIDTH]  # of w z
     products: Annotated[np.ndarray, float, 4 * WIDTH]  # of w w z z', a row at a time
 
 
+@inline
+def _term_and_weight(terms: np.ndarray, weight: np.ndarray, i: int) -> tuple[float, float]:
+    """A row whose term is NaN does not count."""
+    counts = 1.0 * (terms[i] == terms[i])
+    return where(counts, clip(terms[i], LARGEST), 0.0), counts * (weight[i] if len(weight) else 1.0)
+
+
+def _add_terms(
+    pages: np.ndarray, new: Records[Moments], groups: Groups, terms: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> None:
+    """`_add`, for a metric that does not need the labels."""
+    for k in range(len(groups.slots)):
+        s = record_in(pages, new, groups.slots[k])
+        sums, p, low, high = s.sums, s.products, s.low, s.high
+        mass, total, squares, mixed, square = sums[_ONE], sums[_TERM], p[_ONE], p[_TERM], p[WIDTH + _TERM]
+        for i in range(unsigned(groups.starts[k]), unsigned(groups.starts[k + 1])):
+            term, w = _term_and_weight(terms, weight, i)
+            mass, total, low, high = mass + w, total + w * term, minimum(low, term), maximum(high, term)
+            squares, mixed, square = fma(w, w, squares), fma(w, w * term, mixed), fma(w * term, w * term, square)
+        sums[_ONE], sums[_TERM], s.low, s.high = mass, total, low, high
+        p[_ONE], p[_TERM], p[WIDTH + _ONE], p[WIDTH + _TERM] = squares, mixed, mixed, square
+
+
 def _add(
     pages: np.ndarray, new: Records[Moments], groups: Groups, terms: np.ndarray, y: np.ndarray, weight: np.ndarray
 ) -> None:
-    """A row whose term is NaN does not count."""
     for k in range(len(groups.slots)):
         s = record_in(pages, new, groups.slots[k])
         if not s.has_origin:
             s.has_origin, s.origin = True, y[groups.starts[k]]
-        sums, low, high, origin, p = load_whole(s.sums, 0), s.low, s.high, s.origin, s.products
+        sums, origin, p = load_whole(s.sums, 0), s.origin, s.products
         p0, p1, p2, p3 = load_whole(p, 0), load_whole(p, WIDTH), load_whole(p, 2 * WIDTH), load_whole(p, 3 * WIDTH)
-        for i in range(groups.starts[k], groups.starts[k + 1]):
-            counts = 1.0 * (terms[i] == terms[i])
-            term, label = where(counts, clip(terms[i], LARGEST), 0.0), y[i] - origin
-            w = counts * (weight[i] if len(weight) else 1.0)
+        for i in range(unsigned(groups.starts[k]), unsigned(groups.starts[k + 1])):
+            (term, w), label = _term_and_weight(terms, weight, i), y[i] - origin
             z = w * with_lane(with_lane(with_lane(lanes(1.0), _TERM, term), _LABEL, label), _SQUARE, label * label)
-            sums, low, high = sums + z, minimum(low, term), maximum(high, term)
+            sums = sums + z
             p0, p1, p2, p3 = fma(w, z, p0), fma(w * term, z, p1), fma(w * label, z, p2), fma(w * label * label, z, p3)
-        s.low, s.high = low, high
         store_whole(s.sums, 0, sums)
         store_whole(p, 0, p0)
         store_whole(p, WIDTH, p1)
@@ -112,21 +132,23 @@ def _add(
 
 
 @functools.cache
-def _adder() -> Callable[..., None]:
+def _adder(needs_labels: bool) -> Callable[..., None]:
     whole = np.empty(0, np.int64)
-    return specialise(_add, whole, Moments.new(), Groups(whole, whole), NOTHING, NOTHING, NOTHING)
+    examples = whole, Moments.new(), Groups(whole, whole), NOTHING, NOTHING, NOTHING
+    return specialise(_add if needs_labels else _add_terms, *examples)
 
 
 class MeanTotals(Totals):
     """The loss is the ratio of two sums, each a mix of the entries of z. Its variance is by the delta method."""
 
     table: Pages
+    needs_labels = False
 
     def __init__(self) -> None:
         self.table = Pages(Moments.new())
 
     def take(self, groups: Groups, terms: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        _adder()(self.table.addresses, self.table.new, groups, terms, y, weight)
+        _adder(self.needs_labels)(self.table.addresses, self.table.new, groups, terms, y, weight)
 
     def _mixes(self, origin: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """That of the top and that of the bottom. `mean` is the mean label, about the origin."""
@@ -171,6 +193,8 @@ def _matrices(products: np.ndarray) -> np.ndarray:
 class UnexplainedTotals(MeanTotals):
     """1 - R²: the squared errors over the labels' squared distances from their mean."""
 
+    needs_labels = True
+
     def _mixes(self, origin: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _mix(0, 1, 0, 0), _mix(mean * mean, 0, -2 * mean, 1)
 
@@ -178,11 +202,18 @@ class UnexplainedTotals(MeanTotals):
 class LabelRatioTotals(MeanTotals):
     """The labels over the predictions."""
 
+    needs_labels = True
+
     def _mixes(self, origin: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _mix(origin, 0, 1, 0), _mix(0, 1, 0, 0)
 
 
 # Metrics of the order of the scores.
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    """`@` would wake the threads of BLAS, which then spin on every core."""
+    return np.einsum("i,i", a, b)
 
 
 class RankingTotals(Totals):
@@ -206,14 +237,15 @@ class RankingTotals(Totals):
         if not masses.all():
             return np.nan, np.nan, np.nan
         value, influences = self._metric(negatives, positives, masses)
-        variance = (weights * np.square(influences)).sum(axis=1) @ (contents.squares / masses)
+        parts = zip(contents.squares, masses, weights, influences, strict=True)
+        variance = sum(square / mass * _dot(own, one * one) for square, mass, own, one in parts)
         return 1 - value, variance, (masses * masses / contents.squares).min()
 
     def _metric(self, negatives: np.ndarray, positives: np.ndarray, masses: np.ndarray) -> tuple[float, list]:
         """Its value, and how far a unit of weight would move it, for either class in each cell."""
         below = (negatives.cumsum() - negatives / 2) / masses[0]
         above = 1 - (positives.cumsum() - positives / 2) / masses[1]
-        value = positives @ below / masses[1]
+        value = _dot(positives, below) / masses[1]
         return value, [(above - value) / masses[0], (below - value) / masses[1]]
 
     def join(self, parts: Sequence[Self], shards: Shards) -> None:
@@ -229,7 +261,7 @@ class PrecisionTotals(RankingTotals):
     def _metric(self, negatives: np.ndarray, positives: np.ndarray, masses: np.ndarray) -> tuple[float, list]:
         hits, flagged = (cells[::-1].cumsum()[::-1] for cells in (positives, negatives + positives))
         precision, shares = hits / flagged, positives / masses[1]
-        value, pull = shares @ precision, shares / flagged  # a row moves the precision at every lower score
+        value, pull = _dot(shares, precision), shares / flagged  # a row moves the precision at every lower score
         return value, [
             -(pull * precision).cumsum(),
             (precision - value) / masses[1] + (pull * (1 - precision)).cumsum(),
