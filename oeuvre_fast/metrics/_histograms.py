@@ -73,7 +73,7 @@ class Histogram(Record):
     squares: Annotated[np.ndarray, float, 2]  # of each class's weights
 
 
-_ENTRY = Entry.dtype.itemsize
+_ENTRY, _LIKE = Entry.dtype.itemsize, Entry.new()
 
 
 @inline
@@ -181,7 +181,7 @@ def _counter() -> Callable[..., None]:
     whole = np.empty(0, np.int64)
     groups = Groups(whole, whole)
     return specialise(
-        _count, whole, Histogram.new(), Entry.new(), groups, whole, whole, NOTHING, NOTHING, whole, NOTHING
+        _count, whole, Histogram.new(), _LIKE, groups, whole, whole, NOTHING, NOTHING, whole, NOTHING
     )
 
 
@@ -221,7 +221,7 @@ class Histograms:
             self._make_room(groups.slots[k], int(min(8 * needed[k], limits[k] + 1)))
         most = max(used.max(), needed.max())
         spare = np.empty(most, np.int64), np.empty(most * _FLOATS)
-        _counter()(self._heads.addresses, self._heads.new, Entry.new(), groups, limits, scores, y, weight, *spare)
+        _counter()(self._heads.addresses, self._heads.new, _LIKE, groups, limits, scores, y, weight, *spare)
 
     def _make_room(self, slot: int, room: int) -> None:
         (old_index, old_blocks), head = self._arrays[slot], self._heads.at(slot)
