@@ -18,6 +18,7 @@ from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt, fo
 from oeuvre_fast.estimators._keyed import record_in
 from oeuvre_fast.monitoring._detector import BLOCK_STEPS, CALM_AFTER_RISE, CAP_ERRORS, PEAK_ERRORS, WINDOWS, deposit_at, thin
 from oeuvre_fast.monitoring._excess import Span, add_row, empty, evidence, join, noise_of
+from oeuvre_fast.monitoring._scatter import Scatter, Stretch, add_score, is_long_enough, raised, score_stretch
 from oeuvre_fast.monitoring._usual import (
     DAY,
     MOST_LEEWAY,
@@ -44,7 +45,8 @@ CLEAR = 8.0  # evidence of a lower loss, or of a weekly cycle. To take either fo
 FALL_WORTH = 0.25  # of each row that showed it, since they were picked for being low
 FIRST_LINE = 1 / 3  # an episode ends clearly under this share of its alert's excess, which was picked for being high
 
-SCATTER_PRIOR, SCATTER_MEMORY, MOST_SCATTER = 16.0, 256.0, 8.0  # windows, windows, and times the design effect
+POOLED_STRETCH = 64  # rows. Shorter ones would hide runs
+OWN_SCATTER = 0.75  # a stream's own is noisy, so only this share of it counts
 
 SHARED_MEMORY = 1024.0  # rows, of the whole's present rise
 SHARED_TIMES = 2.0  # a segment stands out if it has risen by this many times as much
@@ -58,11 +60,9 @@ class Stream(Record):
     rows: float
     variance: float  # of a loss about what is usual
     cap: float = math.inf  # on its distance from the mean
-    # How far neighbouring windows differ, over how far they would on independent rows.
-    scatter: float
-    scores: float
-    last_rise: float
-    last_noise: float = math.inf
+    stretch: Span  # the open one
+    last_stretch: Stretch
+    scatter: Scatter
     is_suspect: bool  # whether any window has evidence of a rise
     alerting: bool
     line: float  # the excess under which its episode ends
@@ -92,6 +92,7 @@ class Shared(Record):
     thin: float  # the share of rows whose segment has too little past
     residuals: Annotated[np.ndarray, float, BLOCK_STEPS]
     runs: DesignEffect  # of those
+    scatter: Scatter  # of all the streams
 
 
 def watch_rows(
@@ -152,6 +153,12 @@ def _has_limit(g: Shared) -> bool:
 @inline
 def _is_dated(s: Stream) -> bool:
     return not math.isnan(s.usual.hour)
+
+
+@inline
+def _is_first_day(s: Stream) -> bool:
+    """For the open hour's time of day."""
+    return _is_dated(s) and s.usual.known == NO_DAY
 
 
 @inline
@@ -218,7 +225,7 @@ def _note_residual(g: Shared, like: Stream, whole: Stream, loss: float, weight: 
     """For the design effect, which must not take a cycle for a run. So on the first day, it is about the hour's mean."""
     usual, place = like.usual, signed(whole.rows) % BLOCK_STEPS
     mass, mean = usual.daily.mass, usual.daily.mean
-    if usual.known == NO_DAY and _is_dated(like):
+    if _is_first_day(like):
         mass, mean = usual.now.mass, usual.now.mean
     g.residuals[place] = weight * (_capped(like, loss) - mean) if mass and not math.isnan(loss) else 0.0
     if place == BLOCK_STEPS - 1:
@@ -248,6 +255,7 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
     block, longest = s.block, s.windows[0]
     for i in range(s.used):
         join(s.windows[i], block)
+    join(s.stretch, block)
     own = longest.daily.squares / longest.daily.noise if longest.daily.noise else 0.0
     s.variance = maximum(own, whole.variance * (1 - longest.count / YOUNG_ROWS))
     s.cap = CAP_ERRORS * math.sqrt(s.variance * s.rows) if s.variance and s.rows >= BLOCK_STEPS else math.inf
@@ -258,7 +266,7 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
         g.rise += (rise - g.rise) * block.count / SHARED_MEMORY
     empty(block)
 
-    effect = _design_effect(g, s)
+    effect = raised(raised(bound(g.runs), g.scatter, 1.0), s.scatter, OWN_SCATTER) + doubt(g.runs)
     if not s.is_whole and g.segments == 1:  # it is the whole
         _start_afresh(s)
     elif s.alerting:
@@ -267,8 +275,9 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
         share = g.alpha if s.is_whole else g.alpha * g.unspent / g.segments
         _test(g, s, effect, share, 0.0 if is_aligned else _unfinished_hour(g, s), log)
 
+    if is_aligned and is_long_enough(s.stretch.count, s.rows):
+        _end_stretch(g, s, effect)
     if is_aligned and s.windows[s.used - 1].count:
-        _note_scatter(s, effect)
         if s.used == WINDOWS:
             thin(s.windows)
             s.used -= 1
@@ -277,22 +286,13 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
 
 
 @inline
-def _design_effect(g: Shared, s: Stream) -> float:
-    """All the rows together show runs soonest. Its own scatter shows those that only it has, or that last an hour."""
-    of_all = bound(g.runs) + doubt(g.runs)
-    return of_all + maximum(0.0, s.scatter - of_all) * s.scores / (s.scores + SCATTER_PRIOR)
-
-
-@inline
-def _note_scatter(s: Stream, effect: float) -> None:
-    newest = s.windows[s.used - 1].daily
-    if newest.signal and s.variance and not (s.alerting or (_is_dated(s) and s.usual.known == NO_DAY)):
-        rise, noise = newest.total / newest.signal, s.variance * (newest.noise / newest.signal / newest.signal)
-        if s.last_noise < math.inf:
-            score = minimum((rise - s.last_rise) ** 2 / (noise + s.last_noise), MOST_SCATTER * effect)
-            s.scores = minimum(s.scores + 1, SCATTER_MEMORY)
-            s.scatter += (score - s.scatter) / s.scores
-        s.last_rise, s.last_noise = rise, noise
+def _end_stretch(g: Shared, s: Stream, effect: float) -> None:
+    if s.stretch.daily.signal and s.variance and not (s.alerting or _is_first_day(s)):
+        score = score_stretch(s.last_stretch, s.stretch.daily, s.variance, effect)
+        add_score(s.scatter, score)
+        if s.stretch.count >= POOLED_STRETCH:
+            add_score(g.scatter, score)
+    empty(s.stretch)
 
 
 @inline
