@@ -1,7 +1,6 @@
 """The tables of docs/monitoring.md on `oeuvre score`: false alerts and delays, on logs with segments and cycles."""
 
-import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy.special import expit
 
 import oeuvre_fast as of
 from benchmarks.common import sized
-from benchmarks.reports.accuracy import table
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.metrics._board import Losses
@@ -19,7 +17,6 @@ from oeuvre_fast.runs._alerts import Watch
 RUNS, SCALE = sized(40, 1), sized(1, 0.01)
 MONDAY = 473_352  # 2024-01-01, in hours since 1970
 SHARES = 0.35, 0.25, 0.15, 0.12, 0.08, 0.05
-
 
 
 @dataclass(frozen=True)
@@ -101,3 +98,80 @@ def logs(log, runs=RUNS):
 
 def delay(alerts, key):
     return next((hours for hours, alert in alerts if hours >= 0 and alert.key == key), np.inf)
+
+
+def many(count):
+    return (1 / count,) * count
+
+
+HEALTHY = {
+    "daily cycle, 3,000 rows a day": Log(rows_a_day=3000),
+    "daily cycle, 50,000 rows a day": Log(rows_a_day=50_000),
+    "no cycle, independent rows": Log(rows_a_day=5000, cycle=0, session=1),
+    "strong, sharp cycle, and weekends": Log(rows_a_day=10_000, cycle=0.3, is_sharp=True, weekend=0.2),
+    "the hardest segment grows eightfold": Log(rows_a_day=5000, growth=8),
+    "1,000 segments": Log(rows_a_day=5000, shares=many(1000)),
+    "sessions of 20, 10 at once": Log(rows_a_day=5000, session=20, at_once=10),
+    "sessions of 20, 30 at once": Log(rows_a_day=5000, session=20, at_once=30),
+}
+_FALL = Log(days=14, fall_days=(8, 12), fallen=1)
+FALLS = {
+    "3,000 rows a day": (replace(_FALL, rows_a_day=3000), 0),
+    "10,000": (replace(_FALL, rows_a_day=10_000), 0),
+    "10,000, independent rows": (replace(_FALL, rows_a_day=10_000, session=1), 0),
+    "20,000": (_FALL, 0),
+    "20,000, with a new version": (replace(_FALL, new_version=True), 0),
+    "20,000, sharp cycle and weekends": (replace(_FALL, cycle=0.3, is_sharp=True, weekend=0.2), 0),
+    "50,000": (replace(_FALL, rows_a_day=50_000), 0),
+    "50,000, `--rise 5%`": (replace(_FALL, rows_a_day=50_000), 0.05),
+    "50,000, `--rise 10%`": (replace(_FALL, rows_a_day=50_000), 0.1),
+}
+METRICS = "log_loss", "auc", "accuracy", "rmse"
+
+
+def false_alerts():
+    def cell(log):
+        return f"{np.mean([bool(alerts_of(one)) for one in logs(log)]):.0%}"
+
+    table(
+        ["Healthy log", *METRICS],
+        ([name, *(cell(replace(log, metric=m)) for m in METRICS)] for name, log in HEALTHY.items()),
+    )
+
+
+def named():
+    def cell(log, rise):
+        delays = np.array([delay(alerts_of(one, min_rise=rise), len(SHARES) - 1) for one in logs(log, (RUNS + 1) // 2)])
+        return f"{np.mean(delays <= 48):.0%}" + f" ({np.median(delays):.0f} h)" * bool(np.median(delays) <= 48)
+
+    rows = ([name, *(cell(replace(log, metric=m), rise) for m in METRICS)] for name, (log, rise) in FALLS.items())
+    table(["Log", *METRICS], rows)
+
+
+def shared_falls():
+    """A plain monitor would alert on a cycle, so these logs have none."""
+    rows = []
+    for count, rows_a_day in (6, 10_000), (6, 50_000), (1000, 10_000):
+        log = Log("log_loss", rows_a_day, 12, many(count), cycle=0, fallen=count, fall_days=(8, 9))
+        found = [(alerts_of(one, False, False), alerts_of(one)) for one in logs(log, (RUNS + 1) // 2)]
+        hours = np.median([[delay(alerts, None) for alerts in pair] for pair in found], axis=0)
+        told = np.mean([len(pair[1]) for pair in found])
+        rows.append([f"{count:,}", f"{rows_a_day:,}", *(f"{one:.1f} h" for one in hours), f"{told:.1f}"])
+    table(["Segments", "Rows a day", "Plain monitor", "With `--by` and `--time`", "Alerts"], rows)
+
+
+def cost():
+    def nanoseconds(log):
+        start = time.process_time()
+        alerts_of(log)
+        return 1e9 * (time.process_time() - start) / len(log.hours)
+
+    rows = [[f"{count:,}", f"{min(map(nanoseconds, logs(Log(shares=many(count)), 3))):.0f}"] for count in (6, 1000)]
+    table(["Segments", "ns a row"], rows)
+
+
+if __name__ == "__main__":
+    false_alerts()
+    named()
+    shared_falls()
+    cost()

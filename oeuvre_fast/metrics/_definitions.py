@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
-from oeuvre_fast.metrics._tallies import ClassLosses, LabelRatios, Means, Proportions, Rankings, SignedMeans, Unexplained
+from oeuvre_fast.metrics._tallies import (
+    ClassLosses,
+    LabelRatios,
+    Means,
+    Proportions,
+    Rankings,
+    SignedMeans,
+    Unexplained,
+)
 
 # What a metric needs of the labels, and of the predictions.
 QUANTITIES, CLASSES, TWO_CLASSES, NO_LABELS = "quantities", "classes", "two classes", "no labels"

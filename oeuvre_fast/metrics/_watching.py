@@ -9,6 +9,8 @@ from oeuvre_fast._core.settings import number
 from oeuvre_fast.metrics._definitions import metric_named
 from oeuvre_fast.monitoring._monitor import Alert, Monitor
 
+_MOST_ZEROS = 1000  # first rows that a limit on a mean score passes over
+
 
 class MetricAlert(Alert):
     """Its numbers are values of the `metric`, and `side` says whether that is "above" or "below" the threshold."""
@@ -17,7 +19,8 @@ class MetricAlert(Alert):
     side: str
 
     def __str__(self) -> str:
-        return self._described(f"the {metric_named(self.metric).title} is {self.side}")
+        whose = "" if self.key is None else f" of {self.key!r}"
+        return self._described(f"the {metric_named(self.metric).title}{whose} is {self.side}")
 
 
 class MetricMonitor(Monitor):
@@ -52,6 +55,10 @@ class MetricMonitor(Monitor):
     def take(self, pairs: np.ndarray, weight: np.ndarray) -> None:
         """Take the metric's two losses for each row. A row that does not count has a weight of 0, so steps are rows."""
         counts = ~np.isnan(pairs[0])
+        if self._range[0] < 0 and self.limit is not None and not self._engine.state["test"]["steps"][0]:
+            # A score such as a click is mostly 0. Until another value has come, the bets would take 0 for the best.
+            is_late = self.steps + np.arange(len(counts)) >= _MOST_ZEROS
+            counts &= np.logical_or.accumulate(counts & (is_late | (pairs[0] != 0)))
         current, previous = self._sign * np.where(counts, pairs, 0.0)
         is_even = not len(weight) and counts.all() and not self._engine.skips["steps"][0]
         weights = None if is_even else counts * (weight if len(weight) else 1.0)

@@ -1,7 +1,7 @@
 """The monitor's kernel: its state, its test, the baseline and bets of each block, its episodes, and the loop."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -374,7 +374,7 @@ def _bet_on(s: Detector, loss: float, capped: float) -> bool:
 
 
 @inline
-def thin(windows: Records[Window]) -> None:
+def thin(windows: Records[Any]) -> None:
     """Drop the window that its neighbours stand in for best, which keeps the lengths near a geometric series."""
     closest, ratio = 1, np.inf
     for i in range(1, WINDOWS - 1):

@@ -9,7 +9,7 @@ from oeuvre_fast._jit.lanes import maximum
 from oeuvre_fast.monitoring._usual import Past
 
 LEAST_EVIDENCE = 1.0  # any less counts as none, which spares most windows a logarithm
-SHAPE = 4.0  # of the gamma distribution that stands in for a loss. The window's own squares allow for a longer tail
+MOST_SHAPE, USUAL_DEPTH = 4.0, 3.0  # the second is in standard deviations
 
 
 class Excess(Record):
@@ -67,10 +67,18 @@ def noise_of(s: Excess, variance: float, effect: float) -> float:
 
 
 @inline
-def evidence(gap: float, noise: float, rows: float) -> float:
-    """The log-likelihood ratio for a total that is `gap` too high, if it is of this many independent gamma losses."""
+def shape_of(variance: float, depth: float) -> float:
+    """Of the gamma distribution that stands in for a loss.
+
+    A window's own squares allow for a wild loss in it, but not for a wildly low one in the past, as of a high score.
+    """
+    return MOST_SHAPE / maximum(1.0, depth * depth / (USUAL_DEPTH**2 * variance + SMALLEST_SQUARE))
+
+
+@inline
+def evidence(gap: float, noise: float, shape: float) -> float:
+    """The log-likelihood ratio for a total of this gamma shape that is `gap` too high."""
     if gap <= 0 or gap * gap < 2 * LEAST_EVIDENCE * noise:
         return 0.0
-    shape = SHAPE * rows
     rise = gap / math.sqrt(noise * shape)
     return shape * (rise - math.log1p(rise))

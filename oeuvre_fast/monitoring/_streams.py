@@ -1,8 +1,8 @@
 """The kernel that watches a log's whole and each of its segments against their own past, or against a limit.
 
 Each is a *stream*. Every few rows, each window of its latest rows is tested, and the bar allows for all the tests that
-there will ever be. The constants are heuristics, and docs/monitoring.md measures them. `reference.panel` is the same
-method.
+there will ever be. The constants are heuristics, and docs/monitoring.md measures them. `Panel` in the reference is the
+same method.
 """
 
 import math
@@ -16,10 +16,19 @@ from oeuvre_fast._jit.lanes import WIDTH, clip, maximum, minimum
 from oeuvre_fast._jit.pointers import boolean, signed
 from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt, follow
 from oeuvre_fast.estimators._keyed import record_in
-from oeuvre_fast.monitoring._detector import BLOCK_STEPS, CALM_AFTER_RISE, CAP_ERRORS, PEAK_ERRORS, WINDOWS, deposit_at, thin
-from oeuvre_fast.monitoring._excess import Span, add_row, empty, evidence, join, noise_of
+from oeuvre_fast.monitoring._detector import (
+    BLOCK_STEPS,
+    CALM_AFTER_RISE,
+    CAP_ERRORS,
+    PEAK_ERRORS,
+    WINDOWS,
+    deposit_at,
+    thin,
+)
+from oeuvre_fast.monitoring._excess import Span, add_row, empty, evidence, join, noise_of, shape_of
 from oeuvre_fast.monitoring._scatter import Scatter, Stretch, add_score, is_long_enough, raised, score_stretch
 from oeuvre_fast.monitoring._usual import (
+    ANY_DAYS,
     DAY,
     MOST_LEEWAY,
     NO_DAY,
@@ -36,11 +45,14 @@ from oeuvre_fast.monitoring._usual import (
 
 FEWEST_ROWS = 8  # of an hour that is tested at its end, and that starts a window
 YOUNG_ROWS = 500.0  # until it has so many, a stream may lack rare losses, and borrows the whole's variance
+ROUNDING = 1e-12  # a rise by which a mean of equal losses may differ from them
 CERTAIN = 1e300  # the mass of a limit, as a past
 
 # Earlier days know more than earlier weeks, but their evidence counts for at most this many times as much.
 VETO, VETO_IF_WEEKLY = 3.0, 1.5
-OVERLAP = 20.0  # the windows share most of their rows, so a bound that adds up their chances is about this much too high
+OVERLAP = (
+    20.0  # the windows share most of their rows, so a bound that adds up their chances is about this much too high
+)
 CLEAR = 8.0  # evidence of a lower loss, or of a weekly cycle. To take either for true raises no alert
 FALL_WORTH = 0.25  # of each row that showed it, since they were picked for being low
 FIRST_LINE = 1 / 3  # an episode ends clearly under this share of its alert's excess, which was picked for being high
@@ -52,7 +64,7 @@ SHARED_MEMORY = 1024.0  # rows, of the whole's present rise
 SHARED_TIMES = 2.0  # a segment stands out if it has risen by this many times as much
 CROWD = 20  # among more segments than this, one with less than such a part of the rows must stand out
 
-THIN_ROWS, THIN_MEMORY, MOST_THIN = 2000.0, 5000.0, 0.4  # see `_past_for_whole`
+THIN_ROWS, THIN_MEMORY, MOST_THIN = 2000.0, 5000.0, 0.4  # see `_segments_speak_for_whole`
 
 
 class Stream(Record):
@@ -60,10 +72,12 @@ class Stream(Record):
     rows: float
     variance: float  # of a loss about what is usual
     cap: float = math.inf  # on its distance from the mean
+    depth: float  # how far one has been under the mean, which fades
     stretch: Span  # the open one
     last_stretch: Stretch
     scatter: Scatter
     is_suspect: bool  # whether any window has evidence of a rise
+    may_be_weekly: bool  # whether it has differed from day to day
     alerting: bool
     line: float  # the excess under which its episode ends
     alert_hour: float = -math.inf
@@ -84,7 +98,6 @@ class Shared(Record):
     warmup: float
     is_squared: bool  # whether the loss is the square of what a leeway is a share of
     is_signed: bool  # if so its size means little, and a leeway is a share of its standard deviation
-    may_be_weekly: bool  # whether the whole has differed from day to day
     rows: float
     segments: float
     unspent: float = 1.0  # of the segments' alpha
@@ -207,8 +220,9 @@ def _compare(g: Shared, s: Stream, like: Stream, whole: Stream, loss: float, wei
             leeway = minimum(leeway, with_whole)
         if whole.alerting and g.segments > CROWD and s.rows * CROWD < whole.rows:
             shared = with_whole
-    add_row(s.block.daily, daily, loss, weight, shared + g.min_rise * abs(daily.mean))
-    add_row(s.block.weekly, weekly, loss, weight, shared + maximum(leeway, g.min_rise * abs(weekly.mean)))
+    rise = maximum(g.min_rise, ROUNDING)
+    add_row(s.block.daily, daily, loss, weight, shared + rise * abs(daily.mean))
+    add_row(s.block.weekly, weekly, loss, weight, shared + maximum(leeway, rise * abs(weekly.mean)))
 
 
 @inline
@@ -222,7 +236,7 @@ def _segments_speak_for_whole(g: Shared, segment: Stream, whole: Stream, has_seg
 
 @inline
 def _note_residual(g: Shared, like: Stream, whole: Stream, loss: float, weight: float) -> None:
-    """For the design effect, which must not take a cycle for a run. So on the first day, it is about the hour's mean."""
+    """For the design effect, which must not take a cycle for a run. On a first day, it is about the hour's mean."""
     usual, place = like.usual, signed(whole.rows) % BLOCK_STEPS
     mass, mean = usual.daily.mass, usual.daily.mean
     if _is_first_day(like):
@@ -235,6 +249,7 @@ def _note_residual(g: Shared, like: Stream, whole: Stream, loss: float, weight: 
 @inline
 def _take(g: Shared, s: Stream, whole: Stream, loss: float, weight: float, log: np.ndarray) -> None:
     usual, block, capped = s.usual, s.block, _capped(s, loss)
+    s.depth = maximum(s.depth, usual.overall.mean - capped) if s.rows else 0.0
     learn(usual.now, weight, capped)
     learn(usual.daily, weight, capped)
     learn(usual.weekly, weight, capped)
@@ -259,6 +274,7 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
     own = longest.daily.squares / longest.daily.noise if longest.daily.noise else 0.0
     s.variance = maximum(own, whole.variance * (1 - longest.count / YOUNG_ROWS))
     s.cap = CAP_ERRORS * math.sqrt(s.variance * s.rows) if s.variance and s.rows >= BLOCK_STEPS else math.inf
+    s.depth *= 1 - block.count / s.rows
     if not s.is_whole:
         g.unspent *= 1 - WIDTH * deposit_at(s.rows) * block.count / g.segments
     elif block.weekly.signal and s.variance:
@@ -272,8 +288,9 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
     elif s.alerting:
         _follow_episode(g, s, effect)
     else:
-        share = g.alpha if s.is_whole else g.alpha * g.unspent / g.segments
-        _test(g, s, effect, share, 0.0 if is_aligned else _unfinished_hour(g, s), log)
+        if not _has_limit(g):
+            _look_back(s, effect)
+        _test(g, s, whole, effect, is_aligned, log)
 
     if is_aligned and is_long_enough(s.stretch.count, s.rows):
         _end_stretch(g, s, effect)
@@ -298,7 +315,7 @@ def _end_stretch(g: Shared, s: Stream, effect: float) -> None:
 @inline
 def _unfinished_hour(g: Shared, s: Stream) -> float:
     """The start of an hour may be more like the hour before it. This is how much that could add to each of its rows."""
-    return _in_losses(g, s, MOST_LEEWAY) if math.isnan(s.usual.edge) else s.usual.edge
+    return _in_losses(g, s, MOST_LEEWAY) if math.isnan(s.usual.edge) else maximum(0.0, s.usual.edge)
 
 
 @inline
@@ -313,30 +330,42 @@ def _is_clear(s: Stream, window: Span, evidence: float) -> bool:
 
 
 @inline
-def _test(g: Shared, s: Stream, effect: float, alpha: float, unfinished: float, log: np.ndarray) -> None:
-    """Raise an alert if any window is clearly high, or take one that is clearly low as the new best."""
-    newest, clearest, s.is_suspect = s.windows[s.used - 1], -math.inf, False
-    found, excess = newest, newest.daily
+def _look_back(s: Stream, effect: float) -> None:
+    """Note a sign of a weekly cycle, and take a clearly lower loss as the new best."""
+    shape = shape_of(s.variance, s.depth) / effect
+    # Later on, a segment's own fall would pass for such a sign.
+    shows_weeks = s.usual.known == ANY_DAYS or (s.is_whole and s.usual.known != NO_DAY)
     for i in range(s.used):
         w = s.windows[i]
-        daily, weekly, rows = w.daily, w.weekly, w.count / effect
-        of_days, of_weeks = noise_of(daily, s.variance, effect), noise_of(weekly, s.variance, effect)
-        if s.is_whole and s.usual.known != NO_DAY and _is_clear(s, w, evidence(abs(daily.total), of_days, rows)):
-            g.may_be_weekly = True
-        by_weeks = evidence(weekly.total - weekly.allowed - unfinished * newest.weekly.signal, of_weeks, rows)
-        if by_weeks:
-            by_days = evidence(daily.total - daily.allowed - unfinished * newest.daily.signal, of_days, rows)
-            veto = VETO_IF_WEEKLY if g.may_be_weekly else VETO
-            clearness = maximum(by_weeks, minimum(by_days, veto * by_weeks)) + math.log(w.count)
-            s.is_suspect = True
-            if clearness > clearest:
-                clearest, found, excess = clearness, w, daily if by_days > by_weeks else weekly
-        elif not _has_limit(g):
-            fall = minimum(evidence(-weekly.total, of_weeks, rows), evidence(-daily.total, of_days, rows))
-            if _is_clear(s, w, fall):
+        if _is_clear(s, w, evidence(abs(w.daily.total), noise_of(w.daily, s.variance, effect), shape * w.count)):
+            s.may_be_weekly |= shows_weeks
+            fall = evidence(-w.weekly.total, noise_of(w.weekly, s.variance, effect), shape * w.count)
+            if w.daily.total < 0 and _is_clear(s, w, fall):
                 _settle(s, w, WEEK)
                 return
 
+
+@inline
+def _test(g: Shared, s: Stream, whole: Stream, effect: float, is_aligned: bool, log: np.ndarray) -> None:
+    """Raise an alert if any window is clearly high."""
+    newest, shape = s.windows[s.used - 1], shape_of(s.variance, s.depth) / effect
+    unfinished = 0.0 if is_aligned else _unfinished_hour(g, s)
+    veto = VETO_IF_WEEKLY if s.may_be_weekly or whole.may_be_weekly else VETO
+    clearest, found, excess = -math.inf, newest, newest.daily
+    for i in range(s.used):
+        w = s.windows[i]
+        gap = w.weekly.total - w.weekly.allowed - unfinished * newest.weekly.signal
+        by_weeks = evidence(gap, noise_of(w.weekly, s.variance, effect), shape * w.count)
+        if by_weeks:
+            gap = w.daily.total - w.daily.allowed - unfinished * newest.daily.signal
+            by_days = evidence(gap, noise_of(w.daily, s.variance, effect), shape * w.count)
+            clearness = maximum(by_weeks, minimum(by_days, veto * by_weeks)) + math.log(w.count)
+            if clearness > clearest:
+                clearest, found, excess = clearness, w, w.daily if by_days > by_weeks else w.weekly
+
+    # As in a monitor, each row has a share of alpha, and a window has those of its rows.
+    alpha = g.alpha if s.is_whole else g.alpha * g.unspent / g.segments
+    s.is_suspect = clearest > -math.inf
     if s.is_suspect and clearest >= -math.log(OVERLAP * alpha * deposit_at(s.rows)):
         mean, over = found.loss / found.mass, (excess.total - excess.allowed) / excess.signal
         error = math.sqrt(noise_of(excess, s.variance, effect)) / excess.signal

@@ -1,6 +1,6 @@
 """What a stream's loss usually is at this hour, by earlier days and by earlier weeks.
 
-Hours are counted from 1970 on the local clock. `reference.panel` is the same method.
+Hours are counted from 1970 on the local clock.
 """
 
 import math
@@ -8,7 +8,7 @@ from typing import Annotated
 
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._jit.compose import inline, outline
-from oeuvre_fast._jit.lanes import maximum, minimum
+from oeuvre_fast._jit.lanes import minimum
 from oeuvre_fast._jit.pointers import signed
 
 DAY, WEEK = 24, 168
@@ -19,8 +19,8 @@ _WEEKDAYS_FROM, _WEEKDAYS_TO = 12, 4 * DAY + 12  # Monday noon to Friday noon ar
 NO_DAY, ANY_DAYS, WEEKDAYS, WEEKS = range(4)
 
 # Without other weeks, a rise of this share of the metric may be a cycle that has yet to show.
-WEEKDAY_LEEWAY, WEEKEND_LEEWAY = 0.1, 0.5
-FIRST_LEEWAY, LEEWAY_AN_HOUR, MOST_LEEWAY = 0.3, 0.1, 1.0  # on the first day, it grows as a cycle would
+FIRST_DAY_LEEWAY, MORE_AN_HOUR, MOST_LEEWAY = 0.25, 0.075, 1.0
+WEEKDAY_LEEWAY, MORE_A_DAY, WEEKEND_LEEWAY = 0.04, 0.06, 0.5
 
 
 class Mean(Record):
@@ -39,7 +39,7 @@ class Usual(Record):
     first_hour: float
     known: int  # which past it has
     leeway: float
-    edge: float  # how far the hour before it is usually above it, or NaN
+    edge: float  # how far the hour before it is usually above it; NaN if that is not known
     now: Mean  # its rows so far
     daily: Past
     weekly: Past
@@ -70,7 +70,7 @@ def first_day_leeway(s: Usual, time: float) -> float:
     """A date with no time of day may hold any hour."""
     if time % DAY == 0:
         return MOST_LEEWAY
-    return minimum(MOST_LEEWAY, FIRST_LEEWAY + LEEWAY_AN_HOUR * abs(s.hour - s.first_hour))
+    return minimum(MOST_LEEWAY, FIRST_DAY_LEEWAY + MORE_AN_HOUR * abs(s.hour - s.first_hour))
 
 
 @inline
@@ -110,20 +110,24 @@ def keep_hour(s: Usual, replaces: bool) -> None:
 
 @outline
 def open_hour(s: Usual, hour: float) -> None:
+    """Rows that are out of order can give an hour a past of its own rows, so the stream's age counts too."""
     if math.isnan(s.hour):
         s.first_hour = hour
-    s.hour, s.now.mass = hour, 0.0
+    s.hour, s.now.mass, s.known = hour, 0.0, NO_DAY
+    age, day = abs(hour - s.first_hour), _day_of(hour)
     mass, mean = _pooled(s, hour, False)
+    if age < DAY or not mass:
+        return
     start_past(s.daily, mass, mean)
     s.edge = _pooled(s, hour - 1, False)[1] - mean
-    s.edge = s.edge if math.isnan(s.edge) else maximum(0.0, s.edge)
 
-    day, s.known, s.leeway = _day_of(hour), ANY_DAYS if mass else NO_DAY, WEEKEND_LEEWAY
-    cell = _cell(s, hour, day)
-    if cell.mass:
-        mass, mean, s.known, s.leeway = cell.mass, cell.mean, WEEKS, 0.0
-    elif _is_weekday(hour, day):
-        weekdays = _pooled(s, hour, True)
-        if weekdays[0]:
-            (mass, mean), s.known, s.leeway = weekdays, WEEKDAYS, WEEKDAY_LEEWAY
-    start_past(s.weekly, mass, mean)
+    cell, (weekdays, weekday_mean) = _cell(s, hour, day), _pooled(s, hour, True)
+    if age >= WEEK and cell.mass:
+        s.known, s.leeway = WEEKS, 0.0
+        start_past(s.weekly, cell.mass, cell.mean)
+    elif weekdays and _is_weekday(hour, day):
+        s.known, s.leeway = WEEKDAYS, minimum(WEEKDAY_LEEWAY + MORE_A_DAY * age / DAY, WEEKEND_LEEWAY)
+        start_past(s.weekly, weekdays, weekday_mean)
+    else:
+        s.known, s.leeway = ANY_DAYS, WEEKEND_LEEWAY
+        start_past(s.weekly, mass, mean)
