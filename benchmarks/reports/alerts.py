@@ -1,6 +1,7 @@
 """The tables of docs/monitoring.md on `oeuvre score`: false alerts and delays, on logs with segments and cycles."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import expit
 
 import oeuvre_fast as of
 from benchmarks.common import sized
+from benchmarks.reports.accuracy import table
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast.metrics._board import Losses

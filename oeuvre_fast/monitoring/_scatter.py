@@ -10,7 +10,7 @@ from oeuvre_fast.monitoring._excess import Excess
 
 STRETCHES, LONG_STRETCH = 24.0, 4096.0  # a stretch has at least such a part of the rows so far, or else this many
 PRIOR, MEMORY = 8.0, 256.0  # scores
-MOST_SCORE = 8.0  # times the design effect, since a step in the loss is no run
+MOST_SCORE = 6.0  # times the usual one, or a step in the loss would hide itself
 
 
 class Scatter(Record):
@@ -29,18 +29,18 @@ def is_long_enough(count: float, rows: float) -> bool:
 
 
 @inline
-def score_stretch(last: Stretch, new: Excess, variance: float, effect: float) -> float:
+def score_stretch(last: Stretch, new: Excess, variance: float) -> float:
     """It averages 1 on independent rows. The new stretch then becomes the last."""
     mean, noise = new.total / new.signal, variance * (new.noise / new.signal / new.signal)
     score = (mean - last.mean) ** 2 / (noise + last.noise) if last.noise else 1.0
     last.mean, last.noise = mean, noise
-    return minimum(score, MOST_SCORE * effect)
+    return score
 
 
 @inline
 def add_score(s: Scatter, score: float) -> None:
     """Later stretches are longer and show more of the runs, so they count for more."""
-    s.scores += 1
+    s.scores, score = s.scores + 1, minimum(score, MOST_SCORE * maximum(1.0, s.mean))
     s.mean += (score - s.mean) * maximum(2 / (s.scores + 1), 1 / MEMORY)
 
 

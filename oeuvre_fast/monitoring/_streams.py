@@ -50,9 +50,7 @@ CERTAIN = 1e300  # the mass of a limit, as a past
 
 # Earlier days know more than earlier weeks, but their evidence counts for at most this many times as much.
 VETO, VETO_IF_WEEKLY = 3.0, 1.5
-OVERLAP = (
-    20.0  # the windows share most of their rows, so a bound that adds up their chances is about this much too high
-)
+OVERLAP = 20.0  # a monitor's bar would be this many times too strict for these windows, by simulation
 CLEAR = 8.0  # evidence of a lower loss, or of a weekly cycle. To take either for true raises no alert
 FALL_WORTH = 0.25  # of each row that showed it, since they were picked for being low
 FIRST_LINE = 1 / 3  # an episode ends clearly under this share of its alert's excess, which was picked for being high
@@ -293,7 +291,7 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
         _test(g, s, whole, effect, is_aligned, log)
 
     if is_aligned and is_long_enough(s.stretch.count, s.rows):
-        _end_stretch(g, s, effect)
+        _end_stretch(g, s)
     if is_aligned and s.windows[s.used - 1].count:
         if s.used == WINDOWS:
             thin(s.windows)
@@ -303,9 +301,9 @@ def _close_block(g: Shared, s: Stream, whole: Stream, is_aligned: bool, log: np.
 
 
 @inline
-def _end_stretch(g: Shared, s: Stream, effect: float) -> None:
+def _end_stretch(g: Shared, s: Stream) -> None:
     if s.stretch.daily.signal and s.variance and not (s.alerting or _is_first_day(s)):
-        score = score_stretch(s.last_stretch, s.stretch.daily, s.variance, effect)
+        score = score_stretch(s.last_stretch, s.stretch.daily, s.variance)
         add_score(s.scatter, score)
         if s.stretch.count >= POOLED_STRETCH:
             add_score(g.scatter, score)

@@ -257,7 +257,7 @@ class Stream:
 def _raised(effect: float, scores: list[float], share: float) -> float:
     mean = 0.0
     for k, score in enumerate(scores, 1):
-        mean += (score - mean) * max(2 / (k + 1), 1 / 256)
+        mean += (min(score, 6 * max(1, mean)) - mean) * max(2 / (k + 1), 1 / 256)
     return effect + max(0, share * mean - effect) * len(scores) / (len(scores) + 8)
 
 
@@ -362,18 +362,18 @@ class Panel:
             self._test(s, key, effect, -np.log(2.5 * alpha * deposit), is_aligned)
 
         if is_aligned and s.rows - s.stretch >= min(s.rows / 24, 4096):
-            self._end_stretch(s, effect)
+            self._end_stretch(s)
         if is_aligned and s.starts[-1] < s.rows:
             if len(s.starts) == WINDOWS:
                 lengths = s.rows - np.array(s.starts)
                 del s.starts[1 + np.argmin(lengths[:-2] / lengths[2:])]
             s.starts.append(s.rows)
 
-    def _end_stretch(self, s: Stream, effect: float) -> None:
+    def _end_stretch(self, s: Stream) -> None:
         count, sums, s.stretch = s.rows - s.stretch, s.since(s.stretch)[DAILY], s.rows
         if sums[SIGNAL] and s.variance and not (s.alerting or s.is_first_day):
             last, new = s.last_stretch, (sums[TOTAL] / sums[SIGNAL], s.variance * sums[NOISE] / sums[SIGNAL] ** 2)
-            score, s.last_stretch = min((new[0] - last[0]) ** 2 / (new[1] + last[1]), 8 * effect) if last else 1.0, new
+            score, s.last_stretch = (new[0] - last[0]) ** 2 / (new[1] + last[1]) if last else 1.0, new
             s.scores.append(score)
             self.scores += [score] * (count >= 64)
 

@@ -41,8 +41,8 @@ def eventful(segments):
     rng, day = np.random.default_rng(1), np.linspace(0, 24, 6000)
     hours = MONDAY + 24 * day + 5 - rng.exponential(0.3, 6000)
     by = np.where(rng.random(6000) < 0.6, rng.integers(2, size=6000), rng.integers(segments, size=6000))
-    x = rng.gamma(8, size=6000) * (1 + 0.1 * np.sin(hours * np.pi / 12) + 0.2 * (day % 7 > 5))
-    x *= np.select([(day > 9) & (day < 11) & (by % 2 == 1), (day > 14) & (day < 17), day > 21], [4.0, 3.0, 0.5], 1)
+    x = rng.gamma(2, 4, size=6000) * (1 + 0.1 * np.sin(hours * np.pi / 12) + 0.2 * (day % 7 > 5))
+    x *= np.select([(day > 9) & (day < 11) & (by % 2 == 1), (day > 14) & (day < 17), day > 21], [5.0, 4.0, 0.3], 1)
     x[250], by[250] = 1e4, 0
     return x, by, hours, rng.uniform(0.5, 2, 6000)
 
