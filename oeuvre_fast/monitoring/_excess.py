@@ -9,6 +9,7 @@ from oeuvre_fast._jit.lanes import maximum
 from oeuvre_fast.monitoring._usual import Past
 
 LEAST_EVIDENCE = 1.0  # any less counts as none, which spares most windows a logarithm
+BOOST = 1.3
 MOST_SHAPE, USUAL_DEPTH = 4.0, 3.0  # the second is in standard deviations
 
 
@@ -82,3 +83,9 @@ def evidence(gap: float, noise: float, shape: float) -> float:
         return 0.0
     rise = gap / math.sqrt(noise * shape)
     return shape * (rise - math.log1p(rise))
+
+
+@inline
+def boost(rise: float, variance: float) -> float:
+    """A large rise swells its window's own squares, so that a row could add only 1/2. It adds about its logarithm."""
+    return maximum(1.0, BOOST * math.log1p(rise / math.sqrt(variance))) if rise * rise > variance > 0 else 1.0

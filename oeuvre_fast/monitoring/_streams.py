@@ -25,7 +25,7 @@ from oeuvre_fast.monitoring._detector import (
     deposit_at,
     thin,
 )
-from oeuvre_fast.monitoring._excess import Span, add_row, empty, evidence, join, noise_of, shape_of
+from oeuvre_fast.monitoring._excess import Span, add_row, boost, empty, evidence, join, noise_of, shape_of
 from oeuvre_fast.monitoring._scatter import Scatter, Stretch, add_score, is_long_enough, raised, score_stretch
 from oeuvre_fast.monitoring._usual import (
     ANY_DAYS,
@@ -355,9 +355,10 @@ def _test(g: Shared, s: Stream, whole: Stream, effect: float, is_aligned: bool, 
         gap = w.weekly.total - w.weekly.allowed - unfinished * newest.weekly.signal
         by_weeks = evidence(gap, noise_of(w.weekly, s.variance, effect), shape * w.count)
         if by_weeks:
+            times = boost(gap / w.weekly.signal, s.variance)
             gap = w.daily.total - w.daily.allowed - unfinished * newest.daily.signal
             by_days = evidence(gap, noise_of(w.daily, s.variance, effect), shape * w.count)
-            clearness = maximum(by_weeks, minimum(by_days, veto * by_weeks)) + math.log(w.count)
+            clearness = times * maximum(by_weeks, minimum(by_days, veto * by_weeks)) + math.log(w.count)
             if clearness > clearest:
                 clearest, found, excess = clearness, w, w.daily if by_days > by_weeks else w.weekly
 

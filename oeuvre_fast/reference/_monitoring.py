@@ -393,7 +393,8 @@ class Panel:
             gaps = w[:, TOTAL] - w[:, ALLOWED] - edge * s.since(s.starts[-1])[:, SIGNAL]
             by_days, by_weeks = (s.evidence(w, past, gaps[past], effect) for past in (DAILY, WEEKLY))
             if by_weeks:
-                clearness = np.clip(by_days, by_weeks, veto * by_weeks) + np.log(w[ROWS, 0])
+                times = max(1, 1.3 * np.log1p(gaps[WEEKLY] / w[WEEKLY, SIGNAL] / np.sqrt(s.variance or np.inf)))
+                clearness = times * np.clip(by_days, by_weeks, veto * by_weeks) + np.log(w[ROWS, 0])
                 found.append((clearness, w, w[DAILY if by_days > by_weeks else WEEKLY]))
         s.is_suspect = bool(found)
         if found and (best := max(found, key=lambda one: one[0]))[0] >= bar:
