@@ -40,7 +40,6 @@ class Log:
     growth: float = 1.0  # of the hardest segment's share, halfway through
     fallen: int = 0  # how many of the last segments lose the best feature
     fall_days: tuple[float, float] = 8, 18  # between which they do
-    fall_lasts: float = np.inf  # days
     new_version: bool = False  # at the fall
 
 
@@ -70,7 +69,7 @@ def simulate(log, rng):
     own, shared = rng.normal(size=(3, rows)), rng.normal(size=(3, len(firsts)))
     best, rest, noise = np.sqrt(0.7) * own + np.sqrt(0.3) * shared[:, session]
     fall = grid[0] + 24 * rng.uniform(*log.fall_days)
-    is_lost = (segment >= count - log.fallen) & (hours >= fall) & (hours < fall + 24 * log.fall_lasts)
+    is_lost = (segment >= count - log.fallen) & (hours >= fall)
     if log.metric == "rmse":
         y, prediction = 0.75 * best + rest + noise * (1 + swing), 0.75 * best * ~is_lost + rest
     else:
