@@ -180,9 +180,7 @@ def _count(
 def _counter() -> Callable[..., None]:
     whole = np.empty(0, np.int64)
     groups = Groups(whole, whole)
-    return specialise(
-        _count, whole, Histogram.new(), _LIKE, groups, whole, whole, NOTHING, NOTHING, whole, NOTHING
-    )
+    return specialise(_count, whole, Histogram.new(), _LIKE, groups, whole, whole, NOTHING, NOTHING, whole, NOTHING)
 
 
 class Contents(NamedTuple):
