@@ -1,4 +1,4 @@
-"""`oeuvre score` on a log of labels, probabilities and segments. It parses on a second thread."""
+"""`oeuvre score` on a log of labels, probabilities and segments. It parses and tallies on both cores."""
 
 import contextlib
 import io
@@ -44,4 +44,4 @@ def _score(folder):
     return Job(score, rows), Job(parse, rows)
 
 
-RACES = [Race("oeuvre score", "Arrow's parse alone", "5 metrics by 1,000 segments", 1 / 3, _score)]
+RACES = [Race("oeuvre score", "Arrow's parse alone", "5 metrics by 1,000 segments", 1 / 4, _score)]

@@ -1,5 +1,6 @@
 """A run's result, which is a dict of plain values."""
 
+import math
 from typing import Any, TypeAlias, TypedDict
 
 from oeuvre_fast.metrics._readings import Gauge, Score
@@ -85,7 +86,8 @@ def alert_entry(alert: Alert) -> AlertEntry:
 
 def of_all_rows(card: Scorecard, level: float) -> Readings:
     def read(gauge: Gauge) -> Reading:
-        return _reading(*gauge.reading(level), gauge.note)
+        value, lower, upper = gauge.reading(level)
+        return _reading(value, lower, upper, gauge.note if math.isnan(value) else "")
 
     return {name: read(card[name]) | {"overall": read(card[name].overall) | _start(card)} for name in card.metrics}
 
