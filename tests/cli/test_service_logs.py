@@ -104,7 +104,7 @@ def test_clusters_widen_every_interval_and_the_gap_s(oeuvre):
 
     plain, clustered = (oeuvre(f"{words} --json {more}").json for more in ("", "--cluster user"))
     assert (widths(clustered) / widths(plain) > [2, 2, 1.4, 1.3, 1.5]).all()
-    assert "alike within each 'user'" in oeuvre(f"{words} --cluster user").out
+    assert "in clusters of 'user'" in oeuvre(f"{words} --cluster user").out
 
 
 def test_two_columns_of_scores(oeuvre):
