@@ -1,19 +1,20 @@
-"""Accuracy on streams with a known true loss, tracked so that losing it shows as losing speed does."""
+"""Accuracy on streams with a known true loss, tracked so that losing it shows as losing speed does.
+
+The score and the baselines are those of a study, worked out here on simulations that share no code with one.
+"""
 
 import contextlib
+import copy
 import warnings
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 
 import oeuvre_fast as of
 from benchmarks.common import needs, sized
 from benchmarks.known_truth import DRIFTING, STEADY, snapshots_before
-
-WARM_UP = 50  # steps left out of every score
 
 
 class Score(NamedTuple):
@@ -54,46 +55,42 @@ def follow(make, runs):
         return [make().update_many(a, p) for a, p in zip(runs.current, runs.previous, strict=True)]
 
 
-def errors(estimates, truth):
-    """The mean over runs of the RMSE, in the whole run and in its second half."""
-    squares = (estimates - truth) ** 2
-    return np.array([np.mean(np.nanmean(squares[:, k:], 1) ** 0.5) for k in (WARM_UP, truth.shape[1] // 2)])
+def _at_every_step(values, truth):
+    """A step with no known truth takes the value at the nearest step that has one."""
+    known = np.flatnonzero(np.isfinite(truth[0]))
+    return values[..., known[np.searchsorted((known[1:] + known[:-1]) / 2, np.arange(truth.shape[1]))]]
 
 
-def best_baseline(runs):
-    """The least `errors` of any window, EMA, fading factor or polynomial mean, each chosen with the truth in hand."""
-    losses, steps = runs.current, np.arange(1, runs.current.shape[1] + 1)
-    sums, found = losses.cumsum(1), []
-    for memory in np.geomspace(2, 4 * len(steps), 32):
-        size, factor = round(memory), 1 - 1 / memory
-        window = sums.copy()
-        window[:, size:] -= sums[:, :-size]
-        faded = lfilter([1], [1, -factor], losses) / memory
-        start = factor**steps  # the weight that an EMA leaves on the first loss, and a fading factor divides out
-        candidates = window / np.minimum(steps, size), faded + start * losses[:, :1], faded / (1 - start)
-        found += [errors(estimates, runs.truth) for estimates in candidates]
-    for power in np.geomspace(0.25, 64, 17):
-        traces = follow(partial(of.PolynomialMean, power), runs)
-        found.append(errors(np.array([trace.estimate for trace in traces]), runs.truth))
-    return np.min(found, 0)
+def errors(traces, truth, burn_in=0):
+    """The RMSE over all runs and steps, and over their second half."""
+    squares = _at_every_step(np.mean(([trace.estimate for trace in traces] - truth) ** 2, 0), truth)
+    return np.sqrt([squares[first:].mean() for first in (burn_in, len(squares) // 2)])
+
+
+def best_baseline(runs, burn_in=0):
+    """The least `errors` of all the settings that `Tuned` tries by default, each chosen with the truth in hand."""
+    from oeuvre_fast.studies import Tuned
+
+    kinds = of.SlidingWindow, of.EMA, of.FadingFactor, of.PolynomialMean, of.ADWIN
+    candidates = [one for kind in kinds for one in Tuned(kind).candidates()]
+    return np.min([errors(follow(partial(copy.deepcopy, one), runs), runs.truth, burn_in) for one in candidates], 0)
 
 
 def interval_record(traces, truth, anytime=False):
-    """Whether the 95% interval missed at each step with a known truth, and its median half-width over that truth."""
-    known = np.isfinite(truth[0]) & (np.arange(truth.shape[1]) >= WARM_UP)
-    lower, upper = np.stack([trace.interval(anytime=anytime) for trace in traces], 1)[:, :, known]
-    truth = truth[:, known]
+    """Whether the 95% interval missed at each step, and its median half-width as a share of the truth."""
+    lower, upper = _at_every_step(np.stack([trace.interval(anytime=anytime) for trace in traces], 1), truth)
+    truth = _at_every_step(truth, truth)
     return (truth < lower) | (upper < truth), np.median((upper - lower) / (2 * truth))
 
 
-def score(make, runs, baseline):
+def score(make, runs, baseline, burn_in=0):
     traces = follow(make, runs)
-    ratios = errors(np.array([trace.estimate for trace in traces]), runs.truth) / baseline
+    ratios = errors(traces, runs.truth, burn_in) / baseline
     try:
         missed, half_width = interval_record(traces, runs.truth)
     except NotImplementedError:
         return Score(*ratios, np.nan, np.nan)
-    return Score(*ratios, 1 - missed.mean(), half_width)
+    return Score(*ratios, 1 - missed[:, burn_in:].mean(), half_width)
 
 
 def score_all(estimators):

@@ -50,7 +50,7 @@ def _follow(
             newer, older = before, newer
         sample = draw(t)
         out[[0, 1, 3, 4], :, t - 1] = [loss(one, *sample) for one in (served, before, newer, older)]
-        if t % risk_every == 0:
+        if t % risk_every == 0 or (t < 8 * risk_every and t % (1 + t // 16) == 0):  # errors fall fast at first
             out[2, :, t - 1] = risk(served, t)
         model = learn(model, t, *sample)
         before, served = served, served + (model - served) / t if averaged else model

@@ -43,10 +43,15 @@ def main():
         chosen = [entry for entry in chosen if entry.name in SUBSETS[arguments.subset]]
     if not chosen:
         parser.error(f"no benchmark matches {arguments.bench}")
+    trees, worse, skipped = (export(arguments.old), export(arguments.new)), [], 0
+    if trees[0] == trees[1]:
+        parser.error(
+            f"oeuvre_fast/ is the same at {arguments.old} and {arguments.new}, so nothing could be worse. Only that "
+            "folder is compared, as committed. For a model of your own, use oeuvre study --against"
+        )
     if hasattr(os, "sched_setaffinity"):  # cores differ in speed from moment to moment, so both sides share one
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-    trees, worse, skipped = (export(arguments.old), export(arguments.new)), [], 0
     print(ROW.format("", "old", "new", "ratio", "benchmark", "").rstrip())
     for entry, outcome in judge_all(chosen, trees):
         row = ROW.format(outcome.verdict, *outcome.cells(entry.unit), entry.name, outcome.note)

@@ -1,6 +1,8 @@
 """Named sets of benchmarks, for `--subset`."""
 
-# Compiling takes most of the time, so these share as few kernels as will cover the paths.
+from benchmarks.learners import LEARNERS
+
+# Compiling takes most of the time, so beyond the learners these share as few kernels as will cover the paths.
 MAIN = (
     "checkpoints.Checkpoint.time_load('OnlineModel with waiting events')",
     "checkpoints.Checkpoint.time_save('OnlineModel with waiting events')",
@@ -17,13 +19,14 @@ MAIN = (
     "formats.Formats.track_peak_memory('pandas')",
     "formats.SmallBatches.time_batches_of_16_rows('the default model')",
     "learners.DefaultModel.time_evaluate(32, 'logistic')",
-    "learners.Learners.time_evaluate('OGD')",
+    *(f"learners.Learners.time_evaluate({name!r})" for name in LEARNERS),
     "learners.Learners.track_mean_loss('OGD')",
     "learners.Learners.track_peak_memory('OGD')",
     "metrics.Compare.time_compare",
     "metrics.Metric.time_update_many('auc')",
     "metrics.Metric.track_interval_width('log_loss')",
-    "model.Clicks.time_learn_many",
+    "model.Clicks.time_learn_many",  # the table with IDs
+    "model.Clicks.track_mean_loss",
     "model.Events.time_serve('dict')",
     "model.Events.track_kept_memory('dict')",
     "model.LateLabels.time_serve('100 events later')",

@@ -14,7 +14,7 @@ from benchmarks.accuracy import best_baseline
 from benchmarks.common import sized
 from benchmarks.fitting import starts
 from benchmarks.fitting.cases import frozen_cases, learning_cases
-from benchmarks.fitting.measures import BIAS, HALF_WIDTH, MISSES, SECOND_HALF, WHOLE, stream_of
+from benchmarks.fitting.measures import BIAS, BURN_IN, HALF_WIDTH, MISSES, SECOND_HALF, WHOLE, stream_of
 from benchmarks.fitting.search import Goal, Problem, fit
 from oeuvre_fast._fitted import Table
 
@@ -38,7 +38,7 @@ def problem_of(name: str, seeds: Iterable[int]) -> Problem:
             )
             drawn.append(case)
             streams.append(stream_of(runs, case.scored_from))
-            baselines.append(best_baseline(runs))
+            baselines.append(best_baseline(runs, BURN_IN))
     frozen = starts.FROZEN if name.endswith("BLEND") else None
     return Problem(drawn, streams, np.array(baselines), name.startswith("ANCHORED"), frozen)
 

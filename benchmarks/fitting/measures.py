@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.accuracy import WARM_UP
 from benchmarks.known_truth import Runs, snapshots_before
 from oeuvre_fast._core.records import Records
 from oeuvre_fast._jit.cache import specialise
@@ -20,6 +19,7 @@ from oeuvre_fast.kernels._feed import ANCHORS_SIZE, MAX_COLUMNS, NEWER, OLDER, S
 
 MEASURES = "whole", "second half", "misses", "soft misses", "half-width", "bias"
 WHOLE, SECOND_HALF, MISSES, SOFT_MISSES, HALF_WIDTH, BIAS = range(len(MEASURES))
+BURN_IN = 50  # the first errors are large whatever the constants are
 _EVERY, _Z = 20, 1.96
 _SOFTNESS = 0.15  # of the half-width: a smooth count of misses has a gradient
 
@@ -49,7 +49,7 @@ def _measure_tile(stream: Stream, run: int, first: int, size: int, out: np.ndarr
     """`sums` has each measure's sum, and then its count."""
     for step in range(first + (-first - 1) % _EVERY, first + size, _EVERY):
         truth, i = stream.truth[run, step // _EVERY], step - first
-        if step < WARM_UP or not truth > 0:
+        if step < BURN_IN or not truth > 0:
             continue
         error, variance = out[blend.ESTIMATE, i] - truth, out[blend.VARIANCE, i]
         below, above = _Z * np.sqrt(variance), _Z * np.sqrt(variance + out[blend.MORE_ABOVE, i])

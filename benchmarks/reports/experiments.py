@@ -1,7 +1,6 @@
-"""The tables of docs/experiments.md: python -m benchmarks.reports.experiments [FOLDER]
+"""The tables of the experiments in docs/accuracy.md: python -m benchmarks.reports.experiments [FOLDER]
 
 FOLDER is where `oeuvre experiments` left its results. Without it, the three experiments are run first.
-A † marks a baseline whose setting is at the edge of its grid.
 """
 
 import itertools
@@ -9,51 +8,47 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import TINY
+from benchmarks.reports.accuracy import table
 from oeuvre_fast.studies import Results, experiments
-from oeuvre_fast.studies._report import EDGE, plus_minus
+from oeuvre_fast.studies._report import plus_minus
 
-OURS = "OEUVRE", "OEUVRE, rate known", "Blended OEUVRE"
-
-
-def cells(table):
-    for names, rows in itertools.groupby(table.to_pylist(), lambda row: (row["stream"], row["learner"])):
-        yield names, {row["estimator"]: row for row in rows}
+OURS = "Blended OEUVRE, anchored", "Blended OEUVRE", "OEUVRE, anchored", "OEUVRE"
 
 
-def ratio(row, best):
-    """The RMSE over the best baseline's, in bold where it is worse by over two standard errors."""
-    value, error = row["rmse_ratio"], row["rmse_se"] / best["rmse"]
-    loses = row["rmse"] - best["rmse"] > 2 * (row["rmse_se"] ** 2 + best["rmse_se"] ** 2) ** 0.5
-    text = f"{value:.2f} ± {max(error, 0.01):.2f}"
-    return f"**{text}**" if loses else text
+def cells(rows):
+    for (stream, learner), cell in itertools.groupby(rows.to_pylist(), lambda row: (row["stream"], row["learner"])):
+        yield f"{stream}; {learner}", {row["estimator"]: row for row in cell}
 
 
-def markdown(results):
-    lines = [
-        ["Stream", "Learner", "Best tuned baseline", "Its RMSE", *OURS, "Second half: OEUVRE", "Blended", "Coverage"],
-        ["---"] * 10,
-    ]
-    for (names, whole), (_, late) in zip(cells(results.summary), cells(results.second_half), strict=True):
-        best, best_late = (
-            min((row for row in rows.values() if row["hindsight"]), key=lambda row: row["rmse"])
-            for rows in (whole, late)
-        )
-        ratios = [ratio(whole[name], best) for name in OURS] + [ratio(late[name], best_late) for name in OURS[::2]]
-        coverage = ", ".join(f"{whole[name]['coverage']:.0%}" for name in OURS)
-        setting = f"`{best['setting']}`" + EDGE * best.get("at_edge", False)
-        lines.append([*names, setting, plus_minus(best, "rmse"), *ratios, coverage])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def ratio(row):
+    """In bold where the estimator is worse than the best baseline by over two standard errors."""
+    text = f"{row['rmse_ratio']:.2f}"
+    return f"**{text}**" if row["rmse_ratio"] - 2 * row["rmse_ratio_se"] > 1 else text
 
 
 def main(folder=None):
     if folder:
-        found = {path.parent.name: Results.load(path.parent) for path in sorted(Path(folder).glob("*/study.json"))}
+        found = [Results.load(path.parent) for path in sorted(Path(folder).glob("*/study.json"))]
     elif TINY:
-        found = {"expert-advice": experiments(seeds=2)["expert-advice"].run()}
+        found = [experiments(seeds=2)["expert-advice"].run()]
     else:
-        found = {name: study.run() for name, study in experiments().items()}
-    for name, results in found.items():
-        print(f"## {name} ({results.diverged.num_rows} runs diverged)\n\n{markdown(results)}\n")
+        found = [study.run() for study in experiments().values()]
+    ratios, slopes = [], []
+    for results in found:
+        for (name, whole), (_, late) in zip(cells(results.summary), cells(results.second_half), strict=True):
+            coverage = (f"{whole[one]['coverage']:.0%}" for one in OURS[1::2])
+            ratios.append([name, *(f"{ratio(whole[one])}, {ratio(late[one])}" for one in OURS), *coverage])
+            if (theory := whole["OEUVRE"]["theory_slope"]) is not None:
+                measured = (
+                    plus_minus(whole[one], "error_slope") for one in ("OEUVRE, rate known", *OURS[:1:-1], OURS[1])
+                )
+                slopes.append([name, f"{theory:.2f}", *measured])
+    table(["Stream and learner", *OURS, "Blend's coverage", "OEUVRE's"], ratios)
+    table(["Stream and learner", "Theory", "OEUVRE, rate known", *OURS[:1:-1], OURS[1]], slopes)
+    rows = [row for results in found for one in (results.summary, results.second_half) for row in one.to_pylist()]
+    errors = sorted(row["rmse_ratio_se"] / row["rmse_ratio"] for row in rows if row["estimator"] in OURS)
+    print(f"A ratio's standard error is typically {errors[len(errors) // 2]:.1%} of it, and at most {errors[-1]:.1%}.")
+    print(f"{sum(results.diverged.num_rows for results in found)} runs diverged.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`TextTable`, and its writers: for plain text, a terminal, HTML, Markdown and LaTeX."""
+"""`TextTable`, and its writers: for plain text, a terminal, HTML and Markdown."""
 
 import html
 import math
@@ -15,23 +15,6 @@ Cell: TypeAlias = "str | Text"  # the second is from `styled`, and only a termin
 
 _MOST_ROWS, _MOST_CHARACTERS = 12, 100  # in HTML, which is for a notebook
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&$~]")
-_LATEX_ESCAPES = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # a row's \\ would take these for its own arguments
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        "'": r"\textquotesingle{}",
-        '"': r"\texttt{\char34}",
-        "±": r"$\pm$",
-        "†": r"$^\dagger$",
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -88,30 +71,12 @@ def as_markdown(table: TextTable, notes: Sequence[str] = ()) -> str:
     return "\n\n".join([lines, *map(_markdown, notes)]) + "\n"
 
 
-def as_latex(parts: Sequence[TextTable], notes: Sequence[str] = ()) -> str:
-    """One tabular for booktabs, of tables that share their headings. Each row is a name, and then numbers."""
-    count = len(headings := parts[0].headings)
-    lines = [rf"\begin{{tabular}}{{{'l' * count}}}", r"\toprule", " & ".join(map(_latex, headings)) + r" \\"]
-    for part in parts:
-        lines += [r"\midrule", rf"\multicolumn{{{count}}}{{l}}{{\textit{{{_latex(part.title)}}}}} \\"]
-        for name, *numbers in part.rows:
-            cells = [_latex(name), *(re.sub("^-", "$-$", _latex(number)) for number in numbers)]
-            lines.append(" & ".join(cells) + r" \\")
-    below = " ".join(map(_latex, notes))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", rf"\par\smallskip{{\footnotesize {below}\par}}", ""])
-
-
 def _html(tag: str, cell: Cell, attributes: str = "", style: str = "text-align:left") -> str:
     return f'<{tag}{attributes} style="{style}">{html.escape(shortened(str(cell), _MOST_CHARACTERS))}</{tag}>'
 
 
 def _markdown(cell: Cell) -> str:
     return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", printable(str(cell)))
-
-
-def _latex(cell: Cell) -> str:
-    escaped = printable(str(cell)).translate(_LATEX_ESCAPES)
-    return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would make a dash
 
 
 # What goes in a cell.

@@ -1,17 +1,18 @@
 """`oeuvre study` and `oeuvre experiments`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from oeuvre_fast._core.errors import warn
 from oeuvre_fast._core.files import replacing
 from oeuvre_fast._display.tables import printable
 from oeuvre_fast.cli import _terminal as terminal
-from oeuvre_fast.cli._errors import CommandError, UsageError, require
+from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError, require
 from oeuvre_fast.cli._flags import with_groups
 from oeuvre_fast.cli._outputs import check_apart
 from oeuvre_fast.cli._terminal import as_json, progress
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.studies import Results, Study
 
 _NAMES = "stream", "learner", "estimator"
+_EXPERIMENT = "rmse", "second_half", "rmse_ratio", "second_half_ratio", "coverage", "error_slope", "theory_slope"
 _TABLE_WRITERS = {".md": "to_markdown", ".tex": "to_latex"}
 
 
@@ -49,7 +51,13 @@ class PublishFlags:
         list[str] | None,
         _option("Show only this stream, learner, estimator or swept value. Repeat it for more.", metavar="KEY=VALUE"),
     ] = None
-    paired: Annotated[tuple[str, str] | None, _option("Compare two estimators seed by seed.", metavar="A B")] = None
+    paired: Annotated[
+        tuple[str, str] | None,
+        _option("Compare two estimators seed by seed. B can be best, for the best tuned one.", metavar="A B"),
+    ] = None
+    second_half: Annotated[bool, _option("For --paired, and --plot with --x: take that period.", "--second-half")] = (
+        False
+    )
     measure: Annotated[str, _option("For --paired and the figures. By default rmse.", metavar="M")] = "rmse"
     table: Annotated[Path | None, _option("Write the summary to a .md or .tex file.", metavar="FILE")] = None
     columns: Annotated[str | None, _option("Those of --table, such as rmse,coverage.", metavar="NAMES")] = None
@@ -64,12 +72,25 @@ class PublishFlags:
 
 @with_groups
 def study(
-    file: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The streams, learners, estimators and seeds.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="STUDY.toml", help="The streams, learners, estimators and seeds. Or a folder of finished results."
+        ),
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="For the results. By default STUDY-results, beside the file.")
     ] = None,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="In place of the file's. More seeds extend a finished study.")
+    ] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Show what has changed since these results, and exit with 3 if anything is surely worse. "
+            "The study runs afresh, and is kept only with --out.",
+        ),
     ] = None,
     *,
     flags: RunFlags,
@@ -79,18 +100,35 @@ def study(
 
     Example: oeuvre study examples/study.toml --format csv
     """
-    from oeuvre_fast.studies import Study
+    from oeuvre_fast.studies import Results, Study
+    from oeuvre_fast.studies._changes import check_comparable
     from oeuvre_fast.studies._file import read_study
+    from oeuvre_fast.studies._storage import settings_of
 
+    outputs = {"table": wanted.table, "plot": wanted.plot, "plot_summary": wanted.plot_summary}
     with _ready(flags):
-        plan, inputs = read_study(Study, file, {} if seeds is None else {"seeds": seeds})
-        _check(wanted, plan)
-        out = out or file.with_name(f"{file.stem}-results")
-        check_apart(inputs, out=out, table=wanted.table, plot=wanted.plot, plot_summary=wanted.plot_summary)
-        report = _run(plan, out, flags, wanted)
+        older = Results.load(against) if against else None
+        if against and any(place and place.exists() and place.samefile(against) for place in (file, out)):
+            raise UsageError(f"--against {against} would compare those results with themselves; give another folder")
+        if file.is_dir():
+            if out or seeds:
+                raise UsageError(f"--out and --seeds need a study file, and {file} is a folder of results")
+            results, out = Results.load(file), file
+            _check(wanted, results.runs is not None)
+            check_apart([], **outputs)
+        else:
+            plan, inputs = read_study(Study, file, {} if seeds is None else {"seeds": seeds})
+            _check(wanted, plan.keep_runs)
+            if older:  # and no usual folder, where a finished study would be read in place of today's code
+                check_comparable(settings_of(plan._plan), older.settings)
+            elif not out:
+                out = file.with_name(f"{file.stem}-results")
+            check_apart(inputs, out=out, **outputs)
+            results = _run(plan, out, flags)
+        report = _report(results, out, flags, wanted, older=older)
     if flags.json:
         terminal.write(as_json(report))
-    return 0
+    return ALERTED if any(row["worse"] for row in report.get("changes", ())) else 0
 
 
 @with_groups
@@ -137,7 +175,9 @@ def experiments(
         for name in names:
             if not flags.json:
                 terminal.write("\n" * bool(reports) + f"== {name} ==\n")
-            reports[name] = _run(plans[name], out / name, flags, PublishFlags())
+            reports[name] = _report(
+                _run(plans[name], out / name, flags), out / name, flags, PublishFlags(), _EXPERIMENT
+            )
     if flags.json:
         terminal.write(as_json(reports))
     return 0
@@ -161,27 +201,49 @@ def _ready(flags: RunFlags) -> Iterator[None]:
         yield
 
 
-def _run(plan: "Study", folder: Path, flags: RunFlags, wanted: PublishFlags) -> Any:
-    """Run a study into a folder, print its summary unless JSON is wanted, and return what the JSON holds."""
+def _run(plan: "Study", folder: Path | None, flags: RunFlags) -> "Results":
     results, has_run = _with_progress(plan, folder, flags)
-    if flags.figures:
-        results.plot_summary(folder / "summary.png")
-        results.plot(folder / "over_time.png")
+    if folder:
+        if flags.figures:
+            results.plot_summary(folder / "summary.png")
+            results.plot(folder / "over_time.png")
+        what = "Tables and figures" if flags.figures else "Tables"
+        terminal.say(f"{what} are in {folder}" + ("" if has_run else ", where this study had already finished"))
+    return results
+
+
+def _report(
+    results: "Results",
+    folder: Path | None,
+    flags: RunFlags,
+    wanted: PublishFlags,
+    columns: Sequence[str] | None = None,
+    older: "Results | None" = None,
+) -> Any:
+    """Print the summary, or the changes since older results, unless JSON is wanted. Return what the JSON holds."""
+    from oeuvre_fast.studies._changes import changes, describe
+
     shown, paired = _publish(results, wanted)
-    if not flags.json:
-        terminal.write(str(shown) if paired is None else f"{shown}\n\n{_describe_pairs(paired, wanted.measure)}")
-    what = "Tables and figures" if flags.figures else "Tables"
-    terminal.say(f"{what} are in {folder}" + ("" if has_run else ", where this study had already finished"))
     tables = {"summary": shown.summary, "second_half": shown.second_half, "paired": paired}
-    rows = {name: table.to_pylist() for name, table in tables.items() if table is not None}
-    return {"folder": str(folder), **rows, "diverged": shown.diverged.num_rows}
+    report: dict[str, object] = {"folder": folder and str(folder), "diverged": shown.diverged.num_rows}
+    texts = [] if older else [shown._report(columns).text()]
+    if paired is not None:
+        texts.append(_describe_pairs(paired, wanted))
+    if older:
+        tables["changes"], report["not_compared"] = table, notes = changes(vars(shown), vars(older))
+        texts.append(describe(table))
+        for note in notes:
+            warn(note)
+    if not flags.json:
+        terminal.write("\n\n".join(texts))
+    return report | {name: table.to_pylist() for name, table in tables.items() if table is not None}
 
 
-def _with_progress(plan: "Study", folder: Path, flags: RunFlags) -> tuple["Results", bool]:
+def _with_progress(plan: "Study", folder: Path | None, flags: RunFlags) -> tuple["Results", bool]:
     """The results, and whether anything was left to do."""
     counts: list[int] = []
     try:
-        with progress(f"Running {folder.name}") as update:
+        with progress(f"Running {folder.name if folder else 'the study'}") as update:
 
             def tell(done: int, total: int) -> None:
                 if done and not counts:
@@ -193,21 +255,22 @@ def _with_progress(plan: "Study", folder: Path, flags: RunFlags) -> tuple["Resul
                 folder, format=flags.format, threads=flags.threads, scheduler=flags.scheduler, progress=tell
             )
     except KeyboardInterrupt:
-        if counts:
+        if counts and folder:
             terminal.say(f"Interrupted after {counts[0]:,} of {counts[1]:,} runs. The same command resumes.")
         raise
     return results, bool(counts)
 
 
-def _check(flags: PublishFlags, study: "Study") -> None:
+def _check(flags: PublishFlags, keeps_runs: bool) -> None:
     """Refuse what can be refused before any work."""
     _selection(flags)
-    if flags.paired and not study.keep_runs:
+    if flags.paired and not keeps_runs:
         raise UsageError("--paired needs the measures of each run; put keep_runs = true at the top of the study file")
     if flags.table and flags.table.suffix not in _TABLE_WRITERS:
         raise UsageError(f"--table must end in .md or .tex; got {flags.table}")
     draws = flags.plot or flags.plot_summary
     needs = [
+        ("--second-half", flags.second_half, "--paired, or --plot with --x", flags.paired or flags.x != "step"),
         ("--columns", flags.columns, "--table", flags.table),
         ("--measure", flags.measure != "rmse", "--paired, --plot or --plot-summary", flags.paired or draws),
         ("each of --width and --log-x", flags.width or flags.log_x is not None, "--plot or --plot-summary", draws),
@@ -229,7 +292,9 @@ def _publish(results: "Results", flags: PublishFlags) -> tuple["Results", "pa.Ta
     """Write the files that the flags ask for. Return the selected results, and any paired comparison."""
     if flags.select:
         results = results.select(**_selection(flags))
-    paired = results.paired(*flags.paired, measure=flags.measure) if flags.paired else None
+    paired = (
+        results.paired(*flags.paired, measure=flags.measure, second_half=flags.second_half) if flags.paired else None
+    )
     if flags.table:
         columns = [name.strip() for name in flags.columns.split(",")] if flags.columns else None
         with replacing(flags.table) as file:
@@ -240,16 +305,23 @@ def _publish(results: "Results", flags: PublishFlags) -> tuple["Results", "pa.Ta
         "log_x": flags.log_x,
     }
     if flags.plot:
-        results.plot(flags.plot, x=flags.x, log_y=flags.log_y, bands=flags.bands, **shared)
+        results.plot(
+            flags.plot,
+            x=flags.x,
+            log_y=flags.log_y,
+            bands=flags.bands,
+            second_half=flags.second_half and flags.x != "step",
+            **shared,
+        )
     if flags.plot_summary:
         results.plot_summary(flags.plot_summary, **shared)
     return results, paired
 
 
-def _describe_pairs(paired: "pa.Table", measure: str) -> str:
+def _describe_pairs(paired: "pa.Table", flags: PublishFlags) -> str:
     from oeuvre_fast.studies._report import plus_minus
 
-    lines, last = [], None
+    lines, last, measure = [], None, "second half's " * flags.second_half + flags.measure
     for row in sorted(paired.to_pylist(), key=lambda row: (row["a"], row["b"])):
         if (pair := (row["a"], row["b"])) != last:
             lines.append(f"{measure} of ({row['a']}) less that of ({row['b']}), on the same seeds:")

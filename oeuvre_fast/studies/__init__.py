@@ -6,8 +6,9 @@ from oeuvre_fast.studies._file import _AtLearnersRate
 from oeuvre_fast.studies._own_stream import Stream
 from oeuvre_fast.studies._plan import Cell, Entry, Member, Place, Plan, Sweep, Tuned
 from oeuvre_fast.studies._results import Results
-from oeuvre_fast.studies._streams import Classification, Experts, LinearRegression, Table
+from oeuvre_fast.studies._streams import Classification, Experts, LinearRegression
 from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._table_stream import Table
 
 __all__ = [
     "Classification",

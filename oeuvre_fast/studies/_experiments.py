@@ -3,8 +3,9 @@
 import oeuvre_fast as of
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.studies._plan import EstimatorChoice, OneOrMore, Tuned
-from oeuvre_fast.studies._streams import AnyStream, Classification, Experts, LinearRegression, Table
+from oeuvre_fast.studies._streams import AnyStream, Classification, Experts, LinearRegression
 from oeuvre_fast.studies._study import Study
+from oeuvre_fast.studies._table_stream import Table
 
 _BATCH = 16
 
@@ -19,7 +20,9 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
     estimators: dict[str, EstimatorChoice] = {
         "OEUVRE": of.Oeuvre(),
         "OEUVRE, rate known": lambda learner: of.Oeuvre(stability=learner.stability),
+        "OEUVRE, anchored": of.Oeuvre(anchored=True),
         "Blended OEUVRE": of.BlendedOeuvre(),
+        "Blended OEUVRE, anchored": of.BlendedOeuvre(anchored=True),
         "Prequential": of.Prequential(),
         "Window": Tuned(of.SlidingWindow),
         "EMA": Tuned(of.EMA),
@@ -28,15 +31,9 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
         "ADWIN": Tuned(of.ADWIN),
     }
 
-    def study(
-        usual_seeds: int,
-        streams: OneOrMore[AnyStream],
-        learners: OneOrMore[Learner],
-        steps: int,
-        every: int | None = None,
-    ) -> Study:
+    def study(usual_seeds: int, streams: OneOrMore[AnyStream], learners: OneOrMore[Learner], steps: int) -> Study:
         count = usual_seeds if seeds is None else seeds
-        return Study(streams=streams, learners=learners, estimators=estimators, seeds=count, steps=steps, every=every)
+        return Study(streams=streams, learners=learners, estimators=estimators, seeds=count, steps=steps)
 
     studies = {
         "linear-regression": study(
@@ -49,7 +46,6 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
             },
             learners={"OGD": of.OGD(), "Averaged OGD": of.Averaged(of.OGD()), "FTL": of.FTL()},
             steps=10_000,
-            every=20,
         ),
         "expert-advice": study(
             300,
@@ -61,7 +57,6 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
             },
             learners={"Hedge": of.Hedge()},
             steps=10_000,
-            every=20,
         ),
         "neural-networks": study(
             50,
@@ -80,7 +75,7 @@ def experiments(*, table: Table | None = None, seeds: int | None = None) -> dict
     }
     if table is not None:
         network = _network_for(table)
-        studies["network-on-table"] = study(20, streams=table, learners={"MLP": network}, steps=1000, every=20)
+        studies["network-on-table"] = study(20, streams=table, learners={"MLP": network}, steps=1000)
     return studies
 
 

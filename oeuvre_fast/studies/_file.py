@@ -19,7 +19,7 @@ from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.losses import Loss
 from oeuvre_fast.monitoring._monitor import Monitor
 from oeuvre_fast.studies._plan import Sweep, Tuned, usual_name
-from oeuvre_fast.studies._streams import STREAMS, Table
+from oeuvre_fast.studies._table_stream import STREAMS, Table
 
 T = TypeVar("T")
 

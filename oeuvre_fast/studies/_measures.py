@@ -15,15 +15,15 @@ from oeuvre_fast._core.interrupts import Uninterrupted
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import Function, inline
 from oeuvre_fast.estimators._base import Estimator
-from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._oeuvre import Oeuvre
 from oeuvre_fast.monitoring._monitor import Monitor
 
-# `sums` is indexed by place, measure and moment. The places are the scored steps, and then each run's mean over all
-# of those and over their second half. The moments are a count, a sum and a sum of squares.
-WHOLE_RUN, SECOND_HALF = -2, -1
+# `sums` is indexed by place, measure and moment. The places are the scored steps, and then each run's mean over
+# each of three periods. The moments are a count, a sum and a sum of squares.
+_PERIODS = EARLY, WHOLE_RUN, SECOND_HALF = -3, -2, -1
 _ERROR, _ABSOLUTE, _SQUARED, _COVERED, _WIDTH = range(5)
 MEASURES = {"rmse": _SQUARED, "mae": _ABSOLUTE, "bias": _ERROR, "coverage": _COVERED, "width": _WIDTH}
+FIRST_RUNS = 300  # whose own measures are always kept: enough to pair two studies, and a bound on memory
 
 Moments: TypeAlias = tuple[float, float, float]
 
@@ -61,11 +61,11 @@ class Outcome(NamedTuple):
     findings: np.ndarray  # by run, estimator and finding; NaN for none
 
 
-def means_of(errors: list[Errors], second_half: int) -> np.ndarray:
-    """For an `Outcome`. `second_half` is the position of that period's first step."""
-    means = np.full((len(errors), len(errors[0].error), 2, len(MEASURES)), np.nan)
+def means_of(errors: list[Errors], spans: np.ndarray) -> np.ndarray:
+    """For an `Outcome`, given each step's weight in each period."""
+    means = np.full((len(errors), len(errors[0].error), len(_PERIODS), len(MEASURES)), np.nan)
     for own_errors, own_means in zip(errors, means, strict=True):
-        _kernels().average_runs(own_errors, second_half, own_means)
+        _kernels().average_runs(own_errors, spans, own_means)
     return means
 
 
@@ -73,15 +73,13 @@ class Totals:
     """What the first runs of a cell add up to."""
 
     def __init__(self, estimators: Sequence[Estimator], points: int, anytime: bool, keep_runs: bool) -> None:
-        count, self._keep_runs = len(estimators), keep_runs
-        # Format 1 did not look for findings, and its blend was another, so its runs of such a cell are done again.
-        self._takes_format_1 = not any(
-            findings_of(one, anytime) or isinstance(one, BlendedOeuvre) for one in estimators
-        )
-        self._sums = np.zeros((count + 1, points + 2, len(MEASURES), 3))  # of each estimator, and last of the true loss
+        count, self._most_kept = len(estimators), None if keep_runs else FIRST_RUNS
+        self._sums = np.zeros((count + 1, points + len(_PERIODS), len(MEASURES), 3))  # last, of the true loss
         self._findings = np.zeros((count, len(FINDINGS), 3))
         self._diverged = [np.empty((0, 2), np.int64)]
-        self._runs = [np.empty((count, 0, len(MEASURES) + len(FINDINGS)))]  # by estimator and run, if they are kept
+        # The `means` and the `findings` of the outcomes, for the runs that are kept.
+        self._kept_means = [np.empty((count + 1, 0, len(_PERIODS), len(MEASURES)))]
+        self._kept_findings = [np.empty((0, count, len(FINDINGS)))]
 
     @property
     def done(self) -> int:
@@ -102,10 +100,12 @@ class Totals:
                 return
             for sums, errors, means in zip(self._sums, outcome.errors, outcome.means, strict=True):
                 add_steps(sums, errors)
-                add_runs(sums[WHOLE_RUN:], means)
+                add_runs(sums[EARLY:], means)
             add_runs(self._findings, outcome.findings)
-            if self._keep_runs:
-                self._runs.append(np.dstack([outcome.means[:-1, :, WHOLE_RUN], outcome.findings.swapaxes(0, 1)]))
+            room = self._most_kept and self._most_kept - sum(map(len, self._kept_findings))
+            if room != 0:
+                self._kept_means.append(outcome.means[:, :room])
+                self._kept_findings.append(outcome.findings[:room])
 
     def measures(self) -> dict[str, np.ndarray]:
         """Each, and its standard error, by estimator and place."""
@@ -120,23 +120,25 @@ class Totals:
         runs, breaches, _ = moments.pop("breached").T
         return _means_and_errors(moments) | {"breached": np.where(runs > 0, breaches, np.nan)}
 
-    def of_each_run(self, estimator: int) -> dict[str, np.ndarray]:
-        """Its measures and findings, in the runs that were kept."""
-        runs = np.concatenate([some[estimator] for some in self._runs]).T
-        found = {name: runs[measure] for name, measure in MEASURES.items()}
-        return found | {"rmse": np.sqrt(found["rmse"])} | dict(zip(FINDINGS, runs[len(MEASURES) :], strict=True))
+    def of_each_run(self, estimator: int, period: int) -> dict[str, np.ndarray]:
+        """Its measures and the true loss, in the runs that were kept."""
+        means, truth = (np.concatenate([some[i, :, period] for some in self._kept_means]).T for i in (estimator, -1))
+        found = {name: means[measure] for name, measure in MEASURES.items()}
+        return found | {"rmse": np.sqrt(found["rmse"]), "true_loss": truth[_ERROR]}
+
+    def findings_of_each_run(self, estimator: int) -> dict[str, np.ndarray]:
+        return dict(zip(FINDINGS, np.concatenate([some[:, estimator] for some in self._kept_findings]).T, strict=True))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        runs = np.concatenate(self._runs, axis=1)
-        return {"sums": self._sums, "findings": self._findings, "diverged": self.diverged, "runs": runs}
+        kept = {"kept_means": np.hstack(self._kept_means), "kept_findings": np.vstack(self._kept_findings)}
+        return {"sums": self._sums, "findings": self._findings, "diverged": self.diverged, **kept}
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        """From `arrays`, of this format or of format 1. KeyError or ValueError if they do not fit."""
-        if "findings" not in saved and not self._takes_format_1:
-            return
+        """From `arrays`. KeyError or ValueError if they do not fit."""
         self._sums = saved["sums"].reshape(self._sums.shape).astype(np.float64)
-        self._findings = saved.get("findings", self._findings).reshape(self._findings.shape)
-        self._diverged, self._runs = [saved["diverged"]], [saved.get("runs", self._runs[0])]
+        self._findings = saved["findings"].reshape(self._findings.shape)
+        self._diverged = [saved["diverged"]]
+        self._kept_means, self._kept_findings = [saved["kept_means"]], [saved["kept_findings"]]
 
 
 def _means_and_errors(moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -151,24 +153,26 @@ def _means_and_errors(moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return found
 
 
-def _average_runs(scored: Errors, second_half: int, means: np.ndarray) -> None:
-    """Fill `means`, which starts as NaN, by run, period and measure. The periods are the last two places of `sums`."""
+def _average_runs(scored: Errors, spans: np.ndarray, means: np.ndarray) -> None:
+    """Fill `means`, which starts as NaN, by run, period and measure. The periods are the last places of `sums`."""
     runs, points = scored.error.shape
     for run in range(runs):
-        count = errors = absolutes = squares = intervals = hits = widths = 0.0
-        for point in range(points - 1, -1, -1):
-            error = scored.error[run, point]
-            count, errors, absolutes, squares = count + 1, errors + error, absolutes + abs(error), squares + error**2
-            if scored.width.size and scored.width[run, point] < np.inf:
-                intervals += 1
-                hits, widths = hits + scored.covered[run, point], widths + scored.width[run, point]
-            for period in range(2):
-                if point == (second_half if period else 0):
-                    means[run, period, _ERROR], means[run, period, _ABSOLUTE] = errors / count, absolutes / count
-                    means[run, period, _SQUARED] = squares / count
-                    if intervals:
-                        means[run, period, _COVERED] = hits / intervals
-                        means[run, period, _WIDTH] = widths / intervals
+        for period in range(len(spans)):
+            steps = errors = absolutes = squares = intervals = hits = widths = 0.0
+            for point in range(points):
+                span, error = spans[period, point], scored.error[run, point]
+                if not span:
+                    continue
+                steps, errors = steps + span, errors + span * error
+                absolutes, squares = absolutes + span * abs(error), squares + span * error**2
+                if scored.width.size and scored.width[run, point] < np.inf:
+                    intervals += span
+                    hits, widths = hits + span * scored.covered[run, point], widths + span * scored.width[run, point]
+            if steps:
+                means[run, period, _ERROR], means[run, period, _ABSOLUTE] = errors / steps, absolutes / steps
+                means[run, period, _SQUARED] = squares / steps
+            if intervals:
+                means[run, period, _COVERED], means[run, period, _WIDTH] = hits / intervals, widths / intervals
 
 
 @inline
@@ -226,7 +230,7 @@ class _Kernels(NamedTuple):
 def _kernels() -> _Kernels:
     cube, errors = np.empty((2, 2, 2)), without_interval(np.empty((2, 2)))
     return _Kernels(
-        specialise(_average_runs, errors, 0, cube),
+        specialise(_average_runs, errors, errors.error, cube),
         specialise(_add_steps, cube, errors),
         specialise(_add_runs, cube, cube),
     )

@@ -17,6 +17,7 @@ from oeuvre_fast.estimators._base import Estimator
 from oeuvre_fast.estimators._means import EMA, FadingFactor, PolynomialMean, SlidingWindow
 from oeuvre_fast.learners._base import Learner
 from oeuvre_fast.studies._measures import Totals, findings_of
+from oeuvre_fast.studies._scoring import measured_steps
 from oeuvre_fast.studies._streams import AnyStream
 
 TUNED = ", tuned with hindsight"  # ends the name of a tuned estimator
@@ -290,21 +291,20 @@ class Plan:
     keep_runs: bool = False
 
     def scored_steps(self) -> np.ndarray:
-        """Those at which estimates are compared with the truth."""
+        """Those that `Results.over_time` lists."""
         if self.every:
             return self.every * np.arange(self.burn_in // self.every + 1, self.steps // self.every + 1)
         return np.unique(np.geomspace(self.steps, self.burn_in + 1, self.log_points or 1).round().astype(np.int64))
 
-    def second_half(self) -> int:
-        """The position of the first scored step that is over halfway to the last."""
-        scored = self.scored_steps()
-        return int(np.searchsorted(2 * scored, scored[-1], side="right"))
+    def measured_steps(self, cell: Cell) -> np.ndarray:
+        """Those from which a run's score is worked out."""
+        return measured_steps(self.scored_steps(), self.burn_in, self.steps, cell.stream._changes(self.steps))
 
     def stops(self, cell: Cell) -> Sequence[int]:
         """The steps at which a run pauses for its true loss. The last is the run's end."""
         if any("anytime_miss" in findings_of(one, self.anytime) for one in cell.estimators):
             return range(self.burn_in + 1, self.steps + 1)
-        return np.union1d(self.scored_steps(), self.steps)  # type: ignore[return-value]
+        return self.measured_steps(cell)  # type: ignore[return-value]
 
     def new_totals(self) -> list[Totals]:
         return [Totals(cell.estimators, len(self.scored_steps()), self.anytime, self.keep_runs) for cell in self.cells]

@@ -43,6 +43,7 @@ class RunState(Record):
     population_key: int  # the parent of each member's key
     repeat_key: int  # the parent of the keys that decide whether each row repeats the last
     last_key: int  # of the last row, if rows are correlated
+    drawn_key: int  # of the last row that a table dealt
     probed_drift: float  # how far the concept had drifted when the probes were last set
     true_loss: float  # a call by address returns only an integer, so the result is left here
 
@@ -58,6 +59,8 @@ class Distribution(NamedTuple):
     targets: np.ndarray = np.empty(0)  # one for each probe, or none
     concept: np.ndarray = np.empty((2, 0))  # what the run draws at its start: before the drift, then after it
     codes: np.ndarray = np.empty(0)  # the learner's code for each class
+    order: np.ndarray = np.empty(0, np.int64)  # of a table's rows in this run, if some are held out
+    dealt: np.ndarray = np.empty(0, np.int64)  # how many rows have come from each part of that table
     population: int = 0  # if not 0, rows come from this many members, which are the probes
     scale: float = 0.0  # of whatever is random: the noise, say
     shape_parameter: float = 0.0  # Student's degrees of freedom or Beta's concentration; 0 for normal or Bernoulli

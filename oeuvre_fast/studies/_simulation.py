@@ -1,7 +1,6 @@
 """Running and scoring one block of seeds, in whichever thread or process."""
 
 import functools
-import math
 import os
 import threading
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,6 @@ import numpy as np
 from oeuvre_fast._core.component import clone
 from oeuvre_fast._core.errors import DataError
 from oeuvre_fast._core.limits import LARGEST
-from oeuvre_fast._core.settings import whole_number
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._inputs.rows import DenseRows, RowBounds, Samples, no_samples
 from oeuvre_fast._jit.cache import specialise
@@ -33,6 +31,7 @@ from oeuvre_fast.monitoring._monitor import Monitor
 from oeuvre_fast.studies._measures import FINDINGS, Errors, Outcome, findings_of, means_of, without_interval
 from oeuvre_fast.studies._plan import Cell, Plan
 from oeuvre_fast.studies._sampling import NO_TRUTH, Sampler, draw_rows
+from oeuvre_fast.studies._scoring import spans
 
 _VALUES_AT_ONCE = 1 << 15  # of the rows that are held to a guarantee's bounds
 
@@ -46,23 +45,25 @@ def run_block(plan: Plan, index: int, seeds: range, cancelled: np.ndarray | None
     cell = plan.cells[index]
     simulation = Simulation(plan, cell, seeds, np.zeros(1) if cancelled is None else cancelled)
     scorers = [_Scorer(plan, estimator) for estimator in simulation.estimators]
-    scored, stops, size, true_losses = plan.scored_steps(), plan.stops(cell), plan.stops_at_once(cell), []
+    measured, stops, size, true_losses = plan.measured_steps(cell), plan.stops(cell), plan.stops_at_once(cell), []
     for first in range(0, len(stops), size):
         stage = np.array(stops[first : first + size], np.int64)
         truth, columns = simulation.advance(stage)
         if not len(truth):
             return Outcome(simulation.diverged(), [], NOTHING, NOTHING)
-        is_scored = np.isin(stage, scored)
-        true_losses.append(without_interval(_only(is_scored, truth)))
+        is_measured = np.isin(stage, measured)
+        true_losses.append(without_interval(_only(is_measured, truth)))
         for scorer, own_columns in zip(scorers, columns, strict=True):
-            scorer.add(truth, own_columns, is_scored)
+            scorer.add(truth, own_columns, is_measured)
 
     findings = np.full((len(truth), len(scorers), len(FINDINGS)), np.nan)
     for i, scorer in enumerate(scorers):
         for name, values in (scorer.findings() | simulation.findings(i)).items():
             findings[:, i, FINDINGS.index(name)] = values
     errors = [_joined(stages) for stages in (*(scorer.stages for scorer in scorers), true_losses)]
-    return Outcome(simulation.diverged(), errors, means_of(errors, plan.second_half()), findings)
+    means, is_scored = means_of(errors, spans(measured)), np.isin(measured, plan.scored_steps())
+    errors = [Errors(*(_only(is_scored, part) if part.size else part for part in one)) for one in errors]
+    return Outcome(simulation.diverged(), errors, means, findings)
 
 
 class _Scorer:
@@ -74,11 +75,11 @@ class _Scorer:
         self._ever_wrong, self._last_width = np.zeros(1, bool), np.zeros(1)
         self.stages: list[Errors] = []
 
-    def add(self, truth: np.ndarray, columns: np.ndarray, is_scored: np.ndarray) -> None:
+    def add(self, truth: np.ndarray, columns: np.ndarray, is_measured: np.ndarray) -> None:
         if self._anytime:
             covered, width = self._intervals(truth, columns, anytime=True)
             self._ever_wrong, self._last_width = self._ever_wrong | ~covered.all(axis=1), width[:, -1]
-        truth, columns = _only(is_scored, truth), _only(is_scored, columns)
+        truth, columns = _only(is_measured, truth), _only(is_measured, columns)
         if self._estimator.traits.has_interval:
             self.stages.append(Errors(columns[0] - truth, *self._intervals(truth, columns, anytime=False)))
         else:
@@ -96,8 +97,8 @@ class _Scorer:
             return (lower <= truth) & (truth <= upper), upper - lower
 
 
-def _only(is_scored: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return values if is_scored.all() else values.compress(is_scored, axis=-1)
+def _only(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values if steps.all() else values.compress(steps, axis=-1)
 
 
 def _joined(stages: list[Errors]) -> Errors:
@@ -169,7 +170,7 @@ class Simulation:
         evidence, steps = self._evidence[index][self._sound], self._plan.steps
         if not isinstance(self.estimators[index], Monitor):
             return {"breached": evidence[:, 0] != 0}
-        (alerts, first_step), change = evidence.T, self._first_change()
+        (alerts, first_step), change = evidence.T, min(self._cell.stream._changes(steps), default=np.inf)
         first_alert = np.where(alerts > 0, first_step, np.inf)
         false_alarm = first_alert < change
         # After a false alarm the monitor may still be in that episode, so such a run says nothing of its delay.
@@ -181,13 +182,6 @@ class Simulation:
     def diverged(self) -> np.ndarray:
         """Rows of seed and step."""
         return np.column_stack([self._runs.seeds, self._runs.failed_at])[self._runs.failed_at > 0]
-
-    def _first_change(self) -> float:
-        """The first step of a run whose rows have drifted, or infinity. A user's stream may say, in `first_change`."""
-        if self._stream.source.drift_size:
-            return self._stream.source.drift_from + 1
-        step = getattr(self._cell.stream, "first_change", None)
-        return math.inf if step is None else whole_number("first_change", step)
 
     @property
     def _sound(self) -> np.ndarray | slice:

@@ -30,10 +30,10 @@ from oeuvre_fast._core.settings import Difference, first_difference
 from oeuvre_fast._jit.compose import PACKAGE, is_built_in
 from oeuvre_fast._version import __version__
 from oeuvre_fast.checkpoint._encoding import Json
-from oeuvre_fast.studies._measures import Totals
+from oeuvre_fast.studies._measures import FINDINGS, Totals
 from oeuvre_fast.studies._plan import Plan
-from oeuvre_fast.studies._streams import STREAMS
-from oeuvre_fast.studies._tables import FORMAT_1, TABLES, swept_columns
+from oeuvre_fast.studies._table_stream import STREAMS
+from oeuvre_fast.studies._tables import SLOPES, TABLES, swept_columns
 
 _LIBRARIES = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 _NEW_IN_FORMAT_2: dict[str, Json] = {
@@ -71,7 +71,7 @@ def _difference(stored: Settings, new: Settings, *, more_seeds: bool = False) ->
 
     With `more_seeds`, the new seeds may go on past the stored ones.
     """
-    if more_seeds and _seeds_of(new)[: len(_seeds_of(stored))] == _seeds_of(stored):
+    if more_seeds and seeds_of(new)[: len(seeds_of(stored))] == seeds_of(stored):
         stored = stored | {"seeds": new["seeds"]}
     return first_difference(_brought_up_to_date(stored), _brought_up_to_date(new))
 
@@ -84,7 +84,7 @@ def _in_words(found: Difference) -> str:
     return f"{place} is {json.dumps(there)[:200]} there, and {json.dumps(here)[:200]} here"
 
 
-def _seeds_of(settings: Settings) -> range:
+def seeds_of(settings: Settings) -> range:
     return range(*(settings["seeds"][key] for key in ("start", "stop", "step")))
 
 
@@ -183,13 +183,19 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 # The folder: a record of the settings and versions, the tables, and the totals from which a study goes on.
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TABLE_FORMATS = "parquet", "csv"
 
 _RECORD = "study.json"
 _PROGRESS, _TOTALS = "progress.npz", "totals.npz"  # totals, while a study is under way and once it has finished
 _SAVE_SECONDS = 2.0
 _SLOW_SAVE = 0.2  # seconds; a save that takes longer, as of many kept runs, comes that much less often
+
+_SINCE_FORMAT_1 = {"at_edge", "rmse_ratio_se", *FINDINGS, *SLOPES}
+_FORMAT_1 = {
+    name: pa.schema([one for one in TABLES[name] if not {one.name, one.name.removesuffix("_se")} & _SINCE_FORMAT_1])
+    for name in ("summary", "second_half", "over_time", "tuning", "diverged")
+}
 
 Fields: TypeAlias = dict[str, Any]  # of `Results`
 
@@ -201,7 +207,7 @@ class StudyRecord(TypedDict):
     tables: str | None  # their format, or None until all are written
     versions: dict[str, str]
     settings: Settings
-    columns: NotRequired[dict[str, dict[str, str]]]  # each table's, with their types; format 1 had `FORMAT_1`
+    columns: NotRequired[dict[str, dict[str, str]]]  # each table's, with their types; format 1 had `_FORMAT_1`
 
 
 def current_versions() -> dict[str, str]:
@@ -286,11 +292,12 @@ class Folder:
 
     def restore(self, totals: list[Totals]) -> None:
         """Bring new totals up to the runs that are done."""
-        if name := next(filter(self._has, (_PROGRESS, _TOTALS)), None):
-            self._read_totals(self._path / name, totals)
-        elif _read_record(self._path)["tables"]:
-            warn(f"the results in {self._path} came without totals, as in format 1, so every seed runs again")
-        if (done := max(one.done for one in totals)) > len(_seeds_of(self._settings)):
+        name = next(filter(self._has, (_PROGRESS, _TOTALS)), None)
+        if name and not self._read_totals(self._path / name, totals):
+            warn(f"an earlier release scored the runs in {self._path} in another way, so every seed runs again")
+        elif not name and _read_record(self._path)["tables"]:
+            warn(f"the results in {self._path} came without totals, so every seed runs again")
+        if (done := max(one.done for one in totals)) > len(seeds_of(self._settings)):
             raise ValueError(f"the study in {self._path} has already run {done:,} seeds; ask for at least that many")
         self._saved, self._due = sum(one.done for one in totals), time.monotonic() + _SAVE_SECONDS
 
@@ -320,18 +327,22 @@ class Folder:
         if is_new:
             (self._path / _PROGRESS).unlink(missing_ok=True)
 
-    def _read_totals(self, path: Path, totals: list[Totals]) -> None:
+    def _read_totals(self, path: Path, totals: list[Totals]) -> bool:
+        """Whether they can be gone on from. Those of formats 1 and 2 gave every scored step the same weight."""
         try:
             with open(path, "rb") as file, np.load(file, allow_pickle=False) as saved:
                 stored = json.loads(saved["settings"].item())
+                if "kept_means_0" not in saved:
+                    return False
                 for i, one in enumerate(totals):
-                    one.restore({name: saved[key] for name in one.arrays() if (key := f"{name}_{i}") in saved})
-            fewer, more = sorted([stored, self._settings], key=lambda one: len(_seeds_of(one)))
+                    one.restore({name: saved[f"{name}_{i}"] for name in one.arrays()})
+            fewer, more = sorted([stored, self._settings], key=lambda one: len(seeds_of(one)))
             sound = not _difference(fewer, more, more_seeds=True)
         except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
             sound = False
         if not sound:
             raise ValueError(f"{path} is damaged, or is from other settings; delete it to run the study afresh")
+        return True
 
     def _write_record(
         self, versions: dict[str, str], format: str | None = None, tables: dict[str, pa.Table] | None = None
@@ -357,7 +368,7 @@ def _read_record(folder: Path) -> StudyRecord:
         sound = later or (
             record["tables"] in (None, *TABLE_FORMATS)
             and isinstance(record["versions"], dict)
-            and bool(_seeds_of(record["settings"]) and _schemas_in(record))
+            and bool(seeds_of(record["settings"]) and _schemas_in(record))
         )
     except (ValueError, TypeError, KeyError, AttributeError):
         sound = False
@@ -389,8 +400,8 @@ def _files_of(tables: Iterable[str]) -> list[str]:
 
 def _schemas_in(record: StudyRecord) -> dict[str, pa.Schema]:
     if "columns" not in record:
-        return FORMAT_1
-    names = [name for name in TABLES if name in FORMAT_1 or name in record["columns"]]
+        return _FORMAT_1
+    names = [name for name in TABLES if name in _FORMAT_1 or name in record["columns"]]
     return {name: pa.schema({k: pa.type_for_alias(v) for k, v in record["columns"][name].items()}) for name in names}
 
 

@@ -52,13 +52,14 @@ class Study(FixedSettings):
         estimators: New estimators; `Tuned` ones; or functions that take the learner and return an estimator.
         seeds: How many seeds, from 0, or a range of them.
         steps: The length of a run. A step is one row, or one mini-batch.
-        every: Compare with the truth every this many steps. By default about 100 steps of a run are scored.
-        log_points: In place of `every`, score up to this many steps, evenly spaced on a log scale.
+        every: `Results.over_time` lists the multiples of this step, by default about 100. A run's score is a mean over
+            all its steps whatever this is, though a small one works it out more exactly.
+        log_points: In place of `every`, list up to this many steps, evenly spaced on a log scale.
         burn_in: How many first steps are never compared with the truth.
         level: That of the intervals whose coverage and width are measured.
         max_loss: A run has diverged once a loss is above this, or is not a number.
         anytime: Check intervals for all steps at once too, at every step.
-        keep_runs: Keep the measures of each run, for `Results.runs` and `Results.paired`.
+        keep_runs: Keep the measures of every run, for `Results.runs` and `Results.paired`.
     """
 
     def __init__(

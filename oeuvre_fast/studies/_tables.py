@@ -1,6 +1,6 @@
-"""A study's tidy tables: their columns, their rows from the totals, a part of them, and paired comparisons."""
+"""A study's tidy tables: their columns, their rows from the totals, and a part of them."""
 
-import itertools
+import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeAlias, TypedDict
@@ -9,16 +9,32 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from oeuvre_fast.studies._measures import FINDINGS, MEASURES, SECOND_HALF, WHOLE_RUN, Totals, findings_of
+from oeuvre_fast.estimators._base import Estimator
+from oeuvre_fast.estimators._oeuvre import Oeuvre
+from oeuvre_fast.estimators._rate_rule import Stability
+from oeuvre_fast.studies._measures import (
+    EARLY,
+    FINDINGS,
+    FIRST_RUNS,
+    MEASURES,
+    SECOND_HALF,
+    WHOLE_RUN,
+    Totals,
+    findings_of,
+)
 from oeuvre_fast.studies._plan import TUNED, Cell, Entry, Plan, lasting
+from oeuvre_fast.studies._scoring import EARLIER
 
 TableRow: TypeAlias = dict[str, Any]  # as `to_pylist` gives it; `_schemas` has the types
 Columns: TypeAlias = dict[str, Any]  # an array, or a single value that fills its column
+Key: TypeAlias = tuple[str, str, str]  # the names of a stream, a learner and an estimator
 Value: TypeAlias = bool | int | float | str | None  # of a swept setting
 
 _ROLES = "stream", "learner", "estimator"
 _YES_OR_NO = "anytime_miss", "breached", "false_alarm", "detected"  # in one run
-_LOWER_IS_BETTER = "rmse", "mae", "width", "anytime_width", "delay"
+_OF_A_RUN = *MEASURES, "true_loss"
+SLOPES = "error_slope", "error_slope_se", "theory_slope"
+LATE = "second_half_"  # begins the name of a run's measure over that period
 
 
 class SweptMember(TypedDict):
@@ -76,16 +92,20 @@ def _schemas(sweeps: dict[str, SweptColumn], findings: Collection[str], keep_run
     labels |= {"hindsight": pa.bool_(), "setting": pa.string(), "at_edge": pa.bool_()}
     summary = labels | {"runs": pa.int64(), "diverged": pa.int64()} | _with_errors(MEASURES)
     tables = {
-        "summary": summary | {"rmse_ratio": pa.float64()} | summed,
-        "second_half": summary | {"rmse_ratio": pa.float64()},
+        "summary": summary | _with_errors(["rmse_ratio"]) | summed | dict.fromkeys(SLOPES, pa.float64()),
+        "second_half": summary | _with_errors(["rmse_ratio"]),
         "over_time": labels | {"step": pa.int64()} | _with_errors(["true_loss", *MEASURES]),
         "tuning": summary | summed,
         "diverged": cell | of_cells | {"seed": pa.int64(), "step": pa.int64()},
     }
-    if keep_runs:
-        own = {name: pa.bool_() if name in _YES_OR_NO else pa.float64() for name in (*MEASURES, *found)}
-        tables["runs"] = labels | {"seed": pa.int64()} | own
+    own = *MEASURES, *found, "true_loss", *(LATE + name for name in _OF_A_RUN)
+    types = {name: pa.bool_() if name in _YES_OR_NO else pa.float64() for name in own}
+    tables[_runs_table(keep_runs)] = labels | {"seed": pa.int64()} | types
     return {name: pa.schema(types) for name, types in tables.items()}
+
+
+def _runs_table(keep_runs: bool) -> str:
+    return "runs" if keep_runs else "first_runs"
 
 
 def _with_errors(names: Iterable[str]) -> dict[str, pa.DataType]:
@@ -101,17 +121,15 @@ def _type_of(column: SweptColumn) -> pa.DataType:
     return pa.int64() if all(isinstance(value, int) for value in values) else pa.float64()
 
 
-TABLES = _schemas({}, FINDINGS, keep_runs=True)  # with every column but the swept ones
-FORMAT_1 = {
-    name: pa.schema([field for field in schema if field.name != "at_edge"])
-    for name, schema in _schemas({}, (), keep_runs=False).items()
-}
-_PAIRED = pa.schema(
+TABLES = _schemas({}, FINDINGS, keep_runs=True) | _schemas(
+    {}, FINDINGS, keep_runs=False
+)  # with every column but the swept ones
+PAIRED = pa.schema(
     {"a": pa.string(), "b": pa.string(), "runs": pa.int64()}
     | _with_errors(["difference"])
     | {"won": pa.float64(), "tied": pa.float64()}
 )
-_FIXED_COLUMNS = {name for schema in (*TABLES.values(), _PAIRED) for name in schema.names}
+_FIXED_COLUMNS = {name for schema in (*TABLES.values(), PAIRED) for name in schema.names}
 
 
 def make_tables(plan: Plan, totals: list[Totals], sweeps: dict[str, SweptColumn]) -> dict[str, pa.Table]:
@@ -133,7 +151,8 @@ def _array(values: object, kind: pa.DataType, length: int) -> pa.Array:
     if kind == pa.string() and values is not None:
         values = str(values)  # a swept setting may mix numbers with text
     # NaN, which here means "none", becomes null.
-    return pa.array(values if isinstance(values, np.ndarray) else [values] * length, from_pandas=True).cast(kind)
+    array = pa.array(values if isinstance(values, np.ndarray) else [values], from_pandas=True).cast(kind)
+    return array if len(array) == length else pa.repeat(array[0], length)
 
 
 def _rows(plan: Plan, cell: Cell, totals: Totals) -> Iterator[tuple[str, int, Columns]]:
@@ -161,24 +180,64 @@ def _rows(plan: Plan, cell: Cell, totals: Totals) -> Iterator[tuple[str, int, Co
         mine = (i for i, (owner, _) in enumerate(owners) if owner is entry)
         return min(mine, key=lambda i: np.nan_to_num(rmse[i, place], nan=np.inf))
 
-    for name, place in ("summary", WHOLE_RUN), ("second_half", SECOND_HALF):
-        chosen = [best(entry, place) for entry in cell.entries]
-        to_beat = min((rmse[i, place] for i in chosen if owners[i][0].tuned), default=np.nan)
-        for i in chosen:
-            yield name, 1, row(i, place) | {"rmse_ratio": rmse[i, place] / to_beat if to_beat > 0 else np.nan}
-    chosen, steps = [best(entry, WHOLE_RUN) for entry in cell.entries], plan.scored_steps()
+    def ratio(*terms: tuple[int, int]) -> tuple[float, float]:
+        """Of the RMSEs of two estimators and periods, and its standard error as a share, from runs in pairs."""
+        above, below = (rmse[term] for term in terms)
+        if not (above > 0 and below > 0):
+            return 0 if below > 0 else np.nan, np.nan
+        own, other = ((totals.of_each_run(*term)["rmse"] / rmse[term]) ** 2 for term in terms)
+        return above / below, np.std(own - other, ddof=1) / (2 * np.sqrt(counts["runs"])) if len(own) > 1 else np.nan
+
+    def inferred(i: int, baseline: int | None, place: int) -> Columns:
+        value, share = (np.nan, np.nan) if baseline is None else ratio((i, place), (baseline, place))
+        fall, fall_share = ratio((i, SECOND_HALF), (i, EARLY))
+        slope = (
+            np.log(fall or np.nan) / np.log(EARLIER),
+            fall_share / np.log(EARLIER),
+            _theory(plan, cell, owners[i][1]),
+        )
+        return {"rmse_ratio": value, "rmse_ratio_se": value * share} | dict(zip(SLOPES, slope, strict=True))
+
+    chosen = {place: [best(entry, place) for entry in cell.entries] for place in (WHOLE_RUN, SECOND_HALF)}
+    steps = plan.scored_steps()
     scored = slice(len(steps))
+    for name, place in ("summary", WHOLE_RUN), ("second_half", SECOND_HALF):
+        baseline = min((i for i in chosen[place] if owners[i][0].tuned), key=rmse[:, place].__getitem__, default=None)
+        for i in chosen[place]:
+            yield name, 1, row(i, place) | inferred(i, baseline, place)
     truth = {"step": steps, "true_loss": measures["bias"][-1, scored], "true_loss_se": measures["bias_se"][-1, scored]}
-    for i in chosen:
+    for i in chosen[WHOLE_RUN]:
         yield "over_time", len(steps), row(i, scored) | truth
     for i, (entry, _) in enumerate(owners):
         if entry.tuned:
             yield "tuning", 1, row(i, WHOLE_RUN)
     yield "diverged", len(diverged), {"seed": diverged[:, 0], "step": diverged[:, 1]}
-    if plan.keep_runs:
-        seeds = np.setdiff1d(plan.seeds, diverged[:, 0], assume_unique=True)
-        for i in chosen:
-            yield "runs", len(seeds), labels(i) | {"seed": seeds} | totals.of_each_run(i)
+    for i, late in zip(*chosen.values(), strict=True):
+        runs = totals.of_each_run(i, WHOLE_RUN) | totals.findings_of_each_run(i)
+        runs |= {LATE + name: values for name, values in totals.of_each_run(late, SECOND_HALF).items()}
+        seeds = np.setdiff1d(plan.seeds[: len(runs["rmse"]) + len(diverged)], diverged[:, 0], assume_unique=True)
+        yield _runs_table(plan.keep_runs), len(runs["rmse"]), labels(i) | runs | {"seed": seeds[: len(runs["rmse"])]}
+
+
+def _theory(plan: Plan, cell: Cell, estimator: Estimator) -> float | None:
+    """The slope of OEUVRE's bound, for a learner whose updates shrink as a power, on steady and independent rows."""
+    is_steady = getattr(cell.stream, "correlation", None) == 0 and not cell.stream._changes(plan.steps)
+    if is_steady and isinstance(estimator, Oeuvre) and not estimator.anchored:
+        with contextlib.suppress(NotImplementedError):
+            if isinstance(rate := cell.learner.stability, Stability):
+                return 0 - min(rate.power, 1) / 2
+    return None
+
+
+def runs_by_row(summary: pa.Table, runs: pa.Table) -> dict[Key, pa.Table]:
+    """The kept runs of each row of the summary. They lie together, in its order."""
+    rows, most = summary.to_pylist(), len(runs) if len(runs) == sum(summary["runs"].to_pylist()) else FIRST_RUNS
+    ends = np.cumsum([0, *(min(row["runs"], most) for row in rows)])
+    return {key_of(row): runs[start:end] for row, start, end in zip(rows, ends, ends[1:], strict=False)}
+
+
+def key_of(row: TableRow) -> Key:
+    return row["stream"], row["learner"], row["estimator"]
 
 
 def selected(
@@ -189,7 +248,7 @@ def selected(
     for key, given in wanted.items():
         values = given if isinstance(given, list) or (key in _ROLES and isinstance(given, tuple)) else [given]
         if key in _ROLES:
-            role, kept = key, [name for one in values for name in _names_for(str(one), key, known[key], sweeps)]
+            role, kept = key, [name for one in values for name in names_for(str(one), key, known[key], sweeps)]
         elif key in sweeps:
             role, members = sweeps[key]["role"], sweeps[key]["members"]
             tried, values = list(dict.fromkeys(one["value"] for one in members.values())), [*map(_plain_value, values)]
@@ -204,7 +263,7 @@ def selected(
     return tables
 
 
-def _names_for(given: str, role: str, names: Collection[str], sweeps: dict[str, SweptColumn]) -> list[str]:
+def names_for(given: str, role: str, names: Collection[str], sweeps: dict[str, SweptColumn]) -> list[str]:
     """Those that a user means by `given`: its own name, which need not say that it is tuned, or that of its sweep."""
     if given in names:
         return [given]
@@ -222,37 +281,3 @@ def _having(table: pa.Table, role: str, names: list[str]) -> pa.Table:
     if role not in table.column_names:
         return table
     return table.filter(compute.is_in(table[role], pa.array(names, pa.string())))
-
-
-def paired(summary: pa.Table, runs: pa.Table, sweeps: dict[str, SweptColumn], a: str, b: str, measure: str) -> pa.Table:
-    measures = [name for name in _LOWER_IS_BETTER if name in runs.column_names]
-    if measure not in measures:
-        raise ValueError(f"measure must be one in which lower is better: {', '.join(measures)}; got {measure!r}")
-    known = summary["estimator"].unique().to_pylist()
-    sides = (_names_for(given, "estimator", known, sweeps) for given in (a, b))
-    pairs = [pair for pair in itertools.product(*sides) if pair[0] != pair[1]]
-    if not pairs:
-        raise ValueError(f"{a!r} and {b!r} are the same estimator")
-
-    # Each row of the summary has its runs together, in the same order of rows and of seeds.
-    labels = {(row["stream"], row["learner"], row["estimator"]): row for row in summary.to_pylist()}
-    ends = np.cumsum(summary["runs"].to_numpy())
-    values = dict(zip(labels, np.split(runs[measure].to_numpy(), ends[:-1]), strict=True))
-    rows = []
-    for cell, (first, second) in itertools.product(dict.fromkeys(key[:2] for key in labels), pairs):
-        if (one := (*cell, first)) in labels and (other := (*cell, second)) in labels:
-            swept = {name: labels[other if labels[one][name] is None else one][name] for name in sweeps}
-            rows.append(labels[one] | swept | {"a": first, "b": second} | _compared(values[one] - values[other]))
-    fields = [summary.field(name) for name in ("stream", "learner", *sweeps)]
-    return pa.Table.from_pylist(rows, pa.schema([*fields, *_PAIRED]))
-
-
-def _compared(differences: np.ndarray) -> TableRow:
-    """Over the runs in which both have the measure."""
-    differences = differences[~np.isnan(differences)]
-    row: TableRow = {"runs": len(differences)}
-    if len(differences):
-        row |= {"difference": differences.mean(), "won": (differences < 0).mean(), "tied": (differences == 0).mean()}
-    if len(differences) > 1:
-        row["difference_se"] = differences.std(ddof=1) / np.sqrt(len(differences))
-    return row

@@ -5,11 +5,16 @@ import json
 import numpy as np
 import pytest
 
+import oeuvre_fast as of
+from benchmarks.compare import __main__ as command
 from benchmarks.compare.catalogue import Entry
 from benchmarks.compare.judging import Outcome, judge
+from benchmarks.compare.subsets import MAIN
 from benchmarks.compare.verdict import is_worse, typical_times
 from benchmarks.compare.worker import Worker
+from benchmarks.learners import LEARNERS
 from benchmarks.memory import CAN_MEASURE
+from oeuvre_fast.learners._base import Learner
 from tests.benchmarks.running import run_tiny
 
 needs_linux = pytest.mark.skipif(not CAN_MEASURE, reason="memory is measured only on Linux with glibc")
@@ -144,3 +149,19 @@ def test_the_verdict_sees_through_noise(slowdown, least, most):
 )
 def test_the_verdict_on_tracked_values(old, new, worse):
     assert is_worse("ratio", old, new) == worse
+
+
+def test_two_commits_with_the_same_package_are_refused(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(command, "export", lambda revision: tmp_path)  # a tree's folder is named by its hash
+    monkeypatch.setattr(command, "catalogue", lambda: [Entry("a", "a", "seconds")])
+    monkeypatch.setattr("sys.argv", ["compare", "HEAD~1"])
+    with pytest.raises(SystemExit, match="2"):
+        command.main()
+    assert "the same at HEAD~1 and HEAD" in capsys.readouterr().err
+
+
+def test_the_main_subset_times_every_learner():
+    timed = {
+        type(make()) for name, (make, _) in LEARNERS.items() if f"learners.Learners.time_evaluate({name!r})" in MAIN
+    }
+    assert timed == {one for one in vars(of).values() if isinstance(one, type) and issubclass(one, Learner)}

@@ -126,6 +126,12 @@ def swept_study():
     )
 
 
+def errors_at_scored_steps(study):
+    """The RMSE as releases up to ca9e348 gave it, with the same weight for each of those steps."""
+    results = study.run()
+    return np.sqrt(np.mean(results.over_time["rmse"].to_numpy().reshape(len(results.summary), -1) ** 2, axis=1))
+
+
 def errors_of(results):
     return results.summary["rmse"].to_numpy()
 
@@ -233,10 +239,10 @@ PICKLES |= {
     "resume error": caught(io.ResumeError, lambda s: io.read("table.csv", target="y", resume={})),
     "stopped error": caught(io.StoppedError, lambda s: io.read("table.csv", target="y", stop=lambda: True)),
     # Studies
-    "study": as_made(small_study, lambda study: errors_of(study.run())),
-    "study from a file": as_made(lambda: studies.Study.read("study.toml"), lambda study: errors_of(study.run())),
+    "study": as_made(small_study, errors_at_scored_steps),
+    "study from a file": as_made(lambda: studies.Study.read("study.toml"), errors_at_scored_steps),
     "results": as_made(lambda: small_study().run(), errors_of),
-    "swept study": as_made(swept_study, lambda study: errors_of(study.run())),
+    "swept study": as_made(swept_study, errors_at_scored_steps),
     "swept results": as_made(lambda: swept_study().run(), errors_of),
     "sweep": as_made(lambda: studies.Sweep(of.EMA, alpha=[0.1, 0.01]), repr),
     "correlated stream": as_made(lambda: studies.LinearRegression(features=3, correlation=0.5), drawn),

@@ -4,7 +4,8 @@ from xml.etree import ElementTree
 
 from rich.console import Console
 
-from oeuvre_fast._display.tables import TextTable, as_html, as_latex, as_markdown, as_text, styled
+from oeuvre_fast._display.latex import as_latex
+from oeuvre_fast._display.tables import TextTable, as_html, as_markdown, as_text, styled
 
 NAME, SHOWN = "[b]<i>$_\n\x1b", r"[b]<i>$_\n\x1b"
 TABLE = TextTable([NAME, "loss"], [[NAME, "-1"], [styled(NAME, "bold"), "22.5"]], right=[1])

@@ -13,13 +13,14 @@ from oeuvre_fast import reference as ref
 OEUVRE, BLEND = partial(of.Oeuvre, anchored=True), partial(of.BlendedOeuvre, anchored=True)
 BOTH = pytest.mark.parametrize("make", [OEUVRE, BLEND], ids=["oeuvre", "blend"])
 LEARNING = ["regression", "150 features", "low noise", "heavy tails", "averaged weights", "experts"]
+BURN_IN = 50  # before which all estimators are much alike, and would hide a difference
 Z = 1.959963984540
 
 
 @cache
 def case(name):
     runs = (known_truth.STEADY | known_truth.DRIFTING)[name][0](24, 6000, seed=21)
-    return runs, best_baseline(runs)
+    return runs, best_baseline(runs, BURN_IN), BURN_IN
 
 
 def columns_of(name):

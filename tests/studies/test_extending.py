@@ -26,7 +26,7 @@ def full(seeds):
 
 
 def first(seeds):
-    """The study in stored/format-1."""
+    """The study in stored/format-1 and stored/format-3."""
     return Study(
         streams={"steady": LinearRegression(features=3)},
         learners={"calm": of.OGD(), "wild": of.OGD(learning_rate=99, power=0)},
@@ -88,12 +88,6 @@ def as_this_release(name, folder):
     return folder
 
 
-def assert_close(results, expected):
-    for name in "runs", "rmse", "rmse_se", "coverage":
-        np.testing.assert_allclose(results.summary[name].to_numpy(), expected.summary[name].to_numpy(), rtol=1e-9)
-    assert results.diverged == expected.diverged
-
-
 def test_another_releases_results_are_read_but_not_extended(tmp_path):
     full(2).run(tmp_path)
     edit_record(tmp_path, lambda record: record["versions"].update({"oeuvre-fast": "0.0.0"}))
@@ -111,9 +105,9 @@ def test_format_1_is_read_resumed_and_given_more_seeds(tmp_path, seeds_run):
         assert first(4).run(folder) == first(4).run()
 
     seeds_run.clear()
-    results = first(40).run(as_this_release("format-1-unfinished", tmp_path / "begun"))
-    assert sorted(seeds_run) == list(range(6, 40))
-    assert_close(results, first(40).run())
+    with pytest.warns(UserWarning, match="scored the runs .* in another way, so every seed runs again"):
+        results = first(40).run(as_this_release("format-1-unfinished", tmp_path / "begun"))
+    assert sorted(seeds_run) == list(range(40)) and results == first(40).run()
 
 
 def test_format_2_is_read_and_extended(tmp_path, seeds_run):
@@ -122,9 +116,31 @@ def test_format_2_is_read_and_extended(tmp_path, seeds_run):
     assert stored.runs["rmse"][0].as_py() == 4.535816996947925
     folder = as_this_release("format-2-csv", tmp_path)
     assert full(4).run(folder, format="csv").runs == stored.runs
-    results = full(6).run(folder)
-    assert sorted(seeds_run) == [4, 5]
-    assert_close(results.select(estimator=["ours", "window"]), full(6).run().select(estimator=["ours", "window"]))
+    assert stored.paired("ours", "window")["runs"].to_pylist() == stored.summary["runs"].to_pylist()[::3]
+    assert stored.to_latex().count("textbf") and stored.plot_summary(tmp_path / "a.png", measure="rmse_ratio")
+    with pytest.raises(ValueError, match="earlier release"):
+        stored.paired("ours", second_half=True)
+    with pytest.warns(UserWarning, match="every seed runs again"):
+        assert full(6).run(folder) == full(6).run()
+
+
+def test_format_3_is_read_extended_and_compared(tmp_path, seeds_run):
+    stored = Results.load(STORED / "format-3-parquet")
+    assert stored.first_runs["seed"].to_pylist() == [0, 1, 2] * 2
+    results = first(5).run(as_this_release("format-3-parquet", tmp_path))
+    assert sorted(seeds_run) == [3, 4]
+    np.testing.assert_allclose(results.summary["rmse"].to_numpy(), first(5).run().summary["rmse"].to_numpy(), 1e-9)
+    changes = first(3).run().against(stored)
+    assert all(changes["paired"].to_pylist()) and not any(changes["worse"].to_pylist())
+
+
+@pytest.mark.parametrize(("name", "study"), [("format-1-csv", first(3)), ("format-2-csv", full(4))])
+def test_older_formats_are_compared_at_their_scored_steps_with_a_warning_of_what_is_not(name, study):
+    with pytest.warns(UserWarning, match="older study is of format 1 or 2.*no run is paired"):
+        rows = study.run().against(STORED / name).to_pylist()
+    assert {"true_loss", "rmse", "coverage"} <= {row["measure"] for row in rows}
+    assert not any(row["paired"] or row["worse"] for row in rows)
+    assert max(abs(row["change"]) for row in rows if row["measure"] == "true_loss") < 1e-9
 
 
 def test_stored_settings_may_lack_an_argument_that_has_its_default(tmp_path):

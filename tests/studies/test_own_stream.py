@@ -65,7 +65,7 @@ def test_a_users_stream_and_estimator_equal_a_numpy_loop_on_any_number_of_thread
     study = studies.Study(streams=Line(), learners=of.OGD(), estimators=Last(), seeds=32, steps=300, every=300)
     results = study.run(threads=3)
     assert results == study.run(threads=1)
-    (row,) = results.summary.to_pylist()
+    (row,) = results.over_time.to_pylist()
     assert row["bias"] == pytest.approx(np.mean(errors), rel=1e-9)
     assert row["coverage"] == np.mean(np.abs(errors) < 1.959964 * 2)
 

@@ -7,6 +7,7 @@ import pytest
 
 import oeuvre_fast as of
 from oeuvre_fast.studies import LinearRegression, Study, Sweep, Tuned
+from oeuvre_fast.studies._report import plus_minus, short_names
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +55,8 @@ def test_estimators_outside_a_sweep_are_level_lines(results, tmp_path):
 
 def test_log_spaced_steps_get_a_log_axis_and_the_summary_names_each_choice(results, tmp_path):
     part = results.select(features=5)
-    axes = results.plot(tmp_path / "a.svg").axes
-    assert [(ax.get_xscale(), texts(ax.get_legend())) for ax in axes] == [("log", ["size=10†"])] * 3
+    figure = results.plot(tmp_path / "a.svg")
+    assert [ax.get_xscale() for ax in figure.axes] == ["log"] * 3 and "window*: size=10†" in texts(figure.legends[0])
     (ax,) = part.plot_summary(tmp_path / "b.svg", width=4).axes
     assert texts(ax) == ["size=10†"] * 2 and ax.figure.get_figwidth() == 4
 
@@ -78,9 +79,10 @@ def test_tables_hold_the_summary_and_name_the_choice(results):
     part = results.select(features=5, estimator=["ours", "window"])
     (ours, window), markdown = part.summary.to_pylist(), part.to_markdown(["rmse_ratio", "coverage"]).splitlines()
     assert markdown[0] == "| stream | learner | runs | estimator | RMSE ratio | coverage |"
-    assert markdown[2].endswith(f"| 20 runs | ours | {ours['rmse_ratio']:.2f} | {ours['coverage']:.1%} |")
+    assert markdown[2].endswith(f"| 20 runs | ours | {plus_minus(ours, 'rmse_ratio')} | {ours['coverage']:.1%} |")
     assert markdown[3].endswith(r"| window: SlidingWindow(size=10)\*† | 1.00 |  |")
-    found = re.search(r"size=10\)\{\*\}\$\^\\dagger\$ & (\S+) \$\\pm\$ (\S+) \\\\", part.to_latex(["rmse"]))
+    found = re.search(r"& (\S+) \$\\pm\$ (\S+) \\\\", latex := part.to_latex(["rmse"]))
+    assert r"window{*} chose size=10$^\dagger$" in latex
     assert list(map(float, found.groups())) == pytest.approx([window["rmse"], window["rmse_se"]], abs=0.005)
     with pytest.raises(ValueError, match="columns must be among"):
         part.to_latex(["delay"])
@@ -95,3 +97,70 @@ def test_names_stay_text_in_markdown_and_latex():
         r"\textbackslash{}y \textless{}i\textgreater{}-{}-"
     )
     assert results.to_latex().count(escaped) == 2
+
+
+def test_the_ratio_has_bands(results, tmp_path):
+    part = results.select(estimator="ours")
+    (ax,) = part.plot(tmp_path / "a.svg", x="features", measure="rmse_ratio", second_half=True).axes
+    ratio, margin = part.second_half["rmse_ratio"].to_numpy(), 1.96 * part.second_half["rmse_ratio_se"].to_numpy()
+    assert (margin > 0.01).all()
+    edges = np.unique(ax.collections[0].get_paths()[0].vertices[:, 1])
+    np.testing.assert_allclose(edges, np.sort([*ratio - margin, *ratio + margin]))
+
+
+def test_latex_has_a_column_for_each_estimator_and_the_best_of_each_row_in_bold(results):
+    part = results.select(power=[1, 3])
+    heading, *rows = (line.split(" & ") for line in part.to_latex(["rmse", "second_half"]).splitlines() if "&" in line)
+    assert heading[:3] == ["features", "ours", "window{*}"] and [row[0] for row in rows] == ["20", "2", "5"] * 2
+    rmse = np.reshape([part.summary["rmse"], part.second_half["rmse"]], (6, 4))
+    assert [["textbf" in cell for cell in row[1:]] for row in rows] == (rmse == rmse.min(1, keepdims=True)).tolist()
+
+
+@pytest.fixture(scope="module")
+def large():
+    return Study(
+        streams=Sweep(LinearRegression, features=[2, 3, 4], noise=[0.1, 0.5, 1]),
+        learners=Sweep(of.OGD, power=[0.3, 0.5]),
+        estimators={"window": Tuned(of.SlidingWindow), "EMA": Sweep(of.EMA, alpha=np.arange(1, 10) / 100)},
+        **{"seeds": 3, "steps": 100, "every": 25},
+    ).run()
+
+
+@pytest.mark.parametrize("draw", ["plot", "plot_summary"])
+def test_a_large_sweep_fits_a_page_and_no_legend_covers_it(large, tmp_path, draw):
+    figure = getattr(large, draw)(tmp_path / "a.pdf", width="page")
+    figure.draw_without_rendering()
+    assert figure.get_figheight() <= 8.5 and not any(ax.get_legend() for ax in figure.axes)
+    assert figure.legends[0].get_window_extent().y1 <= min(ax.get_tightbbox().y0 for ax in figure.axes)
+    assert len(figure.legends[0].texts) == 10
+
+
+def test_a_large_table_is_cut_to_fit_pages_and_loses_no_number(large):
+    tabulars = re.findall(
+        r"begin\{tabular\}\{@\{\}(l+)(.*?)end\{tabular", large.to_latex(["rmse", "mae", "second_half"]), re.S
+    )
+    assert len(tabulars) > 2 and all(len(columns) <= 7 and body.count("\\\\") <= 50 for columns, body in tabulars)
+    assert (
+        sum(len(re.findall(r"& [^&]*\d", body.partition("midrule")[2])) for _, body in tabulars)
+        == 3 * large.summary.num_rows
+    )
+
+
+def test_no_two_lines_look_alike(tmp_path):
+    estimators = Sweep(of.SlidingWindow, size=range(1, 61))
+    results = Study(streams=LinearRegression(), learners=of.OGD(), estimators=estimators, seeds=2, steps=9).run()
+    lines = results.plot(tmp_path / "a.svg", bands=False).axes[0].lines
+    assert len({(line.get_color(), str(line._unscaled_dash_pattern)) for line in lines}) == 60
+
+
+@pytest.mark.parametrize(
+    ("cells", "shared", "rests"),
+    [
+        ([("L(a=1, b=2), c=3", "M"), ("L(a=1, b=2), c=4", "M")], "M on L(a=1, b=2)", ["c=3", "c=4"]),
+        ([("L(a=1, b=2)", "M"), ("L(a=1, b=3)", "N")], "", ["L(a=1, b=2); M", "L(a=1, b=3); N"]),
+        ([("L", "M"), ("L, c=3", "M")], "M", ["L", "L, c=3"]),
+        ([("few, slow", "M"), ("few, fast", "M")], "M", ["few, slow", "few, fast"]),
+    ],
+)
+def test_what_all_names_share_is_said_once(cells, shared, rests):
+    assert short_names(cells) == (shared, rests)

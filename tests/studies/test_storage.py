@@ -120,7 +120,7 @@ def test_foreign_and_damaged_folders_are_refused(tmp_path):
     (folder / "summary.parquet").write_text("junk")
     with pytest.raises(ValueError, match=r"summary\.parquet is damaged"):
         Results.load(folder)
-    edit_record(folder, format=3)
+    edit_record(folder, format=4)
     with pytest.raises(ValueError, match="later oeuvre-fast"):
         Results.load(folder)
     (folder / "study.json").write_text("[]")

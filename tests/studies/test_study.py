@@ -37,7 +37,7 @@ def mean_loss(model, X, y):
 
 @pytest.mark.filterwarnings("ignore::oeuvre_fast.HugeLossWarning")
 def test_every_number_equals_a_numpy_loop():
-    steps, every, seeds = 600, 3, range(5, 40)  # 35 seeds make blocks of two
+    steps, every, seeds = 200, 1, range(5, 40)  # 35 seeds make blocks of two
     settings = {"features": 9, "tails": 5}
     stream = LinearRegression(**settings, drift="gradual")
     errors, ends, truths = {"oeuvre": [], "window": []}, [], []
@@ -69,14 +69,14 @@ def test_every_number_equals_a_numpy_loop():
 
     for i, error in enumerate(map(np.array, errors.values())):
         over_time = results.over_time.slice(200 * i, 200)
-        assert column(over_time, "step").tolist() == list(range(3, 601, 3))
+        assert column(over_time, "step").tolist() == list(range(1, 201))
         check(over_time, "true_loss", np.array(truths))
         measures = {"rmse": error**2, "mae": abs(error), "bias": error}
         if i == 0:
             lower, upper = np.swapaxes(ends, 0, 1)
-            assert np.isinf(upper)[:, 0].all() and np.isfinite(upper)[:, 1:].all()
+            assert np.isinf(upper)[:, :4].all() and np.isfinite(upper)[:, 4:].all()
             assert over_time["coverage"][0].as_py() is None
-            measures |= {"coverage": (lower * upper <= 0)[:, 1:], "width": (upper - lower)[:, 1:]}
+            measures |= {"coverage": (lower * upper <= 0)[:, 4:], "width": (upper - lower)[:, 4:]}
         for name, values in measures.items():
             check(over_time.slice(200 - values.shape[1]), name, values)
             check(results.summary.slice(i, 1), name, values.mean(axis=1))
@@ -186,9 +186,12 @@ def test_a_choice_at_the_edge_of_its_grid_is_flagged(sizes, at_edge):
 def test_a_burn_in_and_log_spacing_choose_among_the_same_numbers(scoring, steps):
     every_step, results = study(every=1).run().over_time, study(**scoring).run()
     assert results.over_time == every_step.take(np.array(steps) - 1)
-    mae, late = column(results.over_time, "mae"), 2 * np.array(steps) > steps[-1]
-    assert results.summary["mae"][0].as_py() == pytest.approx(mae.mean(), rel=1e-12)
-    assert results.second_half["mae"][0].as_py() == pytest.approx(mae[late].mean(), rel=1e-12)
+    # The score is the mean of straight lines between the steps that are measured.
+    plan, burn_in = study(**scoring)._plan, scoring.get("burn_in", 0)
+    measured = plan.measured_steps(plan.cells[0])
+    mae = np.interp(range(1, 201), measured, column(every_step, "mae")[measured - 1])
+    assert results.summary["mae"][0].as_py() == pytest.approx(mae[burn_in:].mean(), rel=1e-12)
+    assert results.second_half["mae"][0].as_py() == pytest.approx(mae[max(100, burn_in) :].mean(), rel=1e-12)
 
 
 def test_an_interval_need_not_be_symmetric(monkeypatch):
@@ -196,7 +199,7 @@ def test_an_interval_need_not_be_symmetric(monkeypatch):
         return columns[0] - 1e6, columns[0]
 
     monkeypatch.setattr(of.Oeuvre, "_bounds", bounds)
-    runs = study(seeds=20, every=200, keep_runs=True).run().runs
+    runs = study(seeds=20, burn_in=199, keep_runs=True).run().runs
     assert 0 < column(runs, "coverage").mean() < 1
     assert column(runs, "coverage").tolist() == (column(runs, "bias") >= 0).tolist()
     np.testing.assert_allclose(column(runs, "width"), 1e6)
