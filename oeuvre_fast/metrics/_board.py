@@ -21,7 +21,7 @@ from oeuvre_fast.metrics._definitions import RANKS, Metric, metric_named
 from oeuvre_fast.metrics._linearised import WHOLE
 from oeuvre_fast.metrics._outcomes import Coder, Outcomes
 from oeuvre_fast.metrics._tallies import Macros
-from oeuvre_fast.metrics._tally import Grouped
+from oeuvre_fast.metrics._tally import Grouped, Means
 from oeuvre_fast.metrics._totals import Shards
 from oeuvre_fast.metrics._watching import MetricMonitor
 
@@ -88,6 +88,10 @@ class Board:
     @property
     def steps(self) -> int:
         return int(self.rows[WHOLE]) + len(self._waiting)
+
+    @property
+    def _has_losses(self) -> bool:
+        return any(tally.blends.field("state.steps", WHOLE)[0] for tally in self.tallies.values())
 
     def add(
         self,
@@ -210,6 +214,11 @@ class Board:
 
     def join(self, parts: Sequence["Board"], is_current: Sequence[bool], keys: Sequence[Key] | None = None) -> None:
         """Give a new one the rows of these, which are flushed. With `keys`, it has only those of their segments."""
+        self.coder.set_state(_joint_classes([part.coder.get_state() for part in parts]))
+        # One that has tallied no row may not yet know how many classes there are.
+        if len(sizes := sorted({part._classes for part in parts if part._has_losses})) > 1:
+            raise ValueError(f"the scorecards have {sizes[0]} and {sizes[-1]} classes; give each the same classes=")
+        self._suit(max(part._classes for part in parts))
         self.keys = Keys(self._max_segments, are_text=any(part.keys.are_text for part in parts))
         slots, targets, wanted = [], [], None if keys is None else set(keys)
         for part in parts:
@@ -222,11 +231,15 @@ class Board:
         self.rows, self.uncounted = shards.sum(np.concatenate(counts)).T.copy()
         self._is_weighted = any(part._is_weighted for part in parts)
         self._has_clusters = any(part._has_clusters for part in parts)
-        self.coder.set_state(_joint_classes([part.coder.get_state() for part in parts]))
-        for board in self, *parts:
-            board._suit(max(part._classes for part in parts))
         for name, tally in self.tallies.items():
-            tally.join([part.tallies[name] for part in parts], shards)
+            tally.join([part._tally_among(name, self._classes) for part in parts], shards)
+
+    def _tally_among(self, name: str, classes: int) -> Means:
+        """Its own, or a blank one if it has yet to learn that there are so many classes."""
+        if classes == self._classes:
+            return self.tallies[name]
+        (tally := self.metrics[name].among(classes).tally(classes)).grow(len(self.rows))
+        return tally
 
     def get_state(self) -> State:
         self.flush()

@@ -144,8 +144,9 @@ class Scorecard(Component):
         Its `overall` readings are those of one pass over all their rows. Its current ones are the mean of theirs,
         by their rows, with a narrower interval. It has the first card's settings, and no monitors.
         """
-        if not (cards := list(cards)) or not all(isinstance(card, Scorecard) for card in cards):
-            raise ValueError("merge takes a list of one or more scorecards")
+        cards = list(cards) if isinstance(cards, Iterable) else []
+        if not cards or not all(isinstance(card, Scorecard) for card in cards):
+            raise ValueError("merge takes a list of one or more scorecards, as in Scorecard.merge([a, b])")
         if len(set(map(id, cards))) < len(cards):
             raise ValueError("the same scorecard is given twice, and its rows would count twice")
         first = cards[0]
@@ -306,7 +307,10 @@ class ScoreFeed:
         kind = PROBABILITIES if engine.traits.loss.gives_probabilities else RANKS
         own = engine.classes
         check_fit(coder.metrics, len(own.labels) if own else 0, kind if own else VALUES)
-        if not (y and own and len(own.labels) == 2):
+        if not (y and own):
+            return
+        if len(own.labels) > 2:  # their order changes no metric, but cards that are merged must agree on it
+            self._new_classes = None if coder.classes else Classes(own.labels)
             return
         if None in own.labels:
             own = own.encode(np.fromiter(labels_among(y.raw(0, SAMPLE_ROWS)), object), 0)[1]

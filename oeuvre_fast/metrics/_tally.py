@@ -152,7 +152,8 @@ class Means:
         """Give a new one, which has its slots already, the rows of these."""
         self.totals.join([part.totals for part in parts], shards)
         if any("clusters" in part.tables for part in parts):
-            shards.add(self._clusters(), [part._clusters() for part in parts])
+            (blank := Pages(GroupSums.new())).grow(max(part._slots for part in parts))
+            shards.add(self._clusters(), [part.tables.get("clusters", blank) for part in parts])
         with np.errstate(all="ignore"):
             masses = np.concatenate([part._masses()[slots] for part, slots in zip(parts, shards.slots, strict=True)])
             masses = np.nan_to_num(masses).clip(min=0)

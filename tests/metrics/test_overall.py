@@ -250,6 +250,40 @@ def test_scorecards_that_differ_are_not_merged(metrics, settings, message):
         of.Scorecard.merge([card, of.Scorecard(metrics, **settings)])
     with pytest.raises(ValueError, match="given twice"):
         of.Scorecard.merge([card, card])
+    with pytest.raises(ValueError, match=r"as in Scorecard.merge\(\[a, b\]\)"):
+        card.merge(card)
+
+
+def test_merging_leaves_the_cards_as_they_are():
+    (y, p), labels = log(500), np.arange(500) % 3
+    idle, several = of.Scorecard(["f1"]), card_of(["f1"], labels, np.roll(labels, 1) * y, cluster=np.arange(500) // 9)
+    merged = of.Scorecard.merge([idle, several])
+    assert merged["f1"].overall.estimate == pytest.approx(sk.f1_score(labels, np.roll(labels, 1) * y, average="macro"))
+    assert pickle.dumps(idle) == pickle.dumps(of.Scorecard(["f1"]))
+    idle.update_many(y, p)
+    assert idle["f1"].overall.estimate == pytest.approx(PEERS["f1"](y, p))
+
+
+@pytest.mark.parametrize("labels", ["ab", "abd", "abcd"])
+def test_the_cards_of_learners_with_other_classes_are_not_merged(labels):
+    X, cards = np.random.default_rng(0).normal(size=(300, 4)), []
+    for own in "abc", labels:
+        y = np.array(list(own))[X[:, : len(own)].argmax(axis=1)]
+        cards.append(of.Scorecard(["f1"], classes=list(own) if len(own) == 2 else None))
+        of.evaluate(of.OGD(loss="softmax"), X, y, scorecard=cards[-1])
+    with pytest.raises(ValueError, match="give each the same classes"):
+        of.Scorecard.merge(cards)
+
+
+def test_the_cards_of_models_with_more_classes_are_refused_and_keep_their_rows():
+    X, cards = np.random.default_rng(0).normal(size=(300, 4)), []
+    for count in 3, 4:
+        (model := of.OnlineModel(metrics=["f1"], classes=range(count))).learn_many(X, X[:, :count].argmax(axis=1))
+        cards.append(model.scorecard)
+    before = plain(cards[0])
+    with pytest.raises(ValueError, match="give each the same classes"):
+        of.Scorecard.merge(cards)
+    assert (plain(cards[0]) == before).all()
 
 
 @pytest.mark.parametrize("metric", ["mean_score", "mean_loss"])
