@@ -220,6 +220,7 @@ class RankingTotals(Totals):
     """1 - AUC, with DeLong's variance."""
 
     table: Histograms
+    needs_negatives = True
 
     def __init__(self) -> None:
         self.table = Histograms()
@@ -234,12 +235,12 @@ class RankingTotals(Totals):
     def _read_one(self, contents: Contents) -> tuple[float, float, float]:
         negatives, positives = weights = np.ascontiguousarray(contents.weights.T)
         masses = weights.sum(axis=1)
-        if not masses.all():
+        if not masses[1] or (self.needs_negatives and not masses[0]):
             return np.nan, np.nan, np.nan
         value, influences = self._metric(negatives, positives, masses)
         parts = zip(contents.squares, masses, weights, influences, strict=True)
-        variance = sum(square / mass * _dot(own, one * one) for square, mass, own, one in parts)
-        return 1 - value, variance, (masses * masses / contents.squares).min()
+        variance = sum(square / mass * _dot(own, one * one) for square, mass, own, one in parts if mass)
+        return 1 - value, variance, np.nanmin(masses * masses / contents.squares)
 
     def _metric(self, negatives: np.ndarray, positives: np.ndarray, masses: np.ndarray) -> tuple[float, list]:
         """Its value, and how far a unit of weight would move it, for either class in each cell."""
@@ -257,6 +258,8 @@ class RankingTotals(Totals):
 
 class PrecisionTotals(RankingTotals):
     """1 - average precision."""
+
+    needs_negatives = False
 
     def _metric(self, negatives: np.ndarray, positives: np.ndarray, masses: np.ndarray) -> tuple[float, list]:
         hits, flagged = (cells[::-1].cumsum()[::-1] for cells in (positives, negatives + positives))

@@ -64,6 +64,13 @@ def test_macro_averages_are_scikit_learn_s(form):
     assert monitor.estimate == pytest.approx(cards[0]["f1"].estimate, abs=0.01)
 
 
+def test_the_average_precision_of_positives_alone_is_one():
+    card = card_of(["ap", "auc"], [1, 1, 1, 0], [0.2, 0.9, 0.4, 0.5], by=["a", "a", "a", "b"])
+    value, lower, upper = card["ap", "a"].overall.reading()
+    assert value == upper == sk.average_precision_score([1, 1, 1], [0.2, 0.9, 0.4]) and lower < 0.5
+    assert card["auc", "a"].overall.note and card["ap", "b"].overall.note
+
+
 def test_r2_keeps_its_digits_on_a_large_offset():
     rng = np.random.default_rng(0)
     p = 1e9 + 3 * rng.normal(size=20_000)
