@@ -110,6 +110,11 @@ def test_the_scorecard_can_make_a_classifier_binary(card):
     assert get_tags(OnlineClassifier(scorecard=of.Scorecard(["accuracy"]))).classifier_tags.multi_class
 
 
+def test_a_classifier_of_several_classes_has_a_macro_f1():
+    cards = [OnlineClassifier(scorecard=of.Scorecard([name])).fit(X, LABEL).scorecard_ for name in ("f1", "macro_f1")]
+    assert cards[0]["f1"].overall.estimate == cards[1]["macro_f1"].overall.estimate > 0.4
+
+
 def test_a_learner_with_no_negative_weights_says_that_it_may_score_poorly():
     check_classifiers_train("OnlineClassifier", OnlineClassifier(of.Hedge(loss="logistic")))
     assert not get_tags(OnlineClassifier(of.OGD(loss="logistic"))).classifier_tags.poor_score

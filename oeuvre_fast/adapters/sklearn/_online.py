@@ -46,7 +46,7 @@ def _has_task(learner: object, *tasks: str) -> bool:
 def _is_for_two_classes(card: object) -> bool:
     if not isinstance(card, Scorecard):
         return False
-    return len(card.classes or ()) == 2 or any(metric_named(name).labels != CLASSES for name in card.metrics)
+    return len(card.classes or ()) == 2 or any(metric_named(name).among(3).labels != CLASSES for name in card.metrics)
 
 
 def _gives_probabilities(classifier: "OnlineClassifier") -> bool:
