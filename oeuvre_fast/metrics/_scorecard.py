@@ -253,6 +253,12 @@ def is_symmetric(card: Scorecard) -> bool:
     return card.threshold == 0.5 and all(one.labels == CLASSES or one.name == "auc" for one in metrics)
 
 
+def name_classes(card: Scorecard, classes: Classes) -> None:
+    """For a card that is fed class numbers, so that it is merged only with those that number them alike."""
+    with card._lock:
+        card._board.coder.adopt(Classes(classes.labels))
+
+
 def joined(
     cards: Sequence[Scorecard], is_current: Sequence[bool], keys: Sequence[Key] | None = None, **settings: object
 ) -> Scorecard:

@@ -23,7 +23,7 @@ from oeuvre_fast.learners._hedge import Hedge
 from oeuvre_fast.learners._ogd import OGD
 from oeuvre_fast.learners._standardised import Standardised
 from oeuvre_fast.losses import BINARY, MULTICLASS, REGRESSION
-from oeuvre_fast.metrics._scorecard import Scorecard, is_symmetric
+from oeuvre_fast.metrics._scorecard import Scorecard, is_symmetric, name_classes
 from oeuvre_fast.model._history import History, Traces
 from oeuvre_fast.model._serving import Answers
 
@@ -67,6 +67,8 @@ class Learning:
         """Call this once the target may have met a new label."""
         self.classes = self.target.classes.completed
         self.engine.take_class_numbers(self.target.classes.is_turned)
+        if self.scorecard and self.learner.traits.task != REGRESSION:
+            name_classes(self.scorecard, self.target.classes)
 
     def learn(
         self,

@@ -282,6 +282,18 @@ def test_the_cards_of_learners_with_other_classes_are_not_merged(labels):
         of.Scorecard.merge(cards)
 
 
+def test_the_cards_of_models_are_merged_only_if_they_number_their_classes_alike():
+    def card_from(first):
+        model = of.OnlineModel(task="binary", metrics=["auc"])
+        for row in range(first, 40):
+            model.learn_one({"x": row % 4}, "spam" if row % 4 == 0 else "ham")
+        return model.scorecard
+
+    assert of.Scorecard.merge([card_from(1), card_from(2)]).steps == 39 + 38
+    with pytest.raises(ValueError, match="give each the same classes"):
+        of.Scorecard.merge([card_from(0), card_from(1)])
+
+
 def test_the_cards_of_models_with_more_classes_are_refused_and_keep_their_rows():
     X, cards = np.random.default_rng(0).normal(size=(300, 4)), []
     for count in 3, 4:
