@@ -105,14 +105,19 @@ class Run(ABC):
                 self._sortings.setdefault(name, Sorting()).add(UserColumn(name, values))
         return taken
 
+    @property
+    def sorted_by(self) -> str | None:
+        """A column that the rows are sorted by, unless the user has said what to make of their order."""
+        names = (name for name, sorting in self._sortings.items() if sorting.is_sorted)
+        return next(names, None) if self.shuffle is None else None
+
     def conclude(self) -> None:
         """Call this after the last batch, and after saving, as what it finds may not hold once there are more rows."""
-        for name, sorting in self._sortings.items():
-            if sorting.is_sorted and self.shuffle is None and not self.reader.stopped:
-                raise ValueError(
-                    f"the rows are sorted by {name!r}, so the last ones are not the latest, and there is no current "
-                    "figure. Give --shuffle for that of all the rows, or --no-shuffle if this is the order of time"
-                )
+        if (name := self.sorted_by) is not None and not self.reader.stopped:
+            raise ValueError(
+                f"the rows are sorted by {name!r}, so the last ones are not the latest, and there is no current "
+                "figure. Give --shuffle for that of all the rows, or --no-shuffle if this is the order of time"
+            )
 
     def warnings(self) -> list[str]:
         return [*(one.shell for one in self.reader.messages), *self._standing_warnings(), *self._warnings]

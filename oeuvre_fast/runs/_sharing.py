@@ -34,6 +34,7 @@ def score_shares(
             run.join(states["run"])
             yield done + 1, len(shares)
     run.reader.check_whole()
+    run.conclude()
 
 
 def _score(read: Read, make_run: MakeRun, first: State, version: str, share: Share) -> State:
@@ -43,5 +44,9 @@ def _score(read: Read, make_run: MakeRun, first: State, version: str, share: Sha
         for batch in reader:
             if failure := run.take(batch)[1]:
                 raise ReadError(f"{batch.where(failure.row)}: " + Message(failure.cause))
-        run.conclude()
+        if (name := run.sorted_by) is not None:
+            raise ReadError(
+                f"{batch.where(len(batch) - 1)}: this file is sorted by {name!r}, so its last rows are not the latest. "
+                "Give --no-shuffle if this is the order of time, or to read only the overall metrics"
+            )
         return {"reader": reader.state(), "run": run.get_state()}

@@ -202,6 +202,15 @@ def test_dask_gives_the_single_pass_s_figures_though_a_worker_is_killed(oeuvre, 
     last, auc = log[30_000:], shared["metrics"]["auc"]
     assert shared["shards"] == 3 and auc["lower"] < PEERS["auc"](last.label, last.probability) < auc["upper"] < 0.4
 
+    # A file may have only midnights, so long as the log has other times. One that is sorted is named.
+    log[:900].to_csv("day.csv")
+    log[:5].assign(t=log.t[0].floor("D")).to_csv("midnight.csv")
+    log[:900].sort_values("probability").to_csv("sorted.csv")
+    zoned = f"--time t --timezone Asia/Tokyo --scheduler {address} --json"
+    assert oeuvre(f"score day.csv midnight.csv {zoned}").json["periods"]["2024-03-08"]["auc"]["rows"] == 905
+    assert "has no time of day" in oeuvre(f"score midnight.csv {zoned}").err
+    assert "sorted.csv, line 901: this file is sorted" in oeuvre(f"score day.csv sorted.csv {zoned}").err
+
     twice = oeuvre(f"{words} log-0-0.csv --scheduler {address}")
     assert twice.code == 1 and "is repeated, in two of the log's files" in twice.err
     Path("log-1-1.csv").write_text(Path("log-1-1.csv").read_text().replace("\n0.", "\n7.", 1))
