@@ -250,9 +250,8 @@ class BaseReader(Generic[B]):
         columns = [spec["name"] for spec in state["fields"]]
         if found := first_difference(_respelt(was, columns), _respelt(now, columns)):
             name = str(found.path[0])
-            raise ResumeError(
-                "cannot resume: " + option(name, ...) + f" was {was[name]!r} in the saved run, and is {now[name]!r} now"
-            )
+            old, new = ("not given" if side[name] is None else repr(side[name]) for side in (was, now))
+            raise ResumeError("cannot resume: " + option(name, ...) + f" was {old} in the saved run, and is {new} now")
         return copy.deepcopy(dict(state))
 
     def _load(self, saved: State) -> None:

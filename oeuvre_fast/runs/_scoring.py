@@ -129,6 +129,7 @@ class ScoreRun(Run):
         assert clock
         if zone and not clock.is_dated:
             raise UsageError(f"--timezone is for dates, and the column {self.reader.column('time')!r} has {clock.unit}")
+        zone = None if zone in ("", "UTC") else zone  # the default, said or not
         if length is None:
             return Periods("day", zone) if clock.is_dated else Periods.within(clock.span)
         if isinstance(length, str) != clock.is_dated:

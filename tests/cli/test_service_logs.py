@@ -84,6 +84,14 @@ def test_mistakes_in_the_flags(oeuvre, flags, message):
     assert outcome.code == 2 and message in outcome.err and not outcome.out
 
 
+def test_a_resumed_run_may_name_the_default_zone_and_is_told_of_a_new_flag(oeuvre):
+    log = service_log(200)
+    log.assign(t=log.t.dt.date).to_csv("log.csv", index=False)
+    words = f"{SCORE} --time t --checkpoint run.ckpt --json"
+    assert oeuvre(words).json == oeuvre(f"{words} --timezone UTC").json
+    assert "--cluster was not given in the saved run, and is 'user' now" in oeuvre(f"{words} --cluster user").err
+
+
 def test_rows_that_are_written_a_little_late_give_no_warning(oeuvre):
     log = service_log()
     log.assign(t=log.t - pd.to_timedelta(np.arange(len(log)) % 7, "min")).to_csv("log.csv", index=False)
