@@ -24,12 +24,13 @@ section { border-left: 5px solid #2e7d32; background: #f3f8f3; padding: .1rem 1r
 section.bad { border-color: #c62828; background: #fdf3f3 }
 section.neutral { border-color: #777; background: #f5f5f5 }
 section p:first-child { font-size: 1.15rem; font-weight: 600 }
-div { overflow-x: auto; margin: .6rem 0 } img { max-width: 100% }
+div { overflow-x: auto; margin: .6rem 0; white-space: nowrap } .plan { white-space: normal } img { max-width: 100% }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px; overflow-wrap: normal }
 th, td { padding: .2rem .6rem; border-bottom: 1px solid #e2e2e2; vertical-align: top } th { color: #555 }
-.keyed { max-height: 45rem; overflow-y: auto; white-space: nowrap }
+.keyed { max-height: 45rem; overflow-y: auto }
 .keyed th { position: sticky; top: 0; background: #fff }
 .keyed tr > :nth-child(2n + 4) { color: #666; font-size: 12px; padding-left: 0; vertical-align: middle }
+@media (max-width: 30rem) { body { margin: 0 auto; padding: 0 .5rem } th, td { padding: .2rem .3rem; font-size: 12px } }
 @media print { .keyed { max-height: none } }
 footer { margin-top: 2rem; color: #666 }
 """
@@ -51,6 +52,8 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -
     )
     if "version" in result:
         yield _tag("p", f"These and the segments are for the rows of version {result['version']!r}.")
+    if models := list(result.get("predictions", ())):
+        yield _tag("p", f"All that follows these two tables is for {models[0]!r}.")
     yield from map(_table, report.main_tables(result))
     if alerts := result.get("alerts"):
         yield _tag("h2", "Alerts") + _table(_alerts(result, alerts))
@@ -65,15 +68,12 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -
         yield _tag("h2", "Segments")
         starred = dict(sorted(segments.items(), key=lambda item: not _is_worse(item[1])))
         yield _by_key("Current, worst first. * is surely worse than all the rows.", "Segment", starred, result)
-        plain = {
-            key: {name: one["overall"] | {"rows": one["rows"]} for name, one in row.items()}
-            for key, row in starred.items()
-        }
-        yield _by_key("Overall", "Segment", plain, result)
+        yield _by_key("Overall", "Segment", _overall(starred), result)
     if versions := result.get("versions"):
         yield _tag("h2", "Versions") + _by_key("Each at its last row", "Version", versions, result)
+        yield _by_key("Overall", "Version", _overall(versions), result)
     yield _tag("h2", "What was read")
-    yield _table(TextTable([], plan))
+    yield _table(TextTable([], plan), "plan")
     yield from (_tag("p", f"Warning: {text}") for text in result["warnings"])
 
 
@@ -87,6 +87,12 @@ def _verdict(result: Result) -> str:
         lines.append("No alerts were asked for; --rise or --limit does that.")
     mood = "bad" if result.get("alerts") else "good" if "alerts" in result and not worse else "neutral"
     return f'<section class="{mood}">{"".join(_tag("p", line) for line in lines)}</section>'
+
+
+def _overall(keyed: Mapping[str, Readings]) -> dict[str, Readings]:
+    return {
+        key: {name: one["overall"] | {"rows": one["rows"]} for name, one in row.items()} for key, row in keyed.items()
+    }
 
 
 def _is_worse(readings: Readings) -> bool:
@@ -106,7 +112,8 @@ def _alerts(result: Result, alerts: list[dict]) -> TextTable:
         ]
         for alert in alerts
     ]
-    headings = ["When", "Segment", *["Version"] * ("version" in result), wording.heading(result["metric"])]
+    when = f"When, in {result['timezone']}" if "timezone" in result else "When"
+    headings = [when, "Segment", *["Version"] * ("version" in result), wording.heading(result["metric"])]
     return TextTable([*headings, "At about", interval_heading(0.95), "In the log"], rows)
 
 
@@ -125,11 +132,11 @@ def _by_key(title: str, heading: str, keyed: Mapping[str, Readings], result: Res
         text for name in result["metrics"] for text in (wording.heading(name), interval_heading(result["level"]))
     ]
     table = TextTable([heading, "Rows", *headings], rows, right=[1, *range(2, 2 + len(headings), 2)])
-    return f'{_tag("h3", title)}<div class="keyed">{as_html(table, _MOST_ROWS)}</div>'
+    return _tag("h3", title) + _table(table, "keyed")
 
 
-def _table(table: TextTable) -> str:
-    return f"<div>{as_html(table, _MOST_ROWS)}</div>"
+def _table(table: TextTable, look: str = "") -> str:
+    return f'<div class="{look}">{as_html(table, _MOST_ROWS)}</div>'
 
 
 def _tag(name: str, text: str) -> str:

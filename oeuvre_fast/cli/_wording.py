@@ -42,7 +42,7 @@ def metric(name: str) -> str:
 
 def heading(name: str) -> str:
     """A metric's name at the head of a row or a column."""
-    title = metric(name).removesuffix(" ratio").removesuffix(" score")
+    title = metric(name).removesuffix(" ratio").replace("Brier score", "Brier")
     return title[0].upper() + title[1:]
 
 

@@ -122,7 +122,8 @@ def test_two_columns_of_scores(oeuvre):
     )
     ranked = oeuvre("score log.csv --prediction a --prediction b --json").json
     assert "comparison" not in ranked and ranked["predictions"]["b"]["auc"]["overall"]["value"] == 1
-    gap = oeuvre("score log.csv --score a --score c --json").json["comparison"]
+    gap = oeuvre("score log.csv --score a --score c --json --report r.html").json["comparison"]
+    assert "Mean score" in (text := Page(Path("r.html").read_text()).text) and "two tables is for 'a'" in text
     assert gap["winner"] == "a" and gap["lower"] < (8 * log.probability - log.label).mean() < gap["upper"]
 
 
@@ -169,7 +170,8 @@ def test_the_report_stands_alone_and_keeps_text_as_text(oeuvre, flags):
     values = [result["metrics"]["auc"]["overall"], result["segments"][odd]["f1"], *[alert]]
     for shown in odd, "<i>p in log.csv", alert["where"], "Current AUC", *(f"{one['value']:#.4g}" for one in values):
         assert shown in page.text
-    assert ("2024-03-10" in page.text and "</td><b>2" in page.text) == bool(flags)
+    assert ("2024-03-10" in page.text and "</td><b>2" in page.text) == ("When, in UTC" in page.text) == bool(flags)
+    assert all(f"{one['auc']['overall']['value']:#.4g}" in page.text for one in result.get("versions", {}).values())
 
 
 def test_dask_gives_the_single_pass_s_figures_though_a_worker_is_killed(oeuvre, cluster, monkeypatch):
