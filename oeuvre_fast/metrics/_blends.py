@@ -30,7 +30,7 @@ from oeuvre_fast.kernels._feed import (
 from oeuvre_fast.metrics._linearised import Groups, whole
 from oeuvre_fast.metrics._totals import Shards
 
-_INTEGERS, _TABLE = np.empty(0, np.int64), np.empty((2, 2))  # examples, for which kernels are compiled
+INTEGERS, TABLE = np.empty(0, np.int64), np.empty((2, 2))  # examples, for which kernels are compiled
 
 
 class Blend(Record):
@@ -75,7 +75,7 @@ def _feed(
 
 @functools.cache
 def _feeder() -> Callable[..., None]:
-    return specialise(_feed, Sink.new()[0], Outlet(0, 0), _TABLE, _INTEGERS, whole(0), _TABLE, NOTHING)
+    return specialise(_feed, Sink.new()[0], Outlet(0, 0), TABLE, INTEGERS, whole(0), TABLE, NOTHING)
 
 
 class Feeder:

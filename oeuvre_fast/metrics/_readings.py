@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from oeuvre_fast._display.tables import TextTable, as_html, with_interval
-from oeuvre_fast.estimators._intervals import error_rate, normal
+from oeuvre_fast.estimators._intervals import _quantile, error_rate
 from oeuvre_fast.estimators._keyed import Key
 from oeuvre_fast.metrics._board import Board
 from oeuvre_fast.metrics._definitions import Metric, metric_named
@@ -64,7 +64,8 @@ class Gauge:
         """The estimate and its bounds at one step. All are NaN, with no warning, while the metric is not defined."""
         with (board := self._board).lock, np.errstate(all="ignore"):
             board.flush()
-            (belief,) = board.tallies[self._name].beliefs(self._slot, [z := _quantile(level)], self._is_overall)
+            z = _quantile(error_rate(level))
+            (belief,) = board.tallies[self._name].beliefs(self._slot, [z], self._is_overall)
             value, lower, upper = value_and_bounds(self._metric, belief, z)
         return float(value[0]), float(lower[0]), float(upper[0])
 
@@ -149,7 +150,7 @@ def table_of(
         mains = {name: metric_named(name).name for name in names}
         metrics = {name: board.metrics[main] for name, main in mains.items()}
         keys, counts, first = [None, *board.keys.slots], board.rows.tolist(), next(iter(metrics))
-        z, sure = _quantile(level), _quantile(1 - error_rate(level) / max(1, len(board.keys.slots) * len(metrics)))
+        z, sure = (_quantile(error_rate(level) / tests) for tests in (1, max(1, len(board.keys.slots) * len(metrics))))
         columns = {}
         for name, metric in metrics.items():
             tally = board.tallies[mains[name]]
@@ -179,10 +180,6 @@ def _are_worse(metric: Metric, usual: Columns, strict: Columns, rows: np.ndarray
         # The whole also gets credit for telling the segments apart, so a segment must be worse than their mean too.
         worst = np.fmax(worst, np.average(np.fmin(metric.badness(value[1:]), 1), weights=rows))
     return metric.badness(np.clip(metric.perfect, *strict[1:])) > worst
-
-
-def _quantile(level: float) -> float:
-    return float(normal(np.ones(1), error_rate(level))[0])
 
 
 def value_and_bounds(metric: Metric, belief: Belief, z: float) -> Columns:

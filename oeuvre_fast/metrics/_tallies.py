@@ -10,6 +10,7 @@ from oeuvre_fast._core.records import Record
 from oeuvre_fast._inputs.columns import NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._keyed import Pages
+from oeuvre_fast.metrics._blends import INTEGERS, TABLE
 from oeuvre_fast.metrics._linearised import (
     WHOLE,
     Ranking,
@@ -35,7 +36,6 @@ from oeuvre_fast.metrics._totals import (
 _WANDERING = 0.1  # this share of the variance that `Oeuvre` would have, by simulation
 _BINNING = 0.0002  # the error that its bins leave in a current average precision
 _RARE_BIAS = 0.15  # of the figure of a class with one row
-_INTEGERS, _TABLE = np.empty(0, np.int64), np.empty((2, 2))  # examples, for which kernels are compiled
 
 
 class Proportions(Means):
@@ -109,7 +109,7 @@ class Linearised(Means):
 
 @functools.cache
 def _kernel(function: Callable[..., None], summary: np.dtype) -> Callable[..., None]:
-    return specialise(function, _INTEGERS, np.zeros(1, summary), whole(0), _TABLE, NOTHING, NOTHING)
+    return specialise(function, INTEGERS, np.zeros(1, summary), whole(0), TABLE, NOTHING, NOTHING)
 
 
 class Rankings(Linearised):

@@ -12,23 +12,11 @@ from oeuvre_fast.estimators import _blend_kernel as blend
 from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._intervals import more_above
 from oeuvre_fast.estimators._keyed import Pages
-from oeuvre_fast.kernels._feed import (
-    ESTIMATE,
-    STEPS,
-    WEIGHT,
-)
+from oeuvre_fast.kernels._feed import ESTIMATE, STEPS, WEIGHT
 from oeuvre_fast.metrics import _blends as blends
 from oeuvre_fast.metrics._clusters import Clustering, GroupSums, add_rows, with_runs
-from oeuvre_fast.metrics._linearised import (
-    WHOLE,
-    Groups,
-    whole,
-)
-from oeuvre_fast.metrics._totals import (
-    MeanTotals,
-    Shards,
-    Totals,
-)
+from oeuvre_fast.metrics._linearised import WHOLE, Groups, whole
+from oeuvre_fast.metrics._totals import MeanTotals, Shards, Totals
 
 
 class Grouped(NamedTuple):

@@ -16,10 +16,7 @@ from oeuvre_fast.estimators._keyed import Keys
 from oeuvre_fast.io._reader import PredictionBatch, PredictionReader
 from oeuvre_fast.metrics._board import Losses
 from oeuvre_fast.metrics._comparison import Comparison
-from oeuvre_fast.metrics._definitions import (
-    Metric,
-    metric_named,
-)
+from oeuvre_fast.metrics._definitions import Metric, metric_named
 from oeuvre_fast.metrics._outcomes import Outcomes
 from oeuvre_fast.metrics._scorecard import Scorecard, joined
 from oeuvre_fast.model._history import Table, stride
