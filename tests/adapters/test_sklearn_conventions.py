@@ -111,8 +111,8 @@ def test_the_scorecard_can_make_a_classifier_binary(card):
 
 
 def test_a_classifier_of_several_classes_has_a_macro_f1():
-    cards = [OnlineClassifier(scorecard=of.Scorecard([name])).fit(X, LABEL).scorecard_ for name in ("f1", "macro_f1")]
-    assert cards[0]["f1"].overall.estimate == cards[1]["macro_f1"].overall.estimate > 0.4
+    card = OnlineClassifier(scorecard=of.Scorecard(["f1", "macro_f1"]), random_state=0).fit(X, LABEL).scorecard_
+    assert card["f1"].overall.estimate == card["macro_f1"].overall.estimate > 0.4
 
 
 def test_a_learner_with_no_negative_weights_says_that_it_may_score_poorly():
