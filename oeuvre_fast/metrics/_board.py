@@ -89,10 +89,6 @@ class Board:
     def steps(self) -> int:
         return int(self.rows[WHOLE]) + len(self._waiting)
 
-    @property
-    def _has_losses(self) -> bool:
-        return any(tally.blends.field("state.steps", WHOLE)[0] for tally in self.tallies.values())
-
     def add(
         self,
         y: float,
@@ -215,9 +211,6 @@ class Board:
     def join(self, parts: Sequence["Board"], is_current: Sequence[bool], keys: Sequence[Key] | None = None) -> None:
         """Give a new one the rows of these, which are flushed. With `keys`, it has only those of their segments."""
         self.coder.set_state(_joint_classes([part.coder.get_state() for part in parts]))
-        # One that has tallied no row may not yet know how many classes there are.
-        if len(sizes := sorted({part._classes for part in parts if part._has_losses})) > 1:
-            raise ValueError(f"the scorecards have {sizes[0]} and {sizes[-1]} classes; give each the same classes=")
         self._suit(max(part._classes for part in parts))
         self.keys = Keys(self._max_segments, are_text=any(part.keys.are_text for part in parts))
         slots, targets, wanted = [], [], None if keys is None else set(keys)
@@ -236,10 +229,13 @@ class Board:
 
     def _tally_among(self, name: str, classes: int) -> Means:
         """Its own, or a blank one if it has yet to learn that there are so many classes."""
-        if classes == self._classes:
-            return self.tallies[name]
-        (tally := self.metrics[name].among(classes).tally(classes)).grow(len(self.rows))
-        return tally
+        own, kind = self.tallies[name], self.metrics[name].among(classes).tally
+        if classes == self._classes or not issubclass(kind, Macros):
+            return own
+        if own.blends.field("state.steps", WHOLE)[0]:
+            raise ValueError(f"the scorecards have {self._classes} and {classes} classes; give each the same classes=")
+        (blank := kind(classes)).grow(len(self.rows))
+        return blank
 
     def get_state(self) -> State:
         self.flush()

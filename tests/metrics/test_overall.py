@@ -282,6 +282,15 @@ def test_the_cards_of_learners_with_other_classes_are_not_merged(labels):
         of.Scorecard.merge(cards)
 
 
+def test_a_card_that_was_saved_with_no_count_of_its_classes_is_merged():
+    labels = np.arange(90) % 3
+    cards = [card_of(["accuracy"], labels, said) for said in (labels, np.roll(labels, 1))]
+    state = cards[0]._get_state()
+    del state["classes"]
+    (older := of.Scorecard(["accuracy"]))._set_state(state)
+    assert of.Scorecard.merge([older, cards[1]])["accuracy"].overall.estimate == 0.5
+
+
 def test_the_cards_of_models_are_merged_only_if_they_number_their_classes_alike():
     def card_from(first):
         model = of.OnlineModel(task="binary", metrics=["auc"])
