@@ -12,23 +12,11 @@ from oeuvre_fast.estimators import _blend_kernel as blend
 from oeuvre_fast.estimators import _huge as huge
 from oeuvre_fast.estimators._intervals import more_above
 from oeuvre_fast.estimators._keyed import Pages
-from oeuvre_fast.kernels._feed import (
-    ESTIMATE,
-    STEPS,
-    WEIGHT,
-)
+from oeuvre_fast.kernels._feed import ESTIMATE, STEPS, WEIGHT
 from oeuvre_fast.metrics import _blends as blends
 from oeuvre_fast.metrics._clusters import Clustering, GroupSums, add_rows, with_runs
-from oeuvre_fast.metrics._linearised import (
-    WHOLE,
-    Groups,
-    whole,
-)
-from oeuvre_fast.metrics._totals import (
-    MeanTotals,
-    Shards,
-    Totals,
-)
+from oeuvre_fast.metrics._linearised import WHOLE, Groups, whole
+from oeuvre_fast.metrics._totals import MeanTotals, Shards, Totals
 
 
 class Grouped(NamedTuple):
@@ -152,7 +140,8 @@ class Means:
         """Give a new one, which has its slots already, the rows of these."""
         self.totals.join([part.totals for part in parts], shards)
         if any("clusters" in part.tables for part in parts):
-            shards.add(self._clusters(), [part._clusters() for part in parts])
+            (blank := Pages(GroupSums.new())).grow(max(part._slots for part in parts))
+            shards.add(self._clusters(), [part.tables.get("clusters", blank) for part in parts])
         with np.errstate(all="ignore"):
             masses = np.concatenate([part._masses()[slots] for part, slots in zip(parts, shards.slots, strict=True)])
             masses = np.nan_to_num(masses).clip(min=0)

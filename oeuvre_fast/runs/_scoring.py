@@ -16,10 +16,7 @@ from oeuvre_fast.estimators._keyed import Keys
 from oeuvre_fast.io._reader import PredictionBatch, PredictionReader
 from oeuvre_fast.metrics._board import Losses
 from oeuvre_fast.metrics._comparison import Comparison
-from oeuvre_fast.metrics._definitions import (
-    Metric,
-    metric_named,
-)
+from oeuvre_fast.metrics._definitions import Metric, metric_named
 from oeuvre_fast.metrics._outcomes import Outcomes
 from oeuvre_fast.metrics._scorecard import Scorecard, joined
 from oeuvre_fast.model._history import Table, stride
@@ -129,6 +126,7 @@ class ScoreRun(Run):
         assert clock
         if zone and not clock.is_dated:
             raise UsageError(f"--timezone is for dates, and the column {self.reader.column('time')!r} has {clock.unit}")
+        zone = None if zone in ("", "UTC") else zone  # the default, said or not
         if length is None:
             return Periods("day", zone) if clock.is_dated else Periods.within(clock.span)
         if isinstance(length, str) != clock.is_dated:

@@ -84,6 +84,14 @@ def test_mistakes_in_the_flags(oeuvre, flags, message):
     assert outcome.code == 2 and message in outcome.err and not outcome.out
 
 
+def test_a_resumed_run_may_name_the_default_zone_and_is_told_of_a_new_flag(oeuvre):
+    log = service_log(200)
+    log.assign(t=log.t.dt.date).to_csv("log.csv", index=False)
+    words = f"{SCORE} --time t --checkpoint run.ckpt --json"
+    assert oeuvre(words).json == oeuvre(f"{words} --timezone UTC").json
+    assert "--cluster was not given in the saved run, and is 'user' now" in oeuvre(f"{words} --cluster user").err
+
+
 def test_rows_that_are_written_a_little_late_give_no_warning(oeuvre):
     log = service_log()
     log.assign(t=log.t - pd.to_timedelta(np.arange(len(log)) % 7, "min")).to_csv("log.csv", index=False)
@@ -114,7 +122,8 @@ def test_two_columns_of_scores(oeuvre):
     )
     ranked = oeuvre("score log.csv --prediction a --prediction b --json").json
     assert "comparison" not in ranked and ranked["predictions"]["b"]["auc"]["overall"]["value"] == 1
-    gap = oeuvre("score log.csv --score a --score c --json").json["comparison"]
+    gap = oeuvre("score log.csv --score a --score c --json --report r.html").json["comparison"]
+    assert "Mean score" in (text := Page(Path("r.html").read_text()).text) and "two tables is for 'a'" in text
     assert gap["winner"] == "a" and gap["lower"] < (8 * log.probability - log.label).mean() < gap["upper"]
 
 
@@ -161,7 +170,8 @@ def test_the_report_stands_alone_and_keeps_text_as_text(oeuvre, flags):
     values = [result["metrics"]["auc"]["overall"], result["segments"][odd]["f1"], *[alert]]
     for shown in odd, "<i>p in log.csv", alert["where"], "Current AUC", *(f"{one['value']:#.4g}" for one in values):
         assert shown in page.text
-    assert ("2024-03-10" in page.text and "</td><b>2" in page.text) == bool(flags)
+    assert ("2024-03-10" in page.text and "</td><b>2" in page.text) == ("When, in UTC" in page.text) == bool(flags)
+    assert all(f"{one['auc']['overall']['value']:#.4g}" in page.text for one in result.get("versions", {}).values())
 
 
 def test_dask_gives_the_single_pass_s_figures_though_a_worker_is_killed(oeuvre, cluster, monkeypatch):
@@ -201,6 +211,15 @@ def test_dask_gives_the_single_pass_s_figures_though_a_worker_is_killed(oeuvre, 
     # Only the last day's files are current.
     last, auc = log[30_000:], shared["metrics"]["auc"]
     assert shared["shards"] == 3 and auc["lower"] < PEERS["auc"](last.label, last.probability) < auc["upper"] < 0.4
+
+    # A file may have only midnights, so long as the log has other times. One that is sorted is named.
+    log[:900].to_csv("day.csv")
+    log[:5].assign(t=log.t[0].floor("D")).to_csv("midnight.csv")
+    log[:900].sort_values("probability").to_csv("sorted.csv")
+    zoned = f"--time t --timezone Asia/Tokyo --scheduler {address} --json"
+    assert oeuvre(f"score day.csv midnight.csv {zoned}").json["periods"]["2024-03-08"]["auc"]["rows"] == 905
+    assert "has no time of day" in oeuvre(f"score midnight.csv {zoned}").err
+    assert "sorted.csv, line 901: this file is sorted" in oeuvre(f"score day.csv sorted.csv {zoned}").err
 
     twice = oeuvre(f"{words} log-0-0.csv --scheduler {address}")
     assert twice.code == 1 and "is repeated, in two of the log's files" in twice.err

@@ -64,6 +64,13 @@ def test_macro_averages_are_scikit_learn_s(form):
     assert monitor.estimate == pytest.approx(cards[0]["f1"].estimate, abs=0.01)
 
 
+def test_the_average_precision_of_positives_alone_is_one():
+    card = card_of(["ap", "auc"], [1, 1, 1, 0], [0.2, 0.9, 0.4, 0.5], by=["a", "a", "a", "b"])
+    value, lower, upper = card["ap", "a"].overall.reading()
+    assert value == upper == sk.average_precision_score([1, 1, 1], [0.2, 0.9, 0.4]) and lower < 0.5
+    assert card["auc", "a"].overall.note and card["ap", "b"].overall.note
+
+
 def test_r2_keeps_its_digits_on_a_large_offset():
     rng = np.random.default_rng(0)
     p = 1e9 + 3 * rng.normal(size=20_000)
@@ -250,6 +257,61 @@ def test_scorecards_that_differ_are_not_merged(metrics, settings, message):
         of.Scorecard.merge([card, of.Scorecard(metrics, **settings)])
     with pytest.raises(ValueError, match="given twice"):
         of.Scorecard.merge([card, card])
+    with pytest.raises(ValueError, match=r"as in Scorecard.merge\(\[a, b\]\)"):
+        card.merge(card)
+
+
+def test_merging_leaves_the_cards_as_they_are():
+    (y, p), labels = log(500), np.arange(500) % 3
+    idle, several = of.Scorecard(["f1"]), card_of(["f1"], labels, np.roll(labels, 1) * y, cluster=np.arange(500) // 9)
+    merged = of.Scorecard.merge([idle, several])
+    assert merged["f1"].overall.estimate == pytest.approx(sk.f1_score(labels, np.roll(labels, 1) * y, average="macro"))
+    assert pickle.dumps(idle) == pickle.dumps(of.Scorecard(["f1"]))
+    idle.update_many(y, p)
+    assert idle["f1"].overall.estimate == pytest.approx(PEERS["f1"](y, p))
+
+
+@pytest.mark.parametrize("labels", ["ab", "abd", "abcd"])
+def test_the_cards_of_learners_with_other_classes_are_not_merged(labels):
+    X, cards = np.random.default_rng(0).normal(size=(300, 4)), []
+    for own in "abc", labels:
+        y = np.array(list(own))[X[:, : len(own)].argmax(axis=1)]
+        cards.append(of.Scorecard(["f1"], classes=list(own) if len(own) == 2 else None))
+        of.evaluate(of.OGD(loss="softmax"), X, y, scorecard=cards[-1])
+    with pytest.raises(ValueError, match="give each the same classes"):
+        of.Scorecard.merge(cards)
+
+
+def test_a_card_that_was_saved_with_no_count_of_its_classes_is_merged():
+    labels = np.arange(90) % 3
+    cards = [card_of(["accuracy"], labels, said) for said in (labels, np.roll(labels, 1))]
+    state = cards[0]._get_state()
+    del state["classes"]
+    (older := of.Scorecard(["accuracy"]))._set_state(state)
+    assert of.Scorecard.merge([older, cards[1]])["accuracy"].overall.estimate == 0.5
+
+
+def test_the_cards_of_models_are_merged_only_if_they_number_their_classes_alike():
+    def card_from(first):
+        model = of.OnlineModel(task="binary", metrics=["auc"])
+        for row in range(first, 40):
+            model.learn_one({"x": row % 4}, "spam" if row % 4 == 0 else "ham")
+        return model.scorecard
+
+    assert of.Scorecard.merge([card_from(1), card_from(2)]).steps == 39 + 38
+    with pytest.raises(ValueError, match="give each the same classes"):
+        of.Scorecard.merge([card_from(0), card_from(1)])
+
+
+def test_the_cards_of_models_with_more_classes_are_refused_and_keep_their_rows():
+    X, cards = np.random.default_rng(0).normal(size=(300, 4)), []
+    for count in 3, 4:
+        (model := of.OnlineModel(metrics=["f1"], classes=range(count))).learn_many(X, X[:, :count].argmax(axis=1))
+        cards.append(model.scorecard)
+    before = plain(cards[0])
+    with pytest.raises(ValueError, match="give each the same classes"):
+        of.Scorecard.merge(cards)
+    assert (plain(cards[0]) == before).all()
 
 
 @pytest.mark.parametrize("metric", ["mean_score", "mean_loss"])
