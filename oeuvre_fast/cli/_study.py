@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from oeuvre_fast.studies import Results, Study
 
 _NAMES = "stream", "learner", "estimator"
-_EXPERIMENT = "rmse", "second_half", "rmse_ratio", "second_half_ratio", "coverage", "error_slope", "theory_slope"
+_EXPERIMENT = "rmse_ratio", "second_half_ratio", "coverage", "error_slope", "theory_slope"
 _TABLE_WRITERS = {".md": "to_markdown", ".tex": "to_latex"}
 
 

@@ -38,16 +38,16 @@ def more_above(columns: np.ndarray, row: int) -> np.ndarray | float:
 
 def skewed(variance: np.ndarray, more: np.ndarray | float, alpha: float) -> Margins:
     """As `normal`, with more variance above than below."""
-    z = _quantile(alpha)
+    z = normal_quantile(alpha)
     return z * np.sqrt(variance), z * np.sqrt(np.maximum(variance + more, 0))
 
 
 def normal(variance: np.ndarray, alpha: float) -> np.ndarray:
     """At one step, by the normal approximation."""
-    return _quantile(alpha) * np.sqrt(variance)
+    return normal_quantile(alpha) * np.sqrt(variance)
 
 
-def _quantile(alpha: float) -> float:
+def normal_quantile(alpha: float) -> float:
     return -NormalDist().inv_cdf(alpha / 2)
 
 

@@ -23,7 +23,7 @@ from oeuvre_fast.estimators._blend_kernel import BlendState
 from oeuvre_fast.estimators._blended import BlendedOeuvre
 from oeuvre_fast.estimators._design_effect import DesignEffect, bound, doubt
 from oeuvre_fast.estimators._engine import EstimatorEngine
-from oeuvre_fast.estimators._intervals import _quantile, error_rate
+from oeuvre_fast.estimators._intervals import error_rate, normal_quantile
 from oeuvre_fast.estimators._keyed import Pages
 from oeuvre_fast.kernels._feed import TILE
 from oeuvre_fast.metrics._clusters import ClusterColumn, Clustering, GroupSums, add_rows, random_groups, with_runs
@@ -312,7 +312,7 @@ class Comparison(Component):
             lower, upper = self._gaps.interval(level)
             if self._gaps.clusters is None or math.isinf(lower):
                 return lower, upper
-            z = _quantile(error_rate(level))
+            z = normal_quantile(error_rate(level))
             gap, stretch = self.gap, math.sqrt(self._gaps.effect(z) / self._gaps.design_effect)
         return gap - stretch * (gap - lower), gap + stretch * (upper - gap)
 

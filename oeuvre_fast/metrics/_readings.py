@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from oeuvre_fast._display.tables import TextTable, as_html, with_interval
-from oeuvre_fast.estimators._intervals import _quantile, error_rate
+from oeuvre_fast.estimators._intervals import error_rate, normal_quantile
 from oeuvre_fast.estimators._keyed import Key
 from oeuvre_fast.metrics._board import Board
 from oeuvre_fast.metrics._definitions import Metric, metric_named
@@ -64,7 +64,7 @@ class Gauge:
         """The estimate and its bounds at one step. All are NaN, with no warning, while the metric is not defined."""
         with (board := self._board).lock, np.errstate(all="ignore"):
             board.flush()
-            z = _quantile(error_rate(level))
+            z = normal_quantile(error_rate(level))
             (belief,) = board.tallies[self._name].beliefs(self._slot, [z], self._is_overall)
             value, lower, upper = value_and_bounds(self._metric, belief, z)
         return float(value[0]), float(lower[0]), float(upper[0])
@@ -150,7 +150,9 @@ def table_of(
         mains = {name: metric_named(name).name for name in names}
         metrics = {name: board.metrics[main] for name, main in mains.items()}
         keys, counts, first = [None, *board.keys.slots], board.rows.tolist(), next(iter(metrics))
-        z, sure = (_quantile(error_rate(level) / tests) for tests in (1, max(1, len(board.keys.slots) * len(metrics))))
+        z, sure = (
+            normal_quantile(error_rate(level) / tests) for tests in (1, max(1, len(board.keys.slots) * len(metrics)))
+        )
         columns = {}
         for name, metric in metrics.items():
             tally = board.tallies[mains[name]]

@@ -1,6 +1,7 @@
 """`Scorecard`: the familiar metrics of the current model, each with an interval, in all and by segment."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,14 @@ from oeuvre_fast.metrics._outcomes import SAMPLE_ROWS, Outcomes, Predictions, as
 from oeuvre_fast.metrics._readings import Gauge, Score, html_of, table_of
 from oeuvre_fast.metrics._watching import MetricMonitor
 from oeuvre_fast.monitoring._monitor import Alert
+
+
+class _CountingItself(classmethod):
+    """So that `a.merge([b])` does not leave out `a`."""
+
+    def __get__(self, card: Any, cls: Any = None) -> Any:
+        merge = super().__get__(card, cls)
+        return merge if card is None else lambda cards: merge([card, *cards] if isinstance(cards, Iterable) else cards)
 
 
 class Scorecard(Component):
@@ -137,7 +146,7 @@ class Scorecard(Component):
             raise ValueError(f"{self.metrics[0]} takes one column of values, and no prediction")
         return y
 
-    @classmethod
+    @_CountingItself  # type: ignore[arg-type]
     def merge(cls, cards: Iterable["Scorecard"]) -> "Scorecard":
         """A new scorecard from those of workers that each had a share of one stream. They are left as they are.
 

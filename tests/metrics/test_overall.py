@@ -340,3 +340,10 @@ def test_a_released_scorecard_says_from_which_row_overall_counts():
     card.update_many(np.array(card._board.coder.known)[y], p)
     gauge = pickle.loads(pickle.dumps(gauge))
     assert gauge.estimate == pytest.approx(sk.roc_auc_score(y, p)) and f"from row {first:,}" in repr(gauge)
+
+
+def test_merge_called_on_a_scorecard_counts_that_one_too():
+    a, b = of.Scorecard(["mae"]), of.Scorecard(["mae"])
+    a.update_many([0.0, 0.0], [1.0, 1.0])
+    b.update_many([0.0, 0.0], [3.0, 3.0])
+    assert a.merge([b])["mae"].overall.estimate == of.Scorecard.merge([a, b])["mae"].overall.estimate == 2

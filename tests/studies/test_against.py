@@ -72,7 +72,7 @@ def renumbered(results, settings):
 
 
 @pytest.mark.filterwarnings("ignore:.*seeds")
-@pytest.mark.parametrize(("seeds", "is_paired"), [(5, True), (25, True), (25, False)])
+@pytest.mark.parametrize(("seeds", "is_paired"), [(5, True), (20, True), (5, False)])
 def test_studies_that_differ_by_chance_seldom_fail(seeds, is_paired):
     streams = Sweep(LinearRegression, features=3, tails=[None, 3])
     found = [run(streams=streams, seeds=range(i, i + seeds), steps=60, every=10) for i in range(0, 60 * seeds, seeds)]

@@ -19,9 +19,9 @@ def run(**changes):
 
 @pytest.mark.parametrize("drift", [{}, {"drift": "sudden", "drift_at": 0.71}, {"drift": "recurring"}], ids=str)
 def test_the_score_does_not_depend_on_the_steps_that_are_scored(drift):
-    exact = run(streams=LinearRegression(**drift), every=1)
+    exact = run(streams=LinearRegression(**drift), seeds=250, every=1)
     for scoring, within in ({}, 0.02), ({"every": 7}, 0.01), ({"every": 2000}, 0.05), ({"log_points": 9}, 0.05):
-        found = run(streams=LinearRegression(**drift), **scoring)
+        found = run(streams=LinearRegression(**drift), seeds=250, **scoring)
         for name in "rmse", "rmse_ratio", "coverage":
             np.testing.assert_allclose(found.summary[name].to_numpy(), exact.summary[name].to_numpy(), 0.015)
             np.testing.assert_allclose(found.second_half[name].to_numpy(), exact.second_half[name].to_numpy(), within)
