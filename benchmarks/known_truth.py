@@ -215,7 +215,7 @@ def rare_errors(
     def risk(w: np.ndarray, t: int) -> np.ndarray:
         mean, spread = w @ centre, np.sqrt(_dot(w, w))
         if errors:
-            return ndtr(-mean / spread)
+            return ndtr(-mean / spread) if spread.all() else np.ones(len(w))  # a score of 0 is an error
         return _margin_loss(mean[:, None] + spread[:, None] * nodes, False) @ weights / weights.sum()
 
     start = np.tile(0 * centre if rate else 2 * centre, (runs, 1))
