@@ -10,7 +10,7 @@ QUICK := test_layers.py public core jit/test_sources.py kernels/test_maths.py io
 	estimators/test_contract.py learners/test_linear.py checkpoint/test_objects.py evaluation/test_evaluate.py \
 	monitoring/test_keyed.py stopping adapters/test_callables.py studies/test_storage.py cli/test_estimate.py
 
-.PHONY: demo quick test lint bench-setup
+.PHONY: demo quick test lint docs bench-setup
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-plot
@@ -27,6 +27,13 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The site goes to build/site, and a broken link fails it. To read it: python -m http.server -d build/site
+docs: $(VENV)/.has-docs
+	mkdir -p build
+	$(BIN)/typer --app app oeuvre_fast.cli._app utils docs --name oeuvre --output build/help.md
+	sed '1,/^## /{/^## /!d;}' build/help.md > build/commands.md
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --clean --strict
 
 bench-setup: $(VENV)/.has-bench
 

@@ -4,6 +4,21 @@ It learns the files in EVENTS that it has not seen, adds each site's loss to RES
 With IDLE_SECONDS, it forgets a site that has had no rows for that long.
 
 python examples/spark_streaming.py EVENTS RESULTS CHECKPOINT [IDLE_SECONDS]
+
+It needs the spark extra and Java 17 or later. EVENTS is a folder of JSON Lines, with rows such as
+
+    {"site": "north", "time": 1, "id": 1, "device": "phone", "price": 9.5, "clicked": true}
+
+Spark commits the state with its place in the input, so no row is learnt twice. The numbers are the same from run to run
+because each site's rows are sorted, are learnt one by one, and have their task and kinds of column given. The timeout
+is part of the state, so start with new folders to change it.
+
+Rows are sorted only within a micro-batch, where a site's must fit in memory. An event that the model refuses stops the
+query, unless you catch `ValueError` round `learn_one`.
+
+It is tested only in local mode. For a cluster, take the local settings and the trigger out of `main`, put the folders
+on shared storage, and install this package and pandas on each worker. The package can also go as a zip by `--py-files`,
+but a worker then compiles again whenever that zip has a new path.
 """
 
 import functools

@@ -1,17 +1,19 @@
-"""The examples in the README, the manual and the docstrings run."""
+"""The examples in the README, the manual and the docstrings run. Those in `console` blocks need more than a folder."""
 
 import ast
 import doctest
 import importlib
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from oeuvre_fast.cli import main
+from oeuvre_fast.cli._errors import ALERTED
+
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCES = sorted(ROOT.glob("oeuvre_fast/**/*.py"))
 MODULES = [path for path in SOURCES if re.search(r"^ *>>> ", path.read_text("utf-8"), re.MULTILINE)]
 
@@ -21,8 +23,16 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     namespace = {"__name__": "__main__"}
-    for block in re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE):
-        exec(compile(block, str(page), "exec"), namespace)
+    blocks = re.findall(r"^```(python|toml|sh)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    assert "python" in dict(blocks), "each page has an example"
+    for language, block in blocks:
+        if language == "python":
+            exec(compile(block, str(page), "exec"), namespace)
+        elif language == "toml":
+            Path("study.toml").write_text(block)
+        else:
+            for command in re.findall("^oeuvre (.*)", block, re.MULTILINE):
+                assert main(shlex.split(command, comments=True)) in (0, ALERTED), command
 
 
 @pytest.mark.parametrize("path", MODULES, ids=lambda path: path.stem)
@@ -39,6 +49,10 @@ def test_docstrings(path):
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for link in re.findall(r"\]\((?!http)([^)#]+)[^)]*\)", page.read_text("utf-8")):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+    """`make docs` checks the manual's own links, with their anchors."""
+    for page in ROOT.glob("*.md"):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+            assert (ROOT / file).exists(), f"{page.name} links to {file}"
+            if anchor:
+                headings = re.findall("^#+ (.*)", (ROOT / file).read_text("utf-8").lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings], f"{file}#{anchor}"

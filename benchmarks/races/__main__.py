@@ -1,4 +1,4 @@
-"""Run the races, and with --publish rebuild the table and the chart in the docs."""
+"""Run the races, and with --publish run only those of the manual's table, and write it."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.common import sized
 from benchmarks.races import all_races
-from benchmarks.races._report import Result, duration, publish
+from benchmarks.races._report import PUBLISHED, Result, duration, publish
 
 LEAST_ROUNDS, MOST_ROUNDS, SECONDS = sized(3, 1), sized(15, 1), 1.5
 
@@ -33,9 +33,11 @@ def main():
     parser.add_argument("words", nargs="*", help="run only the races whose names hold all of these")
     parser.add_argument("--publish", type=Path, metavar="DOCS", help="the folder of the manual")
     arguments = parser.parse_args()
+    if arguments.publish and arguments.words:
+        parser.error("--publish writes the whole table, so it takes no words")
     results = []
     for race in all_races():
-        if all(word in race.name for word in arguments.words):
+        if all(word in race.name for word in arguments.words) and (race.name in PUBLISHED or not arguments.publish):
             try:
                 results.append(result := run(race))
             except ModuleNotFoundError as error:
@@ -47,7 +49,7 @@ def main():
     if not results:
         parser.error("no race with all those words in its name could run")
     if arguments.publish:
-        publish(results, arguments.publish)
+        publish(results, arguments.publish / "speed.md")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The docs' page of peers: a table and a chart, with the versions and the processor."""
+"""The manual's table of peers, with the versions and the processor."""
 
 import platform
 import re
@@ -10,18 +10,41 @@ from benchmarks.races import Race
 
 PACKAGES = "numba", "numpy", "scikit-learn", "river", "polars", "pyarrow", "torch", "vowpalwabbit"
 
-PAGE = """\
-# Speed beside peers
+# The races of the manual's table. Each is beside a real peer, or a limit that no code could pass.
+PUBLISHED = (
+    "`OnlineModel` on clicks beside Vowpal Wabbit from its text: pandas",
+    "`OnlineModel` on clicks beside Vowpal Wabbit from its cache: pandas",
+    "`oeuvre run` on clicks beside Vowpal Wabbit from its text: CSV, once started",
+    "`oeuvre run` on clicks beside Vowpal Wabbit from its text: CSV, from launch",
+    "`OnlineModel`, one click beside Vowpal Wabbit's `predict` and `learn`: a dict of 39",
+    "Sparse FTRL from a file beside Vowpal Wabbit's --ftrl: 32 real values a row",
+    "The default model beside scikit-learn's SGD, training only: squared, d = 8",
+    "The default model beside scikit-learn's SGD, training only: logistic, d = 256",
+    "`evaluate(OGD)` beside a plain Numba loop, training only: logistic, d = 8",
+    "`evaluate(OGD)` beside only reading X: logistic, d = 256",
+    "`evaluate(OGD)` beside River's `progressive_val_score`: logistic, d = 32",
+    "Batches of 16 rows beside River's predict, metric and learn: the default model, squared, d = 32",
+    "`OnlineModel`, one event beside River's scaler, one-hot, logistic regression and metric: a dict of 14",
+    "select, 16 step sizes beside River's GreedyRegressor: d = 32",
+    "A study on one thread beside a River loop: 10 features, 4 estimators",
+    "AUC from `Scorecard.update_many` beside River's `RollingROCAUC`: River is read only at the end",
+    "oeuvre score beside Arrow's parse alone: 5 metrics by 1,000 segments",
+    "A whole run on a numeric CSV beside Arrow's parse alone: d = 32",
+    "A whole run on Parquet beside Arrow's read alone: like adult",
+    "`Oeuvre.update_many` beside Polars' `ewm_mean`: noisy updates",
+    "`update` and then `estimate` beside River's `stats.Mean`: `BlendedOeuvre`",
+    "MLP beside PyTorch: 16-32-1, batches of 32",
+    "MLP beside PyTorch: 16-256-256-1, batches of 128",
+    "An adapter beside the plain test-then-train loop: River Hoeffding tree, also serving",
+    'A warm start to a first result beside `python -c "import numba"`: ',
+)
+MARK = "<!-- python -m benchmarks.races --publish docs -->"  # before and after the part of the page that is written
 
-`python -m benchmarks.races --publish docs` writes this page. [Benchmarks](benchmarks.md) has the method, and says why
-we lose where we do. The ratio is how many times as fast ours is. It is in bold where ours is slower.
-
+TABLE = """
 Measured on {processor}, with Python {python}, {versions}.
 
-![The ratios of the table](img/peers.png)
-
-| Ours | Beside | Case | Ours | Peer | Ratio |
-|---|---|---|--:|--:|--:|
+| Ours | Beside | Our time | Theirs | Ratio |
+|---|---|--:|--:|--:|
 {rows}
 """
 
@@ -66,38 +89,13 @@ def versions():
             continue
 
 
-def publish(results, docs):
-    groups = {}
-    for result in results:
-        groups.setdefault((result.race.ours, result.race.peer), []).append(result)
+def publish(results, page):
     rows = []
-    for names, group in groups.items():
-        for result in group:
-            race, ratio = result.race, figure(result.ratio)
-            times = f"{duration(result.ours)} a {race.unit}", duration(result.peer)
-            shown = names if result is group[0] else ("", "")
-            cells = *shown, race.case, *times, ratio if result.ratio >= 1 else f"**{ratio}**"
-            rows.append(f"| {' | '.join(cells)} |")
-    (docs / "img").mkdir(parents=True, exist_ok=True)
+    for result in sorted(results, key=lambda result: PUBLISHED.index(result.race.name)):
+        race, ratio = result.race, figure(result.ratio)
+        times = f"{duration(result.ours)}/{race.unit}", duration(result.peer)
+        ours = f"{race.ours} ({race.case})" if race.case else race.ours
+        rows.append(f"| {' | '.join([ours, race.peer, *times, ratio if result.ratio >= 1 else f'**{ratio}**'])} |")
     facts = {"processor": processor(), "python": platform.python_version(), "versions": ", ".join(versions())}
-    (docs / "peers.md").write_text(PAGE.format(rows="\n".join(rows), **facts), "utf-8")
-    chart(groups, docs / "img" / "peers.png")
-
-
-def chart(groups, path):
-    from matplotlib.figure import Figure
-
-    fig = Figure(figsize=(10, 1.3 + 0.3 * len(groups)), layout="constrained")
-    ax = fig.subplots()
-    points = [(result, row) for row, group in enumerate(groups.values()) for result in group]
-    for wins, label, colour, marker in (True, "ours is faster", "tab:blue", "o"), (False, "slower", "tab:red", "X"):
-        if chosen := [(result.ratio, row) for result, row in points if (result.ratio >= 1) == wins]:
-            ax.scatter(*zip(*chosen, strict=True), 30, colour, marker, alpha=0.8, label=label)
-    ax.axvline(1, color="0.6", linewidth=0.8, zorder=0)
-    ax.set_yticks(range(len(groups)), [f"{ours} / {peer}".replace("`", "") for ours, peer in groups], fontsize=8)
-    ax.set(xscale="log", xlabel="times as fast as the peer (one mark for each case)", ylim=(len(groups) - 0.5, -0.5))
-    ax.xaxis.set_major_formatter("{x:,g}")
-    ax.grid(axis="y", color="0.92")
-    ax.set_axisbelow(True)
-    fig.legend(loc="outside upper right", ncols=2, frameon=False)
-    fig.savefig(path, dpi=110)
+    before, _, after = page.read_text("utf-8").split(MARK)
+    page.write_text(MARK.join([before, "\n" + TABLE.format(rows="\n".join(rows), **facts) + "\n", after]), "utf-8")

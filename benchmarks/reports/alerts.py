@@ -1,4 +1,4 @@
-"""The tables of docs/monitoring.md on `oeuvre score`: false alerts and delays, on logs with segments and cycles."""
+"""Figures for docs/accuracy.md on `oeuvre score`: false alerts and delays, on logs with segments and cycles."""
 
 import time
 from dataclasses import dataclass, replace

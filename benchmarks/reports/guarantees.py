@@ -1,4 +1,4 @@
-"""The table of docs/guarantees.md: how often the derived intervals hold, and how wide they are."""
+"""Figures for docs/accuracy.md: how often the derived intervals hold, and how wide they are."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The table of docs/learners.md: how well each learner's defaults train, and how fast its change in loss falls."""
+"""Figures for docs/accuracy.md: how well each learner's defaults train, and how fast its change in loss falls."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The tables of docs/monitoring.md: false alerts, delays beside River's detectors, and episodes."""
+"""Figures for docs/accuracy.md: false alerts, delays beside River's detectors, and episodes."""
 
 import logging
 from functools import partial

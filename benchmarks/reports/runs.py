@@ -1,4 +1,4 @@
-"""The tables of docs/runs.md: estimates and verdicts on rows that come in runs, and on a frozen model that drifts."""
+"""Figures for docs/accuracy.md: estimates and verdicts on rows that come in runs, and on a frozen model that drifts."""
 
 import logging
 from functools import partial

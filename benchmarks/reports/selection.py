@@ -1,4 +1,4 @@
-"""The tables of docs/selection.md: the leader beside the best window, the intervals, and dropping."""
+"""Figures for docs/accuracy.md: the leader beside the best window, the intervals, and dropping."""
 
 import logging
 import warnings

@@ -1,4 +1,4 @@
-"""The tables of docs/stopping.md: wrong stops, and rows and loss beside a hold-out set with patience."""
+"""Figures for docs/accuracy.md: wrong stops, and rows and loss beside a hold-out set with patience."""
 
 import copy
 import warnings

@@ -1,4 +1,4 @@
-"""The table of docs/adapters.md: how well `Tracker` follows a validation set whose rows repeat."""
+"""Figures for docs/accuracy.md: how well `Tracker` follows a validation set whose rows repeat."""
 
 import numpy as np
 import torch

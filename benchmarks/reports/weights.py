@@ -1,4 +1,4 @@
-"""The tables of docs/weights-and-delays.md: estimates from weighted rows and from late labels, beside the truth."""
+"""Figures for docs/accuracy.md: estimates from weighted rows and from late labels, beside the truth."""
 
 import warnings
 from typing import NamedTuple

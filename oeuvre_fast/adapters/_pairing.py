@@ -330,7 +330,7 @@ class Tracked(Pairing[None, list[UserData]]):
         estimator: A new `BlendedOeuvre` by default. A `Monitor` or an `EarlyStopping` rule serves too. It cannot be
             anchored, since the model cannot be copied.
 
-    Example:
+    Examples:
         >>> seen = [0.0]
         >>> tracked = Tracked(seen.append, lambda z: abs(z - seen[-1]))
         >>> for z in 2.0, 3.0:

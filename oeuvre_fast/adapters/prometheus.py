@@ -195,7 +195,7 @@ class Collector:
         level: That of the intervals.
         max_segments: How many of a source's segments or keys have series. They are those that came first.
 
-    Example:
+    Examples:
         >>> from prometheus_client import CollectorRegistry
         >>> card, registry = Scorecard(["mae"]), CollectorRegistry()
         >>> registry.register(Collector({"demand": card}))

@@ -1,4 +1,4 @@
-"""Values as JSON and raw bytes, and back. docs/checkpoints.md lists the tags."""
+"""Values as JSON and raw bytes, and back. docs/reference/python.md lists the tags."""
 
 import contextlib
 import datetime as dt

@@ -1,4 +1,4 @@
-"""`save` and `load`: checkpoints that hold only data. docs/checkpoints.md describes the format."""
+"""`save` and `load`: checkpoints that hold only data. docs/reference/python.md describes the format."""
 
 import errno
 import hashlib

@@ -8,7 +8,7 @@ from typing import Any
 from oeuvre_fast.metrics._definitions import metric_named
 
 _ESTIMATORS = {
-    "blended": ("Blended", "least error, follows drift"),
+    "blended": ("Blended", "follows drift, allows for runs"),
     "oeuvre": ("OEUVRE", "little bias if shuffled, but noisier"),
     "prequential": ("Prequential", "mean of all losses so far; lags"),
     "window": ("Window", "mean of the latest losses"),

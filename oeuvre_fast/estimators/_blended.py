@@ -46,7 +46,7 @@ class WatchedEstimator(Estimator):
 
 
 class BlendedOeuvre(WatchedEstimator):
-    """The current model's loss, with less error than `Oeuvre` and nothing to tune.
+    """The current model's loss, with nothing to tune, and usually with less error than `Oeuvre`.
 
     Eight filters run side by side. Some follow the trend in current - previous, each at its own pace. Some expect
     the data to drift, and some expect little to change. Each is weighted by how well it has predicted recent losses.
@@ -58,7 +58,7 @@ class BlendedOeuvre(WatchedEstimator):
         anchored: Whether to score each sample on two frozen snapshots of the model too, which lowers the error. It
             needs the model itself, as `evaluate`, `OnlineModel`, a study or an adapter has it.
 
-    Example:
+    Examples:
         >>> estimator = BlendedOeuvre()
         >>> trace = estimator.update_many([0.2, 0.4] * 500, [0.2, 0.4] * 500)
         >>> round(estimator.estimate, 2)

@@ -45,7 +45,7 @@ FIRST_SPANS = 32 * 2.0 ** np.arange(WIDTH)
 SPANS_TO_RETIRE, LAST_SHORTEST = 128, 512
 READINGS_TO_DOUBLE, LAST_GAP = 32, 1024  # the gap between readings grows in the same way
 
-# These are heuristics, and docs/runs.md measures them.
+# These are heuristics, and docs/accuracy.md measures them.
 LONGEST_RUNS = 2048  # a change over longer spans is drift, which is to be followed
 MEMORY = 256.0  # scores in a lane's mean
 MOST_SCORE = 8.0  # times the mean at half the span: runs show at every length, and a step in the loss only at long ones

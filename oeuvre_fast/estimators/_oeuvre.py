@@ -56,7 +56,7 @@ class Oeuvre(WatchedEstimator):
         anchored: Whether to score each sample on two frozen snapshots of the model too, which removes most of the
             noise. It needs the model itself, as `evaluate`, `OnlineModel`, a study or an adapter has it.
 
-    Example:
+    Examples:
         >>> estimator = Oeuvre()
         >>> estimator.update(0.9, 0.9)
         >>> estimator.update(0.5, 0.7)
@@ -113,7 +113,11 @@ class Oeuvre(WatchedEstimator):
     ) -> "Oeuvre":
         """One whose intervals are guaranteed for this learner. It works out the rate, its constant and the range.
 
-        A row beyond these bounds is then an error, and so is another learner.
+        A row beyond these bounds is then an error, and so is another learner, or weights. Losses that come with no rows
+        give a warning. An `OnlineModel` needs `standardise=False`, and the bounds apply to its encoded rows.
+
+        `OGD`, `OMD`, `RDA`, `Hedge` and their averages can have one, under any built-in metric but the error rate.
+        Nothing bounds the weights of `FTRL`, `FTL` or `MLP`, and one row can change the scale of `Standardised`.
 
         Args:
             learner: A built-in learner whose settings bound its scores, such as `OGD(radius=2)`.

@@ -66,6 +66,10 @@ def evaluate(
     Learner and estimators advance in place, so a second call continues the stream. However the stream is cut into
     calls, the numbers are the same.
 
+    A C-ordered array of floats is read in place, and anything else a block at a time. A column of vectors or structs
+    gives a feature for each value. Rows are paired by position. The first call fixes the width, any column names, and
+    whether rows are sparse.
+
     Args:
         learner: The model to train.
         X: Rows by features: an array, a memory map, a pandas or Polars frame, an Arrow table, or a SciPy

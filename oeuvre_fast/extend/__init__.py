@@ -1,4 +1,4 @@
-"""Write your own learner, loss or estimator, to run in the compiled loop. docs/extending.md shows how."""
+"""Write your own learner, loss or estimator, to run in the compiled loop."""
 
 from oeuvre_fast._jit.rows import length
 from oeuvre_fast._naming import publish

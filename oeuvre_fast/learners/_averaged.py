@@ -291,11 +291,14 @@ class Averaged(Wrapper):
 
     The mean moves by 1/t at each step, however large the learner's own steps, which suits OEUVRE best.
 
+    A sparse row costs only its non-zeros under `OGD`, Euclidean `OMD` and per-coordinate `FTRL`. Under any other
+    learner, each step visits every weight. To scale the data too, write `Standardised(Averaged(learner))`.
+
     Args:
         learner: An untrained learner, built in or your own. It is left so: read the model from this object.
         start: How many steps to leave out of the mean. Until then the model is the learner's own.
 
-    Example:
+    Examples:
         >>> from oeuvre_fast import OGD, evaluate
         >>> learner = Averaged(OGD(learning_rate=0.25, power=0, fit_intercept=False))
         >>> _ = evaluate(learner, [[1.0], [1.0]], [2.0, 2.0])  # OGD's weight is 1, and then 1.5

@@ -232,6 +232,7 @@ class Learner(Component):
 
     @property
     def intercept_(self) -> np.ndarray | float:
+        """The score of a row of zeros; for several classes, one for each."""
         intercept = self._linear().coefficients()[1] * self._engine.sign
         return intercept if np.ndim(intercept) else float(intercept)
 

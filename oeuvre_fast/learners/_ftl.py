@@ -100,7 +100,7 @@ class FTL(Learner):
         w = argmin  sum of (w . x + intercept - y)**2 + ridge |w|**2
 
     There is no step size, and the features need no scaling. A row costs the square of the number of features, be it
-    dense or sparse.
+    dense or sparse, and there may be at most 4,096.
 
     Args:
         loss: Only "squared" has this closed form.
@@ -108,7 +108,7 @@ class FTL(Learner):
 
     The other arguments are those of `OGD`.
 
-    Example:
+    Examples:
         >>> from oeuvre_fast import evaluate
         >>> learner = FTL(ridge=1e-9)
         >>> _ = evaluate(learner, [[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])

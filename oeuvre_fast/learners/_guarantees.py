@@ -1,7 +1,20 @@
-"""From bounds on the rows to a learner's `Guarantee`. docs/guarantees.md has the derivations.
+"""From bounds on the rows to a learner's `Guarantee`. This file has the steps that the derivations share.
 
-A learner that has one gives two methods: `_score_range`, and `_score_change` for the effect of one update. This file
-has the steps that they share.
+A learner that has one gives `_score_range`, a bound S on any score, and `_score_change`, a bound on what update n does
+to any score. S gives the metric's range and its greatest slope, and that slope times the change bounds |current -
+previous|. Below, X bounds a row's norm, G the loss's slope, and eta / n**p the step. With an intercept the default step
+keeps to that.
+
+- OGD and Euclidean OMD. On a ball of radius R, S = R X. With only l2, |w| <= k G X holds from one update to the next
+  for k = max(1 / l2, eta), so S = k G X**2. Projecting parts no two points, so the change is eta (G X**2 + l2 S) /
+  n**p.
+- RDA. w = shrink(m) / (l2 + 1 / (eta sqrt(n))), where the mean gradient m has norm at most G X and moves by 2 G X / n.
+  Shrinking lengthens nothing, so S = G X**2 / l2, and the change is 2 G X**2 / (l2 n).
+- Hedge and entropic OMD predict a weighted mean. If the values span D and the log weights change by amounts that span
+  T, its derivative is their covariance, at most D T / 4. For Hedge, T is eta B / n**p from the new losses, which span
+  B, and p times that from the falling rate. For OMD with features up to M, S = R M and the change is eta G R M**2 /
+  n**p.
+- Averaged keeps to the inner learner's scores, which span D. Taking in the k-th model moves a score by at most D / k.
 """
 
 import math

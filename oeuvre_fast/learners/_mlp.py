@@ -257,7 +257,8 @@ class MLP(GradientLearner):
     """A fully connected network, trained by gradient descent on mini-batches.
 
     One step of the stream is one batch, and its two losses are the batch's means. Rows that do not yet fill a batch
-    wait for the next call.
+    wait for the next call. With `learning_rate` it trains as PyTorch's `SGD` does, which is faster for wide layers and
+    large batches. On very wide sparse rows, keep to one hidden layer: a deeper network is slow to start learning.
 
     Args:
         hidden: The width of each hidden layer.
@@ -270,7 +271,7 @@ class MLP(GradientLearner):
 
     The other arguments are those of `OGD`.
 
-    Example:
+    Examples:
         >>> from oeuvre_fast import evaluate
         >>> X = np.random.default_rng(0).normal(size=(20_000, 2))
         >>> network = MLP(loss="logistic", batch_size=10)

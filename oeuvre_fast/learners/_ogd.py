@@ -175,6 +175,9 @@ class OGD(GradientLearner):
 
         w <- (1 - eta l2) w - eta gradient,    eta = learning_rate / t ** power
 
+    The default step starts in proportion to 1 / N, where N is the rows' mean squared norm, and begins to fall after
+    about N steps. An unusually long row gets a smaller one. The work for a sparse row grows with its non-zeros.
+
     Args:
         loss: "squared", "absolute", "huber", "logistic", "hinge", "softmax", or a loss object.
         metric: What the learner is scored by, if not its loss: for example "error_rate".
@@ -187,7 +190,7 @@ class OGD(GradientLearner):
         classes: The labels, as [negative, positive], if they are not 0/1, ±1, booleans or two strings.
             For softmax, all the labels or their count; by default those in the first call's y.
 
-    Example:
+    Examples:
         >>> from oeuvre_fast import evaluate
         >>> learner = OGD(learning_rate=0.25, power=0, fit_intercept=False)
         >>> evaluate(learner, [[1.0], [1.0]], [2.0, 2.0]).current

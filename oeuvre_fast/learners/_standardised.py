@@ -285,6 +285,7 @@ class Standardised(Wrapper):
     centred; each feature is divided by the root mean square of its non-zeros. `coef_`, `predict` and the losses are
     in the data's own units, while the learner's settings apply to the scaled data.
 
+    After n rows the scale is held for n / 64 more, and for 256 at most.
     A lone value far beyond a column's others, or a code such as -999, counts as the mean, with a `WildValueWarning`.
 
     Args:

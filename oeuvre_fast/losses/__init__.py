@@ -132,7 +132,7 @@ def as_metric(metric: LossLike | None, loss: Objective) -> Objective:
     return result
 
 
-# How large and how steep each built-in loss can be, given a bound on the score. docs/guarantees.md has the table.
+# How large and how steep each built-in loss can be, given a bound on the score.
 
 
 class NoBoundError(ValueError):

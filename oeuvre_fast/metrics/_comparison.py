@@ -39,7 +39,7 @@ from oeuvre_fast.metrics._linearised import WHOLE, whole
 # many more chances to cross, and its level is higher by as much.
 #
 # Every variance is multiplied by an upper bound on the design effect. A verdict stands only while the blend's estimate
-# of the current gap supports it. All this rests on the normal approximation, and docs/comparing.md measures it.
+# of the current gap supports it. All this rests on the normal approximation, and docs/accuracy.md measures it.
 
 NOBODY = -1
 
@@ -364,7 +364,7 @@ def compare(
         cluster: Each row's user, or whatever else makes rows alike wherever they lie.
         alpha: The chance of ever naming a winner between equal models.
 
-    Example:
+    Examples:
         >>> a, b = np.random.default_rng(0).exponential([1.0, 1.5], size=(2000, 2)).T
         >>> compare(a, b).winner
         0

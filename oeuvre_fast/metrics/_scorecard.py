@@ -47,6 +47,9 @@ class _CountingItself(classmethod):
 class Scorecard(Component):
     """Metrics of the current model from its labels and predictions, with intervals and with no window to choose.
 
+    `card["auc"]` has `estimate`, `interval(level)`, `design_effect` and `note`, and so has its `overall`, which is the
+    plain metric of all the rows. `card["auc", key]` is the same for a segment.
+
     Args:
         metrics: Some of log_loss, accuracy, error_rate, brier, auc, average_precision, precision, recall, f1,
             macro_precision, macro_recall, macro_f1, calibration, mse, rmse, mae and r2; or mean_score or mean_loss.
@@ -54,7 +57,7 @@ class Scorecard(Component):
         classes: Every label: the negative one first or, of more than two, in the order of the predictions' columns.
         max_segments: Any keys beyond this many share the segment "(others)".
 
-    Example:
+    Examples:
         >>> card = Scorecard(["accuracy", "auc"])
         >>> card.update_many([0, 1, 0, 1] * 500, [0.2, 0.9, 0.6, 0.7] * 500)
         >>> round(card["accuracy"].estimate, 2), card["auc"].estimate
@@ -181,7 +184,7 @@ class Scorecard(Component):
         """A `Monitor` of this metric over all the rows from now on. It alerts when the metric is worse than `limit`.
 
         With no limit, it alerts when the metric has worsened from its best. `min_rise` is a share of the metric's
-        distance from a perfect score.
+        distance from a perfect score. `calibration` can go wrong either way, so it needs a limit above or below 1.
         """
         monitor = MetricMonitor(metric, limit=limit, alpha=alpha, min_rise=min_rise, warmup=warmup, callback=callback)
         with self._lock:

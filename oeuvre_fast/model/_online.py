@@ -66,7 +66,7 @@ class OnlineModel(Component):
         n_features: Take sparse rows of this width. A dict's keys are then indices, or are hashed.
         max_waiting: How many events may wait for their labels. Beyond that, the oldest expires.
 
-    Example:
+    Examples:
         >>> model = OnlineModel(task="binary")
         >>> for sky in ["sun", "rain"] * 50:
         ...     model.learn_one({"sky": sky, "wind": 3.5}, "out" if sky == "sun" else "in")
@@ -393,6 +393,7 @@ class OnlineModel(Component):
 
     @property
     def steps(self) -> int:
+        """How many steps it has taken."""
         return self._first.steps
 
     @property

@@ -87,7 +87,7 @@ def with_min_rise(s: Detector, baseline: float) -> float:
 # 1 + k u (6 + (1 + k) u) / (6 + (4 - 2 k) u). That is at most 1 + k u, so the proof holds for any k from earlier rows.
 #
 # That holds for any bets and any schedule of deposits. The constants here are heuristics that decide how soon a rise
-# is found, which docs/monitoring.md measures.
+# is found, which docs/accuracy.md measures.
 
 _TINY = math.sqrt(SMALLEST_SQUARE)
 MOST_GROWTH = 20.0  # of the wealth in one step, so that one wild loss seldom raises an alert
@@ -165,7 +165,7 @@ def choose_bets(depth: float, variance: float) -> Lanes:
 # What the monitor fixes before each block: the baseline, the cap and the floor on a loss, and the bets.
 #
 # The baseline is the mean of the longest window in which the loss has not clearly fallen. With no limit, it sets the
-# threshold. The constants are heuristics, and docs/monitoring.md measures the false alerts that they give.
+# threshold. The constants are heuristics, and docs/accuracy.md measures the false alerts that they give.
 
 CLEAR_FALL = 3.0  # the least squared z-score of a fall that moves the baseline
 CAP_ERRORS = 2.0  # the standard errors by which a lone wild loss may move the baseline
@@ -241,7 +241,7 @@ def _margins(base: Window, longest: Window, depth: float, bet: Lanes, effect: fl
 
 # An episode of high loss: where it most likely began, what its alert says, and when it is over.
 #
-# The constants are heuristics, and docs/monitoring.md measures how often one episode gives one alert.
+# The constants are heuristics, and docs/accuracy.md measures how often one episode gives one alert.
 
 # The kernel's log of alerts: their number, then step, estimate, standard error and threshold for each.
 ALERT_SIZE = 4

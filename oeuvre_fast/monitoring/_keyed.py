@@ -69,7 +69,7 @@ class KeyedMonitor(Component):
     The arrays `steps`, `estimate`, `alerting`, `design_effect` and those of `interval` are in the order of `keys`.
     Each key takes about 4 kB.
 
-    Example:
+    Examples:
         >>> monitors = KeyedMonitor(limit=0.5)
         >>> alerts = monitors.update_many(["north", "south"] * 200, [0.2, 0.9] * 200)
         >>> [alert.key for alert in alerts]

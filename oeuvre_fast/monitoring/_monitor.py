@@ -139,7 +139,7 @@ class Monitor(BlendedOeuvre):
         warmup: How many first steps to ignore, as while a new model comes down to the limit.
         callback: Called with each `Alert`: at once from `update`, and before they return from calls on arrays.
 
-    Example:
+    Examples:
         >>> monitor = Monitor()
         >>> _ = monitor.update_many([0.1, 0.3] * 500 + [0.5, 0.7] * 500)
         >>> [(alert.step, round(alert.estimate, 1)) for alert in monitor.alerts]

@@ -1,7 +1,7 @@
 """The kernel that watches a log's whole and each of its segments against their own past, or against a limit.
 
 Each is a *stream*. Every few rows, each window of its latest rows is tested, and the bar allows for all the tests that
-there will ever be. The constants are heuristics, and docs/monitoring.md measures them. `Panel` in the reference is the
+there will ever be. The constants are heuristics, and docs/accuracy.md measures them. `Panel` in the reference is the
 same method.
 """
 

@@ -103,7 +103,7 @@ def get_one(memory: np.ndarray, candidate: int, row: int) -> float:
 
 # The averages' step over a block.
 
-# The rule was tuned on simulated streams, and docs/selection.md measures it on others. Here t is the step.
+# The rule was tuned on simulated streams, and docs/accuracy.md measures it on others. Here t is the step.
 PRIOR = (2 / 3) ** np.arange(WIDTH) / (3 - 3 * (2 / 3) ** WIDTH)  # geometric, from the slowest average, with sum 1
 SLOWEST_GAIN = 2.4  # over t
 # An error rate ignores the size of a model's weights, so a ranking by it lasts longer, and is harder to see.

@@ -120,6 +120,7 @@ class Selection(Component):
 
     @property
     def steps(self) -> int:
+        """How many steps it has taken."""
         return self._ranking.steps
 
     @property
@@ -134,10 +135,12 @@ class Selection(Component):
 
     @property
     def best_index(self) -> int:
+        """The leader's position."""
         return self._ranking.leader
 
     @property
     def best_name(self) -> Hashable:
+        """The leader's key in a dict of candidates, or else its `repr`."""
         return self._name(self.best_index)
 
     @property
@@ -295,6 +298,9 @@ def select(
     Candidates are compared on the same samples, so the noise that they share cancels. One that diverges is taken
     out, logged to "oeuvre_fast.select" and marked in the table. `update_many` on the result continues the stream.
 
+    With `drop`, a candidate goes if its gap was surely above zero in each of the last two spans between reviews, and
+    still is. It stays if its own progress could close the gap within ten times the steps so far.
+
     Args:
         learners: The candidates, of any kinds, in a list or in a dict by name. They are trained in place.
         X: Rows by features, as for `evaluate`.
@@ -306,7 +312,7 @@ def select(
         min_steps: The first step at which one may be dropped. The next chances come at each doubling.
         every: Record the served model's loss in `.trace` every this many steps.
 
-    Example:
+    Examples:
         >>> from oeuvre_fast import OGD
         >>> X = np.random.default_rng(0).normal(size=(500, 3))
         >>> candidates = {rate: OGD(learning_rate=rate) for rate in (0.001, 0.1)}

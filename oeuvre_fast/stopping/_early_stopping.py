@@ -56,7 +56,7 @@ class Criteria(Record):
 # The upper bounds that the stopping rules act on: one on the current loss, and one on the gain still to come.
 #
 # Both take it that training does not make the model worse, so that a window's mean loss is no less than the current
-# one. The constants are heuristics that carry no proof, and docs/stopping.md measures the wrong stops that they give.
+# one. The constants are heuristics that carry no proof, and docs/accuracy.md measures the wrong stops that they give.
 
 # The bound on the loss.
 FEWEST_STEPS = 32  # in a window that is tested
@@ -245,7 +245,7 @@ class EarlyStopping(BlendedOeuvre):
         alpha: The chance of a wrong stop.
         min_steps: Never stop sooner. Raise it if large losses are rare, since none can be allowed for until seen.
 
-    Example:
+    Examples:
         >>> rule = EarlyStopping(target=0.3)
         >>> _ = rule.update_many([0.1, 0.3] * 500, [0.1, 0.3] * 500)
         >>> rule.stopped, rule.reason, rule.steps

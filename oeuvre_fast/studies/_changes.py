@@ -15,7 +15,8 @@ from oeuvre_fast.studies._report import HEADINGS
 from oeuvre_fast.studies._storage import Fields, Settings, seeds_of
 from oeuvre_fast.studies._tables import LATE, Key, TableRow, key_of, runs_by_row
 
-_ALPHA = 0.05  # of a false verdict anywhere: half for the intervals' bad side, and half for the sign tests
+_ALPHA = 0.05  # that any interval misses. Only the half on the bad side can give a false verdict
+_SIGN_SHARE = 0.2  # the sign tests may add this share of it
 _ROUNDING = 1e-9  # the share of a measure by which two processors may differ
 _OTHER_STEPS = 0.05  # and that by which it may depend on the steps that are scored
 _PERIODS = {"whole run": "", "second half": LATE}
@@ -94,7 +95,7 @@ def changes(newer: Fields, older: Fields) -> tuple[pa.Table, list[str]]:
     if not same_steps and not obstacle:
         notes.append(f"the studies score other steps, so a change of under {_OTHER_STEPS:.0%} is not counted as worse")
     slack, level = _ROUNDING if same_steps or obstacle else _OTHER_STEPS, newer["settings"]["level"]
-    rows = [_judged(key, one, _ALPHA / (2 * len(found)), slack, level) for key, one in found]
+    rows = [_judged(key, one, _ALPHA / len(found), slack, level) for key, one in found]
     return pa.Table.from_pylist(rows, _SCHEMA), notes
 
 
@@ -176,14 +177,14 @@ def _standard_error(values: np.ndarray) -> float:
 
 
 def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> TableRow:
-    """`alpha` is for each one-sided test."""
-    change, margin = one.new - one.old, -stdtrit(one.runs - 1, alpha) * one.error
+    """`alpha` is this row's share."""
+    change, margin = one.new - one.old, -stdtrit(one.runs - 1, alpha / 2) * one.error
     sign, slack = -1 if one.measure == "coverage" else 1, slack * abs(one.old)
     is_worse, runs_worse = sign * change - margin > slack, None
     if one.differences is not None:
         # A few huge losses widen an interval however bad the other runs are. A sign test is blind to their size.
         runs_worse, runs_better = (int(np.sum(side * one.differences > slack)) for side in (sign, -sign))
-        is_worse |= sign * change > slack and bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < alpha
+        is_worse |= sign * change > slack and bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < _SIGN_SHARE * alpha
     names = {"stream": key[0], "learner": key[1], "estimator": key[2] if one.measure in ("rmse", "coverage") else None}
     return (
         names

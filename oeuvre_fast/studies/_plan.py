@@ -41,7 +41,7 @@ class Tuned:
         kind: The estimator's class.
         grid: The values to try for each argument. The baselines have a wide grid by default.
 
-    Example:
+    Examples:
         >>> Tuned(SlidingWindow, size=[100, 1000])
         Tuned(SlidingWindow, size=[100, 1000])
     """
@@ -82,7 +82,7 @@ class Sweep:
         settings: A list, a range or an array is swept. So is another `Sweep`, as of the learner within a wrapper.
             Any other value, such as a tuple, is the same for all.
 
-    Example:
+    Examples:
         >>> from oeuvre_fast.studies import LinearRegression
         >>> Sweep(LinearRegression, features=[5, 20], drift="sudden")
         <Sweep of LinearRegression(drift='sudden') over features>

@@ -7,6 +7,8 @@ import pytest
 
 from benchmarks.compare.subsets import SUBSETS
 from benchmarks.fitting import starts
+from benchmarks.races import all_races
+from benchmarks.races._report import MARK, PUBLISHED
 from oeuvre_fast import _fitted as fitted
 from tests.benchmarks.running import ROOT, TINY, printed_by, run_asv
 
@@ -42,11 +44,19 @@ def test_each_fitted_table_has_the_design_of_its_start(name):
     assert design(getattr(fitted, name)) == design(getattr(starts, name))
 
 
-def test_every_race_runs_and_is_published(tiny, tmp_path):
-    lines = tiny(printed_by, tmp_path, "benchmarks.races", "--publish", "docs").splitlines()
-    published = (tmp_path / "docs/peers.md").read_text("utf-8").count("\n| ")
-    assert published == 1 + sum("beside" in line for line in lines) > 40
-    assert (tmp_path / "docs/img/peers.png").stat().st_size > 10_000
+def test_every_race_runs(tiny, tmp_path):
+    lines = tiny(printed_by, tmp_path, "benchmarks.races").splitlines()
+    assert sum("beside" in line for line in lines) > 100
+
+
+def test_the_table_of_peers_is_written_into_its_page(tiny, tmp_path):
+    page = tmp_path / "speed.md"
+    page.write_text(f"before\n{MARK}\nold table\n{MARK}\nafter\n")
+    lines = tiny(printed_by, tmp_path, "benchmarks.races", "--publish", ".").splitlines()
+    text = page.read_text("utf-8")
+    assert text.count("\n| ") == 1 + sum("beside" in line for line in lines) > 15 and "old table" not in text
+    assert text.startswith("before") and text.endswith("after\n")
+    assert set(PUBLISHED) <= {race.name for race in all_races()}
 
 
 # It comes last, since to measure memory slows a process for good.

@@ -1,14 +1,13 @@
 """`Results.against` and `oeuvre study --against`."""
 
-import dataclasses
 import itertools
 import json
 
-import pyarrow as pa
 import pytest
 from scipy import stats
 
 import oeuvre_fast as of
+from benchmarks.reports.studies import renumbered
 from oeuvre_fast.cli import main
 from oeuvre_fast.studies import LinearRegression, Results, Study, Sweep, Tuned
 
@@ -62,13 +61,6 @@ def test_a_learner_cannot_pass_by_blowing_up(rate, max_loss, measure):
     changes = run(of.OGD(learning_rate=rate, power=0), max_loss=max_loss).against(run())
     assert (None, measure) in worse(changes)
     assert measure == "diverged" or changes["lower"][0].as_py() < 0  # so the interval alone would not tell
-
-
-def renumbered(results, settings):
-    """As if its seeds began at 0."""
-    runs, first = results.first_runs, results.settings["seeds"]["start"]
-    runs = runs.set_column(runs.schema.get_field_index("seed"), "seed", pa.array(runs["seed"].to_numpy() - first))
-    return dataclasses.replace(results, first_runs=runs, settings=settings)
 
 
 @pytest.mark.filterwarnings("ignore:.*seeds")
