@@ -35,6 +35,7 @@ class Change(NamedTuple):
     error: float  # the standard error of their difference
     runs: int
     differences: np.ndarray | None = None  # by seed, if the runs are paired
+    is_retuned: bool = False  # whether a tuned estimator chose another setting
 
 
 class Side:
@@ -43,6 +44,8 @@ class Side:
     def __init__(self, results: Fields) -> None:
         summary, self.seeds = results["summary"], np.array(seeds_of(results["settings"]))
         self.rows = {key_of(row): row for row in summary.to_pylist()}
+        late = {key_of(row): row for row in results["second_half"].to_pylist()}
+        self.periods = dict(zip(_PERIODS, (self.rows, late), strict=True))
         runs = results.get("first_runs") if results.get("runs") is None else results["runs"]  # a pickle may lack either
         # Formats 1 and 2 have no run's true loss, and gave every scored step the same weight.
         self.runs = runs_by_row(summary, runs) if runs is not None and "true_loss" in runs.column_names else None
@@ -128,7 +131,9 @@ def _paired(old: Side, new: Side, key: Key, measure: str) -> Iterator[Change]:
     assert old.runs is not None and new.runs is not None
     for period, prefix in _PERIODS.items():
         before, after = _shared(old.runs[key], new.runs[key], "seed", [prefix + measure])
-        yield from _by_seed(measure, period, before[0], after[0])
+        was, now = (side.periods[period][key] for side in (old, new))
+        is_retuned = measure != "true_loss" and now["hindsight"] and was["setting"] != now["setting"]
+        yield from (one._replace(is_retuned=is_retuned) for one in _by_seed(measure, period, before[0], after[0]))
 
 
 def _by_seed(measure: str, period: str, before: np.ndarray, after: np.ndarray) -> Iterator[Change]:
@@ -184,7 +189,9 @@ def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> 
     if one.differences is not None:
         # A few huge losses widen an interval however bad the other runs are. A sign test is blind to their size.
         runs_worse, runs_better = (int(np.sum(side * one.differences > slack)) for side in (sign, -sign))
-        is_worse |= sign * change > slack and bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < _SIGN_SHARE * alpha
+        # It would also tell apart two settings of equal RMSE, between which tuning chooses by chance.
+        if sign * change > slack and not one.is_retuned:
+            is_worse |= bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < _SIGN_SHARE * alpha
     names = {"stream": key[0], "learner": key[1], "estimator": key[2] if one.measure in ("rmse", "coverage") else None}
     return (
         names

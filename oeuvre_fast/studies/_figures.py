@@ -21,6 +21,7 @@ _ON_LOG_SCALE = "rmse", "rmse_ratio", "mae", "width", "anytime_width"
 _Z = 1.96  # standard errors on each side of a normal 95% interval
 _LOG_FLOOR = 0.1  # a band that would reach 0 on a log scale stops at this share of its mean
 _NAME_LETTERS = 20  # in a line of an estimator's name, beside a narrow panel
+_MOST_REMARKS = 2  # above a panel
 _MOST_TICKS = 8  # swept values that are each given one
 
 # Okabe and Ito's colours for colour-blind readers, less the yellow, which is faint on white.
@@ -56,7 +57,7 @@ def draw_lines(
     same = {name: text for name, text in chosen[0].items() if all(own.get(name) == text for own in chosen)}
     remarks = [[f"{name}: {text}" for name, text in own.items() if name not in same] for own in chosen]
     sheet, notes = Sheet.of_cells(list(panels), width, remarks=remarks), _notes(measured)
-    if not sheet.fits and any(remarks):
+    if any(remarks) and (not sheet.fits or max(map(len, remarks)) > _MOST_REMARKS):
         sheet, notes = Sheet.of_cells(list(panels), width), [*notes, "The tables name its settings."]
 
     handles = {}

@@ -24,7 +24,7 @@ _WIDTHS = {"column": 3.25, "page": 6.75}  # as in most papers of two columns
 _PAGE_HEIGHT, _USUAL_LEGEND, _WIDEST_SCREEN = 8.5, 1.0, 14.0  # the first leaves room for a caption
 _PANEL_WIDTH, _LEAST_PANEL_WIDTH, _LEAST_PANEL_HEIGHT = 3.3, 1.2, 0.6
 _EASY_PANEL_WIDTH = 2.0  # a panel is narrower only if the figure would otherwise be over a page
-_HANDLE = 0.6  # what a legend's entry takes besides its text
+_HANDLE, _TICKS = 0.7, 0.2  # what a legend's entry takes besides its text, and a title loses to its axis
 _LETTER, _LINE = 0.58 / 72, 1.5 / 72  # what a letter and a line take, for each point of type
 
 
@@ -57,7 +57,7 @@ class Sheet:
             self._width, self._down = inches(self._across), math.ceil(len(titles) / self._across)
             panel = max(1.0, (self._width - margin) / self._across)
             self._heading = self._wrapped([heading], self._width)
-            self._titles = [self._wrapped(title, panel) for title in titles]
+            self._titles = [self._wrapped(title, panel - _TICKS * (not beside)) for title in titles]
             around = self._tall(3 + max(title.count("\n") for title in self._titles))
             plots = map(self._tall, lines) if lines else (_LEAST_PANEL_HEIGHT, min(3, 0.55 * panel))
             self._least, self._best = (self._down * (around + plot) + self._tall(2) for plot in plots)

@@ -73,6 +73,14 @@ def test_studies_that_differ_by_chance_seldom_fail(seeds, is_paired):
     assert sum(bool(worse(new.against(old))) for old, new in itertools.pairwise(found)) <= 3
 
 
+def test_a_setting_that_tuning_chose_by_chance_is_no_regression():
+    case = {"streams": LinearRegression(features=3, tails=3), "estimators": Tuned(of.SlidingWindow), "steps": 200}
+    found = [run(**case, seeds=range(i, i + 200), every=20) for i in range(0, 8000, 200)]
+    pairs = [(old, renumbered(new, old.settings)) for old, new in itertools.pairwise(found)]
+    assert sum(old.summary["setting"] != new.summary["setting"] for old, new in pairs) > 10
+    assert sum(bool(worse(new.against(old))) for old, new in pairs) <= 2
+
+
 def test_what_does_not_match_is_named_and_the_rest_is_compared():
     streams = {"line": LinearRegression(features=3), "gone": LinearRegression()}
     old, new = run(streams=streams), run(estimators={"ours": of.Oeuvre(), "EMA": of.EMA()}, seeds=range(2, 40))
