@@ -43,8 +43,8 @@ MARK = "<!-- python -m benchmarks.races --publish docs -->"  # before and after 
 TABLE = """
 Measured on {processor}, with Python {python}, {versions}.
 
-| Ours | Beside | Our time | Theirs | Ratio |
-|---|---|--:|--:|--:|
+| Ours | Ratio | Beside | Our time | Theirs |
+|---|--:|---|--:|--:|
 {rows}
 """
 
@@ -95,7 +95,7 @@ def publish(results, page):
         race, ratio = result.race, figure(result.ratio)
         times = f"{duration(result.ours)}/{race.unit}", duration(result.peer)
         ours = f"{race.ours} ({race.case})" if race.case else race.ours
-        rows.append(f"| {' | '.join([ours, race.peer, *times, ratio if result.ratio >= 1 else f'**{ratio}**'])} |")
+        rows.append(f"| {' | '.join([ours, ratio if result.ratio >= 1 else f'**{ratio}**', race.peer, *times])} |")
     facts = {"processor": processor(), "python": platform.python_version(), "versions": ", ".join(versions())}
     before, _, after = page.read_text("utf-8").split(MARK)
     page.write_text(MARK.join([before, "\n" + TABLE.format(rows="\n".join(rows), **facts) + "\n", after]), "utf-8")

@@ -32,7 +32,7 @@ class DependenceWarning(UserWarning):
 
 
 class HugeLossWarning(UserWarning):
-    """A loss was so far above the others that the estimate sets it aside, and the upper bound allows for it."""
+    """A loss was so far from the others that the estimate sets it aside, and the bound on its side allows for it."""
 
 
 class WildValueWarning(UserWarning):

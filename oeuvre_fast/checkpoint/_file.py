@@ -40,8 +40,8 @@ def save(obj: object, path: Path | Writable) -> None:
     A file that is named by its path is replaced in one step, so a crash or a full disk leaves the last one whole.
 
     Args:
-        obj: A model, learner, estimator, monitor, stopping rule or selection; or any of these together with numbers,
-            text and NumPy arrays, in dicts, lists and tuples.
+        obj: A model, learner, estimator, scorecard, monitor, stopping rule or selection; or any of these together with
+            numbers, text, dates and NumPy arrays, in dicts, lists and tuples.
         path: The file to write, or a binary file object, which is written from where it stands and left open.
 
     Raises:

@@ -39,7 +39,7 @@ Files = Annotated[list[str], typer.Argument(metavar="FILE", help="Files to read 
 Weight = Annotated[str | None, _column("A column of sample weights.", "COLUMN")]
 Task = Annotated[str | None, _column("regression, binary or multiclass.", "TASK", "--task")]
 Classes = Annotated[list[str] | None, _column("Every label; of two, the negative first.", "A,B,...")]
-Missing = Annotated[list[str] | None, _column("Another spelling of missing, such as -200.", "TEXT")]
+Missing = Annotated[list[str] | None, _column("Another spelling of missing, such as -200. Repeat it for more.", "TEXT")]
 DateOrder = Annotated[str | None, _column("dmy, mdy or ymd.", "ORDER")]
 Shuffle = Annotated[
     bool | None,

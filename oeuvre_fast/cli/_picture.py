@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _FORMATS = ".png", ".svg", ".pdf", ".jpg", ".jpeg"
 _FIRST_LOG_STEP, _DPI = 50, 130
+_WIDE = 4  # times the usual width of an interval
 
 # The looks of a band: for the estimate to read, for baselines, and for the noisy OEUVRE.
 _STRONG: dict = {"linewidth": 1.7, "zorder": 2.4, "shading": {"alpha": 0.28, "zorder": 2.1}}
@@ -91,6 +92,10 @@ def draw_periods(periods: "Periods", title: str, result: "Result", limit: float 
         columns = np.array([(one["value"], one["lower"], one["upper"]) for one in readings]).T
         bands[name] = Band(edges[:, [0, 1, 1]], *(np.outer(column, [1, 1, np.nan]) for column in columns)).at(kept)
     figure = _panels(bands, list(map(periods.start_of, changes)), result["level"])
+    for ax, band in zip(figure.axes, bands.values(), strict=True):  # a period of few rows must not flatten the rest
+        widths = np.subtract(band.upper, band.lower)  # type: ignore[arg-type]
+        if np.isfinite(widths).any():
+            fit_view(ax, band.at(widths <= _WIDE * np.median(widths[np.isfinite(widths)]))[1:])
     if isinstance(periods.length, str):
         axis = figure.axes[-1].xaxis
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))

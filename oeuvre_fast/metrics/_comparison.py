@@ -234,7 +234,7 @@ class Comparison(Component):
     """Two models, compared by their losses on the same rows. `compare` makes one and feeds it.
 
     Args:
-        alpha: The chance of ever naming a winner between equal models, however often you look.
+        alpha: A bound on the chance of ever naming a winner between equal models, however often you look.
     """
 
     _migrations = older.COMPARISON
@@ -362,7 +362,7 @@ def compare(
         losses_b: The same for the second model.
         sample_weight: A weight for each row.
         cluster: Each row's user, or whatever else makes rows alike wherever they lie.
-        alpha: The chance of ever naming a winner between equal models.
+        alpha: A bound on the chance of ever naming a winner between equal models.
 
     Examples:
         >>> a, b = np.random.default_rng(0).exponential([1.0, 1.5], size=(2000, 2)).T

@@ -92,6 +92,9 @@ class MetricMonitor(Monitor):
     def _as_metric(self, alert: Alert) -> Alert:
         value, threshold, *ends = self._value_of(np.array([alert.estimate, alert.threshold, *alert.interval])).tolist()
         threshold = threshold if self.limit is None else self.limit
+        if self._sign * alert.estimate > self._range[1]:
+            # The losses of a metric such as AUC are right to first order. This far out, they only show the side.
+            ends = [value, threshold]
         shown = MetricAlert(alert.step, value, (min(ends), max(ends)), threshold, alert.key)
         shown.metric = self.metric if metric_named(self.metric) is self._metric else self._metric.name
         shown.side = "below" if self._metric.scale.higher_is_better and self._sign > 0 else "above"

@@ -134,7 +134,7 @@ class Monitor(BlendedOeuvre):
 
     Args:
         limit: The highest acceptable loss.
-        alpha: The chance of ever raising a false alert, however long the monitor runs.
+        alpha: A bound on the chance of ever raising a false alert, however long the monitor runs.
         min_rise: With no limit, the share by which the loss may rise without an alert, such as 0.1.
         warmup: How many first steps to ignore, as while a new model comes down to the limit.
         callback: Called with each `Alert`: at once from `update`, and before they return from calls on arrays.

@@ -225,3 +225,23 @@ def test_dask_gives_the_single_pass_s_figures_though_a_worker_is_killed(oeuvre, 
     assert twice.code == 1 and "is repeated, in two of the log's files" in twice.err
     Path("log-1-1.csv").write_text(Path("log-1-1.csv").read_text().replace("\n0.", "\n7.", 1))
     assert "log-1-1.csv, line 2, column 'probability'" in oeuvre(f"{words} --scheduler {address}").err
+
+
+def test_a_period_of_few_rows_does_not_flatten_the_picture(oeuvre, monkeypatch):
+    log, figures = service_log(), []
+    pd.concat([log, log[:6].assign(t=pd.Timestamp("2024-03-12", tz="UTC"))]).to_csv("log.csv", index=False)
+    monkeypatch.setattr("oeuvre_fast.cli._picture.write", lambda figure, path: figures.append(figure))
+    assert oeuvre("score log.csv --metrics log_loss --time t --plot p.png").code == 0
+    assert 0.02 < np.ptp(figures[0].axes[0].get_ylim()) < 0.2
+
+
+def test_an_alert_that_overshoots_the_range_of_its_metric_still_holds_the_truth(oeuvre):
+    """The share of positives jumps as the AUC falls, and each of their losses is stretched by the share before."""
+    rng, is_late = np.random.default_rng(0), np.arange(22_000) >= 20_000
+    y = rng.random(22_000) < np.where(is_late, 0.8, 0.1)
+    log = pd.DataFrame(
+        {"label": 1 * y, "prediction": rng.normal(size=22_000) + np.where(is_late, -0.3, 1) * y, "k": "a"}
+    )
+    log.to_csv("log.csv", index=False)
+    alert = oeuvre("score log.csv --metrics auc --by k --rise 0 --json").json["alerts"][0]
+    assert alert["value"] == 0 and alert["lower"] < PEERS["auc"](y[is_late], log.prediction[is_late]) < alert["upper"]
