@@ -16,7 +16,7 @@ from oeuvre_fast.studies._storage import Fields, Settings, seeds_of
 from oeuvre_fast.studies._tables import LATE, Key, TableRow, key_of, runs_by_row
 
 _ALPHA = 0.05  # that any interval misses. Only the half on the bad side can give a false verdict
-_SIGN_SHARE = 0.2  # the sign tests may add this share of it
+_OUTLIER_SHARE = 0.2  # the tests that huge losses cannot hide from may add this share of it
 _ROUNDING = 1e-9  # the share of a measure by which two processors may differ
 _OTHER_STEPS = 0.05  # and that by which it may depend on the steps that are scored
 _PERIODS = {"whole run": "", "second half": LATE}
@@ -36,6 +36,7 @@ class Change(NamedTuple):
     runs: int
     differences: np.ndarray | None = None  # by seed, if the runs are paired
     is_retuned: bool = False  # whether a tuned estimator chose another setting
+    old_error: float = np.inf  # the older mean's, were it of `runs` runs, if they are not paired
 
 
 class Side:
@@ -57,9 +58,8 @@ class Side:
 
     def diverged(self, key: Key, seeds: np.ndarray) -> np.ndarray:
         """1 or 0 for each seed."""
-        return 1.0 * np.isin(
-            seeds, [row["seed"] for row in self._diverged if (row["stream"], row["learner"]) == key[:2]]
-        )
+        failed = [row["seed"] for row in self._diverged if (row["stream"], row["learner"]) == key[:2]]
+        return np.isin(seeds, failed).astype(float)
 
 
 def check_comparable(newer: Settings, older: Settings) -> None:
@@ -79,17 +79,21 @@ def changes(newer: Fields, older: Fields) -> tuple[pa.Table, list[str]]:
             f"{obstacle}, so no run is paired, and the scores of the whole run and its second half are not compared. "
             "Only means over the steps that both scored are, with wider intervals"
         )
-    elif len(seeds) > FIRST_RUNS and (any(one["runs"] is None for one in (older, newer))):
+    elif len(seeds) > FIRST_RUNS and any(one["runs"] is None for one in (older, newer)):
         notes.append(f"only the first {FIRST_RUNS} runs of each study can be paired; keep_runs lets them all be")
 
     found: list[tuple[Key, Change]] = []
-    for _, group in itertools.groupby((key for key in new.rows if key in old.rows), lambda key: key[:2]):
-        for i, key in enumerate(group):
-            if not i:
-                found += [(key, one) for one in _divergence(old, new, key, None if obstacle else seeds)]
-            for measure in ("rmse", "coverage") if i else ("true_loss", "rmse", "coverage"):
-                found += [(key, one) for one in (_unpaired if obstacle else _paired)(old, new, key, measure)]
-            if new.rows[key]["runs"] and old.rows[key]["coverage"] is not None and new.rows[key]["coverage"] is None:
+    compare = _unpaired if obstacle else _paired
+    for cell, group in itertools.groupby((key for key in new.rows if key in old.rows), lambda key: key[:2]):
+        first, *_ = keys = list(group)  # any estimator's rows hold what is known of the learner
+        diverged = list(_divergence(old, new, first, None if obstacle else seeds))
+        losses = list(compare(old, new, first, "true_loss"))
+        found += [(first, one) for one in diverged + losses]
+        if diverged and not losses:
+            notes.append(f"so many runs of {_name(cell)} diverged that only their share is compared")
+        for key in keys:
+            found += [(key, one) for measure in ("rmse", "coverage") for one in compare(old, new, key, measure)]
+            if losses and old.rows[key]["coverage"] is not None and new.rows[key]["coverage"] is None:
                 notes.append(f"{_name(key)} has an interval only in the older study")
     if not found:
         advice = "Give the same names in both, and two seeds or more"
@@ -112,11 +116,11 @@ def _unmatched(which: str, own: Side, other: Side) -> Iterator[str]:
     names = [key[2] if key[:2] in cells else _name(key[:2]) for key in own.rows if key not in other.rows]
     if names:
         yield f"only the {which} study has {'; '.join(dict.fromkeys(names))}"
-    for_seeds = np.setdiff1d(own.seeds, other.seeds)
-    if len(for_seeds) > 3:
-        yield f"{len(for_seeds):,} seeds, from {for_seeds[0]} to {for_seeds[-1]}, are only in the {which} study"
-    elif len(for_seeds):
-        yield f"only the {which} study has the seed {' and '.join(map(str, for_seeds))}"
+    seeds = np.setdiff1d(own.seeds, other.seeds)
+    if len(seeds) > 3:
+        yield f"{len(seeds):,} seeds, from {seeds[0]} to {seeds[-1]}, are only in the {which} study"
+    elif len(seeds):
+        yield f"only the {which} study has the seed{'s' * (len(seeds) > 1)} {' and '.join(map(str, seeds))}"
 
 
 def _obstacle(old: Side, new: Side, seeds: np.ndarray) -> str | None:
@@ -151,7 +155,8 @@ def _unpaired(old: Side, new: Side, key: Key, measure: str) -> Iterator[Change]:
     if before.size:
         (was, old_error), (now, new_error) = before.mean(axis=1), after.mean(axis=1)
         runs = min(old.rows[key]["runs"], new.rows[key]["runs"])
-        yield Change(measure, "shared steps", was, now, np.hypot(old_error, new_error), runs)
+        change = Change(measure, "shared steps", was, now, np.hypot(old_error, new_error), runs)
+        yield change._replace(old_error=old_error * np.sqrt(old.rows[key]["runs"] / runs))
 
 
 def _divergence(old: Side, new: Side, key: Key, seeds: np.ndarray | None) -> Iterator[Change]:
@@ -183,7 +188,8 @@ def _standard_error(values: np.ndarray) -> float:
 
 def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> TableRow:
     """`alpha` is this row's share."""
-    change, margin = one.new - one.old, -stdtrit(one.runs - 1, alpha / 2) * one.error
+    quantile = -stdtrit(one.runs - 1, alpha / 2)
+    change, margin = one.new - one.old, quantile * one.error
     sign, slack = -1 if one.measure == "coverage" else 1, slack * abs(one.old)
     is_worse, runs_worse = sign * change - margin > slack, None
     if one.differences is not None:
@@ -191,7 +197,10 @@ def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> 
         runs_worse, runs_better = (int(np.sum(side * one.differences > slack)) for side in (sign, -sign))
         # It would also tell apart two settings of equal RMSE, between which tuning chooses by chance.
         if sign * change > slack and not one.is_retuned:
-            is_worse |= bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < _SIGN_SHARE * alpha
+            is_worse |= bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < _OUTLIER_SHARE * alpha
+    elif one.measure != "coverage" and (old_margin := quantile * one.old_error) < abs(one.old):
+        # Without pairs, Chebyshev's inequality says how far chance could take runs as steady as the older ones.
+        is_worse |= change - old_margin / np.sqrt(_OUTLIER_SHARE * alpha) > slack
     names = {"stream": key[0], "learner": key[1], "estimator": key[2] if one.measure in ("rmse", "coverage") else None}
     return (
         names

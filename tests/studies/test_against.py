@@ -57,6 +57,7 @@ def test_an_estimator_is_worse_if_its_error_grows_or_its_coverage_falls_below_th
 
 
 @pytest.mark.parametrize(("rate", "max_loss", "measure"), [(0.3, 1e60, "true_loss"), (99, 1e30, "diverged")])
+@pytest.mark.filterwarnings("ignore:so many runs")
 def test_a_learner_cannot_pass_by_blowing_up(rate, max_loss, measure):
     changes = run(of.OGD(learning_rate=rate, power=0), max_loss=max_loss).against(run())
     assert (None, measure) in worse(changes)
@@ -88,7 +89,7 @@ def test_what_does_not_match_is_named_and_the_rest_is_compared():
         changes = new.against(old)
     assert [str(one.message) for one in caught] == [
         "only the older study has window, tuned with hindsight; mine on gone",
-        "only the older study has the seed 0 and 1",
+        "only the older study has the seeds 0 and 1",
         "only the newer study has EMA",
         "10 seeds, from 30 to 39, are only in the newer study",
     ]
@@ -100,6 +101,25 @@ def test_studies_with_no_seed_in_common_are_still_compared():
         assert (None, "true_loss") in worse(
             run(of.OGD(learning_rate=1e-4), seeds=range(100, 200)).against(run(seeds=100))
         )
+
+
+@pytest.mark.filterwarnings("ignore:.*seeds")
+def test_a_learner_cannot_pass_by_blowing_up_when_no_run_is_paired():
+    loss = run(of.OGD(learning_rate=0.22, power=0), seeds=range(30, 60)).against(run()).to_pylist()[0]
+    assert loss["measure"] == "true_loss" and loss["new"] > 1000 * loss["old"]
+    assert loss["worse"] and loss["lower"] < 0 and not loss["paired"]
+
+
+@pytest.mark.filterwarnings("ignore:.*seeds")
+def test_a_learner_that_was_as_wild_before_is_no_worse_when_no_run_is_paired():
+    found = [run(of.OGD(learning_rate=0.22, power=0), seeds=range(i, i + 30)) for i in range(0, 630, 30)]
+    assert sum(bool(worse(new.against(old))) for old, new in itertools.pairwise(found)) <= 1
+
+
+def test_a_cell_with_nothing_but_diverged_runs_is_named():
+    with pytest.warns(UserWarning, match="so many runs of mine on line diverged that only their share is compared"):
+        changes = run().against(run(of.OGD(learning_rate=99, power=0)))
+    assert changes.select(["measure", "change"]).to_pylist() == [{"measure": "diverged", "change": -1}]
 
 
 def test_only_the_first_runs_are_paired_unless_all_are_kept():
