@@ -55,9 +55,7 @@ class PublishFlags:
         tuple[str, str] | None,
         _option("Compare two estimators seed by seed. B can be best, for the best tuned one.", metavar="A B"),
     ] = None
-    second_half: Annotated[bool, _option("For --paired, and --plot with --x: take that period.", "--second-half")] = (
-        False
-    )
+    second_half: Annotated[bool, _option("Take that period, for --paired or --x.", "--second-half")] = False
     measure: Annotated[str, _option("For --paired and the figures. By default rmse.", metavar="M")] = "rmse"
     table: Annotated[Path | None, _option("Write the summary to a .md or .tex file.", metavar="FILE")] = None
     columns: Annotated[str | None, _option("Those of --table, such as rmse,coverage.", metavar="NAMES")] = None
@@ -119,12 +117,12 @@ def study(
         else:
             plan, inputs = read_study(Study, file, {} if seeds is None else {"seeds": seeds})
             _check(wanted, plan.keep_runs)
-            if older:  # and no usual folder, where a finished study would be read in place of today's code
+            if older:  # the usual folder may be the very one that holds them
                 check_comparable(settings_of(plan._plan), older.settings)
             elif not out:
                 out = file.with_name(f"{file.stem}-results")
             check_apart(inputs, out=out, **outputs)
-            results = _run(plan, out, flags)
+            results = _run(plan, out, flags, afresh=older is not None)
         report = _report(results, out, flags, wanted, older=older)
     if flags.json:
         terminal.write(as_json(report))
@@ -175,9 +173,8 @@ def experiments(
         for name in names:
             if not flags.json:
                 terminal.write("\n" * bool(reports) + f"== {name} ==\n")
-            reports[name] = _report(
-                _run(plans[name], out / name, flags), out / name, flags, PublishFlags(), _EXPERIMENT
-            )
+            results = _run(plans[name], out / name, flags)
+            reports[name] = _report(results, out / name, flags, PublishFlags(), _EXPERIMENT)
     if flags.json:
         terminal.write(as_json(reports))
     return 0
@@ -201,9 +198,12 @@ def _ready(flags: RunFlags) -> Iterator[None]:
         yield
 
 
-def _run(plan: "Study", folder: Path | None, flags: RunFlags) -> "Results":
+def _run(plan: "Study", folder: Path | None, flags: RunFlags, afresh: bool = False) -> "Results":
     results, has_run = _with_progress(plan, folder, flags)
     if folder:
+        if afresh and not has_run:  # the folder's results may be those of other code
+            results, has_run = _with_progress(plan, None, flags)
+            results.save(folder, format=flags.format)
         if flags.figures:
             results.plot_summary(folder / "summary.png")
             results.plot(folder / "over_time.png")
@@ -230,7 +230,10 @@ def _report(
     if paired is not None:
         texts.append(_describe_pairs(paired, wanted))
     if older:
-        tables["changes"], report["not_compared"] = table, notes = changes(vars(shown), vars(older))
+        with contextlib.suppress(ValueError):  # if they lack that part, a note will say so
+            older = older.select(**_selection(wanted))
+        table, notes = changes(vars(shown), vars(older))
+        tables["changes"], report["not_compared"] = table, notes
         texts.append(describe(table))
         for note in notes:
             warn(note)
@@ -292,9 +295,9 @@ def _publish(results: "Results", flags: PublishFlags) -> tuple["Results", "pa.Ta
     """Write the files that the flags ask for. Return the selected results, and any paired comparison."""
     if flags.select:
         results = results.select(**_selection(flags))
-    paired = (
-        results.paired(*flags.paired, measure=flags.measure, second_half=flags.second_half) if flags.paired else None
-    )
+    paired = None
+    if flags.paired:
+        paired = results.paired(*flags.paired, measure=flags.measure, second_half=flags.second_half)
     if flags.table:
         columns = [name.strip() for name in flags.columns.split(",")] if flags.columns else None
         with replacing(flags.table) as file:
@@ -305,14 +308,8 @@ def _publish(results: "Results", flags: PublishFlags) -> tuple["Results", "pa.Ta
         "log_x": flags.log_x,
     }
     if flags.plot:
-        results.plot(
-            flags.plot,
-            x=flags.x,
-            log_y=flags.log_y,
-            bands=flags.bands,
-            second_half=flags.second_half and flags.x != "step",
-            **shared,
-        )
+        is_late = flags.second_half and flags.x != "step"  # over steps, the flag is for --paired alone
+        results.plot(flags.plot, x=flags.x, log_y=flags.log_y, bands=flags.bands, second_half=is_late, **shared)
     if flags.plot_summary:
         results.plot_summary(flags.plot_summary, **shared)
     return results, paired

@@ -1,5 +1,6 @@
 """`Results.against` and `oeuvre study --against`."""
 
+import dataclasses
 import itertools
 import json
 
@@ -175,3 +176,23 @@ def test_the_command_gates_a_change_and_leaves_the_older_results_alone(tmp_path,
     assert command("0.05", "--against", "s-results", "--out", "./s-results")[0] == 2
     assert main(["study", "new", "--against", "new"]) == 2 and command("0.05", "--against", "nowhere")[0] == 1
     assert {path: path.read_bytes() for path in tmp_path.glob("s-results/*")} == before
+
+
+def test_the_command_runs_afresh_though_out_has_finished(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s.toml").write_text(FILE.replace("RATE", "0.05"))
+    good = Study.read("s.toml").run("old")
+    (tmp_path / "s.toml").write_text(FILE.replace("RATE", "0.001"))
+    bad = Study.read("s.toml").run()
+    dataclasses.replace(good, settings=bad.settings).save("new")  # as earlier code would have left it
+    assert main(["study", "s.toml", "--no-figures", "--against", "old", "--out", "new"]) == 3
+    assert Results.load("new").summary == bad.summary
+
+
+def test_the_command_selects_from_both_studies(tmp_path, capsys):
+    for name in "old", "new":
+        run().save(tmp_path / name)
+    flags = ["--against", str(tmp_path / "old"), "--select", "estimator=ours", "--json"]
+    assert main(["study", str(tmp_path / "new"), *flags]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["not_compared"] == [] and len(report["changes"]) == 6
