@@ -1,15 +1,17 @@
 """Tables for LaTeX, which fit a page."""
 
 import itertools
-import math
 import re
+import textwrap
 from collections.abc import Sequence
 
 from oeuvre_fast._display.tables import Cell, TextTable, printable
 
 # What a plain article's page holds in footnote size.
-PAGE_LETTERS, _PAGE_LINES = 84, 48
+PAGE_LETTERS, _PAGE_LINES = 80, 48
 _LETTER, _GAP, _LONGEST_NAME = 0.52, 2, 24  # in ems; then in letters, between columns and in a line of a row's name
+_TITLE_LINES = 2  # with its rule
+_BREAK = re.compile(r" |(?<=\()(?!\))")  # where a name may wrap: at a space, or after a bracket that holds something
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # a row's \\ would take these for its own arguments
@@ -47,40 +49,47 @@ def as_latex(parts: Sequence[TextTable], notes: Sequence[str] = ()) -> str:
     def line(row: Sequence[Cell], columns: list[int]) -> str:
         return " & ".join(_cell(row[i], widths[i] - _GAP) for i in columns) + r" \\"
 
-    pages: list[list[tuple[str, Sequence[Sequence[Cell]]]]] = [[]]
-    room = _PAGE_LINES
-    for part in parts:
-        for first in range(0, max(1, len(part.rows)), _PAGE_LINES):
-            rows = part.rows[first : first + _PAGE_LINES]
-            tall = 2 + sum(math.ceil(len(row[0]) / widths[0]) or 1 for row in rows)
-            if tall > room and pages[-1]:
-                pages.append([])
-                room = _PAGE_LINES
-            pages[-1].append((part.title, rows))
-            room -= tall
-
     tabulars = []
-    for columns, page in itertools.product(groups, pages):
+    for columns, page in itertools.product(groups, _pages(parts, widths[0] - _GAP)):
         lines = [rf"\noindent\begin{{tabular}}{{@{{}}{'l' * len(columns)}@{{}}}}", r"\toprule", line(headings, columns)]
         for title, rows in page:
-            shown = _cell(title, PAGE_LETTERS - _GAP)
-            lines += [r"\midrule", rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {shown}}} \\"][
-                : 1 + bool(title)
-            ]
+            lines.append(r"\midrule")
+            if title:
+                lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {_escaped(title)}}} \\")
             lines += [line(row, columns) for row in rows]
         tabulars.append("\n".join([*lines, r"\bottomrule", r"\end{tabular}\par\smallskip"]))
     below = " ".join(map(_escaped, notes))
-    return "\n".join([r"{\footnotesize\setlength{\tabcolsep}{4pt}", *tabulars, rf"\noindent {below}\par}}", ""])
+    return "\n".join([r"{\footnotesize\setlength{\tabcolsep}{4pt}", *tabulars, rf"\raggedright {below}\par}}", ""])
+
+
+def _pages(parts: Sequence[TextTable], letters: int) -> list[list[tuple[str, list[Sequence[Cell]]]]]:
+    """The titles and rows on each. A part is cut only if it is taller than a page. Names wrap at `letters`."""
+    pages: list[list[tuple[str, list[Sequence[Cell]]]]] = []
+    room = 0
+    for part in parts:
+        heights = [len(textwrap.wrap(_BREAK.sub(" ", str(row[0])), max(1, letters))) or 1 for row in part.rows]
+        for i, (row, height) in enumerate(zip(part.rows, heights, strict=True)):
+            is_full = room < (height if i else _TITLE_LINES + sum(heights))
+            if is_full:
+                pages.append([])
+                room = _PAGE_LINES
+            if is_full or not i:
+                pages[-1].append((part.title, []))
+                room -= _TITLE_LINES
+            pages[-1][-1][1].append(row)
+            room -= height
+    return pages
 
 
 def column_widths(parts: Sequence[TextTable]) -> list[int]:
-    """The letters that each column takes. Its heading and the rows' names may be broken after a space or a bracket."""
+    """The letters that each column takes. Headings and the rows' names may wrap, but numbers may not."""
     widths = []
     for i, heading in enumerate(parts[0].headings):
         cells = [str(row[i]) for part in parts for row in part.rows]
-        longest = max(map(len, cells), default=0)
-        words = re.split(r" |(?<=\()(?!\))", " ".join([heading, *cells * (not i)]))
-        widths.append(max(*map(len, words), longest if i else min(longest, _LONGEST_NAME)) + _GAP)
+        words, longest = _BREAK.split(heading), max(map(len, cells), default=0)
+        if i == 0:
+            words, longest = words + _BREAK.split(" ".join(cells)), min(longest, _LONGEST_NAME)
+        widths.append(max(longest, *map(len, words)) + _GAP)
     return widths
 
 
@@ -94,4 +103,5 @@ def _cell(cell: Cell, letters: int) -> str:
 
 def _escaped(cell: Cell) -> str:
     escaped = printable(str(cell)).translate(_ESCAPES)
+    escaped = re.sub(r"(?<=\w)\\textquotesingle\{\}(?=\w)", "'", escaped)  # within a word, it is an apostrophe
     return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would make a dash

@@ -86,17 +86,17 @@ class Report:
             parts = self._blocks(columns, labels, is_brief=True)
             errors = "In brackets is one standard error, in the last digits."
         counts = [runs for *_, runs in self._cells]
-        runs = counts[0] if len(set(counts)) == 1 else "; ".join(map(": ".join, zip(labels, counts, strict=True)))
-        notes = [f"{shared}{': ' * bool(shared)}{runs}.", *self._notes(columns, f"The best of a row is bold. {errors}")]
-        return as_latex(parts, [*notes, *self._settings(columns)])
+        usual = max(counts, key=counts.count)
+        others = [f"For {label}: {runs}." for label, runs in zip(labels, counts, strict=True) if runs != usual]
+        notes = self._notes(columns, f"The best of a row is bold. {errors}")
+        return as_latex(parts, [f"{shared}{': ' * bool(shared)}{usual}.", *others, *notes, *self._settings(columns)])
 
     def _parts(self) -> dict[tuple[str, str, str], TextTable]:
         headings, parts = ["estimator", *(HEADINGS[name] for name in self._columns)], {}
         for (stream, learner, runs), cell in self._cells.items():
             rows = [[_estimator(row), *(_with_choice(row, name) for name in self._columns)] for row in cell]
-            parts[stream, learner, runs] = TextTable(
-                headings, rows * bool(cell[0]["runs"]), f"{learner} on {stream}: {runs}"
-            )
+            title = f"{learner} on {stream}: {runs}"
+            parts[stream, learner, runs] = TextTable(headings, rows if cell[0]["runs"] else [], title)
         return parts
 
     def _blocks(self, columns: Sequence[str], labels: list[str], is_brief: bool) -> list[TextTable]:
@@ -113,7 +113,7 @@ class Report:
         if len(cells) == 1:
             return [TextTable(headings, [line(HEADINGS[name], cells[0], name) for name in columns])]
         swept = {re.sub(r"=[^,;]*", "", label) for label in labels}
-        if len(swept) == 1:  # the settings are named once, above their values
+        if len(swept) == 1 and "(" not in "".join(labels):  # the settings are named once, above their values
             headings[0], labels = swept.pop(), [re.sub(r"\w+=", "", label) for label in labels]
         named = list(zip(labels, cells, strict=True))
         return [TextTable(headings, [line(*one, name) for one in named], LABELS[name]) for name in columns]
@@ -141,9 +141,8 @@ class Report:
         notes += [_NOTES[name].format(level=percent) for name in columns if name in _NOTES]
         if tuned := [row for row in self._rows if row["hindsight"]]:
             is_late = bool(_OF_LATE.keys() & columns)
-            notes.append(
-                f"* Tuned with hindsight, on the true loss of these runs{', and afresh for the second half' * is_late}."
-            )
+            afresh = ", and afresh for the second half" * is_late
+            notes.append(f"* Tuned with hindsight, on the true loss of these runs{afresh}.")
             if any(row.get("at_edge") or (is_late and row["late"].get("at_edge")) for row in tuned):
                 notes.append(EDGE_NOTE)
         return notes

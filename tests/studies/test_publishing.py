@@ -164,3 +164,27 @@ def test_no_two_lines_look_alike(tmp_path):
 )
 def test_what_all_names_share_is_said_once(cells, shared, rests):
     assert short_names(cells) == (shared, rests)
+
+
+def small(streams, learners):
+    estimators = [of.Oeuvre(stability="1/sqrt(t)", stability_constant=3.0, loss_std=2.0), Tuned(of.SlidingWindow)]
+    return Study(streams=streams, learners=learners, estimators=estimators, seeds=3, steps=100).run()
+
+
+@pytest.fixture(scope="module")
+def wordy():
+    streams = [LinearRegression(features=n, drift="recurring", drift_every=0.2, correlation=0.3) for n in (2, 3, 4)]
+    return small(streams, [of.OGD(learning_rate=0.02, power=0.4), of.OGD(learning_rate=0.01, power=0.3)])
+
+
+def test_a_table_is_cut_by_the_lines_that_its_wrapped_names_take(wordy):
+    tabulars = wordy.to_latex(["rmse"]).split(r"\bottomrule")[:-1] + wordy.to_latex().split(r"\bottomrule")[:-1]
+    rows = [body.count("LinearRegression") for body in tabulars]
+    assert sum(rows) == 6 + 18 and max(rows) == 5  # of eight lines each
+
+
+def test_latex_keeps_a_name_with_brackets_whole_and_counts_the_runs_of_odd_cells_alone():
+    latex = small([LinearRegression(features=2), LinearRegression(features=3)], of.OGD()).to_latex(["rmse"])
+    assert "\\toprule\n & " in latex and "features=3)" in latex and "a run's first" in latex
+    latex = small(LinearRegression(), Sweep(of.OGD, learning_rate=[0.01, 0.02, 99], power=0)).to_latex(["rmse"])
+    assert ": 3 runs. For learning\\_rate=99: 0 runs, and 3 that diverged, which are left out. The best" in latex
