@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from oeuvre_fast._display.plots import Band, literal
-from oeuvre_fast.studies._report import EDGE_NOTE, LABELS, SHARES, choice, choices, short_names, starred
+from oeuvre_fast.studies._report import EDGE, EDGE_NOTE, LABELS, SHARES, choice, choices, short_names, starred
 from oeuvre_fast.studies._sheet import Path, Sheet, Width
 from oeuvre_fast.studies._tables import SweptColumn, TableRow, Value, key_of
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Rows = list[TableRow]
 
 _ON_LOG_SCALE = "rmse", "rmse_ratio", "mae", "width", "anytime_width"
+_SIGNED = "bias", "true_loss", "error_slope", "theory_slope"
 _Z = 1.96  # standard errors on each side of a normal 95% interval
 _LOG_FLOOR = 0.1  # a band that would reach 0 on a log scale stops at this share of its mean
 _NAME_LETTERS = 20  # in a line of an estimator's name, beside a narrow panel
@@ -58,7 +59,7 @@ def draw_lines(
     remarks = [[f"{name}: {text}" for name, text in own.items() if name not in same] for own in chosen]
     sheet, notes = Sheet.of_cells(list(panels), width, remarks=remarks), _notes(measured)
     if any(remarks) and (not sheet.fits or max(map(len, remarks)) > _MOST_REMARKS):
-        sheet, notes = Sheet.of_cells(list(panels), width), [*notes, "The tables name its settings."]
+        sheet, notes = Sheet.of_cells(list(panels), width), _notes(measured, only=list(same.values()))
 
     handles = {}
     for ax, cell, own in zip(sheet.open(path), panels.values(), lines, strict=True):
@@ -76,7 +77,7 @@ def draw_lines(
         _explain_if_empty(sheet, ax, cell)
         ax.set_yscale("log" if is_log else "linear")
         axis.apply(ax)
-    sheet.label_axes(x, LABELS[measure] + " in the second half" * is_late)
+    sheet.label_axes(x, LABELS[measure] + "\nin the second half" * is_late)
     return sheet.finish(handles, ["Bands are 95% intervals."] * bands + notes, path)
 
 
@@ -107,11 +108,12 @@ def draw_summary(
     )
     notes = ["Bars are 95% intervals.", *_notes(measured)]
     if is_crowded := not sheet.fits and len(cells) > 1:
-        lines = len(cells) * 0.6, len(cells) * max(1.2, 0.3 * len(names))
+        labels = [textwrap.fill(name, 2 * _NAME_LETTERS) for name in short]
+        tall = max(1 + label.count("\n") for label in labels)
+        lines = len(cells) * 0.6 * tall, len(cells) * max(tall + 0.2, 0.3 * len(names))
         panel, across, series, names = ("period",), "cell", "name", short
-        labels = [textwrap.fill(name, 2 * _NAME_LETTERS) for name in names]
         sheet = Sheet(shared, [[period] for period in periods], len(periods), width, ["\n".join(labels)], lines)
-        notes = [note for note in notes if note != EDGE_NOTE] + ["The tables name its settings."] * bool(tuned)
+        notes = ["Bars are 95% intervals.", *_notes(measured, only=[])]
 
     kinds, handles = list(_grouped(measured, series)), {}
     for ax, own in zip(sheet.open(path), _grouped(rows, *panel).values(), strict=True):
@@ -178,19 +180,16 @@ def _grouped(rows: Rows, *columns: str) -> dict[tuple[str, ...], Rows]:
 def _with_bounds(rows: Rows, measure: str, is_log: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     mean, error = (np.array([row.get(name) for row in rows], dtype=float) for name in (measure, f"{measure}_se"))
     margin = _Z * np.nan_to_num(error)
-    least = (
-        _LOG_FLOOR * mean
-        if is_log
-        else -np.inf
-        if measure in ("bias", "true_loss", "error_slope", "theory_slope")
-        else 0
-    )
+    least = _LOG_FLOOR * mean if is_log else -np.inf if measure in _SIGNED else 0
     return mean, np.maximum(mean - margin, least), np.minimum(mean + margin, 1 if measure in SHARES else np.inf)
 
 
-def _notes(rows: Rows) -> list[str]:
-    tuned = [row for row in rows if row["hindsight"]]
-    return ["* Tuned with hindsight."] * bool(tuned) + [EDGE_NOTE] * any(row.get("at_edge") for row in tuned)
+def _notes(rows: Rows, only: list[str] | None = None) -> list[str]:
+    """On tuned estimators. If the figure has no room for all their choices, it shows `only` these."""
+    if not (tuned := [choice(row) for row in rows if row["hindsight"]]):
+        return []
+    has_edge = any(EDGE in text for text in (tuned if only is None else only))
+    return ["* Tuned with hindsight."] + [EDGE_NOTE] * has_edge + ["The tables name the settings."] * (only is not None)
 
 
 class LineAxis:

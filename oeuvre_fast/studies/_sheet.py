@@ -53,9 +53,9 @@ class Sheet:
         first = min(across, most(_EASY_PANEL_WIDTH))
         wider = range(first + 1, most(_EASY_PANEL_WIDTH if beside else _LEAST_PANEL_WIDTH) + 1)
         # Multiples come first, since they keep each learner in its own columns.
-        for self._across in first, *sorted(wider, key=lambda count: count % across > 0):
-            self._width, self._down = inches(self._across), math.ceil(len(titles) / self._across)
-            panel = max(1.0, (self._width - margin) / self._across)
+        for columns in first, *sorted(wider, key=lambda count: count % across > 0):
+            self._width, self._across, self._down = inches(columns), columns, math.ceil(len(titles) / columns)
+            panel = max(1.0, (self._width - margin) / columns)
             self._heading = self._wrapped([heading], self._width)
             self._titles = [self._wrapped(title, panel - _TICKS * (not beside)) for title in titles]
             around = self._tall(3 + max(title.count("\n") for title in self._titles))
@@ -70,12 +70,12 @@ class Sheet:
         cls, cells: Sequence[tuple[str, ...]], width: Width, remarks: Sequence[list[str]] = (), **sizes: Any
     ) -> "Sheet":
         """A panel for each stream and learner: a row of them for each stream, where that fits."""
+        if len(cells) == 1:
+            return cls("", cells, 1, width, **sizes)
         (heading, names), learners = short_names(cells), len({learner for _, learner in cells})
         across = learners if 1 < learners <= 4 else 2 if len(cells) == 4 else min(len(cells), 3)
         titles = [[*name.split("; "), *more] for name, more in zip(names, remarks or [[]] * len(names), strict=True)]
-        return (
-            cls("", [cells[0]], 1, width, **sizes) if len(cells) == 1 else cls(heading, titles, across, width, **sizes)
-        )
+        return cls(heading, titles, across, width, **sizes)
 
     def open(self, path: Path) -> list["Axes"]:
         self._figure = new_figure(self._width, self._best, for_file=path is not None)
@@ -91,8 +91,9 @@ class Sheet:
 
     def name_rows(self, ax: "Axes", labels: Sequence[str]) -> None:
         """From the top, with a rule between each two. The type shrinks if they would not fit a page."""
-        room = (_PAGE_HEIGHT - 2 * _USUAL_LEGEND) / self._down / sum(1 + label.count("\n") for label in labels)
-        ax.set_yticks(range(len(labels)), map(literal, labels), fontsize=max(5, min(self._size - 1, 65 * room)))
+        lines = self._down * len(labels) * max(1 + label.count("\n") for label in labels)
+        points = 72 * (_PAGE_HEIGHT - 2 * _USUAL_LEGEND) / lines  # for each line
+        ax.set_yticks(range(len(labels)), map(literal, labels), fontsize=max(5, min(self._size - 1, 0.85 * points)))
         ax.set_yticks([i + 0.5 for i in range(len(labels) - 1)], minor=True)
         ax.set_ylim(len(labels) - 0.5, -0.5)
         ax.grid(False, axis="y")

@@ -1,5 +1,6 @@
 """Figures and tables for a paper."""
 
+import itertools
 import re
 
 import numpy as np
@@ -188,3 +189,17 @@ def test_latex_keeps_a_name_with_brackets_whole_and_counts_the_runs_of_odd_cells
     assert "\\toprule\n & " in latex and "features=3)" in latex and "a run's first" in latex
     latex = small(LinearRegression(), Sweep(of.OGD, learning_rate=[0.01, 0.02, 99], power=0)).to_latex(["rmse"])
     assert ": 3 runs. For learning\\_rate=99: 0 runs, and 3 that diverged, which are left out. The best" in latex
+
+
+def test_wrapped_names_of_a_crowded_summary_do_not_overlap(wordy, tmp_path):
+    figure = wordy.plot_summary(tmp_path / "a.pdf", width="column")
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
+    assert len(boxes) == 6 and figure.get_figheight() <= 8.5
+    assert all(above.y0 >= below.y1 for above, below in itertools.pairwise(boxes))
+
+
+def test_a_mark_that_is_not_shown_is_not_explained(large, tmp_path):
+    assert any(large.summary["at_edge"].to_pylist())
+    note = large.select(estimator="window").plot(tmp_path / "a.svg", width="column").legends[0].get_title().get_text()
+    assert "tables" in note and "†" not in note
