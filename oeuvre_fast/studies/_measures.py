@@ -73,7 +73,7 @@ class Totals:
     """What the first runs of a cell add up to."""
 
     def __init__(self, estimators: Sequence[Estimator], points: int, anytime: bool, keep_runs: bool) -> None:
-        count, self._most_kept = len(estimators), None if keep_runs else FIRST_RUNS
+        count, self._keeps_all = len(estimators), keep_runs
         self._sums = np.zeros((count + 1, points + len(_PERIODS), len(MEASURES), 3))  # last, of the true loss
         self._findings = np.zeros((count, len(FINDINGS), 3))
         self._diverged = [np.empty((0, 2), np.int64)]
@@ -102,7 +102,7 @@ class Totals:
                 add_steps(sums, errors)
                 add_runs(sums[EARLY:], means)
             add_runs(self._findings, outcome.findings)
-            room = self._most_kept and self._most_kept - sum(map(len, self._kept_findings))
+            room = None if self._keeps_all else FIRST_RUNS - sum(map(len, self._kept_findings))
             if room != 0:
                 self._kept_means.append(outcome.means[:, :room])
                 self._kept_findings.append(outcome.findings[:room])

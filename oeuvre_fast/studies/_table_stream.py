@@ -15,13 +15,7 @@ from oeuvre_fast._jit.lanes import WIDTH, child, load, store, uniform
 from oeuvre_fast._jit.pointers import part
 from oeuvre_fast.learners._base import LearnerEngine
 from oeuvre_fast.losses import BINARY, MULTICLASS, NO_TARGET
-from oeuvre_fast.studies._sampling import (
-    Distribution,
-    Sampler,
-    built_in_sampler,
-    mean,
-    pick,
-)
+from oeuvre_fast.studies._sampling import Distribution, Sampler, built_in_sampler, mean, pick
 from oeuvre_fast.studies._streams import Classification, Drifting, Experts, LinearRegression, class_codes
 
 _CLIP = 8.0  # standard deviations, as `Standardised` has by default
@@ -179,11 +173,9 @@ class Table(Drifting):
         )
 
     def __repr__(self) -> str:
-        drift = f", drift={self.drift!r}" if self.drift else ""
-        more = (
-            f", {name}={value}" for name in ("drift_every", "correlation", "hold_out") if (value := getattr(self, name))
-        )
-        return f"Table({len(self.X)} x {self.X.shape[1]}{drift}{''.join(more)})"
+        names = "drift", "drift_every", "correlation", "hold_out"
+        given = "".join(f", {name}={value!r}" for name in names if (value := getattr(self, name)))
+        return f"Table({len(self.X)} x {self.X.shape[1]}{given})"
 
     def _check(self, learner: LearnerEngine) -> None:
         if self.y is None:

@@ -121,9 +121,8 @@ def _type_of(column: SweptColumn) -> pa.DataType:
     return pa.int64() if all(isinstance(value, int) for value in values) else pa.float64()
 
 
-TABLES = _schemas({}, FINDINGS, keep_runs=True) | _schemas(
-    {}, FINDINGS, keep_runs=False
-)  # with every column but the swept ones
+# With every column but the swept ones.
+TABLES = _schemas({}, FINDINGS, keep_runs=True) | _schemas({}, FINDINGS, keep_runs=False)
 PAIRED = pa.schema(
     {"a": pa.string(), "b": pa.string(), "runs": pa.int64()}
     | _with_errors(["difference"])
@@ -191,12 +190,13 @@ def _rows(plan: Plan, cell: Cell, totals: Totals) -> Iterator[tuple[str, int, Co
     def inferred(i: int, baseline: int | None, place: int) -> Columns:
         value, share = (np.nan, np.nan) if baseline is None else ratio((i, place), (baseline, place))
         fall, fall_share = ratio((i, SECOND_HALF), (i, EARLY))
-        slope = (
-            np.log(fall or np.nan) / np.log(EARLIER),
-            fall_share / np.log(EARLIER),
-            _theory(plan, cell, owners[i][1]),
-        )
-        return {"rmse_ratio": value, "rmse_ratio_se": value * share} | dict(zip(SLOPES, slope, strict=True))
+        return {
+            "rmse_ratio": value,
+            "rmse_ratio_se": value * share,
+            "error_slope": np.log(fall or np.nan) / np.log(EARLIER),
+            "error_slope_se": fall_share / np.log(EARLIER),
+            "theory_slope": _theory(plan, cell, owners[i][1]),
+        }
 
     chosen = {place: [best(entry, place) for entry in cell.entries] for place in (WHOLE_RUN, SECOND_HALF)}
     steps = plan.scored_steps()
@@ -215,8 +215,9 @@ def _rows(plan: Plan, cell: Cell, totals: Totals) -> Iterator[tuple[str, int, Co
     for i, late in zip(*chosen.values(), strict=True):
         runs = totals.of_each_run(i, WHOLE_RUN) | totals.findings_of_each_run(i)
         runs |= {LATE + name: values for name, values in totals.of_each_run(late, SECOND_HALF).items()}
-        seeds = np.setdiff1d(plan.seeds[: len(runs["rmse"]) + len(diverged)], diverged[:, 0], assume_unique=True)
-        yield _runs_table(plan.keep_runs), len(runs["rmse"]), labels(i) | runs | {"seed": seeds[: len(runs["rmse"])]}
+        kept = len(runs["rmse"])
+        seeds = np.setdiff1d(plan.seeds[: kept + len(diverged)], diverged[:, 0], assume_unique=True)[:kept]
+        yield _runs_table(plan.keep_runs), kept, labels(i) | runs | {"seed": seeds}
 
 
 def _theory(plan: Plan, cell: Cell, estimator: Estimator) -> float | None:
@@ -225,15 +226,17 @@ def _theory(plan: Plan, cell: Cell, estimator: Estimator) -> float | None:
     if is_steady and isinstance(estimator, Oeuvre) and not estimator.anchored:
         with contextlib.suppress(NotImplementedError):
             if isinstance(rate := cell.learner.stability, Stability):
-                return 0 - min(rate.power, 1) / 2
+                return 0 - min(rate.power, 1) / 2  # a bare minus would give -0.0
     return None
 
 
 def runs_by_row(summary: pa.Table, runs: pa.Table) -> dict[Key, pa.Table]:
     """The kept runs of each row of the summary. They lie together, in its order."""
-    rows, most = summary.to_pylist(), len(runs) if len(runs) == sum(summary["runs"].to_pylist()) else FIRST_RUNS
-    ends = np.cumsum([0, *(min(row["runs"], most) for row in rows)])
-    return {key_of(row): runs[start:end] for row, start, end in zip(rows, ends, ends[1:], strict=False)}
+    counts = summary["runs"].to_numpy()
+    if len(runs) < counts.sum():
+        counts = np.minimum(counts, FIRST_RUNS)
+    places = zip(summary.to_pylist(), np.cumsum(counts), counts, strict=True)
+    return {key_of(row): runs[end - count : end] for row, end, count in places}
 
 
 def key_of(row: TableRow) -> Key:
