@@ -198,8 +198,9 @@ def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> 
         # It would also tell apart two settings of equal RMSE, between which tuning chooses by chance.
         if sign * change > slack and not one.is_retuned:
             is_worse |= bdtrc(runs_worse - 1, runs_worse + runs_better, 0.5) < _OUTLIER_SHARE * alpha
-    elif one.measure != "coverage" and (old_margin := quantile * one.old_error) < abs(one.old):
+    elif one.measure != "coverage" and (old_margin := quantile * one.old_error) < abs(one.old) / 2:
         # Without pairs, Chebyshev's inequality says how far chance could take runs as steady as the older ones.
+        # If those were wild too, their standard error is no guide.
         is_worse |= change - old_margin / np.sqrt(_OUTLIER_SHARE * alpha) > slack
     names = {"stream": key[0], "learner": key[1], "estimator": key[2] if one.measure in ("rmse", "coverage") else None}
     return (
