@@ -130,7 +130,8 @@ class Report:
         for name in dict.fromkeys(starred(row) for row in self._rows if row["hindsight"] and row["runs"]):
             rows = [row for row in self._rows if starred(row) == name and row["runs"]]
             late = f"; in the second half, {choices([row['late'] for row in rows])}" * bool(_OF_LATE.keys() & columns)
-            yield f"{name} chose{', row by row,' * (len(rows) > 1)} {choices(rows)}{late}."
+            varies = len({(row["setting"], row["late"]["setting"]) for row in rows}) > 1
+            yield f"{name} chose{', row by row,' * varies} {choices(rows)}{late}."
 
     def _notes(self, columns: Sequence[str], first: str) -> list[str]:
         notes, percent = [first], f"{100 * self._level:g}%"

@@ -83,7 +83,7 @@ def test_tables_hold_the_summary_and_name_the_choice(results):
     assert markdown[2].endswith(f"| 20 runs | ours | {plus_minus(ours, 'rmse_ratio')} | {ours['coverage']:.1%} |")
     assert markdown[3].endswith(r"| window: SlidingWindow(size=10)\*† | 1.00 |  |")
     found = re.search(r"& (\S+) \$\\pm\$ (\S+) \\\\", latex := part.to_latex(["rmse"]))
-    assert r"window{*} chose size=10$^\dagger$" in latex
+    assert r"window{*} chose size=10$^\dagger$" in latex and "row by row" not in results.to_latex()
     assert list(map(float, found.groups())) == pytest.approx([window["rmse"], window["rmse_se"]], abs=0.005)
     with pytest.raises(ValueError, match="columns must be among"):
         part.to_latex(["delay"])
@@ -178,10 +178,11 @@ def wordy():
     return small(streams, [of.OGD(learning_rate=0.02, power=0.4), of.OGD(learning_rate=0.01, power=0.3)])
 
 
-def test_a_table_is_cut_by_the_lines_that_its_wrapped_names_take(wordy):
-    tabulars = wordy.to_latex(["rmse"]).split(r"\bottomrule")[:-1] + wordy.to_latex().split(r"\bottomrule")[:-1]
-    rows = [body.count("LinearRegression") for body in tabulars]
-    assert sum(rows) == 6 + 18 and max(rows) == 5  # of eight lines each
+def test_a_table_is_cut_by_the_lines_that_its_wrapped_names_take():
+    streams = [LinearRegression(features=n, drift="recurring", drift_every=0.2, correlation=0.3) for n in range(2, 10)]
+    latex = small(streams, [of.OGD(learning_rate=0.02, power=0.4), of.OGD(learning_rate=0.01, power=0.3)]).to_latex()
+    rows = [body.count("LinearRegression") for body in latex.split(r"\bottomrule")[:-1]]
+    assert rows == [6, 6, 4] * 3  # each name takes seven lines
 
 
 def test_latex_keeps_a_name_with_brackets_whole_and_counts_the_runs_of_odd_cells_alone():
