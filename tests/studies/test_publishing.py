@@ -1,5 +1,6 @@
 """Figures and tables for a paper."""
 
+import itertools
 import re
 
 import numpy as np
@@ -82,7 +83,7 @@ def test_tables_hold_the_summary_and_name_the_choice(results):
     assert markdown[2].endswith(f"| 20 runs | ours | {plus_minus(ours, 'rmse_ratio')} | {ours['coverage']:.1%} |")
     assert markdown[3].endswith(r"| window: SlidingWindow(size=10)\*† | 1.00 |  |")
     found = re.search(r"& (\S+) \$\\pm\$ (\S+) \\\\", latex := part.to_latex(["rmse"]))
-    assert r"window{*} chose size=10$^\dagger$" in latex
+    assert r"window{*} chose size=10$^\dagger$" in latex and "row by row" not in results.to_latex()
     assert list(map(float, found.groups())) == pytest.approx([window["rmse"], window["rmse_se"]], abs=0.005)
     with pytest.raises(ValueError, match="columns must be among"):
         part.to_latex(["delay"])
@@ -164,3 +165,42 @@ def test_no_two_lines_look_alike(tmp_path):
 )
 def test_what_all_names_share_is_said_once(cells, shared, rests):
     assert short_names(cells) == (shared, rests)
+
+
+def small(streams, learners):
+    estimators = [of.Oeuvre(stability="1/sqrt(t)", stability_constant=3.0, loss_std=2.0), Tuned(of.SlidingWindow)]
+    return Study(streams=streams, learners=learners, estimators=estimators, seeds=3, steps=100).run()
+
+
+@pytest.fixture(scope="module")
+def wordy():
+    streams = [LinearRegression(features=n, drift="recurring", drift_every=0.2, correlation=0.3) for n in (2, 3, 4)]
+    return small(streams, [of.OGD(learning_rate=0.02, power=0.4), of.OGD(learning_rate=0.01, power=0.3)])
+
+
+def test_a_table_is_cut_by_the_lines_that_its_wrapped_names_take():
+    streams = [LinearRegression(features=n, drift="recurring", drift_every=0.2, correlation=0.3) for n in range(2, 10)]
+    latex = small(streams, [of.OGD(learning_rate=0.02, power=0.4), of.OGD(learning_rate=0.01, power=0.3)]).to_latex()
+    rows = [body.count("LinearRegression") for body in latex.split(r"\bottomrule")[:-1]]
+    assert rows == [6, 6, 4] * 3  # each name takes seven lines
+
+
+def test_latex_keeps_a_name_with_brackets_whole_and_counts_the_runs_of_odd_cells_alone():
+    latex = small([LinearRegression(features=2), LinearRegression(features=3)], of.OGD()).to_latex(["rmse"])
+    assert "\\toprule\n & " in latex and "features=3)" in latex and "a run's first" in latex
+    latex = small(LinearRegression(), Sweep(of.OGD, learning_rate=[0.01, 0.02, 99], power=0)).to_latex(["rmse"])
+    assert ": 3 runs. For learning\\_rate=99: 0 runs, and 3 that diverged, which are left out. The best" in latex
+
+
+def test_wrapped_names_of_a_crowded_summary_do_not_overlap(wordy, tmp_path):
+    figure = wordy.plot_summary(tmp_path / "a.pdf", width="column")
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
+    assert len(boxes) == 6 and figure.get_figheight() <= 8.5
+    assert all(above.y0 >= below.y1 for above, below in itertools.pairwise(boxes))
+
+
+def test_a_mark_that_is_not_shown_is_not_explained(large, tmp_path):
+    assert any(large.summary["at_edge"].to_pylist())
+    note = large.select(estimator="window").plot(tmp_path / "a.svg", width="column").legends[0].get_title().get_text()
+    assert "tables" in note and "†" not in note
