@@ -29,6 +29,7 @@ from oeuvre_fast.cli._flags import (
     ProductFlags,
     Scheduler,
     ScoreOutputFlags,
+    amount,
     with_groups,
 )
 from oeuvre_fast.runs._choices import EstimatorChoice, LearnerChoice, MetricChoice, UsageError
@@ -234,7 +235,7 @@ def _split(values: list[str] | None) -> list[str]:
 
 def _estimators(output: OutputFlags, flags: DecisionFlags) -> EstimatorChoice:
     settings, plateau = _alert_settings(flags), flags.stop_plateau
-    gain, relative = (None, False) if plateau is None else _amount("--stop-plateau", plateau)
+    gain, relative = (None, False) if plateau is None else amount("--stop-plateau", plateau)
     try:
         monitor, stop = of.Monitor(**settings) if settings else None, None
         if flags.stop_below is not None or plateau is not None:
@@ -252,17 +253,8 @@ def _alert_settings(flags: DecisionFlags | AlertFlags) -> dict[str, Any]:
         if flags.warmup or flags.exit_on_alert:
             raise UsageError("--warmup and --exit-on-alert are for alerts: give --limit or --rise too")
         return {}
-    rise = 0.0 if flags.rise is None else _amount("--rise", flags.rise)[0]
+    rise = 0.0 if flags.rise is None else amount("--rise", flags.rise)[0]
     return {"limit": flags.limit, "min_rise": rise, "warmup": flags.warmup, "alpha": flags.alpha}
-
-
-def _amount(flag: str, text: str) -> tuple[float, bool]:
-    """The number, and whether it was given as a percentage."""
-    percent = text.endswith("%")
-    with contextlib.suppress(ValueError):
-        if 0 <= (value := float(text.removesuffix("%"))) < math.inf:
-            return value / 100 if percent else value, percent
-    raise UsageError(f"{flag} takes a positive number or a percentage, such as 0.02 or 2%; got {text!r}")
 
 
 def _period_length(text: str | None) -> str | float | None:

@@ -1,8 +1,10 @@
 """The flags of the commands that read tables, in groups. Each group is a dataclass, and a panel of the help."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from oeuvre_fast.cli._errors import UsageError
 from oeuvre_fast.runs._choices import ESTIMATORS, LEARNERS, USUAL_ESTIMATORS
 
 SWITCH = " "  # the placeholder of a flag that takes no value, for which Typer would show its type
@@ -276,3 +279,12 @@ def with_groups(command: Callable[..., int]) -> Callable[..., int]:
     gather.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gather
+
+
+def amount(flag: str, text: str) -> tuple[float, bool]:
+    """The number, and whether it was given as a percentage."""
+    percent = text.endswith("%")
+    with contextlib.suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%"))) < math.inf:
+            return value / 100 if percent else value, percent
+    raise UsageError(f"{flag} takes a positive number or a percentage, such as 0.02 or 2%; got {text!r}")

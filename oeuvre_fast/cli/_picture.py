@@ -92,10 +92,11 @@ def draw_periods(periods: "Periods", title: str, result: "Result", limit: float 
         columns = np.array([(one["value"], one["lower"], one["upper"]) for one in readings]).T
         bands[name] = Band(edges[:, [0, 1, 1]], *(np.outer(column, [1, 1, np.nan]) for column in columns)).at(kept)
     figure = _panels(bands, list(map(periods.start_of, changes)), result["level"])
-    for ax, band in zip(figure.axes, bands.values(), strict=True):  # a period of few rows must not flatten the rest
+    for ax, band in zip(figure.axes, bands.values(), strict=True):  # a few rows' interval must not flatten the rest
         widths = np.subtract(band.upper, band.lower)  # type: ignore[arg-type]
         if np.isfinite(widths).any():
-            fit_view(ax, band.at(widths <= _WIDE * np.median(widths[np.isfinite(widths)]))[1:])
+            usual = band.at(widths <= _WIDE * np.median(widths[np.isfinite(widths)]))
+            fit_view(ax, [band.estimate, usual.lower, usual.upper])
     if isinstance(periods.length, str):
         axis = figure.axes[-1].xaxis
         axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))

@@ -13,7 +13,7 @@ from oeuvre_fast._core.files import replacing
 from oeuvre_fast._display.tables import printable
 from oeuvre_fast.cli import _terminal as terminal
 from oeuvre_fast.cli._errors import ALERTED, CommandError, UsageError, require
-from oeuvre_fast.cli._flags import with_groups
+from oeuvre_fast.cli._flags import amount, with_groups
 from oeuvre_fast.cli._outputs import check_apart
 from oeuvre_fast.cli._terminal import as_json, progress
 from oeuvre_fast.runs._choices import choose, value_of
@@ -90,6 +90,9 @@ def study(
             "The study runs afresh, and is kept only with --out.",
         ),
     ] = None,
+    tolerance: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="For --against: let a change this small pass. By default 0.1%.")
+    ] = None,
     *,
     flags: RunFlags,
     wanted: PublishFlags,
@@ -99,11 +102,14 @@ def study(
     Example: oeuvre study examples/study.toml --format csv
     """
     from oeuvre_fast.studies import Results, Study
-    from oeuvre_fast.studies._changes import check_comparable
+    from oeuvre_fast.studies._changes import TOLERANCE, check_comparable
     from oeuvre_fast.studies._file import read_study
     from oeuvre_fast.studies._storage import settings_of
 
     outputs = {"table": wanted.table, "plot": wanted.plot, "plot_summary": wanted.plot_summary}
+    if tolerance is not None and not against:
+        raise UsageError("--tolerance needs --against")
+    slack = TOLERANCE if tolerance is None else amount("--tolerance", tolerance)[0]
     with _ready(flags):
         older = Results.load(against) if against else None
         if against and any(place and place.exists() and place.samefile(against) for place in (file, out)):
@@ -123,7 +129,7 @@ def study(
                 out = file.with_name(f"{file.stem}-results")
             check_apart(inputs, out=out, **outputs)
             results = _run(plan, out, flags, afresh=older is not None)
-        report = _report(results, out, flags, wanted, older=older)
+        report = _report(results, out, flags, wanted, older=older, tolerance=slack)
     if flags.json:
         terminal.write(as_json(report))
     return ALERTED if any(row["worse"] for row in report.get("changes", ())) else 0
@@ -219,6 +225,7 @@ def _report(
     wanted: PublishFlags,
     columns: Sequence[str] | None = None,
     older: "Results | None" = None,
+    tolerance: float = 0.0,
 ) -> Any:
     """Print the summary, or the changes since older results, unless JSON is wanted. Return what the JSON holds."""
     from oeuvre_fast.studies._changes import changes, describe
@@ -232,9 +239,9 @@ def _report(
     if older:
         with contextlib.suppress(ValueError):  # if they lack that part, a note will say so
             older = older.select(**_selection(wanted))
-        table, notes = changes(vars(shown), vars(older))
+        table, notes = changes(vars(shown), vars(older), tolerance)
         tables["changes"], report["not_compared"] = table, notes
-        texts.append(describe(table))
+        texts.append(describe(table, notes))
         for note in notes:
             warn(note)
     if not flags.json:

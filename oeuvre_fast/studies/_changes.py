@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import bdtrc, stdtrit
 
+from oeuvre_fast._core.settings import number
 from oeuvre_fast._display.tables import TextTable, as_text
 from oeuvre_fast.studies._measures import FIRST_RUNS
 from oeuvre_fast.studies._plan import TUNED
@@ -17,8 +18,8 @@ from oeuvre_fast.studies._tables import LATE, Key, TableRow, key_of, runs_by_row
 
 _ALPHA = 0.05  # that any interval misses. Only the half on the bad side can give a false verdict
 _OUTLIER_SHARE = 0.2  # the tests that huge losses cannot hide from may add this share of it
-_ROUNDING = 1e-9  # the share of a measure by which two processors may differ
-_OTHER_STEPS = 0.05  # and that by which it may depend on the steps that are scored
+TOLERANCE = 0.001  # runs in pairs are so alike that the least harmless change would surely show
+_OTHER_STEPS = 0.05  # the share of a measure by which it may depend on the steps that are scored
 _PERIODS = {"whole run": "", "second half": LATE}
 _SCHEMA = pa.schema(
     dict.fromkeys(["stream", "learner", "estimator", "measure", "period"], pa.string())
@@ -68,9 +69,10 @@ def check_comparable(newer: Settings, older: Settings) -> None:
             raise ValueError(f"the studies cannot be compared: {name} is {old} in the older, and {new} in the newer")
 
 
-def changes(newer: Fields, older: Fields) -> tuple[pa.Table, list[str]]:
+def changes(newer: Fields, older: Fields, tolerance: float) -> tuple[pa.Table, list[str]]:
     """The table of `Results.against`, and a note on each thing that it could not compare."""
     check_comparable(newer["settings"], older["settings"])
+    slack = number("tolerance", tolerance)
     old, new = Side(older), Side(newer)
     notes = [*_unmatched("older", old, new), *_unmatched("newer", new, old)]
     seeds = np.intersect1d(old.seeds, new.seeds)
@@ -99,9 +101,10 @@ def changes(newer: Fields, older: Fields) -> tuple[pa.Table, list[str]]:
         advice = "Give the same names in both, and two seeds or more"
         raise ValueError(". ".join(["nothing can be compared", *notes[:4], advice]))
     same_steps = all(older["settings"].get(name) == newer["settings"].get(name) for name in ("every", "log_points"))
-    if not same_steps and not obstacle:
+    if not same_steps and not obstacle and slack < _OTHER_STEPS:
+        slack = _OTHER_STEPS
         notes.append(f"the studies score other steps, so a change of under {_OTHER_STEPS:.0%} is not counted as worse")
-    slack, level = _ROUNDING if same_steps or obstacle else _OTHER_STEPS, newer["settings"]["level"]
+    level = newer["settings"]["level"]
     rows = [_judged(key, one, _ALPHA / len(found), slack, level) for key, one in found]
     return pa.Table.from_pylist(rows, _SCHEMA), notes
 
@@ -211,7 +214,7 @@ def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> 
     )
 
 
-def describe(table: pa.Table) -> str:
+def describe(table: pa.Table, notes: list[str]) -> str:
     """A table for each stream and learner, and then the verdict."""
     parts, rows = [], table.to_pylist()
     for cell, group in itertools.groupby(rows, lambda row: key_of(row)[:2]):
@@ -222,7 +225,8 @@ def describe(table: pa.Table) -> str:
     if worse:
         cells = dict.fromkeys(_name(key_of(row)[:2]) for row in worse)
         verdict = f"Surely worse in {len(worse):,} of {len(rows):,} comparisons: {'; '.join(cells)}"
-    return "\n\n".join([*parts, f"The intervals all hold together, at {1 - _ALPHA:.0%}.\n{verdict}"])
+    partly = " Not all could be compared, as the warnings say." * bool(notes)
+    return "\n\n".join([*parts, f"The intervals all hold together, at {1 - _ALPHA:.0%}.{partly}\n{verdict}"])
 
 
 def _line(row: TableRow) -> list[str]:

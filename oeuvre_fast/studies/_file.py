@@ -156,7 +156,8 @@ def _class_of(table: TomlTable, classes: Mapping[str, type[T]]) -> type[T]:
             _check_keys({key: None}, ["type"])
         raise ValueError(f"the key 'type' is missing; it is one of {', '.join(classes)}")
     if (name := str(table["type"])) not in classes:
-        raise ValueError(f"unknown type {name!r}; {_nearest(name, classes)}")
+        own = "; run a class of your own from Python, into a folder that this command can read" * ("." in name)
+        raise ValueError(f"unknown type {name!r}; {_nearest(name, classes)}{own}")
     return classes[name]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from oeuvre_fast._core.errors import warn
-from oeuvre_fast.studies._changes import changes
+from oeuvre_fast.studies._changes import TOLERANCE, changes
 from oeuvre_fast.studies._figures import draw_lines, draw_summary
 from oeuvre_fast.studies._paired import BEST, paired
 from oeuvre_fast.studies._report import Report
@@ -88,12 +88,16 @@ class Results:
             raise ValueError("a paired comparison needs the measures of each run; run the study with keep_runs=True")
         return paired(self._summary(second_half), self.runs, self._sweeps, a, b, measure, second_half)
 
-    def against(self, older: "Results | Path") -> pa.Table:
+    def against(self, older: "Results | Path", *, tolerance: float = TOLERANCE) -> pa.Table:
         """What has changed since older results of this study, or those in a folder.
 
         Streams, learners and estimators are matched by name, and runs by seed. A warning names whatever is left out.
         There is a row for each learner's `true_loss` and each estimator's `rmse` and `coverage`, over the whole run and
         over its second half, and one for the share of runs that `diverged`, if any did.
+
+        Args:
+            older: The results, or their folder.
+            tolerance: A measure must be worse by more than this share of its old value. By default it is 0.1%.
 
         Returns:
             For each, `old`, `new` and `change`; `lower` and `upper`, of intervals that all hold together at 95%;
@@ -103,7 +107,9 @@ class Results:
         Raises:
             ValueError: If the studies differ in `steps`, `burn_in` or `level`, or nothing in them matches.
         """
-        table, notes = changes(vars(self), vars(older if isinstance(older, Results) else Results.load(older)))
+        table, notes = changes(
+            vars(self), vars(older if isinstance(older, Results) else Results.load(older)), tolerance
+        )
         for note in notes:
             warn(note)
         return table

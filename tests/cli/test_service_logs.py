@@ -236,12 +236,10 @@ def test_a_period_of_few_rows_does_not_flatten_the_picture(oeuvre, monkeypatch):
 
 
 def test_an_alert_that_overshoots_the_range_of_its_metric_still_holds_the_truth(oeuvre):
-    """The share of positives jumps as the AUC falls, and each of their losses is stretched by the share before."""
+    """Positives surge while all scores are low, so each is set below the negatives that came before."""
     rng, is_late = np.random.default_rng(0), np.arange(22_000) >= 20_000
-    y = rng.random(22_000) < np.where(is_late, 0.8, 0.1)
-    log = pd.DataFrame(
-        {"label": 1 * y, "prediction": rng.normal(size=22_000) + np.where(is_late, -0.3, 1) * y, "k": "a"}
-    )
-    log.to_csv("log.csv", index=False)
-    alert = oeuvre("score log.csv --metrics auc --by k --rise 0 --json").json["alerts"][0]
-    assert alert["value"] == 0 and alert["lower"] < PEERS["auc"](y[is_late], log.prediction[is_late]) < alert["upper"]
+    y = rng.random(22_000) < np.where(is_late, 0.9, 0.2)
+    scores = rng.normal(size=22_000) + rng.normal(size=1100).repeat(20) + np.where(is_late, -5, y)
+    pd.DataFrame({"label": 1 * y, "prediction": scores, "k": "a"}).to_csv("log.csv", index=False)
+    alert = oeuvre("score log.csv --metrics auc --by k --rise 0 --json --no-shuffle").json["alerts"][0]
+    assert alert["value"] == 0 and alert["lower"] < PEERS["auc"](y[is_late], scores[is_late]) < alert["upper"]

@@ -45,6 +45,11 @@ def test_a_change_has_the_paired_t_interval_for_all_rows_at_once():
     assert (None, "true_loss") not in worse(old.against(new))
 
 
+def test_a_change_within_the_tolerance_passes():
+    old, new = run(of.OGD(learning_rate=0.1), seeds=200), run(of.OGD(learning_rate=0.1002), seeds=200)
+    assert worse(new.against(old, tolerance=0)) and not worse(new.against(old, tolerance=0.005))
+
+
 def test_an_estimator_is_worse_if_its_error_grows_or_its_coverage_falls_below_the_level():
     def given(estimator):
         return run(estimators={"it": estimator}, seeds=200, steps=1000)
@@ -173,6 +178,7 @@ def test_the_command_gates_a_change_and_leaves_the_older_results_alone(tmp_path,
     code, out = command("0.001", "--against", "s-results", "--out", "new", "--json")
     assert code == 3 and json.loads(out)["changes"] == Results.load("new").against("s-results").to_pylist()
     assert main(["study", "new", "--against", "s-results"]) == 3
+    assert main(["study", "new", "--against", "s-results", "--tolerance", "5000%"]) == 0
     assert command("0.05", "--against", "s-results", "--out", "./s-results")[0] == 2
     assert main(["study", "new", "--against", "new"]) == 2 and command("0.05", "--against", "nowhere")[0] == 1
     assert {path: path.read_bytes() for path in tmp_path.glob("s-results/*")} == before
