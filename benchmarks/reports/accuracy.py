@@ -59,10 +59,9 @@ def accuracy():
     scores, steady = score_all(ESTIMATORS), len(STEADY)
     rows = []
     for name, s in scores.items():
-        drifting = np.exp(np.log(s.whole[steady:]).mean())
-        ratios = steady_mean(s.whole), steady_mean(s.second_half), drifting, s.whole.max(), s.second_half.max()
-        rows.append([f"`{name}`", *(f"{ratio:.2f}" for ratio in ratios)])
-    table(["Estimator", "Whole run", "Second half", "Drifting", "Worst case", "Worst second half"], rows)
+        summaries = steady_mean, lambda ratios: np.exp(np.log(ratios[steady:]).mean()), np.max
+        rows.append([f"`{name}`", *(f"{one(s.whole):.2f}, {one(s.second_half):.2f}" for one in summaries)])
+    table(["Estimator", "Steady", "Drifting", "Worst case"], rows)
 
     cases, ours = list(enumerate(STEADY | DRIFTING)), [scores[name] for name in OURS.values()]
     table(["Case", *OURS], [[case, *(f"{s.whole[i]:.2f}, {s.second_half[i]:.2f}" for s in ours)] for i, case in cases])

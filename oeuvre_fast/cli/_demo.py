@@ -29,7 +29,7 @@ _STREAMS = 20
 _SHOWN = 200, 500, 1000, 2000, 5000
 _WINDOW = 200
 _LEVEL = 0.95
-_BAR = 30
+_BAR = 18
 
 
 def demo(
@@ -98,7 +98,9 @@ def _summarise(tables: list[dict[str, np.ndarray]]) -> "Result":
     result |= {"metric": "squared", "level": _LEVEL, "estimates": {}, "accuracy": {}}
     for name in _estimators():
         last = result["estimates"][name] = {"value": runs[name][0, -1]}
-        accuracy = result["accuracy"][name] = {"rmse": float(np.sqrt(np.mean((runs[name] - truth) ** 2)))}
+        squares = (runs[name] - truth) ** 2
+        periods = {"rmse": squares, "second_half_rmse": squares[runs["step"] > _ROWS // 2]}
+        accuracy = result["accuracy"][name] = {key: float(np.sqrt(own.mean())) for key, own in periods.items()}
         if f"{name}_lower" in runs:
             lower, upper = runs[f"{name}_lower"], runs[f"{name}_upper"]
             last["lower"], last["upper"] = lower[0, -1], upper[0, -1]
@@ -127,9 +129,15 @@ def _screen(first: dict[str, np.ndarray], result: "Result") -> list["RenderableT
     block = "#" if terminal.console(sys.stdout).options.ascii_only else "━"
     for name, one in result["accuracy"].items():
         bar, held = block * max(1, round(_BAR * one["rmse"] / worst)), one.get("coverage")
-        row = labels[name], f"{one['rmse']:.3f}", bar, "" if held is None else f"{held:.0%}"
+        row = (
+            labels[name],
+            f"{one['rmse']:.3f}",
+            bar,
+            f"{one['second_half_rmse']:.3f}",
+            "" if held is None else f"{held:.0%}",
+        )
         rows.append([styled(cell, "green" if name == "blended" else "") for cell in row])
-    errors = TextTable(["", "Error (RMS)", "", "Truth in interval"], rows, right=(1, 3))
+    errors = TextTable(["", "Error (RMS)", "", "Second half", "Truth in interval"], rows, right=(1, 3, 4))
 
     return [
         styled("How good is a model that learns from a stream, right now?", "bold"),

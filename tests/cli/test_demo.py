@@ -20,6 +20,7 @@ def test_the_screen_fits_a_terminal(oeuvre):
 def test_what_the_screen_claims_holds_for_other_seeds(oeuvre):
     accuracy = oeuvre("demo --json --seed 5").json["accuracy"]
     assert min(accuracy, key=lambda name: accuracy[name]["rmse"]) == "blended"
+    assert all(one["second_half_rmse"] < one["rmse"] for one in accuracy.values())
     assert accuracy["blended"]["coverage"] > 0.9 and accuracy["oeuvre"]["coverage"] > 0.9
 
 
