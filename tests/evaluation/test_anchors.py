@@ -117,6 +117,7 @@ def test_a_study_starts_each_run_with_new_anchors():
             learners=of.OGD(),
             estimators=estimators,
             steps=2000,
+            burn_in=19,  # the first anchors come at steps 8 and 16
             seeds=seeds,
             keep_runs=True,
         )

@@ -159,5 +159,5 @@ def test_a_study_refuses_another_learner_and_its_intervals_hold():
     with pytest.raises(ValueError, match="derived for"):
         study(Table(X, Y), ogd(radius=2), sure()).run()
     hedge = of.Hedge(learning_rate=0.01)
-    (row,) = study(Experts(), hedge, of.Oeuvre.guaranteed(hedge, feature_range=(0, 1))).run().summary.to_pylist()
-    assert row["coverage"] >= 0.95 and row["width"] < 0.3
+    results = study(Experts(), hedge, of.Oeuvre.guaranteed(hedge, feature_range=(0, 1))).run()
+    assert results.summary["coverage"][0].as_py() >= 0.95 and np.mean(results.over_time["width"].to_numpy()) < 0.3
