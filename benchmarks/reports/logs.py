@@ -15,15 +15,11 @@ from sklearn.preprocessing import OneHotEncoder
 
 import oeuvre_fast as of
 from benchmarks.common import sized
+from benchmarks.reports.accuracy import table
 
 LOGS, ROWS, MANY_ROWS = sized(200, 1), sized(20_000, 400), sized(1_000_000, 4000)
 PEERS = {"log_loss": sk.log_loss, "auc": sk.roc_auc_score, "average_precision": sk.average_precision_score}
 METRICS = ["log_loss", "auc", "f1", "calibration"]
-
-
-def table(headings, rows):
-    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
-    print(*(f"| {' | '.join(row)} |" for row in rows), "", sep="\n", flush=True)
 
 
 def scored(metrics, *columns, **more):

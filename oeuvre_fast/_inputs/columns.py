@@ -11,6 +11,7 @@ from oeuvre_fast._inputs.containers import UserData, array_of_rows, is_a, is_nul
 from oeuvre_fast._inputs.containers import rows_of as rows_of
 
 NOTHING: np.ndarray = np.empty(0)
+NO_INTEGERS: np.ndarray = np.empty(0, np.int64)
 
 _FLOAT = np.dtype(np.float64)
 _TIMES = np.datetime64, np.timedelta64

@@ -17,6 +17,7 @@ import numpy as np
 
 from oeuvre_fast._inputs.containers import UserData, is_null
 
+MISSING = "(missing)"  # how a gap is shown as a key
 EXACT_INTEGERS = 2**53  # from here up, a float may stand for several integers
 NESTED = Mapping, list, tuple, np.ndarray
 TRUTHS = {text: value for value in (False, True) for text in (str(value), str(value).lower(), str(value).upper())}

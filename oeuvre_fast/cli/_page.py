@@ -66,7 +66,7 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -
         yield _by_key(report.periods_title(result) + cut, report.period_heading(result), latest, result)
     if segments := result.get("segments"):
         yield _tag("h2", "Segments")
-        starred = dict(sorted(segments.items(), key=lambda item: not _is_worse(item[1])))
+        starred = dict(sorted(segments.items(), key=lambda item: not report.is_worse(item[1])))
         yield _by_key("Current, worst first. * is surely worse than all the rows.", "Segment", starred, result)
         yield _by_key("Overall", "Segment", _overall(starred), result)
     if versions := result.get("versions"):
@@ -78,7 +78,7 @@ def _parts(result: Result, plan: list[tuple[str, str]], picture: bytes | None) -
 
 
 def _verdict(result: Result) -> str:
-    worse = [key for key, readings in result.get("segments", {}).items() if _is_worse(readings)]
+    worse = [key for key, readings in result.get("segments", {}).items() if report.is_worse(readings)]
     lines = [report.headline(result).plain, *([report.verdict(result)] if "comparison" in result else [])]
     if worse:
         lines.append(f"Surely worse than all the rows together: {wording.listing(list(map(repr, worse)), 10)}.")
@@ -93,10 +93,6 @@ def _overall(keyed: Mapping[str, Readings]) -> dict[str, Readings]:
     return {
         key: {name: one["overall"] | {"rows": one["rows"]} for name, one in row.items()} for key, row in keyed.items()
     }
-
-
-def _is_worse(readings: Readings) -> bool:
-    return any(reading["worse"] for reading in readings.values())
 
 
 def _alerts(result: Result, alerts: list[dict]) -> TextTable:

@@ -200,9 +200,13 @@ def verdict(result: Result) -> str:
     )
 
 
+def is_worse(readings: Readings) -> bool:
+    return any(reading["worse"] for reading in readings.values())
+
+
 def _segments(result: Result) -> list["RenderableType"]:
     segments = result["segments"]
-    worse = {key: Text(" *", "red") for key, readings in segments.items() if any(r["worse"] for r in readings.values())}
+    worse = {key: Text(" *", "red") for key, readings in segments.items() if is_worse(readings)}
     # Small segments crowd the top by chance, and must not hide those that are surely worse.
     chosen = set(sorted(segments, key=lambda key: key not in worse)[:_MOST_SEGMENTS])
     shown = {key: readings for key, readings in segments.items() if key in chosen}

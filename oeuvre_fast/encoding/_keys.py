@@ -8,10 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oeuvre_fast._inputs.arrow import distinct, floats, integers_as_text, is_text, texts
-from oeuvre_fast._inputs.values import Coded, spell
+from oeuvre_fast._inputs.values import MISSING, Coded, spell
 from oeuvre_fast.encoding._hashing import NO_RULES, hash_column
-
-_GAP = "(missing)"
 
 
 def taken(array: pa.Array, indices: np.ndarray) -> pa.Array:
@@ -41,8 +39,8 @@ def _keys_of(array: pa.Array) -> Coded:
 def _as_part(key: str | None) -> str:
     """It is quoted as in CSV where two crossed keys might otherwise be the same."""
     if key is None:
-        return _GAP
-    return '"' + key.replace('"', '""') + '"' if key == _GAP or re.search('[,"]', key) else key
+        return MISSING
+    return '"' + key.replace('"', '""') + '"' if key == MISSING or re.search('[,"]', key) else key
 
 
 def as_ids(array: pa.Array) -> pa.Array:

@@ -13,14 +13,14 @@ import numpy as np
 from oeuvre_fast._core.records import R, Records, misfit, restore_array
 from oeuvre_fast._inputs.columns import UserColumn
 from oeuvre_fast._inputs.containers import UserData, is_a
-from oeuvre_fast._inputs.values import Coded, as_key, cells_of, written_as
+from oeuvre_fast._inputs.values import MISSING, Coded, as_key, cells_of, written_as
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.pointers import record_at
 
 Key: TypeAlias = str | int
 Cells: TypeAlias = Sequence[UserData] | Coded  # each row's key, as the user gave it
 
-MISSING, OTHERS = "(missing)", "(others)"
+OTHERS = "(others)"
 PAGE = 4096  # records. A saved `KeyedMonitor` holds the same pages, so another size needs a migration.
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.lanes import WIDTH, clip
 from oeuvre_fast._jit.pointers import call, floats_at, part, prefetch_far
@@ -30,7 +30,7 @@ from oeuvre_fast.kernels._feed import (
 from oeuvre_fast.metrics._linearised import Groups, whole
 from oeuvre_fast.metrics._totals import Shards
 
-INTEGERS, TABLE = np.empty(0, np.int64), np.empty((2, 2))  # examples, for which kernels are compiled
+TABLE = np.empty((2, 2))  # an example, for which kernels are compiled
 
 
 class Blend(Record):
@@ -75,7 +75,7 @@ def _feed(
 
 @functools.cache
 def _feeder() -> Callable[..., None]:
-    return specialise(_feed, Sink.new()[0], Outlet(0, 0), TABLE, INTEGERS, whole(0), TABLE, NOTHING)
+    return specialise(_feed, Sink.new()[0], Outlet(0, 0), TABLE, NO_INTEGERS, whole(0), TABLE, NOTHING)
 
 
 class Feeder:

@@ -14,13 +14,13 @@ import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING
 from oeuvre_fast._inputs.containers import UserData
 from oeuvre_fast._inputs.values import EXACT_INTEGERS, Coded, as_key
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.lanes import clip
 from oeuvre_fast.estimators._keyed import KeyColumn, Pages, record_in
-from oeuvre_fast.metrics._linearised import Groups
+from oeuvre_fast.metrics._linearised import Groups, whole
 
 GROUPS = 128
 _ROUNDING = 1e-10  # below this share of the mean square, rounding may be all there is to a variance
@@ -80,8 +80,7 @@ def _add(
 
 @functools.cache
 def _adder() -> Callable[..., None]:
-    whole = np.empty(0, np.int64)
-    return specialise(_add, whole, GroupSums.new(), Groups(whole, whole), NOTHING, NOTHING, whole)
+    return specialise(_add, NO_INTEGERS, GroupSums.new(), whole(0), NOTHING, NOTHING, NO_INTEGERS)
 
 
 def add_rows(table: Pages, by: Groups, losses: np.ndarray, weight: np.ndarray, group: np.ndarray) -> None:
@@ -117,7 +116,9 @@ class Clustering(NamedTuple):
 
         return np.where(self.freedom > 0, (stdtrit(self.freedom, ndtr(-z)) / z) ** 2, np.inf)
 
+    def with_runs(self, runs: np.ndarray | float, z: float | None) -> np.ndarray:
+        """The joint effect. It lies between the greater, for runs within clusters, and the sum, for two that cross.
 
-def with_runs(clusters: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    """The joint effect. It lies between the greater, for runs within clusters, and the sum, for two that cross."""
-    return np.sqrt(clusters * clusters + runs * runs - 1)
+        With a normal quantile `z`, it also allows for how few the clusters are.
+        """
+        return np.sqrt(self.effect * self.effect + runs * runs - 1) * (self.widening(z) if z else 1)

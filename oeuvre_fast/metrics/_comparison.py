@@ -26,7 +26,7 @@ from oeuvre_fast.estimators._engine import EstimatorEngine
 from oeuvre_fast.estimators._intervals import error_rate, normal_quantile
 from oeuvre_fast.estimators._keyed import Pages
 from oeuvre_fast.kernels._feed import TILE
-from oeuvre_fast.metrics._clusters import ClusterColumn, Clustering, GroupSums, add_rows, random_groups, with_runs
+from oeuvre_fast.metrics._clusters import ClusterColumn, Clustering, GroupSums, add_rows, random_groups
 from oeuvre_fast.metrics._linearised import WHOLE, whole
 
 # Which of two models is better, by tests on the gaps that may be read after every row.
@@ -129,7 +129,7 @@ def _caution(runs: DesignEffect, clusters: float) -> float:
     """Short runs show soon, and long ones mislead these tests most at a few thousand rows, so doubt lingers there."""
     young, known = doubt(runs), bound(runs)
     if clusters:
-        known = math.sqrt(known * known + clusters * clusters - 1)  # as in `with_runs`
+        known = math.sqrt(known * known + clusters * clusters - 1)  # as in `Clustering.with_runs`
     return known + maximum(DOUBT_SHARE * young, minimum(MOST_DOUBT, DOUBT_SCALE * young * young))
 
 
@@ -221,8 +221,7 @@ class _Gaps(BlendedOeuvre):
         """With a normal quantile `z`, it also allows for how few the clusters are."""
         if self.clusters is None:
             return self.design_effect
-        clusters = Clustering.of(self.clusters.at(WHOLE))
-        return float((with_runs(clusters.effect, np.array(self.design_effect)) * (clusters.widening(z) if z else 1))[0])
+        return float(Clustering.of(self.clusters.at(WHOLE)).with_runs(self.design_effect, z)[0])
 
     def note_clusters(self) -> None:
         """Their effect grows with their rows, by at most as much as the stream does before the next look."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oeuvre_fast._core.limits import LEAST_PROBABILITY
+from oeuvre_fast._inputs.scores import DRAW
 from oeuvre_fast.metrics._tallies import (
     ClassLosses,
     LabelRatios,
@@ -40,7 +41,7 @@ def _log_loss(y: np.ndarray, p: np.ndarray, threshold: float) -> np.ndarray:
         return -np.log(chance.clip(LEAST_PROBABILITY, 1))
 
     losses = surprise(_of_true_class(y, p))
-    if p.ndim == 1 and (is_draw := y == 0.5).any():
+    if p.ndim == 1 and (is_draw := y == DRAW).any():
         losses[is_draw] = (surprise(p[is_draw]) + surprise(1 - p[is_draw])) / 2
     return losses
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import Record, Records, misfit
-from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import maximum, minimum
 from oeuvre_fast._jit.pointers import floats_at, prefetch, rarely, record_at, unsigned
 from oeuvre_fast.estimators._keyed import Pages, record_in
-from oeuvre_fast.metrics._linearised import WHOLE, Groups
+from oeuvre_fast.metrics._linearised import WHOLE, Groups, whole
 
 _BITS = 3  # of a cell's place in its block
 _CELLS = 1 << _BITS
@@ -47,7 +47,7 @@ def _order(scores: np.ndarray, out: np.ndarray) -> None:
 
 @functools.cache
 def _orderer() -> Callable[..., None]:
-    return specialise(_order, NOTHING, np.empty(0, np.int64))
+    return specialise(_order, NOTHING, NO_INTEGERS)
 
 
 def ordered_integers(scores: np.ndarray) -> np.ndarray:
@@ -178,9 +178,8 @@ def _count(
 
 @functools.cache
 def _counter() -> Callable[..., None]:
-    whole = np.empty(0, np.int64)
-    groups = Groups(whole, whole)
-    return specialise(_count, whole, Histogram.new(), _LIKE, groups, whole, whole, NOTHING, NOTHING, whole, NOTHING)
+    arrays = NO_INTEGERS, NO_INTEGERS, NOTHING, NOTHING, NO_INTEGERS, NOTHING
+    return specialise(_count, NO_INTEGERS, Histogram.new(), _LIKE, whole(0), *arrays)
 
 
 class Contents(NamedTuple):

@@ -7,10 +7,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from oeuvre_fast._core.records import Record
-from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._keyed import Pages
-from oeuvre_fast.metrics._blends import INTEGERS, TABLE
+from oeuvre_fast.metrics._blends import TABLE
 from oeuvre_fast.metrics._linearised import (
     WHOLE,
     Ranking,
@@ -109,7 +109,7 @@ class Linearised(Means):
 
 @functools.cache
 def _kernel(function: Callable[..., None], summary: np.dtype) -> Callable[..., None]:
-    return specialise(function, INTEGERS, np.zeros(1, summary), whole(0), TABLE, NOTHING, NOTHING)
+    return specialise(function, NO_INTEGERS, np.zeros(1, summary), whole(0), TABLE, NOTHING, NOTHING)
 
 
 class Rankings(Linearised):

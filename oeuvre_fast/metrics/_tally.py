@@ -14,7 +14,7 @@ from oeuvre_fast.estimators._intervals import more_above
 from oeuvre_fast.estimators._keyed import Pages
 from oeuvre_fast.kernels._feed import ESTIMATE, STEPS, WEIGHT
 from oeuvre_fast.metrics import _blends as blends
-from oeuvre_fast.metrics._clusters import Clustering, GroupSums, add_rows, with_runs
+from oeuvre_fast.metrics._clusters import Clustering, GroupSums, add_rows
 from oeuvre_fast.metrics._linearised import WHOLE, Groups, whole
 from oeuvre_fast.metrics._totals import MeanTotals, Shards, Totals
 
@@ -171,7 +171,7 @@ class Means:
         if not (table := self.tables.get("clusters")):
             return runs
         clusters = Clustering.of(table.joined() if slot is None else table.at(slot))
-        return with_runs(clusters.effect, runs) * (clusters.widening(z) if z else 1)
+        return clusters.with_runs(runs, z)
 
     def beliefs(self, slot: int | None, zs: Sequence[float], overall: bool, share_runs: bool = False) -> list[Belief]:
         """Of the current loss or the `overall` one, for an interval of each of these numbers of standard errors.

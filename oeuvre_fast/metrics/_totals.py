@@ -12,14 +12,14 @@ import numpy as np
 
 from oeuvre_fast._core.limits import LARGEST
 from oeuvre_fast._core.records import Record, Records
-from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast._jit.compose import inline
 from oeuvre_fast._jit.lanes import WIDTH, clip, fma, lanes, load_whole, maximum, minimum, store_whole, where, with_lane
 from oeuvre_fast._jit.pointers import floats_at, unsigned
 from oeuvre_fast.estimators._keyed import Pages, address_in, record_in
 from oeuvre_fast.metrics._histograms import Contents, Histograms, ordered_integers
-from oeuvre_fast.metrics._linearised import Groups
+from oeuvre_fast.metrics._linearised import Groups, whole
 
 
 class Plain(NamedTuple):
@@ -133,8 +133,7 @@ def _add(
 
 @functools.cache
 def _adder(needs_labels: bool) -> Callable[..., None]:
-    whole = np.empty(0, np.int64)
-    examples = whole, Moments.new(), Groups(whole, whole), NOTHING, NOTHING, NOTHING
+    examples = NO_INTEGERS, Moments.new(), whole(0), NOTHING, NOTHING, NOTHING
     return specialise(_add if needs_labels else _add_terms, *examples)
 
 
@@ -289,8 +288,7 @@ def _count(
 
 @functools.cache
 def _counter() -> Callable[..., None]:
-    whole = np.empty(0, np.int64)
-    return specialise(_count, whole, 0, Groups(whole, whole), NOTHING, NOTHING, NOTHING)
+    return specialise(_count, NO_INTEGERS, 0, whole(0), NOTHING, NOTHING, NOTHING)
 
 
 class MacroTotals(Totals):

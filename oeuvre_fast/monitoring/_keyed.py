@@ -9,7 +9,7 @@ import numpy as np
 from oeuvre_fast._core.component import Component, State
 from oeuvre_fast._core.records import Record, Records
 from oeuvre_fast._core.settings import Setting
-from oeuvre_fast._inputs.columns import NOTHING, UserColumn, UserData
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING, UserColumn, UserData
 from oeuvre_fast._inputs.data import warn_if_misaligned
 from oeuvre_fast._inputs.values import Coded
 from oeuvre_fast._jit.cache import specialise
@@ -56,8 +56,9 @@ def _run(
 
 @functools.cache
 def _runner() -> Callable[..., int]:
-    integers = np.empty(0, np.int64)
-    return specialise(_run, 0, integers, integers, Latest.new(), integers, NOTHING, NOTHING, NOTHING, np.empty((2, 2)))
+    return specialise(
+        _run, 0, NO_INTEGERS, NO_INTEGERS, Latest.new(), NO_INTEGERS, NOTHING, NOTHING, NOTHING, np.empty((2, 2))
+    )
 
 
 class KeyedMonitor(Component):

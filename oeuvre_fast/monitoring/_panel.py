@@ -7,7 +7,7 @@ import numpy as np
 
 from oeuvre_fast._core.component import State
 from oeuvre_fast._core.records import restore_array
-from oeuvre_fast._inputs.columns import NOTHING
+from oeuvre_fast._inputs.columns import NO_INTEGERS, NOTHING
 from oeuvre_fast._jit.cache import specialise
 from oeuvre_fast.estimators._keyed import Cells, Keys, Pages
 from oeuvre_fast.estimators._summaries import check_used
@@ -15,13 +15,13 @@ from oeuvre_fast.monitoring._detector import log_size
 from oeuvre_fast.monitoring._monitor import Alert, alerts_in
 from oeuvre_fast.monitoring._streams import Shared, Stream, watch_rows
 
-_NO_SLOTS = np.empty(0, np.int64)
-
 
 @functools.cache
 def _kernel() -> Callable[..., int]:
     table = np.empty((2, 2))
-    return specialise(watch_rows, Shared.new(), _NO_SLOTS, Stream.new(), _NO_SLOTS, table, NOTHING, NOTHING, table, 0)
+    return specialise(
+        watch_rows, Shared.new(), NO_INTEGERS, Stream.new(), NO_INTEGERS, table, NOTHING, NOTHING, table, 0
+    )
 
 
 class Panel:
@@ -45,7 +45,7 @@ class Panel:
 
         `weights` and `hours`, which are since 1970, may be empty.
         """
-        slots = _NO_SLOTS if keys is None else 1 + self._keys.slots_of(keys)
+        slots = NO_INTEGERS if keys is None else 1 + self._keys.slots_of(keys)
         self._streams.grow(1 + len(self._keys.slots))
         columns = [np.require(column, np.float64, ["C", "W"]) for column in (losses, weights, hours)]
         if any(len(column) not in (0, losses.shape[1]) for column in (slots, weights, hours)):

@@ -335,7 +335,7 @@ class ScoreRun(Run):
             self.alerts.append(alert_entry(alert) | place | {k: v for k, v in words.items() if v})
 
     def _losses(self, card: Scorecard, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        are_labels = predictions.ndim == 1 and len(card.classes or ()) > 2
+        are_labels = _are_labels(card, predictions)
         return 1.0 * (y != predictions if are_labels else self._loss.term(y, predictions, card.threshold))
 
     def _ordered_columns(self, batch: PredictionBatch) -> dict[str, np.ndarray]:
@@ -444,6 +444,10 @@ class ScoreRun(Run):
                 version.cards[0]._board.monitors.clear()
 
 
+def _are_labels(card: Scorecard, predictions: np.ndarray) -> bool:
+    return predictions.ndim == 1 and len(card.classes or ()) > 2
+
+
 def _update(
     card: Scorecard,
     batch: PredictionBatch,
@@ -453,7 +457,7 @@ def _update(
     wanted: str | None = None,
 ) -> Losses | None:
     """The reader has checked the rows already."""
-    are_labels = batch.predictions[model].ndim == 1 and len(card.classes or ()) > 2
+    are_labels = _are_labels(card, batch.predictions[model])
     current = batch.predictions[model][rows].astype(np.intp if are_labels else float, copy=False)
     previous = batch.previous[model][rows].astype(current.dtype, copy=False) if batch.previous else current
     outcomes = Outcomes(batch.y[rows], current, previous, NOTHING if batch.weight is None else batch.weight[rows])

@@ -10,9 +10,9 @@ from scipy.special import bdtrc, stdtrit
 
 from oeuvre_fast._core.settings import number
 from oeuvre_fast._display.tables import TextTable, as_text
-from oeuvre_fast.studies._measures import FIRST_RUNS
+from oeuvre_fast.studies._measures import FIRST_RUNS, standard_error
 from oeuvre_fast.studies._plan import TUNED
-from oeuvre_fast.studies._report import HEADINGS
+from oeuvre_fast.studies._report import LABELS
 from oeuvre_fast.studies._storage import Fields, Settings, seeds_of
 from oeuvre_fast.studies._tables import LATE, Key, TableRow, key_of, runs_by_row
 
@@ -149,7 +149,7 @@ def _by_seed(measure: str, period: str, before: np.ndarray, after: np.ndarray) -
         if measure == "rmse":  # pooled, as in the summary, and with differences whose mean is new - old
             old, new = np.sqrt(np.mean(before**2)), np.sqrt(np.mean(after**2))
             differences = (after**2 - before**2) / (old + new or 1)
-        yield Change(measure, period, old, new, _standard_error(differences), len(before), differences)
+        yield Change(measure, period, old, new, standard_error(differences), len(before), differences)
 
 
 def _unpaired(old: Side, new: Side, key: Key, measure: str) -> Iterator[Change]:
@@ -168,7 +168,7 @@ def _divergence(old: Side, new: Side, key: Key, seeds: np.ndarray | None) -> Ite
     if (runs := min(len(before), len(after))) < 2 or not (before.any() or after.any()):
         return
     if seeds is None:
-        error = np.hypot(_standard_error(before), _standard_error(after))
+        error = np.hypot(standard_error(before), standard_error(after))
         yield Change("diverged", "whole run", before.mean(), after.mean(), error, runs)
     else:
         yield from _by_seed("diverged", "whole run", before, after)
@@ -183,10 +183,6 @@ def _shared(old: pa.Table, new: pa.Table, index: str, columns: list[str]) -> tup
     )
     known = ~np.isnan(before + after).any(axis=0)
     return before[:, known], after[:, known]
-
-
-def _standard_error(values: np.ndarray) -> float:
-    return values.std(ddof=1) / np.sqrt(len(values))
 
 
 def _judged(key: Key, one: Change, alpha: float, slack: float, level: float) -> TableRow:
@@ -230,7 +226,7 @@ def describe(table: pa.Table, notes: list[str]) -> str:
 
 
 def _line(row: TableRow) -> list[str]:
-    what = HEADINGS.get(row["measure"], row["measure"].replace("_", " "))
+    what = "diverged" if row["measure"] == "diverged" else LABELS[row["measure"]]
     if row["estimator"]:
         what += f" of {row['estimator'].replace(TUNED, '*')}"
     plain, signed = (".1%", "+.1%") if row["measure"] in ("coverage", "diverged") else (".4g", "+.3g")

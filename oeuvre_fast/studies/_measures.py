@@ -141,6 +141,10 @@ class Totals:
         self._kept_means, self._kept_findings = [saved["kept_means"]], [saved["kept_findings"]]
 
 
+def standard_error(values: np.ndarray) -> float:
+    return values.std(ddof=1) / np.sqrt(len(values))
+
+
 def _means_and_errors(moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The mean of each over runs, and its standard error. NaN where there is too little data."""
     found = {}

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
+from oeuvre_fast.studies._measures import standard_error
 from oeuvre_fast.studies._tables import LATE, PAIRED, SweptColumn, TableRow, key_of, names_for, runs_by_row
 
 BEST = "best"  # stands for the tuned estimator with the least RMSE in each cell
@@ -25,7 +26,8 @@ def paired(
 
     def meant(given: str, cell: list[TableRow]) -> list[TableRow]:
         if given != BEST or BEST in known:
-            return [row for row in cell if row["estimator"] in names_for(given, "estimator", known, sweeps)]
+            names = names_for(given, "estimator", known, sweeps)
+            return [row for row in cell if row["estimator"] in names]
         if not any(row["hindsight"] for row in labels):
             raise ValueError("there is no best baseline, since no estimator is Tuned; name the one to compare with")
         return sorted((row for row in cell if row["hindsight"]), key=lambda row: row["rmse"] or 0)[:1]
@@ -51,5 +53,5 @@ def _compared(differences: np.ndarray) -> TableRow:
     if len(differences):
         row |= {"difference": differences.mean(), "won": (differences < 0).mean(), "tied": (differences == 0).mean()}
     if len(differences) > 1:
-        row["difference_se"] = differences.std(ddof=1) / np.sqrt(len(differences))
+        row["difference_se"] = standard_error(differences)
     return row

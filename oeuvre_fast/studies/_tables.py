@@ -187,14 +187,15 @@ def _rows(plan: Plan, cell: Cell, totals: Totals) -> Iterator[tuple[str, int, Co
         own, other = ((totals.of_each_run(*term)["rmse"] / rmse[term]) ** 2 for term in terms)
         return above / below, np.std(own - other, ddof=1) / (2 * np.sqrt(counts["runs"])) if len(own) > 1 else np.nan
 
-    def inferred(i: int, baseline: int | None, place: int) -> Columns:
+    def beside(i: int, baseline: int | None, place: int) -> Columns:
         value, share = (np.nan, np.nan) if baseline is None else ratio((i, place), (baseline, place))
-        fall, fall_share = ratio((i, SECOND_HALF), (i, EARLY))
+        return {"rmse_ratio": value, "rmse_ratio_se": value * share}
+
+    def slopes(i: int) -> Columns:
+        fall, share = ratio((i, SECOND_HALF), (i, EARLY))
         return {
-            "rmse_ratio": value,
-            "rmse_ratio_se": value * share,
             "error_slope": np.log(fall or np.nan) / np.log(EARLIER),
-            "error_slope_se": fall_share / np.log(EARLIER),
+            "error_slope_se": share / np.log(EARLIER),
             "theory_slope": _theory(plan, cell, owners[i][1]),
         }
 
@@ -204,7 +205,7 @@ def _rows(plan: Plan, cell: Cell, totals: Totals) -> Iterator[tuple[str, int, Co
     for name, place in ("summary", WHOLE_RUN), ("second_half", SECOND_HALF):
         baseline = min((i for i in chosen[place] if owners[i][0].tuned), key=rmse[:, place].__getitem__, default=None)
         for i in chosen[place]:
-            yield name, 1, row(i, place) | inferred(i, baseline, place)
+            yield name, 1, row(i, place) | beside(i, baseline, place) | (slopes(i) if place == WHOLE_RUN else {})
     truth = {"step": steps, "true_loss": measures["bias"][-1, scored], "true_loss_se": measures["bias_se"][-1, scored]}
     for i in chosen[WHOLE_RUN]:
         yield "over_time", len(steps), row(i, scored) | truth
